@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install lint test test-long demo bench bench-core crds lock
+
+install: .venv/installed
+
+.venv/installed: requirements-dev.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile --no-deps -r requirements-dev.lock
+	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest tests/unit tests/e2e
+
+test-long: install
+	$(BIN)/pytest -m long tests/unit tests/e2e
+
+demo: install
+	$(BIN)/volcano-py demo
+
+bench: install
+	$(BIN)/python -m benchmarks.throughput $(ARGS)
+
+bench-core: install
+	$(BIN)/python -m benchmarks.core $(ARGS)
+
+crds: install
+	$(BIN)/volcano-py crds --output-dir crds
+
+# Needs uv. Versions already in the lock files are kept.
+lock:
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml --extra dev -o requirements-dev.lock
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml -c requirements-dev.lock -o requirements.lock

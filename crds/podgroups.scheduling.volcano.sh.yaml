@@ -1,0 +1,221 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podgroups.scheduling.volcano.sh
+spec:
+  group: scheduling.volcano.sh
+  scope: Namespaced
+  names:
+    kind: PodGroup
+    listKind: PodGroupList
+    plural: podgroups
+    singular: podgroup
+    shortNames:
+    - pg
+    - podgroup-v1beta1
+  versions:
+  - name: v1beta1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: STATUS
+      jsonPath: .status.phase
+      type: string
+      priority: 0
+    - name: minMember
+      jsonPath: .spec.minMember
+      type: integer
+      priority: 0
+    - name: RUNNINGS
+      jsonPath: .status.running
+      type: integer
+      priority: 0
+    - name: AGE
+      jsonPath: .metadata.creationTimestamp
+      type: date
+      priority: 0
+    - name: QUEUE
+      jsonPath: .spec.queue
+      type: string
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: Pods that start together or not at all.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              minMember:
+                description: Pods that must fit before any of them is bound.
+                format: int32
+                minimum: 0
+                type: integer
+              minTaskMember:
+                additionalProperties:
+                  type: integer
+                description: Minimum by role. Ignored if its sum exceeds minMember.
+                type: object
+              minResources:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                  x-kubernetes-int-or-string: true
+                description: What the queue must have free to admit the group.
+                type: object
+              queue:
+                default: default
+                description: The queue that pays for the group.
+                maxLength: 253
+                type: string
+              priorityClassName:
+                description: 'Unset or unknown: the default class.'
+                maxLength: 253
+                type: string
+              networkTopology:
+                description: Keeps pods inside one HyperNode.
+                properties:
+                  mode:
+                    default: hard
+                    description: Whether the limit is binding.
+                    enum: &id001
+                    - hard
+                    - soft
+                    type: string
+                  highestTierAllowed:
+                    minimum: 0
+                    type: integer
+                    description: The limit, as a tier.
+                  highestTierName:
+                    description: The limit, as a HyperNode's tierName.
+                    maxLength: 253
+                    type: string
+                type: object
+                x-kubernetes-validations: &id002
+                - message: must not specify 'highestTierAllowed' and 'highestTierName' together
+                  rule: '!has(self.highestTierAllowed) || !has(self.highestTierName) || self.highestTierName
+                    == '''''
+              subGroupPolicy:
+                items:
+                  description: Splits the group into smaller gangs.
+                  properties:
+                    name:
+                      maxLength: 253
+                      type: string
+                    labelSelector:
+                      properties:
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                      type: object
+                      description: The pods that it covers.
+                    matchLabelKeys:
+                      description: Pods with equal values for these labels form one subgroup.
+                      items:
+                        type: string
+                      type: array
+                    subGroupSize:
+                      default: 1
+                      description: Pods of a subgroup that start together.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    minSubGroups:
+                      default: 0
+                      description: Subgroups that the group needs to start.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    networkTopology:
+                      description: Keeps pods inside one HyperNode.
+                      properties:
+                        mode:
+                          default: hard
+                          description: Whether the limit is binding.
+                          enum: *id001
+                          type: string
+                        highestTierAllowed:
+                          minimum: 0
+                          type: integer
+                          description: The limit, as a tier.
+                        highestTierName:
+                          description: The limit, as a HyperNode's tierName.
+                          maxLength: 253
+                          type: string
+                      type: object
+                      x-kubernetes-validations: *id002
+                  type: object
+                type: array
+            type: object
+          status:
+            properties:
+              phase:
+                enum:
+                - Pending
+                - Inqueue
+                - Running
+                - Unknown
+                - Completed
+                type: string
+              running:
+                format: int32
+                minimum: 0
+                type: integer
+              succeeded:
+                format: int32
+                minimum: 0
+                type: integer
+              failed:
+                format: int32
+                minimum: 0
+                type: integer
+              startedMinMember:
+                description: The minimum that the running group last met. A raised one is no failure.
+                format: int32
+                minimum: 0
+                type: integer
+              conditions:
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    transitionID:
+                      type: string
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                  type: object
+                type: array
+            type: object
+        type: object

@@ -1,0 +1,209 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: queues.scheduling.volcano.sh
+spec:
+  group: scheduling.volcano.sh
+  scope: Cluster
+  names:
+    kind: Queue
+    listKind: QueueList
+    plural: queues
+    singular: queue
+    shortNames:
+    - q
+    - queue-v1beta1
+  versions:
+  - name: v1beta1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: PARENT
+      jsonPath: .spec.parent
+      type: string
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        description: A tenant's share of the cluster.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              weight:
+                default: 1
+                description: Relative share, for proportion.
+                format: int32
+                maximum: 65535
+                minimum: 0
+                type: integer
+              capability:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                  x-kubernetes-int-or-string: true
+                description: The hard ceiling.
+                type: object
+              deserved:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                  x-kubernetes-int-or-string: true
+                description: The share that can be lent and taken back, for capacity.
+                type: object
+              guarantee:
+                properties:
+                  resource:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      maxLength: 64
+                      minimum: 0
+                      pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                      x-kubernetes-int-or-string: true
+                    type: object
+                type: object
+                description: The floor, withheld from other queues.
+              reclaimable:
+                description: 'False: other queues never evict from this one.'
+                type: boolean
+              priority:
+                description: Higher is served first.
+                format: int32
+                minimum: 0
+                type: integer
+              parent:
+                description: The parent queue; root if empty.
+                maxLength: 253
+                type: string
+              dequeueStrategy:
+                default: traverse
+                description: traverse skips a blocked group; fifo waits for it.
+                enum:
+                - fifo
+                - traverse
+                type: string
+              affinity:
+                description: Stored for Volcano's nodegroup plugin, which volcano-py does not have.
+                properties:
+                  nodeGroupAffinity:
+                    properties:
+                      requiredDuringSchedulingIgnoredDuringExecution:
+                        items:
+                          type: string
+                        type: array
+                      preferredDuringSchedulingIgnoredDuringExecution:
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  nodeGroupAntiAffinity:
+                    properties:
+                      requiredDuringSchedulingIgnoredDuringExecution:
+                        items:
+                          type: string
+                        type: array
+                      preferredDuringSchedulingIgnoredDuringExecution:
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                type: object
+              type:
+                description: Stored only.
+                maxLength: 253
+                type: string
+              extendClusters:
+                description: Stored only.
+                items:
+                  properties:
+                    name:
+                      type: string
+                    weight:
+                      type: integer
+                    capacity:
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        maxLength: 64
+                        minimum: 0
+                        pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                        x-kubernetes-int-or-string: true
+                      type: object
+                  type: object
+                type: array
+            type: object
+          status:
+            properties:
+              state:
+                enum:
+                - Open
+                - Closing
+                - Closed
+                - Unknown
+                type: string
+              allocated:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                  x-kubernetes-int-or-string: true
+                type: object
+              reservation:
+                properties:
+                  nodes:
+                    items:
+                      type: string
+                    type: array
+                  resource:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      maxLength: 64
+                      minimum: 0
+                      pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                      x-kubernetes-int-or-string: true
+                    type: object
+                type: object
+              pending:
+                format: int32
+                minimum: 0
+                type: integer
+              inqueue:
+                format: int32
+                minimum: 0
+                type: integer
+              running:
+                format: int32
+                minimum: 0
+                type: integer
+              unknown:
+                format: int32
+                minimum: 0
+                type: integer
+              completed:
+                format: int32
+                minimum: 0
+                type: integer
+            type: object
+        type: object

@@ -1,0 +1,35 @@
+"""The part of a Node that placement reads."""
+
+from pydantic import Field
+
+from volcano_py.api.base import Model, Object
+from volcano_py.api.kinds import Kind
+
+
+class NodeTaint(Model):
+    key: str
+    value: str = ""
+    effect: str
+
+
+class NodeSpec(Model):
+    unschedulable: bool = False
+    taints: tuple[NodeTaint, ...] = ()
+
+
+class Image(Model):
+    names: tuple[str, ...] | None = None
+    size_bytes: int = 0
+
+
+class NodeStatus(Model):
+    allocatable: dict[str, str | int] = Field(default_factory=dict)
+    images: tuple[Image, ...] = ()
+
+
+class NodeObject(Object):
+    spec: NodeSpec = Field(default_factory=NodeSpec)
+    status: NodeStatus = Field(default_factory=NodeStatus)
+
+
+NODE = Kind("v1", "Node", "nodes", NodeObject, namespaced=False)

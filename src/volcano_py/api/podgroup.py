@@ -1,0 +1,103 @@
+"""PodGroup: pods that start together or not at all."""
+
+from typing import Literal, TypeAlias
+
+from pydantic import Field
+
+from volcano_py.api.base import Count, Model, Name, Object, Timestamp, rules, stored
+from volcano_py.api.kinds import AGE, Column, Definition, Kind
+from volcano_py.api.quantity import ResourceList
+from volcano_py.api.selectors import LabelSelector
+
+Phase: TypeAlias = Literal["Pending", "Inqueue", "Running", "Unknown", "Completed"]
+
+
+class NetworkTopology(Model):
+    """Keeps pods inside one HyperNode."""
+
+    model_config = rules(
+        (
+            "!has(self.highestTierAllowed) || !has(self.highestTierName)"
+            " || self.highestTierName == ''",
+            "must not specify 'highestTierAllowed' and 'highestTierName' together",
+        )
+    )
+
+    mode: Literal["hard", "soft"] = stored("hard", description="Whether the limit is binding.")
+    highest_tier_allowed: int | None = Field(None, ge=0, description="The limit, as a tier.")
+    highest_tier_name: Name = Field("", description="The limit, as a HyperNode's tierName.")
+
+
+class SubGroupPolicy(Model):
+    """Splits the group into smaller gangs."""
+
+    name: Name = ""
+    label_selector: LabelSelector | None = Field(None, description="The pods that it covers.")
+    match_label_keys: tuple[str, ...] = Field(
+        (), description="Pods with equal values for these labels form one subgroup."
+    )
+    sub_group_size: Count = stored(1, ge=1, description="Pods of a subgroup that start together.")
+    min_sub_groups: Count = stored(0, description="Subgroups that the group needs to start.")
+    network_topology: NetworkTopology | None = None
+
+
+class PodGroupSpec(Model):
+    min_member: Count = Field(0, description="Pods that must fit before any of them is bound.")
+    min_task_member: dict[str, int] = Field(
+        default_factory=dict, description="Minimum by role. Ignored if its sum exceeds minMember."
+    )
+    min_resources: ResourceList = Field(
+        default_factory=dict, description="What the queue must have free to admit the group."
+    )
+    queue: Name = stored("default", description="The queue that pays for the group.")
+    priority_class_name: Name = Field("", description="Unset or unknown: the default class.")
+    network_topology: NetworkTopology | None = None
+    sub_group_policy: tuple[SubGroupPolicy, ...] = ()
+
+
+class PodGroupCondition(Model):
+    type: str = ""
+    status: str = ""
+    transition_id: str = Field("", alias="transitionID")
+    last_transition_time: Timestamp | None = None
+    reason: str = ""
+    message: str = ""
+
+
+class PodGroupStatus(Model):
+    phase: Phase = "Pending"
+    running: Count = 0
+    succeeded: Count = 0
+    failed: Count = 0
+    started_min_member: Count = Field(
+        0, description="The minimum that the running group last met. A raised one is no failure."
+    )
+    conditions: tuple[PodGroupCondition, ...] = ()
+
+
+class PodGroup(Object):
+    """Pods that start together or not at all."""
+
+    spec: PodGroupSpec = Field(default_factory=PodGroupSpec)
+    status: PodGroupStatus = Field(default_factory=PodGroupStatus)
+
+
+POD_GROUP = Kind(
+    "scheduling.volcano.sh/v1beta1",
+    "PodGroup",
+    "podgroups",
+    PodGroup,
+    high_volume=True,
+    definition=Definition(
+        short_names=("pg", "podgroup-v1beta1"),
+        columns=(
+            Column("STATUS", ".status.phase"),
+            Column("minMember", ".spec.minMember", "integer"),
+            Column("RUNNINGS", ".status.running", "integer"),
+            AGE,
+            Column("QUEUE", ".spec.queue", wide_only=True),
+        ),
+        # Clients create and replace the object whole, status included.
+        status_subresource=False,
+    ),
+)

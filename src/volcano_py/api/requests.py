@@ -1,0 +1,87 @@
+"""How much a pod takes from its node and from a ResourceQuota, by Kubernetes' rules."""
+
+from collections.abc import Callable
+
+from volcano_py.api.pod import Container, PodSpec, PodStatus
+from volcano_py.api.quantity import CPU, MEMORY, PODS, Resources, add_to, parse_resources, raise_to
+
+
+def effective_requests(spec: PodSpec, status: PodStatus | None = None) -> Resources:
+    """Count init containers, sidecars, pod-level resources, overhead and a resize under way.
+
+    Also right for a pod template, where a limit still stands in for a missing request.
+    """
+    total = _peak(spec, _resized(spec, status) if status and spec.node_name else _requests)
+    if spec.resources:
+        pod_level = {n: q for n, q in spec.resources.limits.items() if n not in total}
+        total |= parse_resources(pod_level | spec.resources.requests)
+    if spec.overhead:
+        add_to(total, parse_resources(spec.overhead))
+    return {name: amount for name, amount in total.items() if amount > 0}
+
+
+def quota_usage(spec: PodSpec) -> Resources:
+    """One pod's usage under every name that a ResourceQuota may use for it."""
+    limits = _peak(spec, lambda c: parse_resources(c.resources.limits) if c.resources else {})
+    if spec.resources:
+        limits |= parse_resources(spec.resources.limits)
+    add_to(limits, {n: q for n, q in parse_resources(spec.overhead or {}).items() if n in limits})
+    usage = {PODS: 1, "count/pods": 1}
+    for name, amount in effective_requests(spec).items():
+        usage[name] = usage[f"requests.{name}"] = amount
+    for name in (CPU, MEMORY, "ephemeral-storage"):
+        if limits.get(name):
+            usage[f"limits.{name}"] = limits[name]
+    return usage
+
+
+def node_resources(usage: Resources) -> Resources:
+    """Reduce quota usage, as `minResources` holds it, to the resources that nodes offer."""
+    plain: Resources = {}
+    for key, amount in usage.items():
+        if amount > 0 and not key.startswith(("limits.", "count/", "requests.storage")):
+            raise_to(plain, {key.removeprefix("requests."): amount})
+    return plain
+
+
+def _peak(spec: PodSpec, amounts: Callable[[Container], Resources]) -> Resources:
+    running: Resources = {}
+    starting: Resources = {}
+    for container in spec.init_containers:
+        if container.is_sidecar:
+            add_to(running, amounts(container))
+        else:
+            # An init container runs beside the sidecars declared before it.
+            moment = dict(running)
+            add_to(moment, amounts(container))
+            raise_to(starting, moment)
+    for container in spec.containers:
+        add_to(running, amounts(container))
+    raise_to(running, starting)
+    return running
+
+
+def _requests(container: Container) -> Resources:
+    resources = container.resources
+    return parse_resources(resources.limits | resources.requests) if resources else {}
+
+
+def _resized(spec: PodSpec, status: PodStatus) -> Callable[[Container], Resources]:
+    """During a resize a container holds the larger of what it has and what it asks for."""
+    actual = {s.name: s for s in status.container_statuses if s.resources}
+    if status.init_container_statuses:
+        sidecars = {c.name for c in spec.init_containers if c.is_sidecar}
+        actual |= {s.name: s for s in status.init_container_statuses if s.name in sidecars}
+    resize = status.condition("PodResizePending") if actual else None
+    refused = resize is not None and resize.reason == "Infeasible"
+
+    def amounts(container: Container) -> Resources:
+        seen = actual.get(container.name)
+        if seen is None or seen.resources is None:
+            return _requests(container)
+        held = {} if refused else _requests(container)
+        raise_to(held, parse_resources(seen.resources.requests))
+        raise_to(held, parse_resources(seen.allocated_resources or {}))
+        return held
+
+    return amounts

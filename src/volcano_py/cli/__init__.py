@@ -1,0 +1,1 @@
+"""Internal. The volcano-py command."""

@@ -1,0 +1,1 @@
+"""Internal. One module per subcommand, each with a click command named `command`."""

@@ -1,0 +1,49 @@
+from typing import Any
+
+import click
+import uvloop
+
+from volcano_py.api.keys import BATCH_SCHEDULER_NAMES
+from volcano_py.cli.parameters import FILE, FOLDER, address, feature_gates, names_from
+from volcano_py.kube.watches import WATCH_TIMEOUT_SECONDS
+from volcano_py.operator.logs import configure_logs
+from volcano_py.operator.options import ROLES, Options
+from volcano_py.operator.process import run_operator
+
+
+@click.command("run", context_settings={"show_default": True})
+@click.option("--kubeconfig", metavar="FILE", help="Else KUBECONFIG, else the pod's account.")
+@click.option("--scheduler-conf", type=FILE, help="Volcano's scheduler config; reloaded live.")
+@click.option(
+    "--scheduler-name",
+    "scheduler_names",
+    multiple=True,
+    default=BATCH_SCHEDULER_NAMES,
+    help="Schedule pods with this schedulerName. Repeatable.",
+)
+@click.option(
+    "--roles", type=names_from(ROLES), default="batch,controllers", help=f"Of {', '.join(ROLES)}."
+)
+@click.option("--feature-gates", type=feature_gates, default="", metavar="NAME=true,...")
+@click.option(
+    "--listen-address",
+    type=address,
+    default=":8080",
+    metavar="HOST:PORT",
+    help="Serves /metrics, /healthz and /readyz.",
+)
+@click.option("--webhook-address", type=address, default=":8443", metavar="HOST:PORT")
+@click.option("--webhook-cert-dir", type=FOLDER, help="Holds tls.crt and tls.key.")
+@click.option(
+    "--watch-timeout",
+    type=click.IntRange(min=1),
+    default=WATCH_TIMEOUT_SECONDS,
+    metavar="SECONDS",
+    help="Renew each watch this often, which bounds how long a dead one goes unnoticed.",
+)
+@click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
+@click.option("--log-level", type=click.Choice(["debug", "info", "warning"]), default="info")
+def command(log_format: str, log_level: str, **options: Any) -> None:
+    """Run the scheduler and its controllers against a cluster."""
+    configure_logs(log_format, log_level)
+    uvloop.run(run_operator(Options(**options)))

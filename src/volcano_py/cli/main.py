@@ -1,0 +1,42 @@
+"""Finds the subcommands and turns expected failures into one line."""
+
+import importlib
+import pkgutil
+
+import click
+
+from volcano_py.cli import commands
+from volcano_py.errors import UserError
+
+
+class _Commands(click.Group):
+    """Imports a subcommand only when it is used, since some load the whole operator."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        found: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return found
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            raise click.ClickException(str(error)) from error
+        except ExceptionGroup as group:
+            expected, unexpected = group.split(UserError)
+            if unexpected:
+                raise
+            first: BaseException | None = expected
+            while isinstance(first, ExceptionGroup):
+                first = first.exceptions[0]
+            raise click.ClickException(str(first)) from group
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="volcano-py")
+def main() -> None:
+    """A Kubernetes gang scheduler for AI clusters that speaks Volcano's API."""

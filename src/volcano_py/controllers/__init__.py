@@ -1,0 +1,1 @@
+"""Internal. The controllers role runs every named Controller subclass in this package."""

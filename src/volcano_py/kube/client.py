@@ -1,0 +1,169 @@
+"""Requests to the API server, with every failure reported as one type."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from http import HTTPStatus
+from typing import Any, Self
+
+import aiohttp
+
+from volcano_py.api.base import Json
+from volcano_py.api.kinds import Kind
+from volcano_py.errors import UserError
+from volcano_py.kube.credentials import Credentials
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+PAGE_SIZE = 500
+
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=20)
+_THROTTLED_ATTEMPTS = 5
+_MAX_RETRY_AFTER_SECONDS = 30
+
+
+class ApiError(UserError):
+    """`status` is the HTTP status, or 0 if no answer came and the outcome is unknown."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def transient(self) -> bool:
+        """Whether the same request may work later."""
+        return self.status in (0, 401, 408, 429) or self.status >= 500
+
+
+class Client:
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials = credentials
+        self._requests = credentials.session()
+        # A watch must not inherit a pooled connection that a load balancer has forgotten.
+        self._streams = credentials.session(keep_alive=False)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._requests.close()
+        await self._streams.close()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        params: Mapping[str, str] | None = None,
+        content_type: str = JSON,
+    ) -> bytes:
+        """Send one request. Only a 429 is retried here, since it alone is known to do nothing."""
+        data = None if body is None else json.dumps(body).encode()
+        attempts = _THROTTLED_ATTEMPTS
+        while True:
+            try:
+                async with self._requests.request(
+                    method,
+                    self.credentials.server + path,
+                    data=data,
+                    params=params,
+                    headers={"Content-Type": content_type},
+                    timeout=_REQUEST_TIMEOUT,
+                ) as response:
+                    answer = await response.read()
+            except (aiohttp.ClientError, OSError) as error:
+                raise self._unreachable(error) from error
+            if response.ok:
+                return answer
+            attempts -= 1
+            if response.status != HTTPStatus.TOO_MANY_REQUESTS or not attempts:
+                raise _refusal(response.status, answer)
+            delay = response.headers.get("Retry-After", "")
+            await asyncio.sleep(min(int(delay) if delay.isdigit() else 1, _MAX_RETRY_AFTER_SECONDS))
+
+    async def get(self, path: str, **params: str) -> Json:
+        return _decoded(await self.request("GET", path, params=params))
+
+    async def find(self, path: str) -> Json | None:
+        """Get an object, or None if there is none."""
+        try:
+            return await self.get(path)
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    async def items(self, kind: Kind[Any], namespace: str = "", **params: str) -> list[Json]:
+        """List whole objects, page by page."""
+        found: list[Json] = []
+        while True:
+            page = await self.get(kind.path(namespace), limit=str(PAGE_SIZE), **params)
+            found += page["items"] or ()
+            params["continue"] = page["metadata"].get("continue", "")
+            if not params["continue"]:
+                return found
+
+    async def create(self, kind: Kind[Any], body: Json, **params: str) -> Json:
+        path = kind.path(body["metadata"].get("namespace", ""))
+        typed = {"apiVersion": kind.api_version, "kind": kind.name, **body}
+        return _decoded(await self.request("POST", path, typed, params=params))
+
+    async def patch(self, path: str, patch: object, content_type: str = MERGE_PATCH) -> Json:
+        return _decoded(await self.request("PATCH", path, patch, content_type=content_type))
+
+    async def delete(self, path: str, uid: str = "", **options: object) -> bool:
+        """Delete an object, and never its namesake if `uid` is given. False: it was not there."""
+        if uid:
+            options["preconditions"] = {"uid": uid}
+        try:
+            await self.request("DELETE", path, options)
+        except ApiError as error:
+            if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                return False
+            raise
+        return True
+
+    async def stream(
+        self, path: str, params: Mapping[str, str], seconds: float
+    ) -> AsyncGenerator[list[bytes]]:
+        """Yield a response's lines as they come, and fail if it outlasts `seconds`."""
+        timeout = aiohttp.ClientTimeout(total=seconds)
+        try:
+            url = self.credentials.server + path
+            async with self._streams.get(url, params=params, timeout=timeout) as response:
+                if not response.ok:
+                    raise _refusal(response.status, await response.read())
+                async for lines in _lines(response.content):
+                    yield lines
+        except (aiohttp.ClientError, OSError) as error:
+            raise self._unreachable(error) from error
+
+    def _unreachable(self, error: Exception) -> ApiError:
+        cause = getattr(error, "os_error", None) or str(error) or "no answer in time"
+        return ApiError(0, f"cannot reach the API server at {self.credentials.server}: {cause}")
+
+
+async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[list[bytes]]:
+    # aiohttp's own line reader refuses lines as long as a large object.
+    partial = b""
+    async for chunk in content.iter_any():
+        *lines, partial = (partial + chunk).split(b"\n")
+        yield lines
+
+
+def _decoded(answer: bytes) -> Json:
+    try:
+        decoded: Json = json.loads(answer)
+    except ValueError as error:
+        raise ApiError(0, f"the API server's answer is not JSON: {answer[:80]!r}") from error
+    return decoded
+
+
+def _refusal(status: int, answer: bytes) -> ApiError:
+    try:
+        message = json.loads(answer)["message"]
+    except (ValueError, KeyError, TypeError):
+        message = f"HTTP {status}: {answer[:200].decode(errors='replace').strip()}"
+    return ApiError(status, message)

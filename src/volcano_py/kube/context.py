@@ -1,0 +1,18 @@
+"""What a role is given to do its work."""
+
+from dataclasses import dataclass
+
+from volcano_py.kube.client import Client
+from volcano_py.kube.events import Events
+from volcano_py.kube.watches import Watches
+from volcano_py.kube.writer import Writer
+
+
+@dataclass(frozen=True)
+class Context:
+    client: Client
+    watches: Watches
+    writer: Writer
+    events: Events
+    scheduler_names: tuple[str, ...]
+    feature_gates: frozenset[str]

@@ -1,0 +1,148 @@
+"""Keeps a mirror current, for as long as the process lives."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import time
+from http import HTTPStatus
+from typing import Generic
+
+from pydantic import BaseModel, ValidationError
+
+from volcano_py import metrics
+from volcano_py.api.base import Json
+from volcano_py.api.kinds import Kind, T
+from volcano_py.errors import UserError
+from volcano_py.kube.client import ApiError, Client
+from volcano_py.kube.mirror import Mirror
+
+_FIRST_BACKOFF_SECONDS = 0.2
+_MAX_BACKOFF_SECONDS = 3.0
+
+log = logging.getLogger(__name__)
+
+
+class _Event(BaseModel, Generic[T]):
+    type: str
+    object: T
+
+
+class Informer(Generic[T]):
+    """Lists, then watches. It spends a thirtieth of the CPU per event that kopf does."""
+
+    def __init__(self, kind: Kind[T], client: Client, timeout: int) -> None:
+        self.kind = kind
+        self.mirror = Mirror(kind, client)
+        self.synced = asyncio.Event()
+        self._client = client
+        self._timeout = timeout
+        self._event_model: type[_Event[T]] = _Event[kind.model]  # type: ignore[name-defined]
+        self._version = ""
+        self._heard = time.monotonic()
+
+    @property
+    def stuck(self) -> bool:
+        """A working watch ends every `timeout` seconds, and that counts as hearing from it."""
+        return self.synced.is_set() and time.monotonic() - self._heard > 4 * self._timeout
+
+    async def run(self) -> None:
+        backoff = _FIRST_BACKOFF_SECONDS
+        while True:
+            try:
+                if not self._version:
+                    await self._list()
+                await self._follow()
+                backoff = _FIRST_BACKOFF_SECONDS
+            except ApiError as error:
+                if error.status == HTTPStatus.NOT_FOUND and self.kind.optional:
+                    self.mirror.clear()
+                    self._version = ""
+                    self._mark_synced()
+                    await asyncio.sleep(self._timeout)
+                    continue
+                self._on_failure(error)
+                await asyncio.sleep(backoff)
+                backoff = min(2 * backoff, _MAX_BACKOFF_SECONDS)
+
+    def _on_failure(self, error: ApiError) -> None:
+        if not self.synced.is_set() and error.status == HTTPStatus.NOT_FOUND:
+            raise UserError(
+                f"the cluster has no {self.kind}; install the CRDs with "
+                "`volcano-py crds | kubectl apply --server-side -f -`"
+            ) from error
+        if not self.synced.is_set() and error.status == HTTPStatus.FORBIDDEN:
+            raise UserError(f"missing permission: {error}") from error
+        # A 504 says that our version is ahead of the server's, which waiting may never cure.
+        if error.status in (HTTPStatus.GONE, HTTPStatus.NOT_FOUND, HTTPStatus.GATEWAY_TIMEOUT):
+            self._version = ""
+        if error.status != HTTPStatus.GONE:
+            metrics.WATCH_ERRORS.labels(str(self.kind)).inc()
+            log.warning("watch of %s failed and will resume: %s", self.kind, error)
+
+    def _mark_synced(self) -> None:
+        self._heard = time.monotonic()
+        self.synced.set()
+
+    async def _list(self) -> None:
+        # A list that works does not show that watching does, so only the first one counts.
+        self._version = str(await self.mirror.relist())
+        if not self.synced.is_set():
+            self._mark_synced()
+
+    async def _follow(self) -> None:
+        params = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(self._timeout),
+        }
+        # The server ends the watch on time. If it does not, the connection is dead.
+        stream = self._client.stream(self.kind.path(), params, 1.25 * self._timeout + 1)
+        async with contextlib.aclosing(stream):
+            async for lines in stream:
+                for line in lines:
+                    self._take(line)
+                self._heard = time.monotonic()
+        self._heard = time.monotonic()
+
+    def _take(self, line: bytes) -> None:
+        with contextlib.suppress(ValidationError):
+            event = self._event_model.model_validate_json(line)
+            if event.type in ("ADDED", "MODIFIED", "DELETED"):
+                self.mirror.observe(event.object, deleted=event.type == "DELETED")
+                self._version = event.object.metadata.resource_version
+                return
+        try:
+            raw = json.loads(line)
+        except ValueError as error:
+            raise ApiError(0, f"unreadable watch event: {line[:80]!r}") from error
+        if raw["type"] == "ERROR":
+            raise ApiError(raw["object"].get("code", 500), raw["object"].get("message", ""))
+        if raw["type"] != "BOOKMARK":
+            self.mirror.observe_raw(raw["object"], deleted=raw["type"] == "DELETED")
+        self._version = raw["object"]["metadata"]["resourceVersion"]
+
+
+class RelayedInformer(Informer[T]):
+    """Is handed its watch events by kopf, which reports no first sync and can lose deletions.
+
+    Lists supply both: one at the start, one whenever kopf lists again, and one on a timer.
+    """
+
+    def __init__(self, kind: Kind[T], client: Client, timeout: int) -> None:
+        super().__init__(kind, client, timeout)
+        self._relisted = asyncio.Event()
+
+    def relay(self, event_type: str | None, raw: Json) -> None:
+        if event_type is None:
+            self._relisted.set()
+        self.mirror.observe_raw(raw, deleted=event_type == "DELETED")
+
+    async def _follow(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._relisted.wait(), self._timeout)
+            await asyncio.sleep(1)  # One list for all the events of kopf's.
+        self._relisted.clear()
+        await self.mirror.relist()
+        self._heard = time.monotonic()

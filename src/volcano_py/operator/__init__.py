@@ -1,0 +1,1 @@
+"""Internal. The process: kopf wiring, roles, probes and logs."""

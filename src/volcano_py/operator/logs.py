@@ -1,0 +1,31 @@
+"""Log lines, as text or JSON."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+def configure_logs(log_format: str, level: str) -> None:
+    handler = logging.StreamHandler()
+    text = logging.Formatter("%(asctime)s %(levelname)-7s %(message)s")
+    handler.setFormatter(_JsonFormatter() if log_format == "json" else text)
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("volcano_py").setLevel(level.upper())
+    if level != "debug":
+        # kopf logs each retry and each refused admission as an error; we report both ourselves.
+        for name in ("kopf._cogs.clients", "kopf.objects"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)

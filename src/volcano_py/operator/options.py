@@ -1,0 +1,27 @@
+"""How a process is told to run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+ROLES = ("batch", "controllers", "webhook")
+FEATURE_GATES = ("NamespaceQueue",)
+
+
+class Address(NamedTuple):
+    host: str
+    """Empty for every interface."""
+    port: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    kubeconfig: str | None
+    scheduler_conf: Path | None
+    scheduler_names: tuple[str, ...]
+    roles: frozenset[str]
+    feature_gates: frozenset[str]
+    listen_address: Address
+    webhook_address: Address
+    webhook_cert_dir: Path | None
+    watch_timeout: int

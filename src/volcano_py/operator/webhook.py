@@ -1,0 +1,60 @@
+"""The webhook role: serves each Validator at /<plural of its kind>."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+import kopf
+from pydantic import ValidationError
+
+from volcano_py.api.kinds import T
+from volcano_py.catalogue import definitions
+from volcano_py.controllers.base import Validator
+from volcano_py.errors import UserError
+from volcano_py.kube.context import Context
+from volcano_py.operator.options import Options
+
+
+def serve_admission(
+    options: Options,
+    context: Context,
+    registry: kopf.OperatorRegistry,
+    settings: kopf.OperatorSettings,
+) -> None:
+    if options.webhook_cert_dir is None:
+        raise UserError("the webhook role needs --webhook-cert-dir")
+    certificate, key = (options.webhook_cert_dir / name for name in ("tls.crt", "tls.key"))
+    for path in (certificate, key):
+        if not path.is_file():
+            raise UserError(f"the webhook role needs {path}, which does not exist")
+    settings.admission.server = kopf.WebhookServer(
+        addr=options.webhook_address.host,
+        port=options.webhook_address.port,
+        certfile=certificate,
+        pkeyfile=key,
+    )
+    for value in definitions("volcano_py.controllers"):
+        if isinstance(value, type) and issubclass(value, Validator) and hasattr(value, "kind"):
+            _register(value(context), registry)
+
+
+def _register(validator: Validator[T], registry: kopf.OperatorRegistry) -> None:
+    kind = validator.kind
+
+    def parse(body: Mapping[str, Any] | None) -> T | None:
+        return kind.model.model_validate(dict(body)) if body else None
+
+    @kopf.on.validate(kind.group, kind.version, kind.plural, id=kind.plural, registry=registry)
+    async def validate(**review: Any) -> None:
+        try:
+            after = parse(review["new"])
+        except ValidationError as error:
+            problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
+        else:
+            try:
+                before = parse(review["old"])
+            except ValidationError:
+                before = None  # An unreadable object can always be deleted or put right.
+            problems = await validator.problems(before, after) if before or after else []
+        if problems:
+            raise kopf.AdmissionError("; ".join(problems), code=HTTPStatus.BAD_REQUEST)

@@ -1,0 +1,1 @@
+"""Internal. The loops that feed the core and carry out its plans."""
