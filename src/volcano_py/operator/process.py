@@ -73,8 +73,7 @@ class _Process:
             await self._work
 
     def _health(self) -> list[str]:
-        problems = [f"the watch of {kind} is stuck" for kind in self._watches.stuck()]
-        return problems
+        return [f"the watch of {kind} is stuck" for kind in self._watches.stuck()]
 
     def _readiness(self) -> list[str]:
         return [] if self._ready else ["the cache is not synced"]
