@@ -1,0 +1,31 @@
+"""Durations as Go spells them, such as 90s or 1h30m."""
+
+import re
+from typing import Annotated, TypeAlias
+
+from pydantic import AfterValidator, WithJsonSchema
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_TERM = rf"([0-9]+\.?[0-9]*|\.[0-9]+)({'|'.join(_SECONDS)})"
+_PATTERN = rf"^\+?(0|({_TERM})+)$"
+_MAX_LENGTH = 64
+
+
+def parse_duration(text: str) -> float:
+    """Give the seconds. A negative duration means nothing to us, so it is refused too."""
+    if len(text) > _MAX_LENGTH or not re.fullmatch(_PATTERN, text):
+        raise ValueError(f"{text[:_MAX_LENGTH]!r} is not a duration such as 90s, 10m or 1h30m")
+    return sum((float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text)), 0.0)
+
+
+def _readable(text: str) -> str:
+    parse_duration(text)
+    return text
+
+
+Duration: TypeAlias = Annotated[
+    str,
+    AfterValidator(_readable),
+    WithJsonSchema({"type": "string", "pattern": _PATTERN, "maxLength": _MAX_LENGTH}),
+]
+"""A duration in a custom resource. It stays text, so that it is written back as it came."""
