@@ -1,0 +1,1 @@
+"""Simulated kubelets: one process stands in for those of all nodes, and runs no container."""

@@ -1,0 +1,105 @@
+"""One real control plane for the whole run, left clean by each test."""
+
+import os
+
+import pytest
+
+from tests.e2e.harness import Cluster, Operator
+from tests.e2e.harness.cleanup import Cleanup
+from tests.e2e.harness.proxy import FaultProxy
+from volcano_py.sandbox.control_plane import Sandbox
+
+_SHOWN_LOG_LINES = 80
+_OPERATORS = pytest.StashKey[list]()
+
+# Without cached bytecode, each test's operator would compile all its libraries anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    """Has `api_server`, `controller_manager` and `kubelets`, which a test may stop or restart."""
+    with Sandbox() as started:
+        started.start_cluster()
+        yield started
+
+
+@pytest.fixture(scope="session")
+def stored_kinds(sandbox):
+    return sandbox.api.discover()
+
+
+@pytest.fixture(scope="session")
+def operator_token(sandbox):
+    """Who the operator is to the API server."""
+    return sandbox.token
+
+
+@pytest.fixture
+def cluster(sandbox, stored_kinds):
+    """An empty cluster. The test fails if a kubelet rejects a pod, unless it allows that."""
+    cleanup = Cleanup(sandbox.api, stored_kinds)
+    cluster = Cluster(sandbox)
+    yield cluster
+    sandbox.api_server.start()
+    cleanup.run()
+    sandbox.start_cluster()
+    assert "Traceback" not in sandbox.kubelets.log, sandbox.kubelets.log
+    assert cluster.allow_rejections or not cluster.rejections(), "a node was overfilled"
+
+
+@pytest.fixture
+def start_operator(cluster, operator_token, request):
+    """Start `volcano-py run` with the given flags, and wait until it is ready.
+
+    `config` is the scheduler config's text, `roles` the value of --roles, `webhook` the kinds
+    to send to its webhook, `proxy` the fault proxy to go through, and `token` another identity.
+    """
+    operators = request.node.stash.setdefault(_OPERATORS, [])
+
+    def start(*flags, wait=True, token=operator_token, **options):
+        operator = Operator(cluster, token, *flags, **options)
+        operators.append(operator)
+        operator.start(wait=wait)
+        if options.get("webhook"):
+            operator.register_webhook()
+        return operator
+
+    yield start
+    for operator in operators:
+        operator.kill()
+    cluster.sandbox.api_server.start()
+    for operator in operators:
+        operator.unregister_webhook()
+
+
+@pytest.fixture
+def operator(start_operator):
+    """A ready operator with the default roles and config."""
+    return start_operator()
+
+
+@pytest.fixture
+def kube_scheduler(cluster):
+    """The real kube-scheduler, for pods with `scheduler=KUBE_SCHEDULER`."""
+    yield cluster.sandbox.kube_scheduler.start()
+    cluster.sandbox.kube_scheduler.kill()
+
+
+@pytest.fixture
+def proxy(sandbox):
+    """A fault proxy, for `start_operator(proxy=proxy)`."""
+    started = FaultProxy(sandbox)
+    yield started
+    started.refuse()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        for operator in item.stash.get(_OPERATORS, ()):
+            if operator.log_file.exists():
+                lines = operator.log.splitlines()[-_SHOWN_LOG_LINES:]
+                report.sections.append((f"Log of {operator.name}", "\n".join(lines)))
+    return report

@@ -1,0 +1,223 @@
+"""One test's view of the sandbox."""
+
+import itertools
+import os
+import re
+import subprocess
+import sys
+import textwrap
+
+import yaml
+
+from tests.e2e.harness.waiting import eventually
+from volcano_py.api.keys import GROUP_NAME
+from volcano_py.kube.client import MERGE_PATCH, STRATEGIC_PATCH
+from volcano_py.sandbox import manifests
+from volcano_py.sandbox.kubelet.script import EXIT_CODE, RUN_SECONDS, STOP_SECONDS
+
+_namespace_numbers = itertools.count(1)
+
+
+class Cluster:
+    """Objects are plain dicts, and live in the test's own namespace unless one is named.
+
+    A kind is a `Kind` or a name that kubectl takes: "pod", "pg", "vcjob", "jobs.batch".
+    """
+
+    def __init__(self, sandbox):
+        self.sandbox = sandbox
+        self.api = sandbox.api
+        self.namespace = self.add_namespace()
+        self.kubeconfig = sandbox.write_kubeconfig(
+            f"{self.namespace}.kubeconfig", sandbox.token, namespace=self.namespace
+        )
+        self.allow_rejections = False
+        """Set it in a test that expects a kubelet to reject a pod."""
+        self._node_numbers = itertools.count()
+        self._log_start = len(sandbox.kubelets.log)
+
+    # Objects of any kind
+
+    def create(self, *sources, **params):
+        """Create dicts, lists of them and YAML text, in order. Give one object, or a list."""
+        created = [self.api.create(self._placed(m), **params) for m in _manifests(sources)]
+        return created[0] if len(created) == 1 else created
+
+    def create_all(self, *sources):
+        """Create many objects quickly, in no fixed order."""
+        return self.api.create_all(map(self._placed, _manifests(sources)))
+
+    def get(self, kind, name, namespace=None):
+        return self.api.request("GET", self.path(kind, name, namespace))
+
+    def find(self, kind, name, namespace=None):
+        """Get an object, or None if there is none."""
+        return self.api.run(self.api.client.find(self.path(kind, name, namespace)))
+
+    def list(self, kind, labels="", namespace=None):
+        """`labels` is a selector such as "app=web". An empty namespace means all."""
+        return self.api.items(kind, self._or_own(namespace), labelSelector=labels)
+
+    def names(self, kind, labels="", namespace=None):
+        return {item["metadata"]["name"] for item in self.list(kind, labels, namespace)}
+
+    def patch(self, kind, name, patch, namespace=None, *, subresource="", strategic=False):
+        """Send a dict as a merge patch, or a list as a JSON patch."""
+        content_type = STRATEGIC_PATCH if strategic else MERGE_PATCH
+        if not isinstance(patch, dict):
+            content_type = "application/json-patch+json"
+        path = self.path(kind, name, namespace, subresource)
+        return self.api.request("PATCH", path, patch, content_type=content_type)
+
+    def annotate(self, kind, name, annotations, namespace=None):
+        return self.patch(kind, name, {"metadata": {"annotations": annotations}}, namespace)
+
+    def replace(self, manifest):
+        manifest = self._placed(manifest)
+        metadata = manifest["metadata"]
+        path = self.path(self.api.kind_of(manifest), metadata["name"], metadata.get("namespace"))
+        return self.api.request("PUT", path, manifest)
+
+    def delete(self, kind, name, namespace=None, *, wait=False, **options):
+        """Options are those of DeleteOptions, such as `gracePeriodSeconds`."""
+        uid = self.get(kind, name, namespace)["metadata"]["uid"]
+        options = {"propagationPolicy": "Background", **options}
+        self.api.request("DELETE", self.path(kind, name, namespace), options)
+
+        def gone():
+            found = self.find(kind, name, namespace)
+            return not found or found["metadata"]["uid"] != uid
+
+        if wait:
+            eventually(gone)
+
+    def events(self, name=None, reason=None, namespace=None):
+        """Give the Events about the object `name`. Those of cluster-scoped ones are in default."""
+        wanted = {"involvedObject.name": name, "reason": reason}
+        selector = ",".join(f"{field}={value}" for field, value in wanted.items() if value)
+        return self.api.items("events", self._or_own(namespace), fieldSelector=selector)
+
+    def path(self, kind, name="", namespace=None, subresource=""):
+        return self.api.kind(kind).path(self._or_own(namespace), name, subresource)
+
+    # Common objects
+
+    def add_namespace(self, labels=None):
+        name = f"test-{next(_namespace_numbers)}"
+        self.sandbox.add_namespace(name, labels)
+        return name
+
+    def add_nodes(self, count=1, **each_node):
+        """Add node-0, node-1 and so on, and give their names. See `manifests.node`."""
+        names = [f"node-{next(self._node_numbers)}" for _ in range(count)]
+        self.create_all(manifests.node(name, **each_node) for name in names)
+        return names
+
+    def add_pod(self, name, **options):
+        """See `manifests.pod`."""
+        return self.create(manifests.pod(name, **options))
+
+    def add_gang(self, name, size, **options):
+        """See `manifests.gang`."""
+        return self.create(manifests.gang(name, size, **options))
+
+    def add_queue(self, name, **spec):
+        typed = {"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue"}
+        return self.create({**typed, "metadata": {"name": name}, "spec": spec})
+
+    def add_priority_class(self, name, value, **fields):
+        typed = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+        return self.create({**typed, "metadata": {"name": name}, "value": value, **fields})
+
+    # Pods
+
+    def pods(self, group=None, labels="", namespace=None):
+        """Give pods by name: all, or the members of the PodGroup `group`."""
+        return {
+            pod["metadata"]["name"]: pod
+            for pod in self.list("pods", labels, namespace)
+            if group in (None, pod["metadata"].get("annotations", {}).get(GROUP_NAME))
+        }
+
+    def bound(self, *which, **pods):
+        """Give the node of each bound pod. Takes the arguments of `pods`."""
+        found = self.pods(*which, **pods).items()
+        return {name: pod["spec"]["nodeName"] for name, pod in found if "nodeName" in pod["spec"]}
+
+    def phases(self, *which, **pods):
+        """Give the phase of each pod. Takes the arguments of `pods`."""
+        return {name: pod["status"]["phase"] for name, pod in self.pods(*which, **pods).items()}
+
+    def running(self, *which, **pods):
+        """Give the names of the running pods. Takes the arguments of `pods`."""
+        return {name for name, phase in self.phases(*which, **pods).items() if phase == "Running"}
+
+    def condition(self, kind, name, type_, namespace=None):
+        """Give an object's condition. Raises KeyError, which `eventually` waits out."""
+        conditions = self.get(kind, name, namespace)["status"]["conditions"]
+        return {condition["type"]: condition for condition in conditions}[type_]
+
+    def bind(self, name, node, namespace=None):
+        """Act as a scheduler."""
+        binding = {"metadata": {"name": name}, "target": {"kind": "Node", "name": node}}
+        self.api.request("POST", self.path("pod", name, namespace, "binding"), binding)
+
+    def finish(self, *names, exit_code=0, namespace=None):
+        """Make the containers of these pods exit now."""
+        for name in names:
+            self.annotate("pod", name, {RUN_SECONDS: "0", EXIT_CODE: str(exit_code)}, namespace)
+
+    def release(self, *names, namespace=None):
+        """Let pods go that `STOP_SECONDS: "infinity"` keeps terminating."""
+        for name in names:
+            self.annotate("pod", name, {STOP_SECONDS: "0"}, namespace)
+
+    def rejections(self):
+        """Give the kubelets' reason for each pod that they rejected in this test."""
+        log = self.sandbox.kubelets.log[self._log_start :]
+        return dict(re.findall(r"rejected [^/]+/(\S+): (.*)", log))
+
+    # Commands
+
+    def run(self, *command, input=None, check=True):
+        """Run a program with KUBECONFIG set to an administrator in the test's namespace."""
+        environment = {
+            "KUBECONFIG": str(self.kubeconfig),
+            "KUBECACHEDIR": str(self.sandbox.folder / "kubectl-cache"),
+        }
+        done = subprocess.run(
+            command,
+            input=input or "",
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert not (check and done.returncode), f"{command} failed:\n{done.stdout}{done.stderr}"
+        return done
+
+    def kubectl(self, *arguments, **options):
+        """Give the finished process. It must succeed, unless `check=False`."""
+        return self.run(self.sandbox.programs / "kubectl", *arguments, **options)
+
+    def cli(self, *arguments, **options):
+        """Run volcano-py, as `kubectl` runs kubectl."""
+        return self.run(sys.executable, "-m", "volcano_py", *arguments, **options)
+
+    def _or_own(self, namespace):
+        return self.namespace if namespace is None else namespace
+
+    def _placed(self, manifest):
+        if not self.api.kind_of(manifest).namespaced:
+            return manifest
+        return manifest | {"metadata": {"namespace": self.namespace} | manifest["metadata"]}
+
+
+def _manifests(source):
+    if isinstance(source, dict):
+        yield source
+    elif isinstance(source, str):
+        yield from filter(None, yaml.safe_load_all(textwrap.dedent(source)))
+    else:
+        for part in source:
+            yield from _manifests(part)
