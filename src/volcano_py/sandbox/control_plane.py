@@ -39,6 +39,7 @@ class Sandbox:
         if sys.platform != "linux":
             raise UserError("the sandbox runs only on Linux")
         self.programs = tools.install(*tools.KUBERNETES)
+        self._processes: list[Process] = []
         self._cleanup = contextlib.ExitStack()
         with self._cleanup:
             self.folder = self._cleanup.enter_context(_state_folder())
@@ -75,7 +76,13 @@ class Sandbox:
 
     def adopt(self, process: Process) -> None:
         """End this process with the sandbox."""
+        self._processes.append(process)
         self._cleanup.callback(process.kill)
+
+    def check(self) -> None:
+        """Raise if a process has ended. For callers that start them all and stop none."""
+        for process in self._processes:
+            process.check()
 
     def install_crds(self, definitions: list[Json]) -> None:
         self.api.create_all(definitions)

@@ -67,6 +67,8 @@ class Kubelets:
     def _on_node(self, old: NodeObject | None, new: NodeObject | None) -> None:
         if new and not old:
             self._admit(new.metadata.name)
+            for key in self._by_node[new.metadata.name]:
+                self._wake(key)
 
     def _on_pod(self, change: Change[KubeletPod]) -> None:
         key, pod = change.key, change.object

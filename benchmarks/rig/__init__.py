@@ -1,0 +1,1 @@
+"""What the benchmarks that go through a real API server share."""

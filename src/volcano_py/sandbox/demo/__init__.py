@@ -1,0 +1,1 @@
+"""The demo: the same two jobs under kube-scheduler and under volcano-py."""

@@ -1,0 +1,10 @@
+"""Lets a command that holds a sandbox clean up, however it is asked to end."""
+
+import signal
+
+
+def interrupt_on_termination() -> None:
+    """Make SIGTERM and a closed terminal raise KeyboardInterrupt, as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Not under nohup.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
