@@ -1,0 +1,70 @@
+"""Whether a Job can be run. The webhook asks first, and the controller asks again."""
+
+import asyncio
+import logging
+from http import HTTPStatus
+
+from volcano_py.api.job import JOB, Job, Task
+from volcano_py.api.job_kinds import POD_TEMPLATE
+from volcano_py.api.job_rules import spec_problems, update_problems
+from volcano_py.controllers.base import Validator
+from volcano_py.controllers.job.group import group_name
+from volcano_py.controllers.job.plugins import load_plugins
+from volcano_py.controllers.job.pods import build_pod
+from volcano_py.errors import UserError
+from volcano_py.kube.client import ApiError, Client
+
+_PARALLEL_DRY_RUNS = 16
+
+log = logging.getLogger(__name__)
+
+
+class JobValidator(Validator[Job]):
+    kind = JOB
+
+    async def problems(self, old: Job | None, new: Job | None) -> list[str]:
+        if new is None or (old and old.spec.model_dump() == new.spec.model_dump()):
+            return []  # Nothing may stand in the way of a label, a finalizer or a deletion.
+        if old:
+            return [*update_problems(old.spec, new.spec), *own_problems(new)]
+        return own_problems(new) or await template_problems(self.context.client, new)
+
+
+def own_problems(job: Job) -> list[str]:
+    """All that can be told from the Job alone."""
+    problems = list(spec_problems(job))
+    try:
+        load_plugins(job)
+    except UserError as error:
+        problems.append(str(error))
+    return problems
+
+
+async def template_problems(client: Client, job: Job) -> list[str]:
+    """Have the API server judge one pod of each task. Call it on a Job with no `own_problems`.
+
+    As a PodTemplate, so that a full quota or a missing service account is not held against it.
+    """
+    plugins = load_plugins(job)
+
+    async def judge(task: Task) -> str | None:
+        pod = build_pod(job, task, 0, group_name(job), plugins)
+        del pod["metadata"]["ownerReferences"]
+        metadata = {"generateName": "volcano-py-", "namespace": job.metadata.namespace}
+        try:
+            body = {"metadata": metadata, "template": pod}
+            await client.create(POD_TEMPLATE, body, dryRun="All", fieldValidation="Strict")
+        except ApiError as error:
+            if error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY):
+                return f"task {task.name}: {str(error).partition(': ')[2] or error}"
+            if error.transient:
+                raise
+            log.warning("cannot check the templates of Job %s: %s", job.metadata.key, error)
+        return None
+
+    tasks = job.spec.tasks
+    for start in range(0, len(tasks), _PARALLEL_DRY_RUNS):
+        verdicts = await asyncio.gather(*map(judge, tasks[start : start + _PARALLEL_DRY_RUNS]))
+        if problems := [verdict for verdict in verdicts if verdict]:
+            return problems
+    return []

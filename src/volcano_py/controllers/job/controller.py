@@ -1,0 +1,210 @@
+"""The Job controller: observe, store the next status, then do what that status calls for."""
+
+import time
+from dataclasses import dataclass
+from http import HTTPStatus
+from itertools import islice
+
+from volcano_py.api.base import Json, object_key
+from volcano_py.api.builtin import PRIORITY_CLASS
+from volcano_py.api.command import Command
+from volcano_py.api.job import JOB, Job
+from volcano_py.api.job_status import JobStatus
+from volcano_py.api.podgroup import POD_GROUP, PodGroup
+from volcano_py.controllers.base import Controller
+from volcano_py.controllers.job import work
+from volcano_py.controllers.job.admission import own_problems, template_problems
+from volcano_py.controllers.job.commands import Commands
+from volcano_py.controllers.job.events import announce, subject_of
+from volcano_py.controllers.job.group import build_group, group_name
+from volcano_py.controllers.job.lifecycle import advance, expiry
+from volcano_py.controllers.job.observed import Observed, Obstacle
+from volcano_py.controllers.job.requests import (
+    JSON_PATCH,
+    Blocked,
+    Requests,
+    refusal_as,
+    unchanged,
+)
+from volcano_py.controllers.job.roster import Roster, owning_job
+from volcano_py.kube.client import ApiError
+from volcano_py.kube.context import Context
+from volcano_py.kube.watches import Store
+
+_GATHER_SECONDS = 0.05  # Pods of a gang change together, and one status write can tell of all.
+_PODS_PER_TURN = 500  # Between turns a large Job answers Commands and lets other Jobs in.
+_FIRST_RETRY_SECONDS = 0.1
+_MAX_RETRY_SECONDS = 5.0
+
+
+@dataclass
+class _Notes:
+    """What saves requests. Losing it changes no outcome."""
+
+    job: Job
+    """The newest that we know: our own write can be ahead of the watch."""
+    checked_generation: int = 0
+    problems: str = ""
+    group: Json | None = None
+    equipped: tuple[int, int] | None = None
+    """The generation and version for which claims and plugin objects were last put right."""
+    stripped_version: int | None = None
+    obstacle: Obstacle | None = None
+    retry_seconds: float = _FIRST_RETRY_SECONDS
+
+
+class JobController(Controller):
+    name = "job"
+    workers = 8
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        watches = context.watches
+        self._notes: dict[str, _Notes] = {}
+        self._jobs = Store(watches, JOB, self._on_job)
+        self._groups = Store(watches, POD_GROUP, self._on_group, _is_of_a_job)
+        self._commands = Commands(context, self.queue.add)
+        self._priority_classes = Store(watches, PRIORITY_CLASS)
+        self._roster = Roster(watches, lambda key: self.queue.add_after(key, _GATHER_SECONDS))
+        self._requests = Requests(context.client, self._roster)
+
+    def _on_job(self, old: Job | None, new: Job | None) -> None:
+        for job in filter(None, (old, new)):
+            self.queue.add(job.metadata.key)
+
+    def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        for group in filter(None, (old, new)):
+            if owner := group.metadata.controller:
+                self.queue.add(object_key(group.metadata.namespace, owner.name))
+
+    async def reconcile(self, key: str) -> None:
+        lags = self._roster.lags(key)
+        notes = self._notes_on(key)
+        command = await self._commands.next_for(key, notes.job if notes else None)
+        if notes is None or notes.job.metadata.deletion_timestamp:
+            return
+        if lags:
+            self.queue.add_after(key, 1)
+            return
+        seen = self._observe(notes, command)
+        now = time.time()
+        step = advance(notes.job, seen, now)
+        if not await self._store(notes, step.status, command):
+            return
+        if step.wake_at is not None:
+            self.queue.add_after(key, step.wake_at - now)
+        if (expires := expiry(notes.job)) is not None and expires <= now:
+            await self.context.client.delete(JOB.path_of(key), notes.job.metadata.uid)
+            return
+        obstacle = None
+        try:
+            await self._work(notes, seen)
+            notes.retry_seconds = _FIRST_RETRY_SECONDS
+        except Blocked as blocked:
+            obstacle = blocked.obstacle
+            self.queue.add_after(key, notes.retry_seconds)
+            notes.retry_seconds = min(2 * notes.retry_seconds, _MAX_RETRY_SECONDS)
+        if obstacle != notes.obstacle:
+            notes.obstacle = obstacle
+            self.queue.add_after(key, _GATHER_SECONDS)
+            if obstacle:
+                self.context.events.warning(subject_of(notes.job), *obstacle)
+
+    def _notes_on(self, key: str) -> _Notes | None:
+        job, notes = self._jobs.get(key), self._notes.pop(key, None)
+        if job is None:
+            return None
+        if notes is None or notes.job.metadata.uid != job.metadata.uid:
+            notes = _Notes(job)
+        elif int(job.metadata.resource_version) > int(notes.job.metadata.resource_version):
+            notes.job = job
+        self._notes[key] = notes
+        return notes
+
+    def _observe(self, notes: _Notes, command: Command | None) -> Observed:
+        metadata = notes.job.metadata
+        members = self._roster.members(metadata.key)
+        names = (group_name(notes.job), metadata.name)  # Old Volcano releases used the second.
+        groups = filter(None, (self._groups.get(object_key(metadata.namespace, n)) for n in names))
+        ours = (g for g in groups if (o := g.metadata.controller) and o.uid == metadata.uid)
+        return Observed(
+            pods={pod.slot: pod for pod in members if pod.job_uid == metadata.uid},
+            held_by_namesake=frozenset(pod.slot for pod in members if pod.job_uid != metadata.uid),
+            group=next(ours, None),
+            command=command,
+            plugin_objects_removed=notes.stripped_version == notes.job.status.version,
+            obstacle=notes.obstacle,
+        )
+
+    async def _store(self, notes: _Notes, status: JobStatus, command: Command | None) -> bool:
+        """False if the Job has moved on, in which case the watch brings it back."""
+        job = notes.job
+        if (value := _wire(status)) == _wire(job.status):
+            return True
+        patch = [unchanged(job), {"op": "add", "path": "/status", "value": value}]
+        try:
+            path = JOB.path_of(job.metadata.key, "status")
+            notes.job = Job.model_validate(await self.context.client.patch(path, patch, JSON_PATCH))
+        except ApiError as error:
+            if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                return False
+            if not error.transient:
+                self.context.events.warning(subject_of(job), "JobStatusError", str(error))
+            raise
+        announce(self.context.events, job, status, command)
+        if status.state.phase != job.status.state.phase:
+            self.queue.add(job.metadata.key)
+        return True
+
+    async def _work(self, notes: _Notes, seen: Observed) -> None:
+        job, requests = notes.job, self._requests
+        await requests.delete_pods(job, work.doomed_pods(job, seen)[:_PODS_PER_TURN])
+        if not work.holds_resources(job):
+            await self._release(notes, seen.group)
+            return
+        group = await self._checked_group(notes, started=seen.group is not None)
+        vacant = list(islice(work.vacant_slots(job, seen), _PODS_PER_TURN))
+        if vacant or notes.equipped != (job.metadata.generation, job.status.version):
+            await requests.keep_claims(job)
+            await requests.keep_companions(job)
+            notes.equipped = job.metadata.generation, job.status.version
+        await requests.keep_group(group, seen.group)
+        if seen.group and vacant:
+            await requests.create_pods(job, vacant, seen.group.metadata.name)
+
+    async def _checked_group(self, notes: _Notes, *, started: bool) -> Json:
+        """The PodGroup that the Job should have, unless the Job is invalid."""
+        job = notes.job
+        if notes.checked_generation != job.metadata.generation:
+            problems = own_problems(job)
+            if not problems and not started:
+                problems = await template_problems(self.context.client, job)
+            notes.problems = "; ".join(problems)
+            notes.group = None if problems else build_group(job, self._priority_of)
+            notes.checked_generation = job.metadata.generation
+        if notes.group is None:
+            raise Blocked("InvalidSpec", notes.problems)
+        return notes.group
+
+    async def _release(self, notes: _Notes, group: PodGroup | None) -> None:
+        job = notes.job
+        if any(name.startswith(work.PLUGIN_PREFIX) for name in job.status.controlled_resources):
+            await self._requests.delete_companions(job)
+            notes.stripped_version = job.status.version
+            self.queue.add(job.metadata.key)
+        if group:
+            with refusal_as("PodGroupError"):
+                path = POD_GROUP.path_of(group.metadata.key)
+                await self.context.client.delete(path, group.metadata.uid)
+
+    def _priority_of(self, class_name: str) -> int:
+        found = self._priority_classes.get(class_name)
+        return found.value if found else 0
+
+
+def _is_of_a_job(group: PodGroup) -> bool:
+    return owning_job(group.metadata) is not None
+
+
+def _wire(status: JobStatus) -> Json:
+    return status.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -1,0 +1,34 @@
+"""The Kubernetes Events that tell of a Job's course."""
+
+from volcano_py.api.command import Command
+from volcano_py.api.job import JOB, Job
+from volcano_py.api.job_status import ACTIVE, JobStatus
+from volcano_py.controllers.job.lifecycle import COMMAND_PHASES
+from volcano_py.kube.events import Events, Subject
+
+
+def subject_of(job: Job) -> Subject:
+    return Subject(JOB, job.metadata.key, job.metadata.uid)
+
+
+def announce(events: Events, before: Job, status: JobStatus, command: Command | None) -> None:
+    """Tell of a status that has just been stored."""
+    subject = subject_of(before)
+    old, new = before.status.state, status.state
+    if command and status.ledger.last_command == command.metadata.uid:
+        if command.action not in COMMAND_PHASES:
+            known = ", ".join(COMMAND_PHASES)
+            text = f"ignored {command.action!r}: a Command for a Job takes {known}"
+            events.warning(subject, "CommandIssued", text)
+        elif new.phase == old.phase:
+            text = f"ignored {command.action}: the Job is {old.phase}"
+            events.warning(subject, "CommandIssued", text)
+        else:
+            events.normal(subject, "CommandIssued", f"{command.action}: now {new.phase}")
+    elif new.phase == old.phase:
+        if new.reason == "PodGroupPending" and new.message != old.message:
+            events.warning(subject, new.reason, new.message)
+    elif new.phase == "Failed":
+        events.warning(subject, new.reason, new.message)
+    elif old.phase in ACTIVE and new.message:
+        events.normal(subject, "ExecuteAction", new.message)

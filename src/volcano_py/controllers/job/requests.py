@@ -1,0 +1,169 @@
+"""The requests that create and delete what a Job owns. Each is safe to repeat."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from http import HTTPStatus
+from typing import TypeVar
+
+from volcano_py.api.base import Json, Metadata, object_key
+from volcano_py.api.job import JOB, Job
+from volcano_py.api.job_kinds import CLAIM
+from volcano_py.api.pod import POD
+from volcano_py.api.podgroup import POD_GROUP, PodGroup, PodGroupSpec
+from volcano_py.controllers.job.observed import Member, Obstacle, Slot
+from volcano_py.controllers.job.plugins import load_plugins, plugins_to_remove
+from volcano_py.controllers.job.plugins.base import Companion
+from volcano_py.controllers.job.pods import build_pod, claim_name, owned_metadata
+from volcano_py.controllers.job.roster import Roster, owning_job
+from volcano_py.kube.client import ApiError, Client
+
+JSON_PATCH = "application/json-patch+json"
+_PARALLEL_POD_WRITES = 32
+
+_T = TypeVar("_T")
+
+
+class Blocked(Exception):
+    """Work cannot go on for a cause that the Job's owner should hear of."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.obstacle = Obstacle(reason, message)
+
+
+@contextlib.contextmanager
+def refusal_as(reason: str) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.transient:
+            raise
+        raise Blocked(reason, str(error)) from error
+
+
+class Requests:
+    def __init__(self, client: Client, roster: Roster) -> None:
+        self._client = client
+        self._roster = roster
+
+    async def create_pods(self, job: Job, slots: Sequence[Slot], group: str) -> None:
+        plugins = load_plugins(job)
+
+        async def create(slot: Slot) -> None:
+            pod = build_pod(job, job.spec.tasks_by_name[slot.task], slot.number, group, plugins)
+            with self._expecting(job, pod["metadata"]["name"], deletion=False):
+                body = {"apiVersion": POD.api_version, "kind": POD.name, **pod}
+                await self._client.request("POST", POD.path(job.metadata.namespace), body)
+
+        with refusal_as("FailedCreate"):
+            await _in_batches(create, slots)
+
+    async def delete_pods(self, job: Job, pods: Sequence[Member]) -> None:
+        async def delete(pod: Member) -> None:
+            # One that has left since the decision would never show the event that we wait for.
+            if self._roster.stands(object_key(job.metadata.namespace, pod.name), pod.uid):
+                with self._expecting(job, pod.name, deletion=True):
+                    await self._client.delete(POD.path(job.metadata.namespace, pod.name), pod.uid)
+
+        with refusal_as("FailedDelete"):
+            await _in_batches(delete, pods)
+
+    @contextlib.contextmanager
+    def _expecting(self, job: Job, pod_name: str, *, deletion: bool) -> Iterator[None]:
+        keys = job.metadata.key, object_key(job.metadata.namespace, pod_name)
+        self._roster.expect(*keys, deletion=deletion)
+        try:
+            yield
+        except ApiError:
+            self._roster.withdraw(*keys)
+            raise
+
+    async def keep_group(self, wanted: Json, actual: PodGroup | None) -> None:
+        with refusal_as("PodGroupError"), _unless(HTTPStatus.CONFLICT):
+            if actual is None:
+                await self._client.create(POD_GROUP, wanted)
+            elif PodGroupSpec(**wanted["spec"]).model_dump() != actual.spec.model_dump():
+                patch = [{"op": "add", "path": "/spec", "value": wanted["spec"]}]
+                with _unless(HTTPStatus.NOT_FOUND):
+                    path = POD_GROUP.path_of(actual.metadata.key)
+                    await self._client.patch(path, patch, JSON_PATCH)
+
+    async def keep_claims(self, job: Job) -> None:
+        names = []
+        with refusal_as("PVCError"):
+            for position, volume in enumerate(job.spec.volumes):
+                name = claim_name(job, volume)
+                if not await self._client.find(CLAIM.path(job.metadata.namespace, name)):
+                    if volume.volume_claim is None:
+                        raise Blocked("PVCError", f"the PersistentVolumeClaim {name} is missing")
+                    claim = {"metadata": owned_metadata(job, name), "spec": volume.volume_claim}
+                    await self._client.create(CLAIM, claim)
+                if not volume.volume_claim_name:
+                    path = f"/spec/volumes/{position}/volumeClaimName"
+                    names.append({"op": "add", "path": path, "value": name})
+        if names:
+            path = JOB.path_of(job.metadata.key)
+            await self._client.patch(path, [unchanged(job), *names], JSON_PATCH)
+
+    async def keep_companions(self, job: Job) -> None:
+        with refusal_as("PluginError"):
+            for plugin in load_plugins(job):
+                for companion in plugin.companions():
+                    await self._keep(job, companion)
+
+    async def _keep(self, job: Job, companion: Companion) -> None:
+        kind, name, content_from = companion
+        path = kind.path(job.metadata.namespace, name)
+        stored = await self._client.find(path)
+        data = stored.get("data", {}) if stored else {}
+        content = await asyncio.to_thread(content_from, data)  # It may have a key to generate.
+        if stored is None:
+            await self._client.create(kind, {"metadata": owned_metadata(job, name), **content})
+            return
+        owner = owning_job(Metadata(**stored["metadata"]))
+        ours = owner is not None and owner.uid == job.metadata.uid
+        # Users may bring their own Service or NetworkPolicy, but we overwrite nobody's data.
+        if not ours and (owner or "data" in content):
+            whose = "an earlier or another Job" if owner else "someone else"
+            raise Blocked("PluginError", f"the {kind.name} {name} belongs to {whose}")
+        if content.get("data", data) != data:
+            version = {"resourceVersion": stored["metadata"]["resourceVersion"]}
+            with _unless(HTTPStatus.NOT_FOUND):
+                await self._client.patch(path, {"metadata": version, **content})
+
+    async def delete_companions(self, job: Job) -> None:
+        with refusal_as("PluginError"):
+            for plugin in plugins_to_remove(job):
+                for kind, name, _ in plugin.companions():
+                    path = kind.path(job.metadata.namespace, name)
+                    if stored := await self._client.find(path):
+                        metadata = Metadata(**stored["metadata"])
+                        if (owner := metadata.controller) and owner.uid == job.metadata.uid:
+                            await self._client.delete(path, metadata.uid)
+
+
+def unchanged(job: Job) -> Json:
+    """The step of a JSON patch that makes it a conflict if the Job has moved on."""
+    version = job.metadata.resource_version
+    return {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
+
+
+@contextlib.contextmanager
+def _unless(status: HTTPStatus) -> Iterator[None]:
+    """Pass over a refusal which says that a watch event is on its way."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != status:
+            raise
+
+
+async def _in_batches(write: Callable[[_T], Awaitable[None]], items: Sequence[_T]) -> None:
+    """The first goes alone, so that a Job that is refused costs one request and not hundreds."""
+    start, size = 0, 1
+    while batch := items[start : start + size]:
+        for outcome in await asyncio.gather(*map(write, batch), return_exceptions=True):
+            if outcome is not None:
+                raise outcome
+        start, size = start + size, _PARALLEL_POD_WRITES
