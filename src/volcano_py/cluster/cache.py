@@ -1,1 +1,160 @@
-"""The cache."""
+"""The scheduler's picture of the cluster.
+
+Changes come in through `apply`, `settle` works out what follows from them, and then a session
+owns the cache until it ends.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any
+
+from volcano_py.api import keys
+from volcano_py.api.base import Object
+from volcano_py.api.builtin import NAMESPACE
+from volcano_py.api.kinds import Change, Kind
+from volcano_py.api.node import NODE
+from volcano_py.api.pod import POD, PodObject
+from volcano_py.cluster.census import Census
+from volcano_py.cluster.gangs import Gangs
+from volcano_py.cluster.holds import Holds
+from volcano_py.cluster.nodes import Nodes
+from volcano_py.cluster.pod import ACTIVE, ON_NODE, Pod, State, pod_record
+from volcano_py.cluster.queues import Queues
+from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.waiting import Signal, Waiting
+
+_FIRST_BIND_BACKOFF_SECONDS = 0.5
+_MAX_BIND_BACKOFF_SECONDS = 10.0
+
+
+class Cluster:
+    def __init__(
+        self,
+        scheduler_names: Collection[str] = keys.BATCH_SCHEDULER_NAMES,
+        feature_gates: Collection[str] = (),
+    ) -> None:
+        self.scheduler_names = frozenset(scheduler_names)
+        self.feature_gates = frozenset(feature_gates)
+        self.pods: dict[str, Pod] = {}
+        self.namespaces: dict[str, Object] = {}
+        self.nodes = Nodes()
+        self.census = Census(self.nodes, self.namespaces)
+        self.waiting = Waiting()
+        self.queues = Queues(self.feature_gates)
+        self.gangs = Gangs(self.queues, self.waiting, self.namespaces)
+        self.holds = Holds(self.nodes, self.waiting)
+        self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
+            POD: self._put_pod,
+            NODE: lambda change: self.nodes.put(change.key, change.object),
+            NAMESPACE: self._put_namespace,
+            **self.queues.handlers,
+            **self.gangs.handlers,
+        }
+        """By the kinds that the cache needs to have watched."""
+
+    def apply(self, change: Change[Any]) -> None:
+        self.handlers[change.kind](change)
+
+    def settle(self, now: float) -> None:
+        if self.nodes.stale or self.queues.stale:
+            self.waiting.wake_all()
+        if self.nodes.stale:
+            self.nodes.lay_out()
+            self.census.forget_counts()
+        if self.queues.stale:
+            self.queues.lay_out()
+        for key in self.waiting.due(now):
+            if key in self.gangs.by_key:
+                self.gangs.touch(key)
+        for gang in self.gangs.settle(now):
+            hold = self.holds.by_gang.get(gang)
+            if hold and (hold.expiry <= now or not gang.pending):
+                self.holds.drop(gang)
+
+    def bind_failed(self, key: str, uid: str, error: str, now: float) -> None:
+        """Give back the room of a bind that is known not to have happened."""
+        pod = self.pods.get(key)
+        if pod and pod.member and pod.uid == uid and pod.state is State.BINDING:
+            refusal = Refusal(Cause.ERROR, f"binding to {pod.node} failed: {error}")
+            self.replace_pod(pod, replace(pod, state=State.PENDING, node="", refusal=refusal))
+            gang = self.gangs.touch(pod.member.gang_key)
+            gang.refusal = refusal
+            if gang.retry_at <= now:
+                backoff = _FIRST_BIND_BACKOFF_SECONDS * 2 ** min(gang.bind_failures, 10)
+                gang.retry_at = now + min(backoff, _MAX_BIND_BACKOFF_SECONDS)
+                gang.bind_failures += 1
+
+    def evicting(self, pod: Pod) -> None:
+        """Count a pod as terminating from now, before the API server says that it is."""
+        self.replace_pod(pod, replace(pod, state=State.TERMINATING, evicted=True))
+
+    def eviction_failed(self, key: str, uid: str) -> None:
+        pod = self.pods.get(key)
+        if pod and pod.uid == uid and pod.evicted:
+            self.replace_pod(pod, replace(pod, state=State.RUNNING, evicted=False))
+
+    def occupy(self, pod: Pod) -> None:
+        self.nodes.add_pod(pod)
+        self.census.add(pod)
+
+    def vacate(self, pod: Pod) -> None:
+        self.census.remove(pod)
+        self.nodes.remove_pod(pod)
+
+    def replace_pod(self, old: Pod | None, new: Pod | None) -> None:
+        signals = self.waiting.signals
+        if old:
+            del self.pods[old.key]
+            if old.member:
+                self.gangs.touch(old.member.gang_key).remove(old)
+            if old.state in ON_NODE:
+                self.vacate(old)
+                signals.update((Signal.NEIGHBOURS, Signal.QUOTA))
+                stays = new and new.state in ON_NODE and new.node == old.node
+                if not (new and stays and new.shape is old.shape):
+                    signals.add(Signal.ROOM)
+        if new:
+            self.pods[new.key] = new
+            if new.member:
+                self.gangs.touch(new.member.gang_key).add(new)
+            if new.state in ON_NODE:
+                self.occupy(new)
+                signals.add(Signal.NEIGHBOURS)
+
+    def _put_pod(self, change: Change[PodObject]) -> None:
+        old = self.pods.get(change.key)
+        new = pod_record(change.object, self.scheduler_names) if change.object else None
+        if old and new and old.uid == new.uid:
+            # The event may be older than our own write, whose outcome is not known yet.
+            if old.state is State.BINDING and new.state is State.PENDING:
+                new.state, new.node = old.state, old.node
+            elif old.evicted and new.state in ACTIVE:
+                new.state, new.evicted = old.state, True
+            if old.same_claim(new) and (old.state is new.state or {old.state, new.state} <= ACTIVE):
+                self._refresh(old, new)
+                return
+        self.replace_pod(old, new)
+
+    def _refresh(self, pod: Pod, seen: Pod) -> None:
+        """Take a change that moves no resources and so wakes nobody."""
+        pod.version, pod.condition, pod.annotated = seen.version, seen.condition, seen.annotated
+        pod.evicted = seen.evicted
+        if gang := self.gangs.of(pod):
+            if pod.state is not seen.state:
+                gang.advance(pod, seen.state)
+                gang.note_progress()
+            self.gangs.unreported[gang] = None
+
+    def _put_namespace(self, change: Change[Object]) -> None:
+        old, new = self.namespaces.pop(change.key, None), change.object
+        if new:
+            self.namespaces[change.key] = new
+        if (old and old.metadata.labels) != (new and new.metadata.labels):
+            self.census.forget_counts()
+            self.waiting.signals.update((Signal.NEIGHBOURS, Signal.ROOM))
+        if _default_queue(old) != _default_queue(new):
+            self.gangs.touch_all(lambda gang: gang.namespace == change.key)
+
+
+def _default_queue(namespace: Object | None) -> str | None:
+    return namespace.metadata.annotations.get(keys.QUEUE_NAME) if namespace else None

@@ -1,0 +1,89 @@
+"""Checks the cache's running totals against a recount from its pods."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from volcano_py.api.quantity import MAX_AMOUNT, Resources, add_to
+from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.pod import ACTIVE, DEMANDING, ON_NODE, State
+from volcano_py.cluster.queues import Queue
+
+
+class Drift(NamedTuple):
+    total: str
+    cached: object
+    counted: object
+
+
+def drifts(cluster: Cluster) -> Iterator[Drift]:
+    """Call on a settled cache."""
+    for check in (*_node_totals(cluster), *_gang_and_queue_totals(cluster)):
+        if check.cached != check.counted:
+            yield check
+
+
+def recount(cluster: Cluster) -> None:
+    """Throw the running totals away and add them up again from the pods and holds."""
+    pods, holds = list(cluster.pods.values()), list(cluster.holds.by_gang.values())
+    cluster.nodes.stale = True
+    for node in cluster.nodes.by_name.values():
+        node.pods, node.used, node.foreign = {}, {}, {}
+    for queue in cluster.queues:
+        for total in queue.totals:
+            total.clear()
+    for gang in cluster.gangs:
+        gang.pods, gang.pending, gang.counts = {}, {}, [0] * len(State)
+        gang.started, gang.started_by_role = 0, {}
+        gang.allocated, gang.inqueue, gang.committed = {}, {}, {}
+        cluster.gangs.touch(gang.key)
+    for pod in pods:
+        if pod.member:
+            cluster.gangs.touch(pod.member.gang_key).add(pod)
+        if pod.state in ON_NODE:
+            cluster.nodes.add_pod(pod)
+    for hold in holds:
+        cluster.holds.restore(hold)
+
+
+def _node_totals(cluster: Cluster) -> Iterator[Drift]:
+    nodes = cluster.nodes
+    used: defaultdict[str, Resources] = defaultdict(dict)
+    for pod in cluster.pods.values():
+        if pod.state in ON_NODE:
+            add_to(used[pod.node], pod.shape.request)
+    for hold in cluster.holds.by_gang.values():
+        for seat in hold.seats:
+            add_to(used[seat.node], seat.shape.request)
+    for name in used.keys() | nodes.by_name.keys():
+        node = nodes.by_name.get(name)
+        yield Drift(f"node/{name} used", node.used if node else {}, used[name])
+    everywhere: Resources = {}
+    for node, description, free in zip(nodes.rows, nodes.described, nodes.free.T, strict=True):
+        add_to(everywhere, used[node.name])
+        counted = [
+            description.allocatable.get(name, 0) - min(used[node.name].get(name, 0), MAX_AMOUNT)
+            for name in nodes.resources
+        ]
+        yield Drift(f"node/{node.name} free", free.tolist(), counted)
+    yield Drift("cluster used", nodes.used, everywhere)
+
+
+def _gang_and_queue_totals(cluster: Cluster) -> Iterator[Drift]:
+    totals: dict[Queue, list[Resources]] = {queue: [{}, {}, {}, {}] for queue in cluster.queues}
+    for gang in cluster.gangs:
+        allocated: Resources = {}
+        demand: Resources = {}
+        for pod in gang.pods.values():
+            add_to(allocated, pod.shape.request, pod.state in ACTIVE)
+            add_to(demand, pod.shape.request, pod.state in DEMANDING)
+        states = Counter(pod.state for pod in gang.pods.values())
+        counted = (allocated, [states[state] for state in State])
+        if (gang.allocated, gang.counts) != counted:
+            yield Drift(f"gang/{gang.key}", (gang.allocated, gang.counts), counted)
+        for queue in gang.queue.lineage:
+            parts = (allocated, demand, gang.inqueue, gang.committed)
+            for total, part in zip(totals[queue], parts, strict=True):
+                add_to(total, part)
+    for queue, recount in totals.items():
+        yield Drift(queue.scope, list(queue.totals), recount)

@@ -1,0 +1,194 @@
+"""A gang: pods that start together, and what they are charged to their queue."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from volcano_py.api.base import split_key
+from volcano_py.api.coscheduling import CoschedulingGroup
+from volcano_py.api.podgroup import NetworkTopology, Phase, PodGroup, SubGroupPolicy
+from volcano_py.api.quantity import Resources, add_to, excess
+from volcano_py.cluster.pod import ACTIVE, DEMANDING, NONE, STARTED, Pod, State
+from volcano_py.cluster.queues import Queue
+from volcano_py.cluster.refusal import Refusal
+
+_NO_RESOURCES: Resources = {}
+
+
+class GangSpec(NamedTuple):
+    """What the gang asks for, whether a PodGroup says so or its pods imply it."""
+
+    queue: str
+    min_member: int = 1
+    min_by_role: Mapping[str, int] = {}
+    min_resources: Resources = _NO_RESOURCES
+    priority: int = 0
+    created: float = 0.0
+    topology: NetworkTopology | None = None
+    subgroups: tuple[SubGroupPolicy, ...] = ()
+    annotations: Mapping[str, str] = NONE
+    automatic: bool = False
+    missing: str = ""
+    """The object that must appear before the gang can be scheduled."""
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True)
+class Gang:
+    key: str
+    spec: GangSpec
+    queue: Queue
+    group: PodGroup | None = None
+    coscheduling_group: CoschedulingGroup | None = None
+    pods: dict[str, Pod] = field(default_factory=dict)
+    pending: dict[str, Pod] = field(default_factory=dict)
+    counts: list[int] = field(default_factory=lambda: [0] * len(State))
+    started: int = 0
+    started_by_role: dict[str, int] = field(default_factory=dict)
+    allocated: Resources = field(default_factory=dict)
+    refusal: Refusal | None = None
+
+    admitted: bool = False
+    idle_since: float | None = None
+    """Since when it has been admitted with no pod placed."""
+    lapsed: bool = False
+    """It has kept its admitted quota idle for too long, so that quota is open to others."""
+    inqueue: Resources = field(default_factory=lambda: _NO_RESOURCES)
+    committed: Resources = field(default_factory=lambda: _NO_RESOURCES)
+
+    met_minimum: int = 0
+    """The minMember that it last met, so that a raised one is not taken for a loss."""
+    broken_since: float | None = None
+    releases: int = 0
+    bind_failures: int = 0
+    retry_at: float = 0.0
+
+    @property
+    def namespace(self) -> str:
+        return split_key(self.key)[0]
+
+    @property
+    def active(self) -> int:
+        return self.started - self.counts[State.SUCCEEDED]
+
+    @property
+    def finished(self) -> int:
+        return self.counts[State.SUCCEEDED] + self.counts[State.FAILED]
+
+    def short_roles(self) -> dict[str, int]:
+        return excess(self.spec.min_by_role, self.started_by_role)
+
+    @property
+    def ready(self) -> bool:
+        """Whether every minimum is met, so that further pods may start singly."""
+        spec = self.spec
+        return self.started >= spec.min_member and not (spec.min_by_role and self.short_roles())
+
+    @property
+    def intact(self) -> bool:
+        """Ready, or short only because its minimum was raised."""
+        return self.ready or 0 < self.met_minimum <= self.started < self.spec.min_member
+
+    @property
+    def broken(self) -> bool:
+        """Holding room that it cannot use until its pending members are placed."""
+        return bool(self.pending and self.active) and not self.intact
+
+    @property
+    def phase(self) -> Phase:
+        counts = self.counts
+        live = len(self.pods) - self.finished
+        if counts[State.RUNNING] and not self.intact:
+            return "Unknown"
+        if not live and self.group and self.group.status.phase == "Completed":
+            return "Completed"  # Clients clean up pods and leave the group.
+        minimum = min(self.met_minimum or self.spec.min_member, self.spec.min_member)
+        if sum(counts[State.BOUND :]) >= max(minimum, 1):
+            return "Running" if live else "Completed"
+        return "Inqueue" if self.admitted else "Pending"
+
+    def add(self, pod: Pod) -> None:
+        self.pods[pod.key] = pod
+        self._count(pod, 1)
+        self._count_demand(pod, 1)
+
+    def remove(self, pod: Pod) -> None:
+        del self.pods[pod.key]
+        self._count(pod, -1)
+        self._count_demand(pod, -1)
+
+    def advance(self, pod: Pod, state: State) -> None:
+        """Change a pod's state to another that is pending or active, as its own is."""
+        if pod.state in ACTIVE and state in ACTIVE:
+            self.counts[pod.state] -= 1
+            self.counts[state] += 1
+            pod.state = state
+        else:
+            self._count(pod, -1)
+            pod.state = state
+            self._count(pod, 1)
+
+    def note_progress(self) -> None:
+        """Forget past trouble once the API server shows every member bound."""
+        if not self.pending and not self.counts[State.BINDING] and self.ready:
+            self.releases = self.bind_failures = 0
+
+    def move_to(self, queue: Queue) -> None:
+        demand = dict(self.allocated)
+        for pod in self.pending.values():
+            add_to(demand, pod.shape.request)
+        mine = (self.allocated, demand, self.inqueue, self.committed)
+        for lineage, step in ((self.queue.lineage, -1), (queue.lineage, 1)):
+            for ancestor in lineage:
+                for total, part in zip(ancestor.totals, mine, strict=True):
+                    add_to(total, part, step)
+        self.queue = queue
+
+    def recommit(self) -> bool:
+        """Update what admission counts for this gang, and say whether it gave anything up."""
+        minimum, before = self.spec.min_resources, self.committed
+        unused = excess(minimum, self.allocated)
+        # Once members finish, what they leave behind is no longer on its way to being used.
+        winding_down = self.counts[State.SUCCEEDED] or (
+            not self.active and not self.pending and self.phase == "Completed"
+        )
+        if not unused:
+            self._commit(_NO_RESOURCES, minimum)
+        elif self.admitted and not self.lapsed and not winding_down:
+            self._commit(unused, minimum)
+        else:
+            self._commit(_NO_RESOURCES, excess(minimum, unused))
+        return before is not self.committed and bool(excess(before, self.committed))
+
+    def _commit(self, inqueue: Resources, committed: Resources) -> None:
+        if inqueue != self.inqueue:
+            for queue in self.queue.lineage:
+                add_to(queue.inqueue, self.inqueue, -1)
+                add_to(queue.inqueue, inqueue)
+            self.inqueue = inqueue
+        if committed != self.committed:
+            for queue in self.queue.lineage:
+                add_to(queue.committed, self.committed, -1)
+                add_to(queue.committed, committed)
+            self.committed = committed
+
+    def _count(self, pod: Pod, step: int) -> None:
+        state = pod.state
+        self.counts[state] += step
+        if state is State.PENDING:
+            if step > 0:
+                self.pending[pod.key] = pod
+            else:
+                del self.pending[pod.key]
+        elif state in STARTED:
+            self.started += step
+            if role := pod.role:
+                add_to(self.started_by_role, {role: step})
+            if state in ACTIVE:
+                add_to(self.allocated, pod.shape.request, step)
+                for queue in self.queue.lineage:
+                    add_to(queue.allocated, pod.shape.request, step)
+
+    def _count_demand(self, pod: Pod, step: int) -> None:
+        if pod.state in DEMANDING:
+            for queue in self.queue.lineage:
+                add_to(queue.demand, pod.shape.request, step)

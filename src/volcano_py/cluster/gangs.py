@@ -1,0 +1,144 @@
+"""All gangs, kept in step with the PodGroups, workloads and classes that define them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from volcano_py.api.base import Object
+from volcano_py.api.builtin import PRIORITY_CLASS, WORKLOADS, PriorityClass, Workload
+from volcano_py.api.coscheduling import COSCHEDULING_GROUP, CoschedulingGroup
+from volcano_py.api.kinds import Change, Kind
+from volcano_py.api.podgroup import POD_GROUP, PodGroup
+from volcano_py.api.queue import DEFAULT_QUEUE
+from volcano_py.cluster.gang import Gang, GangSpec
+from volcano_py.cluster.grouping import Grouping, Owner
+from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.queues import Queue, Queues
+from volcano_py.cluster.waiting import Signal, Waiting
+
+_UNSETTLED = GangSpec(DEFAULT_QUEUE, missing="its definition")
+
+
+class Gangs:
+    def __init__(self, queues: Queues, waiting: Waiting, namespaces: Mapping[str, Object]) -> None:
+        self.by_key: dict[str, Gang] = {}
+        self.grouping = Grouping(namespaces)
+        self.unreported: dict[Gang, None] = {}
+        """Gangs whose status may have changed. Whoever publishes status empties it."""
+        self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
+            POD_GROUP: self._put_group,
+            COSCHEDULING_GROUP: self._put_coscheduling_group,
+            PRIORITY_CLASS: self._put_priority_class,
+            **dict.fromkeys(WORKLOADS, self._put_workload),
+        }
+        self._queues = queues
+        self._waiting = waiting
+        self._unsettled: dict[Gang, None] = {}
+        self._no_queue = Queue("")
+        self._no_queue.lineage = ()
+        self._owned_gangs: dict[tuple[Kind[Workload], str], str] = {}
+
+    def __iter__(self) -> Iterator[Gang]:
+        return iter(self.by_key.values())
+
+    def of(self, pod: Pod) -> Gang | None:
+        return self.by_key[pod.member.gang_key] if pod.member else None
+
+    def touch(self, key: str) -> Gang:
+        """Give the gang under this key, new if need be, and have `settle` look at it."""
+        gang = self.by_key.get(key)
+        if gang is None:
+            gang = self.by_key[key] = Gang(key, _UNSETTLED, self._no_queue)
+        self._unsettled[gang] = None
+        return gang
+
+    def touch_all(self, where: Callable[[Gang], bool]) -> None:
+        self._unsettled |= dict.fromkeys(filter(where, self))
+
+    def settle(self, now: float) -> list[Gang]:
+        """Work out what follows from the changes to each touched gang, and give those gangs."""
+        touched, self._unsettled = list(self._unsettled), {}
+        for gang in touched:
+            self._respecify(gang)
+            if gang.active:
+                gang.admitted = True
+            self.account(gang, now)
+            if gang.pending or (gang.group and (gang.inqueue or not gang.admitted)):
+                self._waiting.wake(gang)
+            else:
+                gang.refusal = None
+                self._waiting.forget(gang)
+            if not (gang.pods or gang.group or gang.coscheduling_group):
+                del self.by_key[gang.key]
+                self._queues.leave(gang.queue)
+                self.unreported.pop(gang, None)
+        return touched
+
+    def account(self, gang: Gang, now: float) -> None:
+        """Call after a gang's admission or the states of its pods have changed."""
+        if gang.active or not gang.admitted:
+            gang.idle_since, gang.lapsed = None, False
+        elif gang.idle_since is None:
+            gang.idle_since = now
+        if not gang.active:
+            gang.met_minimum = 0
+        elif gang.ready:
+            gang.met_minimum = gang.spec.min_member
+        if not gang.broken:
+            gang.broken_since = None
+        elif gang.broken_since is None:
+            gang.broken_since = now
+        if gang.recommit():
+            self._waiting.signals.add(Signal.QUOTA)
+        self.unreported[gang] = None
+
+    def _respecify(self, gang: Gang) -> None:
+        old, gang.spec = gang.spec, self.grouping.spec_of(gang)
+        if old is _UNSETTLED or gang.spec.queue != old.queue:
+            left = gang.queue
+            gang.move_to(self._queues.join(gang.namespace, gang.spec.queue))
+            if left is not self._no_queue:
+                self._queues.leave(left)
+                self._waiting.signals.add(Signal.QUOTA)
+        if gang.spec.missing:
+            gang.admitted = False
+
+    def _put_group(self, change: Change[PodGroup]) -> None:
+        old = self.by_key[change.key].group if change.key in self.by_key else None
+        new = change.object
+        same = bool(old and new and old.metadata.uid == new.metadata.uid)
+        if same and old and new and _definition(old) == _definition(new):
+            gang = self.by_key[change.key]  # Most often the echo of our own status.
+        else:
+            gang = self.touch(change.key)
+            if not same and not gang.spec.automatic:
+                gang.admitted, gang.idle_since, gang.lapsed = False, None, False
+            if not same and new:
+                gang.admitted |= new.status.phase != "Pending"
+                gang.met_minimum = gang.met_minimum or new.status.started_min_member
+        gang.group = new
+        self.unreported[gang] = None
+
+    def _put_coscheduling_group(self, change: Change[CoschedulingGroup]) -> None:
+        self.touch(change.key).coscheduling_group = change.object
+
+    def _put_priority_class(self, change: Change[PriorityClass]) -> None:
+        self.grouping.priority_classes.pop(change.key, None)
+        if change.object:
+            self.grouping.priority_classes[change.key] = change.object
+        self.touch_all(lambda gang: not gang.spec.automatic)
+
+    def _put_workload(self, change: Change[Workload]) -> None:
+        owners, identity = self.grouping.owners, (change.kind, change.key)
+        old = owners.pop(self._owned_gangs.pop(identity, ""), None)
+        new = Owner.of(change.object) if change.object else None
+        if new:
+            owners[new.gang_key] = new
+            self._owned_gangs[identity] = new.gang_key
+        for owner in (old, new) if old != new else ():
+            if owner and owner.gang_key in self.by_key:
+                self.touch(owner.gang_key)
+
+
+def _definition(group: PodGroup) -> tuple[object, ...]:
+    metadata, completed = group.metadata, group.status.phase == "Completed"
+    return group.spec, metadata.annotations, metadata.owner_references, completed

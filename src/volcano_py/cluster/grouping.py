@@ -1,0 +1,157 @@
+"""Works out what a gang asks for: from its PodGroup, or else from its pods and their owner."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from volcano_py.api import keys
+from volcano_py.api.base import Object, split_key
+from volcano_py.api.builtin import WORKLOADS, PriorityClass, Workload
+from volcano_py.api.podgroup import NetworkTopology, PodGroup
+from volcano_py.api.quantity import parse_resources
+from volcano_py.api.queue import DEFAULT_QUEUE
+from volcano_py.api.requests import node_resources
+from volcano_py.cluster.gang import Gang, GangSpec
+from volcano_py.cluster.pod import NONE, Membership, Pod, automatic_group_name, integer
+
+_WATCHED_OWNERS = {(kind.api_version, kind.name) for kind in WORKLOADS}
+_JOB_QUEUE = "volcano.sh/queue-name"
+_INHERITED = tuple(
+    f"volcano.sh/{name}"
+    for name in (
+        "preemptable",
+        "cooldown-time",
+        "revocable-zone",
+        "jdb-min-available",
+        "jdb-max-unavailable",
+    )
+)
+
+
+class Owner(NamedTuple):
+    """What a built-in workload says about its automatic group."""
+
+    gang_key: str
+    min_member: int
+    scaled_to_zero: bool
+    annotations: Mapping[str, str]
+
+    @classmethod
+    def of(cls, workload: Workload) -> "Owner":
+        metadata = workload.metadata
+        return cls(
+            f"{metadata.namespace}/{automatic_group_name(metadata.uid)}",
+            max(1, integer(metadata.annotations.get(keys.GROUP_MIN_MEMBER), 1)),
+            workload.spec.replicas == 0,
+            {k: v for k, v in metadata.annotations.items() if k.startswith("volcano.sh/")} or NONE,
+        )
+
+
+class Grouping:
+    def __init__(self, namespaces: Mapping[str, Object]) -> None:
+        self.owners: dict[str, Owner] = {}
+        """By the key of the gang that each would own."""
+        self.priority_classes: dict[str, PriorityClass] = {}
+        self._namespaces = namespaces
+
+    def spec_of(self, gang: Gang) -> GangSpec:
+        group = gang.group
+        if group and not is_automatic(group):
+            return self._declared(group)
+        pod = oldest_pod(gang)
+        if pod is None or pod.member is None:
+            if group:  # No pod is on its way, so there is nothing to set aside.
+                return self._declared(group)._replace(min_resources={}, automatic=True)
+            return GangSpec(DEFAULT_QUEUE, missing="its pods")
+        implied = self._implied(gang, pod, pod.member)
+        if pod.member.automatic:
+            return implied
+        if group:
+            return self._declared(group)
+        if other := gang.coscheduling_group:
+            return implied._replace(
+                min_member=other.spec.min_member,
+                min_resources=node_resources(parse_resources(other.spec.min_resources)),
+                created=other.metadata.created,
+                automatic=False,
+                missing="",
+            )
+        # Its pods still have a queue, so that deleting a PodGroup frees no quota.
+        missing = f"PodGroup {split_key(gang.key)[1]}"
+        return implied._replace(min_resources={}, automatic=False, missing=missing)
+
+    def _declared(self, group: PodGroup) -> GangSpec:
+        spec = group.spec
+        by_role = {role: count for role, count in spec.min_task_member.items() if count > 0}
+        return GangSpec(
+            queue=spec.queue or DEFAULT_QUEUE,
+            min_member=spec.min_member,
+            min_by_role=by_role if sum(by_role.values()) <= spec.min_member else {},
+            min_resources=node_resources(parse_resources(spec.min_resources)),
+            priority=self._priority(spec.priority_class_name),
+            created=group.metadata.created,
+            topology=spec.network_topology,
+            subgroups=spec.sub_group_policy,
+            annotations=group.metadata.annotations,
+        )
+
+    def _implied(self, gang: Gang, pod: Pod, member: Membership) -> GangSpec:
+        controller, owner = member.controller, self.owners.get(gang.key)
+        missing = ""
+        if (
+            controller
+            and not owner
+            and (controller.api_version, controller.kind) in _WATCHED_OWNERS
+        ):
+            missing = f"{controller.kind} {controller.name}"
+        count, request = owner.min_member if owner else 1, pod.shape.request
+        annotations = owner.annotations if owner else NONE
+        if member.annotations:
+            own = {key: member.annotations[key] for key in _INHERITED if key in member.annotations}
+            annotations = {**annotations, **own}
+        return GangSpec(
+            queue=gang.group.spec.queue if gang.group else self._queue(pod, member),
+            min_member=count,
+            min_resources=request if count == 1 else {n: q * count for n, q in request.items()},
+            priority=member.class_priority,
+            created=pod.created,
+            topology=_topology(member.annotations),
+            annotations=annotations,
+            automatic=True,
+            missing=missing,
+        )
+
+    def _queue(self, pod: Pod, member: Membership) -> str:
+        named = member.annotations.get(keys.QUEUE_NAME) or member.annotations.get(_JOB_QUEUE)
+        if not named and (namespace := self._namespaces.get(pod.namespace)):
+            named = namespace.metadata.annotations.get(keys.QUEUE_NAME)
+        return named or DEFAULT_QUEUE
+
+    def _priority(self, class_name: str) -> int:
+        if class_name in self.priority_classes:
+            return self.priority_classes[class_name].value
+        return min((c.value for c in self.priority_classes.values() if c.global_default), default=0)
+
+
+def is_automatic(group: PodGroup) -> bool:
+    name = group.metadata.name
+    return any(name == automatic_group_name(o.uid) for o in group.metadata.owner_references)
+
+
+def oldest_pod(gang: Gang) -> Pod | None:
+    """The pod that speaks for a gang with no PodGroup of the user's."""
+    if len(gang.pods) == 1:
+        return next(iter(gang.pods.values()))
+    return min(gang.pods.values(), key=lambda pod: (pod.created, pod.key), default=None)
+
+
+def _topology(annotations: Mapping[str, str]) -> NetworkTopology | None:
+    mode, tier = annotations.get(keys.TOPOLOGY_MODE), annotations.get(keys.TOPOLOGY_HIGHEST_TIER)
+    if mode is None and tier is None:
+        return None
+    limit = integer(tier, -1)
+    return NetworkTopology(
+        mode="soft" if (mode or "").lower() == "soft" else "hard",
+        highest_tier_allowed=limit if limit >= 0 else None,
+        # A limit that is no number is read as a name, so a typing error never lifts it.
+        highest_tier_name=(tier or "")[:253] if limit < 0 else "",
+    )

@@ -1,0 +1,197 @@
+"""The cache's record of a pod."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+from types import MappingProxyType
+from typing import NamedTuple
+
+from volcano_py.api import keys
+from volcano_py.api.base import OwnerReference
+from volcano_py.api.coscheduling import COSCHEDULING_LABEL
+from volcano_py.api.pod import PodCondition, PodObject, PodSpec
+from volcano_py.api.quantity import Resources
+from volcano_py.api.requests import quota_usage
+from volcano_py.cluster.refusal import Refusal
+from volcano_py.cluster.relations import Relations, relations_of
+from volcano_py.cluster.shape import Shape, shape_of
+
+NONE: Mapping[str, str] = MappingProxyType({})
+
+
+class State(IntEnum):
+    GATED = 0
+    PENDING = 1
+    BINDING = 2
+    """We have placed it, and the API server has not yet shown it bound."""
+    BOUND = 3
+    RUNNING = 4
+    TERMINATING = 5
+    SUCCEEDED = 6
+    FAILED = 7
+
+
+ACTIVE = frozenset([State.BINDING, State.BOUND, State.RUNNING])
+"""Charged to the queue. A terminating pod is not, although it still fills its node."""
+ON_NODE = ACTIVE | {State.TERMINATING}
+STARTED = ACTIVE | {State.SUCCEEDED}
+"""Counts toward the gang's minimum."""
+DEMANDING = ACTIVE | {State.PENDING}
+
+
+class Membership(NamedTuple):
+    """What we read only from our own pods."""
+
+    gang_key: str
+    automatic: bool
+    """It named no group, so it is grouped by its controller."""
+    role: str
+    priority: int
+    """Orders the pods within the gang."""
+    class_name: str
+    class_priority: int
+    may_preempt: bool
+    controller: OwnerReference | None
+    annotations: Mapping[str, str]
+    """Only Volcano's."""
+    quota_usage: Resources | None
+    """Only where an automatic PodGroup needs it."""
+    unsupported: str
+
+
+@dataclass(eq=False, slots=True)
+class Pod:
+    key: str
+    namespace: str
+    uid: str
+    created: float
+    labels: Mapping[str, str]
+    shape: Shape
+    relations: Relations | None
+    member: Membership | None
+    """None for another scheduler's pod."""
+    state: State
+    node: str
+    version: str = ""
+    condition: PodCondition | None = None
+    """PodScheduled, as last seen while the pod was pending."""
+    annotated: bool = False
+    """Whether the object names its group."""
+    refusal: Refusal | None = None
+    evicted: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.key[len(self.namespace) + 1 :]
+
+    @property
+    def role(self) -> str:
+        return self.member.role if self.member else ""
+
+    def same_claim(self, other: "Pod") -> bool:
+        """Whether the two differ in nothing that placement reads, state aside."""
+        return (
+            self.uid == other.uid
+            and self.node == other.node
+            and self.shape is other.shape
+            and self.relations == other.relations
+            and self.labels == other.labels
+            and self.member == other.member
+        )
+
+
+def pod_record(pod: PodObject, scheduler_names: Collection[str]) -> Pod | None:
+    """Give None for a pod that can affect no decision."""
+    metadata, spec = pod.metadata, pod.spec
+    ours = spec.scheduler_name in scheduler_names
+    state = _state(pod)
+    if state is None or not (ours or state in ON_NODE):
+        return None
+    pending = state is State.PENDING
+    return Pod(
+        key=metadata.key,
+        namespace=metadata.namespace,
+        uid=metadata.uid,
+        created=metadata.created,
+        labels=metadata.labels or NONE,
+        shape=shape_of(spec, pod.status),
+        relations=relations_of(pod),
+        member=_membership(pod) if ours else None,
+        state=state,
+        node=spec.node_name,
+        version=metadata.resource_version if pending else "",
+        condition=pod.status.condition("PodScheduled") if pending else None,
+        annotated=keys.GROUP_NAME in metadata.annotations,
+    )
+
+
+def automatic_group_name(uid: str) -> str:
+    return f"podgroup-{uid}"
+
+
+def integer(text: str | None, default: int) -> int:
+    """Read an annotation that should be a 32-bit integer."""
+    try:
+        number = default if text is None else int(text)
+    except ValueError:
+        return default
+    return number if abs(number) < 2**31 else default
+
+
+def _state(pod: PodObject) -> State | None:
+    phase, deleted = pod.status.phase, pod.metadata.deletion_timestamp is not None
+    if phase in ("Succeeded", "Failed"):
+        return None if deleted else State[phase.upper()]
+    if deleted:
+        return State.TERMINATING if pod.spec.node_name else None
+    if pod.spec.node_name:
+        return State.RUNNING if phase == "Running" else State.BOUND
+    return State.GATED if pod.spec.scheduling_gates else State.PENDING
+
+
+def _membership(pod: PodObject) -> Membership:
+    metadata, spec = pod.metadata, pod.spec
+    annotations = {k: v for k, v in metadata.annotations.items() if "volcano.sh/" in k}
+    controller = metadata.controller
+    own_group = automatic_group_name(controller.uid if controller else metadata.uid)
+    group = (
+        metadata.annotations.get(keys.GROUP_NAME)
+        or metadata.labels.get(COSCHEDULING_LABEL)
+        or own_group
+    )
+    automatic = group == own_group
+    return Membership(
+        gang_key=f"{metadata.namespace}/{group}",
+        automatic=automatic,
+        role=annotations.get(keys.TASK_SPEC) or metadata.labels.get(keys.TASK_SPEC, ""),
+        priority=integer(annotations.get(keys.TASK_PRIORITY), spec.priority),
+        class_name=spec.priority_class_name,
+        class_priority=spec.priority,
+        may_preempt=spec.preemption_policy != "Never",
+        controller=_shared_owner(controller) if controller else None,
+        annotations=annotations or NONE,
+        quota_usage=_shared(tuple(quota_usage(spec).items())) if automatic and controller else None,
+        unsupported=_unsupported(spec),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _shared_owner(owner: OwnerReference) -> OwnerReference:
+    return owner
+
+
+@lru_cache(maxsize=1024)
+def _shared(amounts: tuple[tuple[str, int], ...]) -> Resources:
+    return dict(amounts)
+
+
+def _unsupported(spec: PodSpec) -> str:
+    if spec.resource_claims:
+        return "resource claims"
+    for volume in spec.volumes:
+        if volume.persistent_volume_claim:
+            return "PersistentVolumeClaims"
+        if volume.ephemeral is not None:
+            return "ephemeral volumes"
+    return ""

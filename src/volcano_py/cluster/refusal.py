@@ -1,0 +1,44 @@
+"""Why something waits. Conditions, Events and metrics all render this one value."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from volcano_py.api.quantity import format_amount
+
+
+class Cause(Enum):
+    NODES = auto()
+    """The cluster lacks room. The only cause that should make an autoscaler add nodes."""
+    QUOTA = auto()
+    SHARE = auto()
+    """Beyond the queue's fair share, so it may only borrow what others leave idle."""
+    QUEUE = auto()
+    """The queue is missing, closed or broken."""
+    MEMBERS = auto()
+    ROLE_MEMBERS = auto()
+    UNSUPPORTED = auto()
+    ERROR = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    cause: Cause
+    detail: str = ""
+    scope: str = "cluster"
+    """Such as `queue/research`."""
+    resource: str = ""
+    needed: int = 0
+    available: int = 0
+    nodes: tuple[tuple[str, int], ...] = ()
+    """How many nodes each reason rules out."""
+    eviction_helps: bool = False
+
+    def __str__(self) -> str:
+        parts = [self.detail] if self.detail else []
+        if self.resource:
+            needed = format_amount(self.resource, self.needed)
+            available = format_amount(self.resource, max(self.available, 0))
+            parts.append(f"needs {needed} {self.resource}, {self.scope} has {available} left")
+        if self.nodes:
+            parts.append(", ".join(f"{count} {reason}" for reason, count in self.nodes))
+        return ": ".join(parts)

@@ -1,0 +1,56 @@
+"""Tentative changes to the cache."""
+
+from collections.abc import Callable
+from typing import Self
+
+from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.pod import Pod, State
+from volcano_py.cluster.waiting import Signal
+
+
+class Trial:
+    """Undoes itself on leaving the `with` block unless it was kept."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.placed: list[Pod] = []
+        self._cluster = cluster
+        self._undo: list[Callable[[], None]] = []
+        self._signals = {Signal.NEIGHBOURS}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.roll_back(0)
+
+    def place(self, gang: Gang, pod: Pod, row: int) -> None:
+        cluster = self._cluster
+
+        def undo() -> None:
+            self.placed.pop()
+            cluster.vacate(pod)
+            pod.node = ""
+            gang.advance(pod, State.PENDING)
+
+        gang.advance(pod, State.BINDING)
+        pod.node = cluster.nodes.rows[row].name
+        cluster.occupy(pod)
+        self.placed.append(pod)
+        self._undo.append(undo)
+
+    def lift_hold(self, gang: Gang) -> None:
+        if hold := self._cluster.holds.lift(gang):
+            self._undo.append(lambda: self._cluster.holds.restore(hold))
+            self._signals.add(Signal.ROOM)
+
+    def mark(self) -> int:
+        return len(self._undo)
+
+    def roll_back(self, mark: int) -> None:
+        while len(self._undo) > mark:
+            self._undo.pop()()
+
+    def keep(self) -> None:
+        self._undo.clear()
+        self._cluster.waiting.signals |= self._signals
