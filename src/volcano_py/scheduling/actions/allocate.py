@@ -1,0 +1,118 @@
+"""Places admitted gangs: `allocate` those that ask for resources, `backfill` the rest."""
+
+from collections import deque
+
+from pydantic import Field
+
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.trial import Trial
+from volcano_py.scheduling.actions.enqueue import limit_idle_quota
+from volcano_py.scheduling.agenda import Agenda
+from volcano_py.scheduling.gang_placement import place_minimum, place_surplus
+from volcano_py.scheduling.hooks import Arguments, Number
+from volcano_py.scheduling.plan import Steps
+from volcano_py.scheduling.session import Session, unsupported
+
+
+class BackfillArguments(Arguments):
+    # Read so that Volcano's configs load. Caching by shape is always on.
+    predicate_error_cache: bool = Field(True, alias="predicateErrorCacheEnable")
+
+
+class AllocateArguments(BackfillArguments):
+    gang_repair_seconds: Number = Field(300, alias="gangRepairSeconds")
+
+
+def allocate(session: Session) -> Steps[None]:
+    gangs = []
+    for gang in [gang for gang in session.cluster.waiting.awake if gang.admitted]:
+        if not gang.pending:
+            limit_idle_quota(session, gang)
+            session.cluster.waiting.forget(gang)
+        elif not all(pod.shape.request_free for pod in gang.pending.values()):
+            gangs.append(gang)
+        elif "backfill" not in session.actions:
+            detail = "pods that request nothing need the backfill action"
+            session.refuse(gang, Refusal(Cause.UNSUPPORTED, detail))
+    yield from _serve(session, gangs)
+
+
+def backfill(session: Session) -> Steps[None]:
+    gangs = [
+        gang
+        for gang in session.cluster.waiting.awake
+        if gang.admitted
+        and gang.pending
+        and all(pod.shape.request_free for pod in gang.pending.values())
+    ]
+    yield from _serve(session, gangs)
+
+
+def try_minimum(session: Session, gang: Gang, *, borrowing: bool) -> Steps[Refusal | None]:
+    """Bind an unready gang's minimum, or say why not."""
+    if gang.retry_at > session.now:
+        return _backing_off(session, gang)
+    with Trial(session.cluster) as trial:
+        placement = session.placement(trial, gang, borrowing=borrowing)
+        refusal = yield from place_minimum(placement, session.placeable(gang))
+        if refusal is None:
+            yield session.commit(trial, gang)
+        elif refusal.cause in (Cause.MEMBERS, Cause.ROLE_MEMBERS):
+            return _first_unsupported(gang) or refusal
+        return refusal
+
+
+def _serve(session: Session, gangs: list[Gang]) -> Steps[None]:
+    """Every queue gets its share before any borrows what is then still idle."""
+    for borrowing in (False, True):
+        agenda, gangs = Agenda(session, gangs), []
+        surplus: dict[Gang, deque[Pod]] = {}
+        for gang in agenda:
+            refusal = session.obstacle(gang)
+            if not refusal and not gang.ready:
+                refusal = yield from try_minimum(session, gang, borrowing=borrowing)
+            elif not refusal and gang.retry_at > session.now:
+                refusal = _backing_off(session, gang)
+            elif not refusal:
+                if gang not in surplus:
+                    surplus[gang] = deque(session.placeable(gang))
+                yield from _add_surplus(session, gang, surplus[gang], borrowing=borrowing)
+            if not gang.pending:
+                continue
+            if not refusal and surplus.get(gang, True):
+                agenda.put_back(gang)
+                continue
+            reasons = [refusal] if refusal else _reasons(gang)
+            if not borrowing and any(reason.cause is Cause.SHARE for reason in reasons):
+                gangs.append(gang)
+            else:
+                limit_idle_quota(session, gang)
+                session.refuse(gang, reasons[0], per_pod=not refusal)
+            yield None
+
+
+def _add_surplus(session: Session, gang: Gang, pods: deque[Pod], *, borrowing: bool) -> Steps[None]:
+    """Bind the next surplus pod that fits, and note on those before it why they do not."""
+    while pods:
+        with Trial(session.cluster) as trial:
+            placement = session.placement(trial, gang, borrowing=borrowing)
+            if (yield from place_surplus(placement, pods)):
+                yield session.commit(trial, gang)
+                return
+        yield None
+
+
+def _backing_off(session: Session, gang: Gang) -> Refusal:
+    session.cluster.waiting.set_alarm(gang, gang.retry_at)
+    return gang.refusal or Refusal(Cause.ERROR, "a bind failed and will be retried")
+
+
+def _reasons(gang: Gang) -> list[Refusal]:
+    pods = sorted(gang.pending.values(), key=lambda pod: pod.key)
+    return [reason for pod in pods if (reason := unsupported(pod) or pod.refusal)]
+
+
+def _first_unsupported(gang: Gang) -> Refusal | None:
+    return next(filter(None, map(unsupported, gang.pending.values())), None)

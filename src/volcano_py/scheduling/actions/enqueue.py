@@ -1,0 +1,64 @@
+"""Admits gangs to their queues, which lets their controllers create the pods."""
+
+from collections import Counter
+
+from pydantic import Field
+
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.refusal import Refusal
+from volcano_py.scheduling.agenda import Agenda
+from volcano_py.scheduling.hooks import Arguments, Number
+from volcano_py.scheduling.plan import Steps
+from volcano_py.scheduling.session import Session
+
+
+class EnqueueArguments(Arguments):
+    admission_hold_seconds: Number = Field(60, alias="admissionHoldSeconds")
+
+
+def enqueue(session: Session) -> Steps[None]:
+    awake = session.cluster.waiting.awake
+    for gang in Agenda(session, [gang for gang in awake if not gang.admitted]):
+        _decide(session, gang, session.obstacle(gang) or _vote(session, gang))
+        yield None
+
+
+def admit_all(session: Session) -> None:
+    for gang in [gang for gang in session.cluster.waiting.awake if not gang.admitted]:
+        _decide(session, gang, session.obstacle(gang))
+
+
+def limit_idle_quota(session: Session, gang: Gang) -> None:
+    """Keep a gang that cannot start from shutting the others out of its queue for long."""
+    if gang.idle_since is None or gang.lapsed or not gang.inqueue:
+        return
+    deadline = gang.idle_since + session.arguments["enqueue"].admission_hold_seconds
+    if session.now >= deadline or _never_fits(session, gang):
+        gang.lapsed = True
+        session.cluster.gangs.account(gang, session.now)
+    else:
+        session.cluster.waiting.set_alarm(gang, deadline)
+
+
+def _vote(session: Session, gang: Gang) -> Refusal | None:
+    if not gang.spec.min_resources:
+        return None
+    over = gang.queue.over_capability(gang.spec.min_resources, admitting=True)
+    return over or session.policy.admission_refusal(gang)
+
+
+def _decide(session: Session, gang: Gang, refusal: Refusal | None) -> None:
+    if refusal:
+        session.refuse(gang, refusal)
+    else:
+        gang.admitted, gang.refusal = True, None
+        session.cluster.gangs.account(gang, session.now)
+
+
+def _never_fits(session: Session, gang: Gang) -> bool:
+    """Whether the gang's pods are all there and even empty nodes would not hold enough of them."""
+    needed = max(gang.spec.min_member - gang.started, 1)
+    if len(gang.pending) < needed:
+        return False
+    shapes = Counter(pod.shape for pod in gang.pending.values())
+    return sum(min(n, session.finder.most_ever(shape)) for shape, n in shapes.items()) < needed

@@ -1,0 +1,169 @@
+"""Reads Volcano's scheduler config, and says where and why if it is wrong."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from volcano_py.catalogue import definitions
+from volcano_py.errors import suggest
+from volcano_py.scheduling.actions import ACTIONS
+from volcano_py.scheduling.document import Document, Place
+from volcano_py.scheduling.hooks import Arguments, Plugin
+from volcano_py.scheduling.policy import FLAGS, PluginChoice
+
+DEFAULT_CONFIG = """\
+actions: "enqueue, allocate, backfill"
+tiers:
+- plugins:
+  - name: priority
+  - name: gang
+    enablePreemptable: false
+  - name: conformance
+- plugins:
+  - name: overcommit
+  - name: drf
+    enablePreemptable: false
+  - name: predicates
+  - name: proportion
+  - name: nodeorder
+  - name: binpack
+"""
+
+_VOLCANO_ACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim", "shuffle")
+_VOLCANO_PLUGINS = (
+    "capacity cdp deviceshare extender fairshare network-topology-aware nodegroup numa-aware pdb "
+    "rescheduling resource-strategy-fit resourcequota sla task-topology tdm usage"
+)
+
+_M = TypeVar("_M", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Config:
+    actions: tuple[str, ...]
+    action_arguments: Mapping[str, Arguments]
+    tiers: tuple[tuple[PluginChoice, ...], ...]
+
+
+class _Entry(Arguments):
+    name: str
+    arguments: dict[str, Any] | None = None
+
+
+class _PluginEntry(_Entry, extra="allow"):
+    __pydantic_extra__: dict[str, Any]
+
+
+class _Tier(Arguments):
+    plugins: list[_PluginEntry] | None = None
+
+
+class _File(Arguments):
+    actions: str
+    tiers: list[_Tier] | None = None
+    configurations: list[_Entry] | None = None
+
+
+class _Flag(Arguments):
+    value: bool
+
+
+def parse_config(source: bytes | str, file_name: str = "config") -> Config:
+    document = Document(source, file_name)
+    file = _validated(_File, document.value, document, ())
+    actions = tuple(name.strip() for name in file.actions.split(",") if name.strip())
+    for name in actions:
+        _check_name("action", name, ACTIONS, _VOLCANO_ACTIONS, document, ("actions",))
+    if "allocate" not in actions:
+        raise document.error(("actions",), "without 'allocate' no pod would be placed; add it")
+    arguments = {name: action.arguments_model() for name, action in ACTIONS.items()}
+    for index, entry in enumerate(file.configurations or ()):
+        place = ("configurations", index)
+        _check_name("action", entry.name, ACTIONS, _VOLCANO_ACTIONS, document, (*place, "name"))
+        model = ACTIONS[entry.name].arguments_model
+        given = entry.arguments or {}
+        arguments[entry.name] = _validated(model, given, document, (*place, "arguments"))
+    listed: set[str] = set()
+    tiers = tuple(
+        tuple(_choices(tier, listed, document, ("tiers", index, "plugins")))
+        for index, tier in enumerate(file.tiers or ())
+    )
+    return Config(actions, arguments, tiers)
+
+
+def _choices(
+    tier: _Tier, listed: set[str], document: Document, where: Place
+) -> Iterator[PluginChoice]:
+    plugins = _known_plugins()
+    for index, entry in enumerate(tier.plugins or ()):
+        place = (*where, index)
+        upstream = tuple(_VOLCANO_PLUGINS.split())
+        _check_name("plugin", entry.name, plugins, upstream, document, (*place, "name"))
+        plugin = plugins[entry.name]
+        if entry.name in listed:
+            raise document.error(place, f"plugin {entry.name!r} is listed twice; remove one")
+        for rival in sorted(listed):
+            if rival in plugin.excludes or entry.name in plugins[rival].excludes:
+                raise document.error(place, f"{entry.name!r} and {rival!r} conflict; remove one")
+        listed.add(entry.name)
+        flags = {}
+        for flag, value in (entry.model_extra or {}).items():
+            if flag not in FLAGS:
+                hint = suggest(flag, (*FLAGS, "arguments"))
+                raise document.error((*place, flag), f"unknown key {flag!r}; {hint}")
+            flags[flag] = _validated(_Flag, {"value": value}, document, (*place, flag)).value
+        if flags.get("enableHierarchy") and not plugin.hierarchical:
+            message = f"enableHierarchy is not supported on {entry.name!r}; remove it"
+            raise document.error((*place, "enableHierarchy"), message)
+        given = entry.arguments or {}
+        arguments = _validated(plugin.arguments_model, given, document, (*place, "arguments"))
+        yield PluginChoice(plugin, arguments, flags)
+
+
+def _known_plugins() -> dict[str, type[Plugin[Any]]]:
+    installed = [point.load() for point in entry_points(group="volcano_py.plugins")]
+    return {
+        value.name: value
+        for value in (*installed, *definitions("volcano_py.scheduling.plugins"))
+        if isinstance(value, type) and issubclass(value, Plugin) and hasattr(value, "name")
+    }
+
+
+def _check_name(
+    what: str,
+    name: str,
+    known: Mapping[str, object],
+    volcanos: tuple[str, ...],
+    document: Document,
+    place: Place,
+) -> None:
+    if name in known:
+        return
+    if name in volcanos:
+        raise document.error(place, f"Volcano's {what} {name!r} is not supported; remove it")
+    raise document.error(place, f"unknown {what} {name!r}; {suggest(name, known)}")
+
+
+def _validated(model: type[_M], value: object, document: Document, place: Place) -> _M:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one, and the misspelling is the better clue.
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        place += () if model is _Flag else first["loc"]
+        if first["type"] == "extra_forbidden":
+            holder = model if len(first["loc"]) == 1 else _Tier if "tiers" in place else _Entry
+            known = [field.alias or name for name, field in holder.model_fields.items()]
+            message = f"unknown key {place[-1]!r}; {suggest(str(place[-1]), known)}"
+        elif first["type"] == "missing":
+            message = "is required"
+        else:
+            expected = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+            if first["type"] in ("model_type", "dict_type"):
+                expected = "should be a mapping of keys to values"
+            scalar = not isinstance(first["input"], dict | list)
+            message = f"{expected}, not {str(first['input'])[:40]!r}" if scalar else expected
+        raise document.error(place, message) from error

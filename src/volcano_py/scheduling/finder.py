@@ -1,0 +1,210 @@
+"""Finds nodes for pods, with no Python loop over nodes.
+
+Each pod shape has a board: one score per node, -inf where the shape does not fit. A board is
+computed once and afterwards patched only at the nodes whose load has changed.
+"""
+
+import heapq
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from volcano_py.api.quantity import MAX_AMOUNT, PODS
+from volcano_py.cluster.nodes import Counts, Mask, Nodes, Rows, Scores
+from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.shape import Shape
+from volcano_py.scheduling.policy import Policy
+
+RULED_OUT = -np.inf
+
+_MAX_RUN = 16
+_MAX_CELLS = 2_500_000  # 40 MB of boards.
+# Adding this to a score rounds off the noise that would otherwise decide between equal nodes.
+_ROUNDING = 2.0**28
+
+
+@dataclass(slots=True)
+class _Board:
+    request: Counts
+    """One column, by resource."""
+    least_free: Counts
+    """The request, but with no demand on the resources that the shape does not ask for."""
+    base: Scores
+    """The part of the score that load does not change."""
+    scores: Scores
+    journal_read: int = -1
+    most_ever: int | None = None
+
+
+@dataclass(slots=True)
+class _Load:
+    resources: dict[str, int]
+    used: Scores
+
+    def __getitem__(self, resource: str) -> Scores:
+        row: Scores = self.used[self.resources[resource]]
+        return row
+
+
+class NodeFinder:
+    """`within` limits a search to some rows; None stands for all of them."""
+
+    def __init__(self, nodes: Nodes, policy: Policy) -> None:
+        self._nodes = nodes
+        self._policy = policy
+        self._boards: OrderedDict[Shape, _Board] = OrderedDict()
+        self._revision = nodes.revision
+
+    def best(self, pod: Pod, within: Rows | None = None) -> int | None:
+        scores = self.scores(pod)
+        choices = scores if within is None else scores[within]
+        if not len(choices) or choices[position := int(choices.argmax())] == RULED_OUT:
+            return None
+        return position if within is None else int(within[position])
+
+    def best_for_run(self, pods: Sequence[Pod], within: Rows | None = None) -> list[int]:
+        """What `best` would give for the leading pods if each were placed in turn, in one pass.
+
+        It stops at the first pod that has another shape, depends on other pods, or does not fit.
+        """
+        shape = pods[0].shape
+        board = self._board(shape)
+        count = 0
+        for pod in pods[: min(_MAX_RUN, MAX_AMOUNT // max(shape.request.values()))]:
+            if pod.shape is not shape or pod.relations or self.scores(pod) is not board.scores:
+                break
+            count += 1
+        # So many pods can only ever reach the same number of nodes that are best now.
+        choices = board.scores.copy() if within is None else board.scores[within]
+        heap: list[tuple[float, int, int, int]] = []
+        for rank in range(min(count, len(choices))):
+            position = int(choices.argmax())
+            row = position if within is None else int(within[position])
+            heap.append((-choices.item(position), row, rank, 0))
+            choices[position] = RULED_OUT
+        heap = [entry for entry in heap if entry[0] != -RULED_OUT]
+        if not heap:
+            return []
+        rows = np.array([entry[1] for entry in heap]).repeat(count)
+        earlier = np.arange(len(rows)) % count + 1
+        ahead = self._score(shape, board, rows, earlier).reshape(-1, count).tolist()
+        chosen: list[int] = []
+        while len(chosen) < count and heap[0][0] != -RULED_OUT:
+            _, row, rank, depth = heap[0]
+            chosen.append(row)
+            heapq.heapreplace(heap, (-ahead[rank][depth], row, rank, depth + 1))
+        return chosen
+
+    def scores(self, pod: Pod) -> Scores:
+        """Score every node for the pod. The array may be a board's: do not keep or change it."""
+        scores = self._board(pod.shape).scores
+        for rule in self._policy.neighbour_filters:
+            for _, passes in rule.filter_by_neighbours(pod):
+                scores = np.where(passes, scores, RULED_OUT)
+        for scorer in self._policy.neighbour_scores:
+            if (extra := scorer.score_by_neighbours(pod, scores)) is not None:
+                scores = scores + extra
+        return scores
+
+    def fits(self, shape: Shape) -> bool:
+        """Whether some node has room, other pods' rules aside."""
+        return bool(self._board(shape).scores.max(initial=RULED_OUT) > RULED_OUT)
+
+    def feasible(self, shape: Shape) -> Mask:
+        return self._board(shape).scores > RULED_OUT
+
+    def eligible(self, shape: Shape) -> Mask:
+        """The nodes that the shape may use, whatever their load."""
+        return self._board(shape).base > RULED_OUT
+
+    def slots(self, shape: Shape, rows: Rows, *, if_empty: bool = False) -> Counts:
+        """How many pods of the shape each row has room for, other pods' rules aside."""
+        board = self._board(shape)
+        room = self._nodes.allocatable if if_empty else self._nodes.free
+        asked = np.flatnonzero(board.request)
+        counts = (room[asked].take(rows, axis=1) // board.request[asked]).min(axis=0)
+        return np.where(board.base[rows] > RULED_OUT, counts.clip(0, 2**31), 0)
+
+    def most_ever(self, shape: Shape) -> int:
+        """How many pods of the shape the nodes would hold if they were empty."""
+        board = self._board(shape)
+        if board.most_ever is None:
+            rows = np.arange(len(self._nodes))
+            board.most_ever = int(self.slots(shape, rows, if_empty=True).sum())
+        return board.most_ever
+
+    def diagnose(self, pod: Pod, within: Rows | None = None) -> tuple[tuple[str, int], ...]:
+        """Count the nodes by the first rule that each fails."""
+        nodes, shape = self._nodes, pod.shape
+        verdicts = [v for rule in self._policy.node_filters for v in rule.filter_nodes(shape)]
+        for name, amount in shape.request.items():
+            index = nodes.resources.get(name)
+            enough = np.zeros(len(nodes), bool) if index is None else nodes.free[index] >= amount
+            verdicts.append(("at their pod limit" if name == PODS else f"short of {name}", enough))
+        for neighbour_rule in self._policy.neighbour_filters:
+            verdicts += neighbour_rule.filter_by_neighbours(pod)
+        left = np.arange(len(nodes)) if within is None else within
+        counts = []
+        for reason, passes in verdicts:
+            before, left = len(left), left[passes[left]]
+            if len(left) < before:
+                counts.append((reason, before - len(left)))
+        return tuple(counts)
+
+    def _board(self, shape: Shape) -> _Board:
+        nodes, boards = self._nodes, self._boards
+        if self._revision != nodes.revision:
+            self._revision = nodes.revision
+            boards.clear()
+        board = boards.get(shape)
+        if board is None:
+            if len(boards) * max(len(nodes), 256) > _MAX_CELLS:
+                boards.popitem(last=False)
+            board = boards[shape] = self._new_board(shape)
+        else:
+            boards.move_to_end(shape)
+        unread = board.journal_read - nodes.journal_start
+        if unread < len(nodes.journal):
+            if unread < 0 or len(nodes.journal) - unread > len(nodes):
+                rows = np.arange(len(nodes))
+            else:
+                rows = np.array(nodes.journal[unread:], dtype=np.intp)
+            board.scores[rows] = self._score(shape, board, rows)
+            board.journal_read = nodes.journal_start + len(nodes.journal)
+        return board
+
+    def _new_board(self, shape: Shape) -> _Board:
+        nodes = self._nodes
+        eligible = np.full(len(nodes), shape.request.keys() <= nodes.resources.keys())
+        for rule in self._policy.node_filters:
+            for _, passes in rule.filter_nodes(shape):
+                eligible &= passes
+        base = np.where(eligible, _ROUNDING, RULED_OUT)
+        for scorer in self._policy.node_scores:
+            if (extra := scorer.score_nodes(shape, eligible)) is not None:
+                base += extra
+        amounts = [[min(shape.request.get(name, 0), MAX_AMOUNT)] for name in nodes.resources]
+        request = np.array(amounts, dtype=np.int64)
+        return _Board(request, np.where(request, request, -MAX_AMOUNT), base, base.copy())
+
+    def _score(
+        self, shape: Shape, board: _Board, rows: Rows, earlier: Rows | None = None
+    ) -> Scores:
+        """With `earlier`, as if that many pods of the shape had gone to each row first."""
+        nodes = self._nodes
+        free = nodes.free.take(rows, axis=1)
+        if earlier is not None:
+            free -= board.request * earlier
+        used = 1 - (free - board.request) * nodes.per_unit.take(rows, axis=1)
+        load = _Load(nodes.resources, used)
+        total: Scores | None = None
+        for scorer in self._policy.load_scores:
+            if (extra := scorer.score_load(shape, load)) is not None:
+                total = extra if total is None else total + extra
+        scores = board.base.take(rows)
+        if total is not None:
+            scores += total
+        scores[np.logical_or.reduce(free < board.least_free)] = RULED_OUT
+        return scores

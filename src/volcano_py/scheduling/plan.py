@@ -1,0 +1,30 @@
+"""What a session decides."""
+
+from collections.abc import Generator
+from typing import NamedTuple, TypeAlias, TypeVar
+
+
+class Bind(NamedTuple):
+    pod: str
+    uid: str
+    node: str
+
+
+class Evict(NamedTuple):
+    pod: str
+    uid: str
+    message: str
+
+
+class Plan(NamedTuple):
+    """One gang's step, already counted in the cache. Carry out all of it."""
+
+    gang: str
+    binds: tuple[Bind, ...] = ()
+    evictions: tuple[Evict, ...] = ()
+
+
+_T = TypeVar("_T")
+
+Steps: TypeAlias = Generator[Plan | None, None, _T]
+"""Work that yields its plans, and None wherever its caller may pause. Closing it is safe."""

@@ -1,0 +1,11 @@
+from volcano_py.cluster.gang import Gang
+from volcano_py.scheduling.hooks import Arguments, Plugin, Rank
+
+
+class GangFirst(Plugin[Arguments]):
+    """Gangs that have not started go before surplus pods. Minimums hold without this plugin."""
+
+    name = "gang"
+
+    def gang_rank(self, gang: Gang) -> Rank:
+        return gang.started > 0 and gang.ready

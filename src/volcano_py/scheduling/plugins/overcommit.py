@@ -1,0 +1,28 @@
+from pydantic import Field
+
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.scheduling.hooks import Arguments, Number, Plugin
+
+_DEFAULT_FACTOR = 1.2
+
+
+class OvercommitArguments(Arguments):
+    factor: Number = Field(_DEFAULT_FACTOR, alias="overcommit-factor")
+
+
+class Overcommit(Plugin[OvercommitArguments]):
+    """Admits a little more than the cluster has room for, so that freed room finds pods waiting."""
+
+    name = "overcommit"
+    arguments_model = OvercommitArguments
+
+    def admits(self, gang: Gang) -> Refusal | bool:
+        nodes, promised = self.cluster.nodes, self.cluster.queues.root.inqueue
+        factor = self.arguments.factor if self.arguments.factor >= 1 else _DEFAULT_FACTOR
+        for name, needed in gang.spec.min_resources.items():
+            taken = nodes.used.get(name, 0) + promised.get(name, 0)
+            left = round(factor * 1000) * nodes.total.get(name, 0) // 1000 - taken
+            if needed > left:
+                return Refusal(Cause.NODES, "not admitted", "cluster", name, needed, left, (), True)
+        return True

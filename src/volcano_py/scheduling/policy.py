@@ -1,0 +1,97 @@
+"""The configured plugins, and how their answers combine."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from volcano_py.api import keys
+from volcano_py.api.quantity import Resources
+from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.queues import Queue
+from volcano_py.cluster.refusal import Refusal
+from volcano_py.scheduling import hooks
+from volcano_py.scheduling.hooks import Arguments, Plugin
+
+_ENABLE = (
+    "JobOrder JobReady JobPipelined JobEnqueued JobStarving TaskOrder QueueOrder Preemptable "
+    "Reclaimable Preemptive Predicate BestNode NodeOrder TargetJob ReservedNodes Hierarchy"
+)
+_ENABLED = (
+    "Victim Overused Allocatable HyperNodeOrder HyperNodeGradient SubJobReady SubJobPipelined "
+    "SubJobOrder ClusterOrder"
+)
+FLAGS = (*(f"enable{f}" for f in _ENABLE.split()), *(f"enabled{f}" for f in _ENABLED.split()))
+"""All of Volcano's, so that its configs load. Those that name no hook of ours do nothing."""
+
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")
+
+
+class PluginChoice(NamedTuple):
+    plugin: type[Plugin[Any]]
+    arguments: Arguments
+    flags: Mapping[str, bool]
+
+
+class Policy:
+    def __init__(self, cluster: Cluster, tiers: Sequence[Sequence[PluginChoice]]) -> None:
+        built = [[c.plugin(cluster, c.arguments, c.flags) for c in tier] for tier in tiers]
+        self.plugins = {plugin.name: plugin for tier in built for plugin in tier}
+        self.queue_orders: list[hooks.QueueOrder] = self.having(
+            hooks.QueueOrder, "enableQueueOrder"
+        )
+        self.gang_orders: list[hooks.GangOrder] = self.having(hooks.GangOrder, "enableJobOrder")
+        self.pod_orders: list[hooks.PodOrder] = self.having(hooks.PodOrder, "enableTaskOrder")
+        voters = self.having(hooks.Admission, "enableJobEnqueued")
+        self.admission_tiers: list[list[hooks.Admission]] = [
+            [voter for voter in voters if voter in tier] for tier in built
+        ]
+        self.quotas: list[hooks.Quota] = self.having(hooks.Quota, "enabledAllocatable")
+        self.node_filters: list[hooks.NodeFilter] = self.having(hooks.NodeFilter, "enablePredicate")
+        self.neighbour_filters: list[hooks.NeighbourFilter] = self.having(
+            hooks.NeighbourFilter, "enablePredicate"
+        )
+        self.node_scores: list[hooks.NodeScore] = self.having(hooks.NodeScore, "enableNodeOrder")
+        self.load_scores: list[hooks.LoadScore] = self.having(hooks.LoadScore, "enableNodeOrder")
+        self.neighbour_scores: list[hooks.NeighbourScore] = self.having(
+            hooks.NeighbourScore, "enableNodeOrder"
+        )
+        self.protections: list[hooks.Protection] = self.having(hooks.Protection)
+
+    def having(self, hook: type, flag: str = "") -> list[Any]:
+        """The plugins that implement a hook and do not have it turned off, in config order."""
+        return [p for p in self.plugins.values() if isinstance(p, hook) and p.flags.get(flag, True)]
+
+    def queue_key(self, queue: Queue) -> tuple[Any, ...]:
+        return *[order.queue_rank(queue) for order in self.queue_orders], queue.name
+
+    def gang_key(self, gang: Gang) -> tuple[Any, ...]:
+        return *[order.gang_rank(gang) for order in self.gang_orders], gang.spec.created, gang.key
+
+    def pod_key(self, pod: Pod) -> tuple[Any, ...]:
+        suffix = pod.key.rpartition("-")[2]
+        index = int(suffix) if suffix.isdecimal() else -1
+        return *[order.pod_rank(pod) for order in self.pod_orders], index, pod.created, pod.key
+
+    def admission_refusal(self, gang: Gang) -> Refusal | None:
+        for tier in self.admission_tiers:
+            votes = [voter.admits(gang) for voter in tier]
+            for vote in votes:
+                if isinstance(vote, Refusal):
+                    return vote
+            if any(votes):
+                break
+        return None
+
+    def over_quota(self, gang: Gang, request: Resources, *, borrowing: bool) -> Refusal | None:
+        for quota in self.quotas:
+            if refusal := quota.over_quota(gang, request, borrowing=borrowing):
+                return refusal
+        return None
+
+    def protects(self, gang: Gang, pod: Pod) -> bool:
+        """Whether anything forbids evicting the pod. An unreadable `preemptable` does."""
+        own = pod.member.annotations if pod.member else {}
+        marks = (own, pod.labels, gang.spec.annotations)
+        preemptable = next((m[keys.PREEMPTABLE] for m in marks if keys.PREEMPTABLE in m), "true")
+        return preemptable not in _TRUE or any(p.protects(pod) for p in self.protections)

@@ -1,0 +1,81 @@
+"""One pass over the waiting work: what the actions share, and how they record a decision."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.trial import Trial
+from volcano_py.cluster.waiting import Signal, Trigger
+from volcano_py.scheduling.finder import NodeFinder
+from volcano_py.scheduling.placement import Placement
+from volcano_py.scheduling.plan import Bind, Plan
+from volcano_py.scheduling.policy import Policy
+
+
+@dataclass
+class Session:
+    cluster: Cluster
+    policy: Policy
+    finder: NodeFinder
+    actions: tuple[str, ...]
+    arguments: Mapping[str, Any]
+    """By action."""
+    now: float
+    refused: dict[Gang, Refusal] = field(default_factory=dict)
+
+    def placement(self, trial: Trial, gang: Gang, *, borrowing: bool) -> Placement:
+        trial.lift_hold(gang)
+        return Placement(self.cluster, self.policy, self.finder, trial, gang, borrowing)
+
+    def placeable(self, gang: Gang) -> list[Pod]:
+        """The pending pods in order, without those that have a need we cannot evaluate."""
+        pods = [pod for pod in gang.pending.values() if not unsupported(pod)]
+        return sorted(pods, key=self.policy.pod_key) if len(pods) > 1 else pods
+
+    def obstacle(self, gang: Gang) -> Refusal | None:
+        """Say why the gang is not worth placing, whatever room there is."""
+        if gang.spec.missing:
+            return Refusal(Cause.MEMBERS, f"waiting for {gang.spec.missing}")
+        return gang.queue.refusal(gang.namespace)
+
+    def commit(self, trial: Trial, gang: Gang) -> Plan:
+        trial.keep()
+        if not gang.pending:
+            gang.refusal = None
+            self.cluster.waiting.forget(gang)
+        self.cluster.gangs.account(gang, self.now)
+        return Plan(gang.key, tuple([Bind(pod.key, pod.uid, pod.node) for pod in trial.placed]))
+
+    def refuse(self, gang: Gang, refusal: Refusal, *, per_pod: bool = False) -> None:
+        """Put the gang to sleep. With `per_pod`, pods keep the reasons that they were given."""
+        for pod in gang.pending.values():
+            pod.refusal = unsupported(pod) or (per_pod and pod.refusal) or refusal
+        gang.refusal = self.refused[gang] = refusal
+        self.cluster.waiting.sleep(gang, _triggers(gang, refusal))
+        self.cluster.gangs.unreported[gang] = None
+
+
+def unsupported(pod: Pod) -> Refusal | None:
+    if pod.member and pod.member.unsupported:
+        detail = f"volcano-py does not schedule pods with {pod.member.unsupported}"
+        return Refusal(Cause.UNSUPPORTED, detail)
+    return None
+
+
+def _triggers(gang: Gang, refusal: Refusal) -> Iterable[Trigger]:
+    pods = gang.pending.values()
+    causes = {refusal.cause, *(pod.refusal.cause for pod in pods if pod.refusal)}
+    if not causes & {Cause.NODES, Cause.QUOTA, Cause.SHARE}:
+        return
+    shapes = dict.fromkeys(pod.shape for pod in pods)
+    # Among pods of several shapes, the refusal on show may hide one of the other sort.
+    if not gang.admitted or len(shapes) > 1 or causes & {Cause.QUOTA, Cause.SHARE}:
+        yield Signal.QUOTA
+    if gang.admitted:
+        yield from shapes
+        if any(pod.relations for pod in pods):
+            yield Signal.NEIGHBOURS
