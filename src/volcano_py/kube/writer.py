@@ -38,7 +38,6 @@ class Lane:
         self, name: str, workers: int, behind: tuple["Lane", ...] = (), limit: int | None = None
     ) -> None:
         self.name = name
-        self.on_progress: Callable[[], None] = lambda: None
         self._workers = workers
         self._behind = behind
         self._limit = limit
@@ -123,7 +122,6 @@ class Lane:
             asyncio.get_running_loop().call_later(entry.backoff, self._retry, key, entry)
             entry.backoff = min(2 * entry.backoff, _MAX_BACKOFF_SECONDS)
         self._note_if_idle()
-        self.on_progress()
 
     def _retry(self, key: Hashable, entry: _Entry) -> None:
         if self._backing_off.get(key) is entry:

@@ -20,6 +20,8 @@ from volcano_py.kube.writer import Writer
 from volcano_py.operator.options import Options
 from volcano_py.operator.probes import serve_probes
 from volcano_py.operator.webhook import serve_admission
+from volcano_py.schedulers.batch import BatchScheduler
+from volcano_py.schedulers.config_file import ConfigFile
 
 # Together inside Kubernetes' default grace period of 30 s.
 _BIND_GRACE_SECONDS = 22
@@ -30,13 +32,14 @@ log = logging.getLogger(__name__)
 
 async def run_operator(options: Options) -> None:
     """Run until a signal comes. A task that dies ends the process with its error."""
+    config = ConfigFile(options.scheduler_conf)
     async with Client(Credentials(options.kubeconfig)) as client:
         await client.get("/version")
-        await _Process(options, client).run()
+        await _Process(options, config, client).run()
 
 
 class _Process:
-    def __init__(self, options: Options, client: Client) -> None:
+    def __init__(self, options: Options, config: ConfigFile, client: Client) -> None:
         self._options = options
         self._client = client
         self._writer = Writer()
@@ -51,6 +54,7 @@ class _Process:
         )
         self._registry = kopf.OperatorRegistry()
         self._settings = _kopf_settings(options.watch_timeout)
+        self._scheduler = BatchScheduler(context, config) if "batch" in options.roles else None
         self._controllers = _controllers(context) if "controllers" in options.roles else []
         if "webhook" in options.roles:
             serve_admission(options, context, self._registry, self._settings)
@@ -73,7 +77,10 @@ class _Process:
             await self._work
 
     def _health(self) -> list[str]:
-        return [f"the watch of {kind} is stuck" for kind in self._watches.stuck()]
+        problems = [f"the watch of {kind} is stuck" for kind in self._watches.stuck()]
+        if self._scheduler and self._scheduler.stuck:
+            problems.append("the scheduling loop is stuck")
+        return problems
 
     def _readiness(self) -> list[str]:
         return [] if self._ready else ["the cache is not synced"]
@@ -130,6 +137,8 @@ class _Process:
         async with asyncio.TaskGroup() as tasks:
             for controller in self._controllers:
                 tasks.create_task(controller.run())
+            if self._scheduler:
+                tasks.create_task(self._scheduler.run())
 
     async def _drain(self) -> None:
         writer = self._writer

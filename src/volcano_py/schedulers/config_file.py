@@ -1,0 +1,50 @@
+"""The scheduler config on disk."""
+
+import logging
+from pathlib import Path
+
+from volcano_py import metrics
+from volcano_py.errors import UserError
+from volcano_py.scheduling.config import DEFAULT_CONFIG, parse_config
+from volcano_py.scheduling.document import MAX_BYTES
+
+log = logging.getLogger(__name__)
+
+
+class ConfigFile:
+    """Compared by content, since a mounted ConfigMap changes by swapping a link."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._last_seen: bytes | str = self._read()
+        self.config = parse_config(self._last_seen, str(path))
+        for result in ("ok", "error"):
+            metrics.CONFIG_RELOADS.labels(result)
+
+    def reload(self) -> bool:
+        """Say whether the config changed. A bad file is reported once and changes nothing."""
+        seen: bytes | str = "unreadable"
+        try:
+            seen = self._read()
+            if seen == self._last_seen:
+                return False
+            self.config = parse_config(seen, str(self._path))
+        except UserError as error:
+            if seen != self._last_seen:
+                log.error("keeping the previous config: %s", error)
+                metrics.CONFIG_RELOADS.labels("error").inc()
+            return False
+        finally:
+            self._last_seen = seen
+        log.info("reloaded %s", self._path)
+        metrics.CONFIG_RELOADS.labels("ok").inc()
+        return True
+
+    def _read(self) -> bytes:
+        if self._path is None:
+            return DEFAULT_CONFIG.encode()
+        try:
+            with self._path.open("rb") as file:
+                return file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise UserError(f"{self._path}: cannot read it: {error.strerror}") from error
