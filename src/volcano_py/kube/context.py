@@ -7,6 +7,8 @@ from volcano_py.kube.events import Events
 from volcano_py.kube.watches import Watches
 from volcano_py.kube.writer import Writer
 
+CONTROLLER_CONFIGMAP = "volcano-system/volcano-controller-configmap"
+
 
 @dataclass(frozen=True)
 class Context:
@@ -16,3 +18,5 @@ class Context:
     events: Events
     scheduler_names: tuple[str, ...]
     feature_gates: frozenset[str]
+    controller_configmap: str = CONTROLLER_CONFIGMAP
+    """As namespace/name."""

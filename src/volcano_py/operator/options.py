@@ -21,6 +21,7 @@ class Options:
     scheduler_names: tuple[str, ...]
     roles: frozenset[str]
     feature_gates: frozenset[str]
+    controller_configmap: str
     listen_address: Address
     webhook_address: Address
     webhook_cert_dir: Path | None

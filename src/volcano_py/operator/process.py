@@ -51,6 +51,7 @@ class _Process:
             events=Events(client, self._writer.events),
             scheduler_names=options.scheduler_names,
             feature_gates=options.feature_gates,
+            controller_configmap=options.controller_configmap,
         )
         self._registry = kopf.OperatorRegistry()
         self._settings = _kopf_settings(options.watch_timeout)

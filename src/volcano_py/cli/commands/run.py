@@ -4,11 +4,19 @@ import click
 import uvloop
 
 from volcano_py.api.keys import BATCH_SCHEDULER_NAMES
+from volcano_py.cli.kubectl import checked_name
 from volcano_py.cli.parameters import FILE, FOLDER, address, feature_gates, names_from
+from volcano_py.kube.context import CONTROLLER_CONFIGMAP
 from volcano_py.kube.watches import WATCH_TIMEOUT_SECONDS
 from volcano_py.operator.logs import configure_logs
 from volcano_py.operator.options import ROLES, Options
 from volcano_py.operator.process import run_operator
+
+
+def _namespaced_name(text: str) -> str:
+    if text.count("/") != 1:
+        raise ValueError(f"{text!r} is not NAMESPACE/NAME")
+    return "/".join(map(checked_name, text.split("/")))
 
 
 @click.command("run", context_settings={"show_default": True})
@@ -25,6 +33,13 @@ from volcano_py.operator.process import run_operator
     "--roles", type=names_from(ROLES), default="batch,controllers", help=f"Of {', '.join(ROLES)}."
 )
 @click.option("--feature-gates", type=feature_gates, default="", metavar="NAME=true,...")
+@click.option(
+    "--controller-configmap",
+    type=_namespaced_name,
+    default=CONTROLLER_CONFIGMAP,
+    metavar="NAMESPACE/NAME",
+    help="Configures HyperNode discovery, which is off without it; reloaded live.",
+)
 @click.option(
     "--listen-address",
     type=address,
