@@ -1,0 +1,45 @@
+"""The benchmarks still run, and count only complete runs. Their figures are not judged here."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from benchmarks import throughput
+from benchmarks.rig import contenders, observer, workloads
+
+pytestmark = pytest.mark.long
+
+
+def benchmark(name, *flags):
+    command = [sys.executable, "-m", f"benchmarks.{name}", *flags]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def test_throughput_compares_all_schedulers_and_skips_a_missing_trace(tmp_path):
+    other = f"{sys.executable} -m volcano_py run --scheduler-name=other --kubeconfig={{kubeconfig}}"
+    done = benchmark(
+        "throughput",
+        *("--pods=80", "--repeats=1", "--workload=gangs", "--workload=openb"),
+        f"--traces={tmp_path}",
+        f"--scheduler=other={other} --listen-address=127.0.0.1:0",
+    )
+
+    assert done.stdout.count("| 1/1 ") == 4
+    assert "Skipping openb" in done.stderr
+
+
+def test_a_run_without_its_events_does_not_count(monkeypatch):
+    monkeypatch.setattr(observer, "STALL_SECONDS", 10)
+    silent = replace(contenders.CEILING, writes_events=True)
+
+    with pytest.raises(observer.IncompleteRunError, match="only 0 of 40 Events"):
+        throughput.measure(workloads.singles(40), silent)
+
+
+def test_cold_start_reports_both_schedulers():
+    assert benchmark("cold_start", "--nodes=10").stdout.count(" MiB ") == 2
