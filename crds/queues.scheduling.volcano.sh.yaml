@@ -35,14 +35,8 @@ spec:
           metadata:
             type: object
           spec:
+            description: What the queue may use, and where it stands among the others.
             properties:
-              weight:
-                default: 1
-                description: Relative share, for proportion.
-                format: int32
-                maximum: 65535
-                minimum: 0
-                type: integer
               capability:
                 additionalProperties:
                   anyOf:
@@ -87,10 +81,6 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
-              parent:
-                description: The parent queue; root if empty.
-                maxLength: 253
-                type: string
               dequeueStrategy:
                 default: traverse
                 description: traverse skips a blocked group; fifo waits for it.
@@ -98,6 +88,23 @@ spec:
                 - fifo
                 - traverse
                 type: string
+              weight:
+                default: 1
+                description: Relative share, for proportion.
+                format: int32
+                maximum: 65535
+                minimum: 0
+                type: integer
+              parent:
+                description: The parent queue; root if empty.
+                maxLength: 253
+                type: string
+              allowedNamespaces:
+                description: Namespaces that may attach a NamespaceQueue, or '*'. If any are listed, no
+                  others may submit work either.
+                items:
+                  type: string
+                type: array
               affinity:
                 description: Stored for Volcano's nodegroup plugin, which volcano-py does not have.
                 properties:
@@ -149,6 +156,9 @@ spec:
                   type: object
                 type: array
             type: object
+            x-kubernetes-validations:
+            - message: allowedNamespaces must list names, or '*' alone
+              rule: '!has(self.allowedNamespaces) || size(self.allowedNamespaces) == 1 || !(''*'' in self.allowedNamespaces)'
           status:
             properties:
               state:

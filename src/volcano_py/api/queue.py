@@ -4,13 +4,17 @@ from typing import Literal
 
 from pydantic import Field
 
-from volcano_py.api.base import Count, Model, Name, Object, stored
+from volcano_py.api.base import Count, Model, Name, Object, rules, stored
 from volcano_py.api.kinds import Column, Definition, Kind
 from volcano_py.api.pod import Preferred, Required
-from volcano_py.api.quantity import ResourceList
+from volcano_py.api.quantity import CPU, MEMORY, ResourceList, Resources, parse_resources
 
 ROOT_QUEUE = "root"
 DEFAULT_QUEUE = "default"
+EVERY_NAMESPACE = "*"
+MAX_DEPTH = 5
+"""Levels of Queues below root, and of NamespaceQueues below their Queue."""
+CLOSED_BY_PARENT = "volcano.sh/closed-by-parent"
 
 
 class Guarantee(Model):
@@ -35,8 +39,9 @@ class ExtendCluster(Model):
     capacity: ResourceList = Field(default_factory=dict)
 
 
-class QueueSpec(Model):
-    weight: Count = stored(1, ge=1, le=65535, description="Relative share, for proportion.")
+class Allotment(Model):
+    """What a Queue and a NamespaceQueue both say."""
+
     capability: ResourceList = Field(default_factory=dict, description="The hard ceiling.")
     deserved: ResourceList = Field(
         default_factory=dict, description="The share that can be lent and taken back, for capacity."
@@ -46,9 +51,33 @@ class QueueSpec(Model):
     )
     reclaimable: bool = Field(True, description="False: other queues never evict from this one.")
     priority: Count = Field(0, description="Higher is served first.")
-    parent: Name = Field("", description="The parent queue; root if empty.")
     dequeue_strategy: Literal["fifo", "traverse"] = stored(
         "traverse", description="traverse skips a blocked group; fifo waits for it."
+    )
+
+    def limits(self) -> Resources:
+        """To Volcano, a capability of no CPU or no memory means no limit."""
+        amounts = parse_resources(self.capability)
+        return {name: q for name, q in amounts.items() if q or name not in (CPU, MEMORY)}
+
+
+class QueueSpec(Allotment):
+    """What the queue may use, and where it stands among the others."""
+
+    model_config = rules(
+        (
+            "!has(self.allowedNamespaces) || size(self.allowedNamespaces) == 1"
+            " || !('*' in self.allowedNamespaces)",
+            "allowedNamespaces must list names, or '*' alone",
+        )
+    )
+
+    weight: Count = stored(1, ge=1, le=65535, description="Relative share, for proportion.")
+    parent: Name = Field("", description="The parent queue; root if empty.")
+    allowed_namespaces: tuple[str, ...] = Field(
+        (),
+        description="Namespaces that may attach a NamespaceQueue, or '*'."
+        " If any are listed, no others may submit work either.",
     )
     affinity: QueueAffinity | None = None
     type: Name = Field("", description="Stored only.")

@@ -4,25 +4,46 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from volcano_py.api.base import split_key
 from volcano_py.api.kinds import Change, Kind
-from volcano_py.api.quantity import CPU, MEMORY, Resources, add_to, parse_resources
-from volcano_py.api.queue import QUEUE, ROOT_QUEUE, QueueObject, QueueSpec
+from volcano_py.api.namespace_queue import (
+    FEATURE_GATE,
+    NAMESPACE_QUEUE,
+    NamespaceQueue,
+    NamespaceQueueSpec,
+    queue_identity,
+)
+from volcano_py.api.quantity import Resources, add_to, parse_resources
+from volcano_py.api.queue import EVERY_NAMESPACE, QUEUE, ROOT_QUEUE, QueueObject, QueueSpec
+from volcano_py.cluster.queue_tree import NOT_FOUND, Fault, link
 from volcano_py.cluster.refusal import Cause, Refusal
 
 
 @dataclass(eq=False, slots=True)
 class Queue:
-    """Also stands in for a queue that gangs name but that does not exist."""
+    """A Queue or a NamespaceQueue. Also stands in for one that gangs name but does not exist."""
 
     name: str
-    spec: QueueSpec | None = None
+    """`<namespace>/<name>` for a NamespaceQueue."""
+    spec: QueueSpec | NamespaceQueueSpec | None = None
     state: str = "Open"
+    seniority: tuple[bool, float] = (False, 0.0)
+    """Of two NamespaceQueues that cannot both stand, the lower does."""
     capability: Resources = field(default_factory=dict)
+    deserved: Resources = field(default_factory=dict)
     guarantee: Resources = field(default_factory=dict)
+    """As far as it counts: a NamespaceQueue's is cut to what its parent has to give."""
+    priority: int = 0
+    """As far as it counts: a namespace cannot outbid the Queue that it is attached to."""
     lineage: tuple["Queue", ...] = ()
     """Itself, then its ancestors."""
-    problem: str = "does not exist"
-    """Why it takes no work, if it does not."""
+    anchor: "Queue" = field(init=False, repr=False)
+    """The Queue that a NamespaceQueue draws on; otherwise itself."""
+    children: list["Queue"] = field(default_factory=list, repr=False)
+    leaf: bool = True
+    """NamespaceQueues that attach to a Queue leave it a leaf."""
+    fault: Fault | None = NOT_FOUND
+    """Why neither it nor its subtree takes work."""
     gang_count: int = 0
     allocated: Resources = field(default_factory=dict)
     demand: Resources = field(default_factory=dict)
@@ -33,7 +54,23 @@ class Queue:
     """What admission counts: allocated, plus inqueue, less what gangs hold above their minimum."""
 
     def __post_init__(self) -> None:
-        self.lineage = (self,)
+        self.lineage, self.anchor = (self,), self
+
+    @property
+    def namespace(self) -> str:
+        return split_key(self.name)[0]
+
+    @property
+    def problem(self) -> str:
+        return self.fault.text if self.fault else ""
+
+    @property
+    def weight(self) -> int:
+        return self.spec.weight if isinstance(self.spec, QueueSpec) else 1
+
+    @property
+    def allowed_namespaces(self) -> tuple[str, ...]:
+        return self.spec.allowed_namespaces if isinstance(self.spec, QueueSpec) else ()
 
     @property
     def scope(self) -> str:
@@ -45,9 +82,18 @@ class Queue:
 
     def refusal(self, namespace: str) -> Refusal | None:
         """Say why work from this namespace cannot use the queue at all."""
-        if self.problem:
-            return Refusal(Cause.QUEUE, f"{self.scope} {self.problem}", self.scope)
-        return None
+        if self.fault:
+            problem = self.fault.text
+        elif not self.leaf:
+            problem = "is a parent queue, and only leaves take work"
+        elif self.allowed_namespaces and not self.allows(namespace):
+            problem = f"does not list namespace {namespace} in allowedNamespaces"
+        else:
+            return None
+        return Refusal(Cause.QUEUE, f"{self.scope} {problem}", self.scope)
+
+    def allows(self, namespace: str) -> bool:
+        return namespace in self.allowed_namespaces or EVERY_NAMESPACE in self.allowed_namespaces
 
     def over_capability(self, request: Resources, *, admitting: bool = False) -> Refusal | None:
         for queue in self.lineage:
@@ -71,15 +117,22 @@ class Queues:
         """Changes whenever a spec, a state or the tree does."""
         self.stale = True
         self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {QUEUE: self._put}
+        if FEATURE_GATE in feature_gates:
+            self.handlers[NAMESPACE_QUEUE] = self._put
 
     def __iter__(self) -> Iterator[Queue]:
         return iter(self.by_name.values())
 
     def join(self, namespace: str, reference: str) -> Queue:
         """Give the queue that a gang in this namespace means by `reference`."""
-        queue = self._queue(reference)
+        queue = self.find(namespace, reference)
+        self.by_name[queue.name] = queue
         queue.gang_count += 1
         return queue
+
+    def find(self, namespace: str, reference: str) -> Queue:
+        """Like `join`, but leaves no trace."""
+        return self._known(queue_identity(namespace, reference))
 
     def leave(self, queue: Queue) -> None:
         queue.gang_count -= 1
@@ -94,8 +147,9 @@ class Queues:
                 for mine, childs in zip(own[parent], queue.totals, strict=True):
                     add_to(mine, childs, -1)
         self.by_name = {queue.name: queue for queue in self if self._needed(queue)}
+        link(self.by_name, self.root)
         for queue in self:
-            self._link(queue)
+            queue.fault = queue.fault if queue.spec or queue is self.root else self._absence(queue)
             for total in queue.totals:
                 total.clear()
         for queue in self:
@@ -105,32 +159,34 @@ class Queues:
         self.revision += 1
         self.stale = False
 
-    def _queue(self, name: str) -> Queue:
-        return self.by_name.get(name) or self.by_name.setdefault(name, Queue(name))
+    def _known(self, name: str) -> Queue:
+        queue = self.by_name.get(name)
+        if queue is None:
+            queue = Queue(name)
+            queue.fault = self._absence(queue)
+        return queue
+
+    def _absence(self, queue: Queue) -> Fault:
+        if queue.name.startswith("'"):
+            return NOT_FOUND._replace(text="is neither a Queue's name nor namespace/<name>")
+        if queue.namespace and FEATURE_GATE not in self.feature_gates:
+            return NOT_FOUND._replace(text=f"needs the feature gate {FEATURE_GATE}")
+        return NOT_FOUND
 
     def _needed(self, queue: Queue) -> bool:
         return bool(queue.spec or queue.gang_count or queue is self.root)
 
-    def _put(self, change: Change[QueueObject]) -> None:
-        queue, seen = self._queue(change.key), change.object
-        spec, state = (seen.spec, seen.status.state) if seen else (None, "Open")
-        if spec is None or (spec, state) != (queue.spec, queue.state):
-            queue.spec, queue.state = spec, state
-            limits = parse_resources(spec.capability) if spec else {}
-            # To Volcano, a capability of no CPU or no memory means no limit.
-            queue.capability = {n: q for n, q in limits.items() if q or n not in (CPU, MEMORY)}
-            queue.guarantee = parse_resources(spec.guarantee.resource) if spec else {}
+    def _put(self, change: Change[QueueObject] | Change[NamespaceQueue]) -> None:
+        queue = self.by_name[change.key] = self._known(change.key)
+        seen, state, seniority = change.object, "Open", (False, 0.0)
+        if isinstance(seen, NamespaceQueue):
+            # An edit gives up the place, so that it cannot push a neighbour out.
+            state, seniority = seen.spec.state, (not seen.ready, seen.metadata.created)
+        elif seen:
+            state = seen.status.state
+        spec = seen.spec if seen else None
+        if spec is None or (spec, state, seniority) != (queue.spec, queue.state, queue.seniority):
+            queue.spec, queue.state, queue.seniority = spec, state, seniority
+            queue.capability = spec.limits() if spec else {}
+            queue.deserved = parse_resources(spec.deserved) if spec else {}
             self.stale = True
-
-    def _link(self, queue: Queue) -> None:
-        lineage, problem = [queue], "" if queue.spec else "does not exist"
-        while not problem and lineage[-1] is not self.root and (spec := lineage[-1].spec):
-            parent = self.by_name.get(spec.parent or ROOT_QUEUE)
-            if parent is None or not (parent.spec or parent is self.root):
-                problem = f"has no ancestor {spec.parent}"
-            elif parent in lineage:
-                problem = "is under a cycle of parents"
-            else:
-                lineage.append(parent)
-        queue.lineage = (queue,) if problem else tuple(lineage)
-        queue.problem = problem or ("" if queue.state == "Open" else f"is {queue.state}")

@@ -31,7 +31,7 @@ class Proportion(Plugin[ProportionArguments]):
         for name in self._total.keys() - {PODS}:
             claims = [
                 Claim(
-                    queue.spec.weight if queue.spec else 1,
+                    queue.weight,
                     queue.guarantee.get(name, 0),
                     min(queue.demand.get(name, 0), self.real_capability(queue, name)),
                 )

@@ -1,0 +1,190 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: namespacequeues.scheduling.volcano.sh
+spec:
+  group: scheduling.volcano.sh
+  scope: Namespaced
+  names:
+    kind: NamespaceQueue
+    listKind: NamespaceQueueList
+    plural: namespacequeues
+    singular: namespacequeue
+    shortNames:
+    - nq
+  versions:
+  - name: v1beta1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: PARENT
+      jsonPath: .spec.parent
+      type: string
+      priority: 0
+    - name: STATE
+      jsonPath: .status.state
+      type: string
+      priority: 0
+    - name: AGE
+      jsonPath: .metadata.creationTimestamp
+      type: date
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        description: A queue that a tenant manages, inside what a Queue grants its namespace.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What the queue may use of its parent's share.
+            properties:
+              capability:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                  x-kubernetes-int-or-string: true
+                description: The hard ceiling.
+                type: object
+              deserved:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                  x-kubernetes-int-or-string: true
+                description: The share that can be lent and taken back, for capacity.
+                type: object
+              guarantee:
+                properties:
+                  resource:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      maxLength: 64
+                      minimum: 0
+                      pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                      x-kubernetes-int-or-string: true
+                    type: object
+                type: object
+                description: The floor, withheld from other queues.
+              reclaimable:
+                description: 'False: other queues never evict from this one.'
+                type: boolean
+              priority:
+                description: Higher is served first.
+                format: int32
+                minimum: 0
+                type: integer
+              dequeueStrategy:
+                default: traverse
+                description: traverse skips a blocked group; fifo waits for it.
+                enum:
+                - fifo
+                - traverse
+                type: string
+              parent:
+                default: cluster/default
+                description: A NamespaceQueue in this namespace, or cluster/<name> for a Queue.
+                maxLength: 261
+                type: string
+              state:
+                default: Open
+                description: Closed takes no new work.
+                enum:
+                - Open
+                - Closed
+                type: string
+            type: object
+          status:
+            properties:
+              state:
+                enum:
+                - Open
+                - Closing
+                - Closed
+                - Unknown
+                type: string
+              allocated:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                  x-kubernetes-int-or-string: true
+                type: object
+              reservation:
+                properties:
+                  nodes:
+                    items:
+                      type: string
+                    type: array
+                  resource:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      maxLength: 64
+                      minimum: 0
+                      pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                      x-kubernetes-int-or-string: true
+                    type: object
+                type: object
+              pending:
+                format: int32
+                minimum: 0
+                type: integer
+              inqueue:
+                format: int32
+                minimum: 0
+                type: integer
+              running:
+                format: int32
+                minimum: 0
+                type: integer
+              unknown:
+                format: int32
+                minimum: 0
+                type: integer
+              completed:
+                format: int32
+                minimum: 0
+                type: integer
+              conditions:
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                  type: object
+                type: array
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: the parent can change only once the queue is Closed and drained
+          rule: '!has(self.spec) || !has(oldSelf.spec) || self.spec.parent == oldSelf.spec.parent || !has(oldSelf.status)
+            || !has(oldSelf.status.state) || oldSelf.status.state == ''Closed'''

@@ -1,0 +1,1 @@
+"""Internal. Keeps Queues and NamespaceQueues: their states, their status and their rules."""
