@@ -107,7 +107,8 @@ def test_an_invalid_job_that_got_in_says_why_and_creates_nothing(cluster, start_
 def test_the_webhook_refuses_the_same_jobs_and_most_updates(cluster, start_operator):
     start_operator(roles="controllers", webhook=["vcjob"])
     eventually(lambda: cluster.find("queue", "default"))
-    for manifest, cause in WE_REFUSE:
+    bad_queues = [(job(queue="nope"), "queue/nope"), (job(queue="root"), "only leaves take work")]
+    for manifest, cause in WE_REFUSE + bad_queues:
         assert cause in refusal(cluster.create, manifest)
 
     manifest = job(
@@ -115,7 +116,7 @@ def test_the_webhook_refuses_the_same_jobs_and_most_updates(cluster, start_opera
         policies=[on("PodFailed", "AbortJob", timeout="10m")],
         volumes=[{"mountPath": "/data", "volumeClaim": CLAIM}],
     )
-    eventually(lambda: cluster.create(manifest))
+    cluster.create(manifest)
     eventually(lambda: cluster.get("vcjob", "train")["spec"]["volumes"][0]["volumeClaimName"])
 
     # A Go client scales the Job, and respells all else on the way.

@@ -11,8 +11,10 @@ from volcano_py.controllers.base import Validator
 from volcano_py.controllers.job.group import group_name
 from volcano_py.controllers.job.plugins import load_plugins
 from volcano_py.controllers.job.pods import build_pod
+from volcano_py.controllers.queue.admission import QueueRules
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError, Client
+from volcano_py.kube.context import Context
 
 _PARALLEL_DRY_RUNS = 16
 
@@ -22,12 +24,18 @@ log = logging.getLogger(__name__)
 class JobValidator(Validator[Job]):
     kind = JOB
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._queue_rules = QueueRules(context)
+
     async def problems(self, old: Job | None, new: Job | None) -> list[str]:
         if new is None or (old and old.spec.model_dump() == new.spec.model_dump()):
             return []  # Nothing may stand in the way of a label, a finalizer or a deletion.
         if old:
             return [*update_problems(old.spec, new.spec), *own_problems(new)]
-        return own_problems(new) or await template_problems(self.context.client, new)
+        problems = own_problems(new) or await template_problems(self.context.client, new)
+        refusal = await self._queue_rules.problem(new.metadata.namespace, new.spec.queue_name)
+        return [*problems, refusal] if refusal else problems
 
 
 def own_problems(job: Job) -> list[str]:

@@ -9,7 +9,7 @@ from volcano_py.api.base import Json, object_key
 from volcano_py.api.builtin import PRIORITY_CLASS
 from volcano_py.api.command import Command
 from volcano_py.api.job import JOB, Job
-from volcano_py.api.job_status import JobStatus
+from volcano_py.api.job_status import ACTIVE, JobStatus
 from volcano_py.api.podgroup import POD_GROUP, PodGroup
 from volcano_py.controllers.base import Controller
 from volcano_py.controllers.job import work
@@ -27,6 +27,7 @@ from volcano_py.controllers.job.requests import (
     unchanged,
 )
 from volcano_py.controllers.job.roster import Roster, owning_job
+from volcano_py.controllers.queue.admission import QueueRules
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
 from volcano_py.kube.watches import Store
@@ -65,6 +66,7 @@ class JobController(Controller):
         self._groups = Store(watches, POD_GROUP, self._on_group, _is_of_a_job)
         self._commands = Commands(context, self.queue.add)
         self._priority_classes = Store(watches, PRIORITY_CLASS)
+        self._queue_rules = QueueRules(context)
         self._roster = Roster(watches, lambda key: self.queue.add_after(key, _GATHER_SECONDS))
         self._requests = Requests(context.client, self._roster)
 
@@ -107,7 +109,8 @@ class JobController(Controller):
         if obstacle != notes.obstacle:
             notes.obstacle = obstacle
             self.queue.add_after(key, _GATHER_SECONDS)
-            if obstacle:
+            # In the other phases, the status is taken up by the cause of the stop.
+            if obstacle and notes.job.status.state.phase not in ACTIVE:
                 self.context.events.warning(subject_of(notes.job), *obstacle)
 
     def _notes_on(self, key: str) -> _Notes | None:
@@ -137,7 +140,7 @@ class JobController(Controller):
         )
 
     async def _store(self, notes: _Notes, status: JobStatus, command: Command | None) -> bool:
-        """False if the Job has moved on, in which case the watch brings it back."""
+        """False if the Job has moved on, so that the decision is void."""
         job = notes.job
         if (value := _wire(status)) == _wire(job.status):
             return True
@@ -147,6 +150,7 @@ class JobController(Controller):
             notes.job = Job.model_validate(await self.context.client.patch(path, patch, JSON_PATCH))
         except ApiError as error:
             if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                await self._read_again(notes)
                 return False
             if not error.transient:
                 self.context.events.warning(subject_of(job), "JobStatusError", str(error))
@@ -156,6 +160,14 @@ class JobController(Controller):
             self.queue.add(job.metadata.key)
         return True
 
+    async def _read_again(self, notes: _Notes) -> None:
+        """The watch will not do: once etcd is restored, the highest version is the wrong one."""
+        key, uid = notes.job.metadata.key, notes.job.metadata.uid
+        live = await self.context.client.find(JOB.path_of(key))
+        if live and live["metadata"]["uid"] == uid:
+            notes.job = Job.model_validate(live)
+            self.queue.add(key)
+
     async def _work(self, notes: _Notes, seen: Observed) -> None:
         job, requests = notes.job, self._requests
         await requests.delete_pods(job, work.doomed_pods(job, seen)[:_PODS_PER_TURN])
@@ -163,6 +175,10 @@ class JobController(Controller):
             await self._release(notes, seen.group)
             return
         group = await self._checked_group(notes, started=seen.group is not None)
+        if seen.group is None:
+            refusal = await self._queue_rules.problem(job.metadata.namespace, job.spec.queue_name)
+            if refusal:
+                raise Blocked("PodGroupPending", refusal)
         vacant = list(islice(work.vacant_slots(job, seen), _PODS_PER_TURN))
         if vacant or notes.equipped != (job.metadata.generation, job.status.version):
             await requests.keep_claims(job)

@@ -26,7 +26,7 @@ def announce(events: Events, before: Job, status: JobStatus, command: Command | 
         else:
             events.normal(subject, "CommandIssued", f"{command.action}: now {new.phase}")
     elif new.phase == old.phase:
-        if new.reason == "PodGroupPending" and new.message != old.message:
+        if new.reason and new.message != old.message:
             events.warning(subject, new.reason, new.message)
     elif new.phase == "Failed":
         events.warning(subject, new.reason, new.message)
