@@ -8,7 +8,7 @@ from volcano_py.scheduling.config import DEFAULT_CONFIG
 
 def deserved(sim, resource):
     shares = sim.scheduler.policy.plugins["proportion"].deserved
-    return [shares[sim.cluster.queues.by_name[name]][resource] for name in "abc"]
+    return [shares(sim.cluster.queues.by_name[name])[resource] for name in "abc"]
 
 
 def contend(sim, resource, requests, *specs):

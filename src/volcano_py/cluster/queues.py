@@ -17,6 +17,7 @@ from volcano_py.api.quantity import Resources, add_to, parse_resources
 from volcano_py.api.queue import EVERY_NAMESPACE, QUEUE, ROOT_QUEUE, QueueObject, QueueSpec
 from volcano_py.cluster.queue_tree import NOT_FOUND, Fault, link
 from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.vigil import Vigil
 
 
 @dataclass(eq=False, slots=True)
@@ -69,6 +70,10 @@ class Queue:
         return self.spec.weight if isinstance(self.spec, QueueSpec) else 1
 
     @property
+    def fifo(self) -> bool:
+        return self.spec is not None and self.spec.dequeue_strategy == "fifo"
+
+    @property
     def allowed_namespaces(self) -> tuple[str, ...]:
         return self.spec.allowed_namespaces if isinstance(self.spec, QueueSpec) else ()
 
@@ -91,6 +96,18 @@ class Queue:
         else:
             return None
         return Refusal(Cause.QUEUE, f"{self.scope} {problem}", self.scope)
+
+    def usage(self, *, admitting: bool = False, direct: bool = False) -> Resources:
+        """What it holds; `admitting` adds what is on its way, `direct` leaves its children out."""
+        used = self.allocated
+        if admitting and self.inqueue:
+            used = dict(used)
+            add_to(used, self.inqueue)
+        if direct:
+            used = dict(used)
+            for child in self.children:
+                add_to(used, child.usage(admitting=admitting), -1)
+        return used
 
     def allows(self, namespace: str) -> bool:
         return namespace in self.allowed_namespaces or EVERY_NAMESPACE in self.allowed_namespaces
@@ -116,6 +133,8 @@ class Queues:
         self.revision = 0
         """Changes whenever a spec, a state or the tree does."""
         self.stale = True
+        self.lines: Vigil[str, object] = Vigil()
+        """The gangs of fifo queues, by the key of the gang that they wait behind."""
         self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {QUEUE: self._put}
         if FEATURE_GATE in feature_gates:
             self.handlers[NAMESPACE_QUEUE] = self._put

@@ -1,38 +1,41 @@
 """Dividing a resource fairly."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from volcano_py.api.quantity import PODS
 
 
-class Claim(NamedTuple):
-    weight: float
-    floor: float
-    ceiling: float
+def water_level(total: float, weights: ArrayLike, floors: ArrayLike, ceilings: ArrayLike) -> float:
+    """Weighted max-min: each claim gets level x weight, kept between its floor and its ceiling.
 
-
-def water_fill(total: float, claims: Sequence[Claim]) -> list[float]:
-    """Weighted max-min: each gets level x weight, kept between its floor and its ceiling.
-
-    The level is the highest at which the shares add up to no more than the total. A floor
+    Give the highest level at which the shares add up to no more than the total. A floor
     outranks a ceiling.
     """
+    weight, floor = np.asarray(weights, float), np.asarray(floors, float)
+    ceiling = np.maximum(np.asarray(ceilings, float), floor)
+    if ceiling.sum() <= total:
+        return math.inf
+    left = total - floor.sum()
+    if left <= 0:
+        return 0.0
     # The sum of the shares grows piecewise linearly with the level; these are its corners.
-    corners = sorted(
-        corner
-        for weight, floor, ceiling in claims
-        if ceiling > floor
-        for corner in ((floor / weight, weight), (ceiling / weight, -weight))
-    )
-    level, slope, left = 0.0, 0.0, total - sum(claim.floor for claim in claims)
-    for at, change in corners if left > 0 else ():
-        if slope * (at - level) >= left:
-            level += left / slope
-            break
-        left -= slope * (at - level)
-        level, slope = at, slope + change
-    return [max(floor, min(level * weight, ceiling)) for weight, floor, ceiling in claims]
+    corners = np.concatenate((floor / weight, ceiling / weight))
+    order = np.argsort(corners)
+    corners, slopes = corners[order], np.cumsum(np.concatenate((weight, -weight))[order])
+    poured = np.cumsum(slopes[:-1] * np.diff(corners))
+    last = int(np.searchsorted(poured, left))
+    if last == len(poured):  # Only by rounding.
+        return math.inf
+    return float(corners[last] + (left - (poured[last - 1] if last else 0)) / slopes[last])
+
+
+def available(on_nodes: Mapping[str, int], name: str) -> float:
+    """How much there is to divide. Devices that are claimed by class are in no node's total."""
+    return on_nodes.get(name, math.inf if "deviceclass/" in name else 0)
 
 
 def dominant_share(used: Mapping[str, int], whole: Mapping[str, float]) -> float:
@@ -40,5 +43,6 @@ def dominant_share(used: Mapping[str, int], whole: Mapping[str, float]) -> float
     share = 0.0
     for name, amount in used.items():
         if name != PODS:
-            share = max(share, amount / limit if (limit := whole.get(name)) else 1.0)
+            fraction = amount / limit if (limit := whole.get(name)) else 1.0
+            share = max(share, fraction)
     return share

@@ -10,6 +10,9 @@ from volcano_py.scheduling.agenda import Agenda
 from volcano_py.scheduling.hooks import Arguments, Number
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
+from volcano_py.scheduling.sharing import Sharing
+
+_RECLAIMING = frozenset(("reclaim", "gangreclaim"))
 
 
 class EnqueueArguments(Arguments):
@@ -18,7 +21,7 @@ class EnqueueArguments(Arguments):
 
 def enqueue(session: Session) -> Steps[None]:
     awake = session.cluster.waiting.awake
-    for gang in Agenda(session, [gang for gang in awake if not gang.admitted]):
+    for gang in Agenda(session, [gang for gang in awake if not gang.admitted], admitting=True):
         _decide(session, gang, session.obstacle(gang) or _vote(session, gang))
         yield None
 
@@ -41,10 +44,31 @@ def limit_idle_quota(session: Session, gang: Gang) -> None:
 
 
 def _vote(session: Session, gang: Gang) -> Refusal | None:
-    if not gang.spec.min_resources:
-        return None
     over = gang.queue.over_capability(gang.spec.min_resources, admitting=True)
-    return over or session.policy.admission_refusal(gang)
+    refusal = over or session.policy.admission_refusal(gang)
+    if refusal and refusal.eviction_helps and _may_reclaim(session, gang):
+        return _refusal_beyond_eviction(session, gang)
+    return refusal
+
+
+def _may_reclaim(session: Session, gang: Gang) -> bool:
+    """Borrowed work must not keep out the very work that may take its room back."""
+    return not _RECLAIMING.isdisjoint(session.actions) and any(
+        isinstance(plugin, Sharing) and plugin.entitled(gang)
+        for plugin in session.policy.plugins.values()
+    )
+
+
+def _refusal_beyond_eviction(session: Session, gang: Gang) -> Refusal | None:
+    """Count the votes again, taking a refusal that eviction could answer for a permit."""
+    for tier in session.policy.admission_tiers:
+        votes = [voter.admits(gang) for voter in tier]
+        for vote in votes:
+            if isinstance(vote, Refusal) and not vote.eviction_helps:
+                return vote
+        if any(votes):
+            break
+    return None
 
 
 def _decide(session: Session, gang: Gang, refusal: Refusal | None) -> None:

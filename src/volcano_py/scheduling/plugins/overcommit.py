@@ -1,8 +1,11 @@
+import math
+
 from pydantic import Field
 
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.scheduling.hooks import Arguments, Number, Plugin
+from volcano_py.scheduling.shares import available
 
 _DEFAULT_FACTOR = 1.2
 
@@ -20,7 +23,12 @@ class Overcommit(Plugin[OvercommitArguments]):
     def admits(self, gang: Gang) -> Refusal | bool:
         nodes, promised = self.cluster.nodes, self.cluster.queues.root.inqueue
         factor = self.arguments.factor if self.arguments.factor >= 1 else _DEFAULT_FACTOR
+        queue = gang.queue.anchor
         for name, needed in gang.spec.min_resources.items():
+            # What others were admitted for cannot take the room that a guarantee withholds.
+            guaranteed = queue.committed.get(name, 0) + needed <= queue.guarantee.get(name, 0)
+            if guaranteed or available(nodes.total, name) == math.inf:
+                continue
             taken = nodes.used.get(name, 0) + promised.get(name, 0)
             left = round(factor * 1000) * nodes.total.get(name, 0) // 1000 - taken
             if needed > left:

@@ -1,86 +1,103 @@
+from collections.abc import Mapping, Sequence
+from itertools import chain
+
 from pydantic import Field
 
 from volcano_py.api.quantity import PODS, Resources, add_to
+from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.queues import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.scheduling.hooks import Arguments, Plugin, Rank
-from volcano_py.scheduling.shares import Claim, dominant_share, water_fill
+from volcano_py.cluster.vigil import Vigil
+from volcano_py.scheduling.hooks import Arguments
+from volcano_py.scheduling.shares import dominant_share
+from volcano_py.scheduling.sharing import Sharing
+from volcano_py.scheduling.weighted_shares import WeightedShares
 
-_ROUNDING = 1e-9
+_ROUNDING = 1 + 1e-9
+_SHARES_CHECKED_PER_SESSION = 64
 
 
 class ProportionArguments(Arguments):
     lend_idle: bool = Field(True, alias="proportion.lendIdle")
 
 
-class Proportion(Plugin[ProportionArguments]):
+class Proportion(Sharing[ProportionArguments]):
     """Divides the cluster among the queues that want it, by weight."""
 
     name = "proportion"
     arguments_model = ProportionArguments
 
+    def __init__(
+        self, cluster: Cluster, arguments: ProportionArguments, flags: Mapping[str, bool]
+    ) -> None:
+        super().__init__(cluster, arguments, flags)
+        self._shares = WeightedShares(self.limits)
+        self._wanting_more: Vigil[Queue, dict[str, float]] = Vigil()
+
     def open_session(self, now: float) -> None:
-        self._total = self.cluster.nodes.capacity
-        self._guaranteed: Resources = {}
-        self._guarantors = [queue for queue in self.cluster.queues if queue.guarantee]
-        for queue in self._guarantors:
-            add_to(self._guaranteed, queue.guarantee)
-        busy = [q for q in self.cluster.queues if q.gang_count and q.spec]
-        self.deserved: dict[Queue, dict[str, float]] = {queue: {} for queue in busy}
-        for name in self._total.keys() - {PODS}:
-            claims = [
-                Claim(
-                    queue.weight,
-                    queue.guarantee.get(name, 0),
-                    min(queue.demand.get(name, 0), self.real_capability(queue, name)),
-                )
-                for queue in busy
-            ]
-            for queue, share in zip(busy, water_fill(self._total[name], claims), strict=True):
-                self.deserved[queue][name] = share
+        super().open_session(now)
+        if self._shares.limits is not self.limits:
+            self._shares = WeightedShares(self.limits)
+        self._shares.update(self._unborn())
+        self._wanting_more.rouse(self.cluster.waiting, self._grew, _SHARES_CHECKED_PER_SESSION)
 
-    def real_capability(self, queue: Queue, name: str) -> int:
-        """The most that the queue can have once the others' guarantees are set aside."""
-        open_to_all = max(0, self._total.get(name, 0) - self._guaranteed.get(name, 0))
-        reachable = open_to_all + queue.guarantee.get(name, 0)
-        return min(reachable, queue.capability.get(name, reachable))
+    def _unborn(self) -> dict[Queue, Resources]:
+        """A Job has no pods until it is admitted, but wants its share all the same."""
+        waiting = self.cluster.waiting
+        unborn: dict[Queue, Resources] = {}
+        for gang in chain(waiting.awake, waiting.asleep):
+            if not gang.pods and not gang.admitted:
+                add_to(unborn.setdefault(gang.queue.anchor, {}), gang.spec.min_resources)
+        return unborn
 
-    def _unpromised(self, asker: Queue, name: str) -> int:
-        """What is idle, less the unused guarantees of other queues."""
-        left = self._total.get(name, 0) - self.cluster.queues.root.allocated.get(name, 0)
-        for queue in self._guarantors:
-            if queue is not asker:
-                left -= max(0, queue.guarantee.get(name, 0) - queue.allocated.get(name, 0))
-        return left
+    def _grew(self, queue: Queue, before: dict[str, float]) -> bool:
+        now = self._shares.of(queue)
+        return not now or any(now.get(name, 0) > amount for name, amount in before.items())
 
-    def queue_rank(self, queue: Queue) -> Rank:
-        priority = queue.spec.priority if queue.spec else 0
-        return -priority, dominant_share(queue.allocated, self.deserved.get(queue, {}))
+    def _await_larger_share(self, gang: Gang) -> None:
+        """A share grows when another queue wants less, which sends no signal."""
+        if short := self._shares.short(gang.queue.anchor):
+            self._wanting_more.add(gang, gang.queue.anchor, short)
 
-    def admits(self, gang: Gang) -> Refusal | bool:
-        queue = gang.queue
-        for name, needed in gang.spec.min_resources.items():
-            left = self.real_capability(queue, name) - queue.committed.get(name, 0)
-            if needed > left:
-                # Its own capability was checked before, so a larger cluster would help.
-                return Refusal(
-                    Cause.NODES, "not admitted", queue.scope, name, needed, left, (), True
-                )
-        return True
+    def deserved(self, queue: Queue) -> Mapping[str, float]:
+        return self._shares.of(queue.anchor)
+
+    def standing(self, queue: Queue, used: Resources, *, direct: bool) -> tuple[float, ...]:
+        return (dominant_share(used, self._shares.of(queue.anchor)),)
 
     def over_quota(self, gang: Gang, request: Resources, *, borrowing: bool) -> Refusal | None:
-        queue = gang.queue
+        refusal = super().over_quota(gang, request, borrowing=borrowing)
+        if refusal or (borrowing and self.arguments.lend_idle):
+            return refusal
+        queue = gang.queue.anchor
+        refusal = self._over_share(queue, queue.allocated, request)
+        if refusal and borrowing:
+            self._await_larger_share(gang)
+        return refusal
+
+    def _over_share(self, queue: Queue, used: Resources, request: Resources) -> Refusal | None:
+        deserved = self._shares.of(queue)
         for name, needed in request.items():
-            used = queue.allocated.get(name, 0)
-            if borrowing and self._guaranteed.get(name, 0) > queue.guarantee.get(name, 0):
-                left = self._unpromised(queue, name)
-                if needed > left:
-                    detail = "the rest is guaranteed to other queues"
-                    return Refusal(Cause.QUOTA, detail, queue.scope, name, needed, left)
-            if name != PODS and not (borrowing and self.arguments.lend_idle):
-                left = int(self.deserved[queue].get(name, 0) * (1 + _ROUNDING)) - used
-                if needed > left:
-                    detail = "over the queue's fair share"
-                    return Refusal(Cause.SHARE, detail, queue.scope, name, needed, left)
+            left = deserved.get(name, 0) * _ROUNDING - used.get(name, 0)
+            if needed > left and name != PODS:
+                detail = "over the queue's fair share"
+                return Refusal(Cause.SHARE, detail, queue.scope, name, needed, int(left))
         return None
+
+    def _may_claim(self, gang: Gang, request: Resources, *, admitting: bool) -> bool:
+        allowed = super()._may_claim(gang, request, admitting=admitting)
+        if not allowed:
+            self._await_larger_share(gang)
+        return allowed
+
+    def _claims(self, side: Sequence[Queue], request: Resources, *, admitting: bool) -> bool:
+        return not self._over_share(side[0], side[0].usage(admitting=admitting), request)
+
+    def _yields(self, side: Sequence[Queue], freed: Resources) -> bool:
+        """At every level, or one branch would pay for an imbalance inside another."""
+        return any(
+            all(q.allocated.get(name, 0) > self.deserved(q).get(name, 0) * _ROUNDING for q in side)
+            for name, amount in freed.items()
+            if amount and name != PODS
+        )
