@@ -129,7 +129,7 @@ class Client:
         self, path: str, params: Mapping[str, str], seconds: float
     ) -> AsyncGenerator[list[bytes]]:
         """Yield a response's lines as they come, and fail if it outlasts `seconds`."""
-        timeout = aiohttp.ClientTimeout(total=seconds)
+        timeout, pool = aiohttp.ClientTimeout(total=seconds), self._requests
         try:
             url = self.credentials.server + path
             async with self._streams.get(url, params=params, timeout=timeout) as response:
@@ -138,6 +138,10 @@ class Client:
                 async for lines in _lines(response.content):
                     yield lines
         except (aiohttp.ClientError, OSError) as error:
+            if isinstance(error, TimeoutError) and pool is self._requests:
+                # Whatever silenced this connection has probably silenced the pooled ones too.
+                self._requests = self.credentials.session()
+                await pool.close()
             raise self._unreachable(error) from error
 
     def _unreachable(self, error: Exception) -> ApiError:

@@ -46,6 +46,19 @@ class Informer(Generic[T]):
         """A working watch ends every `timeout` seconds, and that counts as hearing from it."""
         return self.synced.is_set() and time.monotonic() - self._heard > 4 * self._timeout
 
+    async def check(self) -> None:
+        """Raise a UserError if the kind is missing or forbidden, which no retry would cure."""
+        try:
+            await self._client.get(self.kind.path(), limit="1")
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND and not self.kind.optional:
+                raise UserError(
+                    f"the cluster has no {self.kind}; install the CRDs with "
+                    "`volcano-py crds | kubectl apply --server-side -f -`"
+                ) from error
+            if error.status == HTTPStatus.FORBIDDEN:
+                raise UserError(f"missing permission: {error}") from error
+
     async def run(self) -> None:
         backoff = _FIRST_BACKOFF_SECONDS
         while True:
@@ -66,13 +79,6 @@ class Informer(Generic[T]):
                 backoff = min(2 * backoff, _MAX_BACKOFF_SECONDS)
 
     def _on_failure(self, error: ApiError) -> None:
-        if not self.synced.is_set() and error.status == HTTPStatus.NOT_FOUND:
-            raise UserError(
-                f"the cluster has no {self.kind}; install the CRDs with "
-                "`volcano-py crds | kubectl apply --server-side -f -`"
-            ) from error
-        if not self.synced.is_set() and error.status == HTTPStatus.FORBIDDEN:
-            raise UserError(f"missing permission: {error}") from error
         # A 504 says that our version is ahead of the server's, which waiting may never cure.
         if error.status in (HTTPStatus.GONE, HTTPStatus.NOT_FOUND, HTTPStatus.GATEWAY_TIMEOUT):
             self._version = ""

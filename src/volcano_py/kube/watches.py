@@ -29,6 +29,10 @@ class Watches:
             self.informers[kind] = informer(kind, self._client, self.timeout)
         self.informers[kind].mirror.subscribers.append(subscriber)
 
+    async def check(self) -> None:
+        for informer in self.informers.values():
+            await informer.check()
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for informer in self.informers.values():

@@ -64,6 +64,7 @@ class _Process:
         self._work: asyncio.Task[None] | None = None
 
     async def run(self) -> None:
+        await self._watches.check()
         self._register_handlers()
         address = self._options.listen_address
         async with serve_probes(address, health=self._health, readiness=self._readiness):
