@@ -11,6 +11,7 @@ from typing import Any
 from volcano_py.api import keys
 from volcano_py.api.base import Object
 from volcano_py.api.builtin import NAMESPACE
+from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD, PodObject
@@ -21,6 +22,7 @@ from volcano_py.cluster.nodes import Nodes
 from volcano_py.cluster.pod import ACTIVE, ON_NODE, Pod, State, pod_record
 from volcano_py.cluster.queues import Queues
 from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.topology import Topology
 from volcano_py.cluster.waiting import Signal, Waiting
 
 _FIRST_BIND_BACKOFF_SECONDS = 0.5
@@ -39,6 +41,7 @@ class Cluster:
         self.namespaces: dict[str, Object] = {}
         self.nodes = Nodes()
         self.census = Census(self.nodes, self.namespaces)
+        self.topology = Topology(self.nodes)
         self.waiting = Waiting()
         self.queues = Queues(self.feature_gates)
         self.gangs = Gangs(self.queues, self.waiting, self.namespaces)
@@ -46,6 +49,7 @@ class Cluster:
         self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
             POD: self._put_pod,
             NODE: lambda change: self.nodes.put(change.key, change.object),
+            HYPER_NODE: lambda change: self.topology.put(change.key, change.object),
             NAMESPACE: self._put_namespace,
             **self.queues.handlers,
             **self.gangs.handlers,
@@ -56,11 +60,14 @@ class Cluster:
         self.handlers[change.kind](change)
 
     def settle(self, now: float) -> None:
-        if self.nodes.stale or self.queues.stale:
+        self.topology.stale |= self.nodes.stale
+        if self.topology.stale or self.queues.stale:
             self.waiting.wake_all()
         if self.nodes.stale:
             self.nodes.lay_out()
             self.census.forget_counts()
+        if self.topology.stale:
+            self.topology.lay_out()
         if self.queues.stale:
             self.queues.lay_out()
         for key in self.waiting.due(now):

@@ -1,5 +1,6 @@
 """A gang: pods that start together, and what they are charged to their queue."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from volcano_py.api.quantity import Resources, add_to, excess
 from volcano_py.cluster.pod import ACTIVE, DEMANDING, NONE, STARTED, Pod, State
 from volcano_py.cluster.queues import Queue
 from volcano_py.cluster.refusal import Refusal
+from volcano_py.cluster.subgroups import Subgroups
 
 _NO_RESOURCES: Resources = {}
 
@@ -62,6 +64,8 @@ class Gang:
     bind_failures: int = 0
     retry_at: float = 0.0
 
+    _subgroups: Subgroups | None = None
+
     @property
     def namespace(self) -> str:
         return split_key(self.key)[0]
@@ -78,15 +82,46 @@ class Gang:
         return excess(self.spec.min_by_role, self.started_by_role)
 
     @property
-    def ready(self) -> bool:
-        """Whether every minimum is met, so that further pods may start singly."""
+    def subgroups(self) -> Subgroups:
+        """Built when first asked for, so that a plain gang pays nothing."""
+        if self._subgroups is None or self._subgroups.policies is not self.spec.subgroups:
+            self._subgroups = Subgroups(self.spec.subgroups, self.pods.values())
+        return self._subgroups
+
+    @property
+    def at_minimum(self) -> bool:
         spec = self.spec
-        return self.started >= spec.min_member and not (spec.min_by_role and self.short_roles())
+        return (
+            self.started >= spec.min_member
+            and not (spec.min_by_role and self.short_roles())
+            and not (spec.subgroups and self.subgroups.lacking())
+        )
+
+    @property
+    def torn(self) -> bool:
+        """Whether a subgroup has lost pods, and their replacements wait."""
+        return bool(self.spec.subgroups and self.subgroups.torn)
+
+    @property
+    def ready(self) -> bool:
+        """Whether nothing is owed to it, so that further pods and subgroups may start singly."""
+        return self.at_minimum and not self.torn
 
     @property
     def intact(self) -> bool:
         """Ready, or short only because its minimum was raised."""
-        return self.ready or 0 < self.met_minimum <= self.started < self.spec.min_member
+        raised = 0 < self.met_minimum <= self.started < self.spec.min_member
+        return (raised or self.at_minimum) and not self.torn
+
+    def stranded(self) -> list[Pod]:
+        """The placed pods that a broken gang cannot use: all, unless its minimum stands."""
+        placed = [pod for _, pod in sorted(self.pods.items()) if pod.state in ACTIVE]
+        if not (self.at_minimum and self.torn):
+            return placed
+        torn = [pod for pod in placed if self.subgroups.of(pod) in self.subgroups.torn]
+        by_role = excess(self.started_by_role, Counter(pod.role for pod in torn))
+        spare = self.started - len(torn) >= self.spec.min_member
+        return torn if spare and not excess(self.spec.min_by_role, by_role) else placed
 
     @property
     def broken(self) -> bool:
@@ -97,7 +132,7 @@ class Gang:
     def phase(self) -> Phase:
         counts = self.counts
         live = len(self.pods) - self.finished
-        if counts[State.RUNNING] and not self.intact:
+        if counts[State.RUNNING] and not (self.at_minimum or self.intact):
             return "Unknown"
         if not live and self.group and self.group.status.phase == "Completed":
             return "Completed"  # Clients clean up pods and leave the group.
@@ -115,6 +150,8 @@ class Gang:
         del self.pods[pod.key]
         self._count(pod, -1)
         self._count_demand(pod, -1)
+        if self._subgroups:
+            self._subgroups.forget(pod)
 
     def advance(self, pod: Pod, state: State) -> None:
         """Change a pod's state to another that is pending or active, as its own is."""
@@ -174,6 +211,8 @@ class Gang:
     def _count(self, pod: Pod, step: int) -> None:
         state = pod.state
         self.counts[state] += step
+        if self._subgroups:
+            self._subgroups.count(pod, step)
         if state is State.PENDING:
             if step > 0:
                 self.pending[pod.key] = pod

@@ -6,14 +6,14 @@ backtracking would spend its whole budget on the last pods. Nodes that are alike
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 
 from volcano_py.api.quantity import Resources
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.nodes import Rows
+from volcano_py.cluster.nodes import Mask, Rows
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.trial import Trial
@@ -36,17 +36,33 @@ def interchangeable(cluster: Cluster, pods: Sequence[Pod]) -> bool:
     )
 
 
+class Budget:
+    """The steps that the searches for one gang may still take between them."""
+
+    def __init__(self, pods: int) -> None:
+        self.steps = _BASE_STEPS + _STEPS_PER_POD * pods
+
+
 class Arrangement:
     def __init__(
-        self, cluster: Cluster, finder: NodeFinder, trial: Trial, gang: Gang, demand: Demand
+        self,
+        cluster: Cluster,
+        finder: NodeFinder,
+        trial: Trial,
+        gang: Gang,
+        demand: Demand,
+        budget: Budget,
+        confined: Mapping[Pod, Rows | None] = {},
     ) -> None:
+        """`confined` keeps some pods to rows of their own."""
         self._cluster = cluster
         self._finder = finder
         self._trial = trial
         self._gang = gang
         self._demand = demand
         self._tally = Tally(demand)
-        self._steps = _BASE_STEPS + _STEPS_PER_POD * len(demand.pods)
+        self._budget = budget
+        self._confined = confined
         self._kinds = self._sort_into_kinds(demand.pods)
         self._taken: list[tuple[Pod, int, int, int]] = []
         self._successors: dict[tuple[int, int], int] = {}
@@ -66,7 +82,7 @@ class Arrangement:
             self._dead_ends.clear()
             if (yield from self._probe(0, detours)):
                 return True
-            if not self._cut_short or self._steps <= 0:
+            if not self._cut_short or self._budget.steps <= 0:
                 break
         return False
 
@@ -81,7 +97,7 @@ class Arrangement:
         def kind(pod: Pod) -> int:
             picked = tuple(census.picks((query,), pod) for query in queries)
             traits = (pod.shape, pod.role, pod.relations, picked, tuple(census.terms_about(pod)))
-            return kinds.setdefault(traits, len(kinds))
+            return kinds.setdefault((traits, id(self._confined.get(pod))), len(kinds))
 
         return {pod: kind(pod) for pod in pods}
 
@@ -90,11 +106,17 @@ class Arrangement:
         nodes, finder = self._cluster.nodes, self._finder
         self._samples = {kind: pod for pod, kind in reversed(self._kinds.items())}
         samples = self._samples.values()
-        fits = np.array([finder.feasible(pod.shape) for pod in samples])
+        self._open = {kind: self._open_to(pod) for kind, pod in self._samples.items()}
+        fits = np.array(
+            [finder.feasible(p.shape) & self._open[k] for k, p in self._samples.items()]
+        )
         rows = np.arange(len(nodes)) if within is None else within
         self._rows = rows = rows[fits[:, rows].any(axis=0)]
         self._rivals = fits.sum(axis=0)
-        self._slots = {k: int(finder.slots(p.shape, rows).sum()) for k, p in self._samples.items()}
+        self._slots = {
+            kind: int(finder.slots(pod.shape, rows[self._open[kind][rows]]).sum())
+            for kind, pod in self._samples.items()
+        }
         traits = [*nodes.free, *fits, *(finder.scores(pod) > RULED_OUT for pod in samples)]
         for key in self._topology_keys:
             domains = nodes.domains(key)
@@ -102,6 +124,13 @@ class Arrangement:
             traits.append(np.where(alone & domains.present, -1, domains.codes))
         self._likeness = np.zeros(len(nodes), np.intp)
         self._likeness[rows] = np.unique(np.array(traits)[:, rows], axis=1, return_inverse=True)[1]
+
+    def _open_to(self, pod: Pod) -> Mask:
+        rows = self._confined.get(pod)
+        allowed = np.full(len(self._cluster.nodes), rows is None)
+        if rows is not None:
+            allowed[rows] = True
+        return allowed
 
     def _enough_in_total(self) -> bool:
         nodes = self._cluster.nodes
@@ -145,9 +174,9 @@ class Arrangement:
 
     def _probe(self, start: int, detours: int) -> Steps[bool]:
         depth, index = len(self._taken), start
-        while self._tally.needed and self._steps > 0 and index < len(self._pods):
-            self._steps -= 1
-            if self._steps % _STEPS_PER_PAUSE == 0:
+        while self._tally.needed and self._budget.steps > 0 and index < len(self._pods):
+            self._budget.steps -= 1
+            if self._budget.steps % _STEPS_PER_PAUSE == 0:
                 yield None
             touched = self._likeness[[row for _, row, _, _ in self._taken]]
             state = (index, np.sort(touched).tobytes())
@@ -163,7 +192,7 @@ class Arrangement:
                 if (yield from self._probe(self._take(index, option), detours - 1)):
                     return True
                 self._give_back(before)
-                if self._steps <= 0:
+                if self._budget.steps <= 0:
                     break
             index = self._take(index, options[0])
         if self._tally.needed:
@@ -175,7 +204,8 @@ class Arrangement:
         pod, nodes = self._pods[index], self._cluster.nodes
         options: list[int] = []
         if self._tally.wants(pod) and not self._over_quota(pod.shape.request):
-            rows = self._rows[self._finder.scores(pod)[self._rows] > RULED_OUT]
+            rows = self._rows[self._open[self._kinds[pod]][self._rows]]
+            rows = rows[self._finder.scores(pod)[rows] > RULED_OUT]
             rows = rows[np.unique(self._likeness[rows], return_index=True)[1]]
             slots = self._finder.slots(pod.shape, rows)
             # Nodes that few other kinds of pod can use are the cheapest to spend.

@@ -1,6 +1,7 @@
 """The one routine that places a gang's pods, inside a trial."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from volcano_py.cluster.nodes import Rows
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.trial import Trial
-from volcano_py.scheduling.arrangement import Arrangement, interchangeable
+from volcano_py.scheduling.arrangement import Arrangement, Budget, interchangeable
 from volcano_py.scheduling.demand import Demand, Tally
 from volcano_py.scheduling.finder import NodeFinder
 from volcano_py.scheduling.plan import Steps
@@ -30,7 +31,9 @@ class Placement:
     gang: Gang
     borrowing: bool
 
-    def place(self, demand: Demand, within: Rows | None = None) -> Steps[Refusal | None]:
+    def place(
+        self, demand: Demand, within: Rows | None = None, budget: Budget | None = None
+    ) -> Steps[Refusal | None]:
         """Meet the whole demand on the given rows, or leave the trial as it was and say why.
 
         The pods first take their best nodes in order. If that fails and order could matter, a
@@ -39,17 +42,32 @@ class Placement:
         least = demand.least_request()
         if refusal := self.over_quota(least):
             return refusal
-        if demand.needed > 1 and (refusal := self._too_few_slots(demand, within)):
+        if demand.needed > 1 and (refusal := self.too_few_slots(demand, within)):
             return refusal
         mark = self.trial.mark()
         refusal = yield from self.place_in_order(demand, within)
         if refusal:
             self.trial.roll_back(mark)
             if demand.needed > 1 and not interchangeable(self.cluster, demand.pods):
-                search = Arrangement(self.cluster, self.finder, self.trial, self.gang, demand)
-                if (yield from search.find(within, self.over_quota)):
+                budget = budget or Budget(len(demand.pods))
+                if (yield from self.arrange(demand, within, budget)):
                     return None
         return refusal
+
+    def arrange(
+        self,
+        demand: Demand,
+        within: Rows | None,
+        budget: Budget,
+        confined: Mapping[Pod, Rows | None] = {},
+    ) -> Steps[bool]:
+        """Meet the demand in any way at all, whatever the scores, or leave the trial as it was."""
+        if budget.steps <= 0:
+            return False
+        search = Arrangement(
+            self.cluster, self.finder, self.trial, self.gang, demand, budget, confined
+        )
+        return (yield from search.find(within, self.over_quota))
 
     def place_in_order(self, demand: Demand, within: Rows | None = None) -> Steps[Refusal | None]:
         """Give each pod its best node until the demand is met. What was placed stays placed."""
@@ -87,7 +105,7 @@ class Placement:
             self.gang, request, borrowing=self.borrowing
         )
 
-    def _too_few_slots(self, demand: Demand, within: Rows | None) -> Refusal | None:
+    def too_few_slots(self, demand: Demand, within: Rows | None) -> Refusal | None:
         """Refuse a large gang without placing most of it first."""
         shapes = Counter(pod.shape for pod in demand.pods)
         room, tightest = 0, None

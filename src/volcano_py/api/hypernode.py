@@ -1,0 +1,135 @@
+"""HyperNode: a domain of the network, such as the nodes under one switch."""
+
+from functools import lru_cache
+from typing import Literal
+
+import re2
+from pydantic import Field
+
+from volcano_py.api.base import Count, Model, Name, Object, Timestamp, rules
+from volcano_py.api.kinds import AGE, Column, Definition, Kind
+from volcano_py.api.selectors import LabelSelector
+
+SOURCE_LABEL = "volcano.sh/network-topology-source"
+"""Names the discovery source that owns a HyperNode."""
+
+_DNS_SUBDOMAIN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+_OPERATORS_TAKING_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
+
+
+class ExactMatch(Model):
+    name: Name = Field(json_schema_extra={"pattern": _DNS_SUBDOMAIN})
+
+
+class RegexMatch(Model):
+    pattern: str = Field(min_length=1, description="RE2, searched for anywhere in a node's name.")
+
+
+class MemberSelector(Model):
+    model_config = rules(
+        (
+            "(has(self.exactMatch) ? 1 : 0) + (has(self.regexMatch) ? 1 : 0)"
+            " + (has(self.labelMatch) ? 1 : 0) == 1",
+            "must have exactly one of exactMatch, regexMatch and labelMatch",
+        )
+    )
+
+    exact_match: ExactMatch | None = None
+    regex_match: RegexMatch | None = None
+    label_match: LabelSelector | None = Field(None, description="An empty one matches no node.")
+
+
+class Member(Model):
+    model_config = rules(
+        (
+            "self.type == 'Node' || has(self.selector.exactMatch)",
+            "a member of type HyperNode must be selected by exactMatch",
+        )
+    )
+
+    type: Literal["Node", "HyperNode"]
+    selector: MemberSelector
+
+    @property
+    def problem(self) -> str:
+        """Why the selector cannot be evaluated, if it cannot."""
+        selector = self.selector
+        if self.type == "HyperNode" and not selector.exact_match:
+            return "a member of type HyperNode must be selected by exactMatch"
+        if selector.regex_match:
+            return _pattern_problem(selector.regex_match.pattern)
+        for expression in selector.label_match.match_expressions if selector.label_match else ():
+            takes_values = _OPERATORS_TAKING_VALUES.get(expression.operator)
+            if takes_values is None:
+                known = ", ".join(_OPERATORS_TAKING_VALUES)
+                return f"operator {expression.operator!r} is not one of {known}"
+            if takes_values != bool(expression.values):
+                verb = "needs" if takes_values else "takes no"
+                return f"operator {expression.operator} {verb} values"
+        return ""
+
+
+class HyperNodeSpec(Model):
+    tier: Count = Field(description="The lower the tier, the closer its nodes are to each other.")
+    tier_name: Name = Field("", description="A name that workloads can give instead of the tier.")
+    members: tuple[Member, ...] = Field(min_length=1)
+
+    def problems(self) -> list[str]:
+        problems = (member.problem for member in self.members)
+        return [f"members[{index}]: {text}" for index, text in enumerate(problems) if text]
+
+
+class HyperNodeCondition(Model):
+    type: str
+    status: str
+    observed_generation: int = 0
+    last_transition_time: Timestamp | None = None
+    reason: str = ""
+    message: str = ""
+
+
+class HyperNodeStatus(Model):
+    node_count: Count = Field(0, description="The existing nodes below it, at any depth.")
+    conditions: tuple[HyperNodeCondition, ...] = ()
+
+
+class HyperNode(Object):
+    """A domain of the network, made of nodes or of HyperNodes of lower tiers."""
+
+    spec: HyperNodeSpec
+    status: HyperNodeStatus = Field(default_factory=HyperNodeStatus)
+
+
+HYPER_NODE = Kind(
+    "topology.volcano.sh/v1alpha1",
+    "HyperNode",
+    "hypernodes",
+    HyperNode,
+    namespaced=False,
+    definition=Definition(
+        short_names=("hn",),
+        columns=(
+            Column("Tier", ".spec.tier", "integer"),
+            Column("TierName", ".spec.tierName"),
+            Column("NodeCount", ".status.nodeCount", "integer"),
+            Column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
+            AGE,
+        ),
+    ),
+)
+
+
+def pattern_options() -> re2.Options:
+    """RE2 matches in linear time, so no user's pattern can stall a process."""
+    options = re2.Options()
+    options.log_errors = False
+    return options
+
+
+@lru_cache(maxsize=4096)
+def _pattern_problem(pattern: str) -> str:
+    try:
+        re2.compile(pattern, pattern_options())
+    except re2.error as error:
+        return f"the pattern is not valid RE2: {error.args[0].decode(errors='replace')[:200]}"
+    return ""

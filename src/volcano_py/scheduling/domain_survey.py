@@ -1,0 +1,128 @@
+"""What each domain of the network could hold, from totals alone and before any trial.
+
+Every count is an upper bound, so no domain that would do is passed over. For pods of one shape
+that have no rules about each other, the counts are exact.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from volcano_py.api.quantity import Resources
+from volcano_py.cluster.nodes import Counts, Mask, Rows, Scores
+from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.shape import Shape
+from volcano_py.cluster.topology_tree import ROOT
+from volcano_py.scheduling.demand import Demand
+from volcano_py.scheduling.goal import Goal, Part
+from volcano_py.scheduling.placement import Placement
+
+_SIGNIFICANT_DECIMALS = 6
+
+
+@runtime_checkable
+class DomainScore(Protocol):
+    def score_domains(self, request: Resources) -> Scores | None:
+        """Score every domain of the tree for pods that ask this much in all. Higher is better."""
+
+
+class Survey:
+    """Counts the room on the rows `within` as it is now, or as if their nodes were empty."""
+
+    def __init__(
+        self, placement: Placement, within: Rows | None, *, if_empty: bool = False
+    ) -> None:
+        self._placement = placement
+        self._topology = topology = placement.cluster.topology
+        self._tree = topology.tree
+        self._rows = self._tree.rows(ROOT) if within is None else within
+        self._if_empty = if_empty
+        self.room = topology.allocatable if if_empty else topology.free.copy()
+        """Resource by domain, on all of its rows."""
+        self._slots: dict[Shape, Counts] = {}
+
+    def fitting(self, pods: Sequence[Pod]) -> Counts:
+        """How many of the pods each domain has room for."""
+        fitting = np.zeros(len(self._tree), np.int64)
+        for shape, count in Counter(pod.shape for pod in pods).items():
+            fitting += np.minimum(self._slots_for(shape), count)
+        return fitting
+
+    def enough_in_total(self, demand: Demand) -> Mask:
+        asked = self._topology.column(demand.least_request())
+        enough: Mask = np.logical_and.reduce(self.room >= asked)
+        return enough
+
+    def holds(self, demand: Demand) -> Mask:
+        holds = self.enough_in_total(demand)
+        if holds.any():
+            holds &= self.fitting(demand.pods) >= demand.needed
+            for role, count in demand.by_role.items():
+                holds &= self.fitting([pod for pod in demand.pods if pod.role == role]) >= count
+        return holds
+
+    def meets(self, goal: Goal) -> Mask:
+        meets = self.holds(goal.least)
+        if goal.parts and meets.any():
+            pods = self.fitting(goal.loose)
+            whole = {position: np.zeros_like(pods) for position in goal.by_policy}
+            for part, count in self.fitting_parts(goal):
+                pods += count * len(part.pods)
+                if part.short and part.subgroup.position in whole:
+                    whole[part.subgroup.position] += count
+                if part.subgroup in goal.required:
+                    meets &= count > 0
+            meets &= pods >= goal.least.needed
+            for position, lacking in goal.by_policy.items():
+                meets &= whole[position] >= lacking
+        return meets
+
+    def fitting_parts(self, goal: Goal) -> list[tuple[Part, Counts]]:
+        """One part of each kind, and how many of that kind each domain has room for."""
+        twins = Counter(part.kind for part in goal.parts)
+        samples = {part.kind: part for part in reversed(goal.parts)}
+        return [(samples[k], np.minimum(self._copies(samples[k]), n)) for k, n in twins.items()]
+
+    def ranked(self, domains: Mask, everyone: Sequence[Pod], allowed: Mask) -> list[int]:
+        """Order by tier, then by how near the rest of `everyone` could lie, then by score."""
+        tree, chosen = self._tree, np.flatnonzero(domains)
+        if len(chosen) < 2:
+            return chosen.tolist()
+        demand = Demand(everyone, len(everyone))
+        roomy = allowed & self.holds(demand)
+        reach = np.where(roomy, tree.tiers, np.inf)[tree.ancestors[:, chosen]].min(axis=0)
+        # Where no domain holds them all, the one that strands the fewest is best.
+        widest = np.where(allowed, self.fitting(everyone), 0)[tree.ancestors[:, chosen]].max(axis=0)
+        scores, request = np.zeros(len(tree)), demand.least_request()
+        for scorer in self._placement.policy.having(DomainScore, "enabledHyperNodeOrder"):
+            if (extra := scorer.score_domains(request)) is not None:
+                scores += extra
+        scores = scores[chosen].round(_SIGNIFICANT_DECIMALS)
+        order: list[int] = chosen[
+            np.lexsort((-scores, -widest, reach, tree.tiers[chosen]))
+        ].tolist()
+        return order
+
+    def _copies(self, part: Part) -> Counts:
+        """How many times over each domain could start the part, within the part's own limit."""
+        tree, needed = self._tree, max(part.short, 1)
+        shapes = Counter(pod.shape for pod in part.pods)
+        copies = np.sum([self._slots_for(shape) for shape in shapes], axis=0) // needed
+        if needed == len(part.pods):
+            for shape, count in shapes.items():
+                copies = np.minimum(copies, self._slots_for(shape) // count)
+        if part.subgroup.topology:
+            anchor = self._topology.footprint(part.subgroup).anchor
+            widest = tree.widest(allowed := tree.allowed(part.subgroup.topology, anchor, ROOT))
+            copies = np.where(allowed, copies, tree.subtree_totals(copies * widest))
+        return np.asarray(copies)
+
+    def _slots_for(self, shape: Shape) -> Counts:
+        if shape not in self._slots:
+            per_node = np.zeros(len(self._tree.homes), np.int64)
+            finder = self._placement.finder
+            per_node[self._rows] = finder.slots(shape, self._rows, if_empty=self._if_empty)
+            self._slots[shape] = self._tree.totals(per_node)
+        return self._slots[shape]

@@ -1,0 +1,108 @@
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from volcano_py.api.quantity import Resources
+from volcano_py.cluster.nodes import Counts, Scores
+from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.shape import Shape
+from volcano_py.cluster.subgroups import Crew
+from volcano_py.cluster.topology_tree import ROOT, Tree
+from volcano_py.scheduling.hooks import Number, Plugin
+from volcano_py.scheduling.resource_weights import ResourceWeights
+
+_MAX_SHAPES = 4096
+
+
+class TopologyArguments(ResourceWeights):
+    prefix = "hypernode.binpack"
+
+    weight: Number = 1
+    cpu: Number = Field(1, alias="hypernode.binpack.cpu")
+    memory: Number = Field(1, alias="hypernode.binpack.memory")
+    resources: str = Field("", alias="hypernode.binpack.resources")
+    packs_ordinary_pods: bool = Field(True, alias="hypernode.binpack.normal-pod.enable")
+    fading: Number = Field(0.8, alias="hypernode.binpack.normal-pod.fading")
+    max_eviction_domains: int = Field(
+        8, ge=1, strict=True, alias="hypernode.gradient.evict.max-hypernodes"
+    )
+
+
+class NetworkTopologyAware(Plugin[TopologyArguments]):
+    """Fills HyperNodes that are in use before empty ones, and draws a gang's pods together."""
+
+    name = "network-topology-aware"
+    arguments_model = TopologyArguments
+
+    def __init__(self, *given: Any) -> None:
+        super().__init__(*given)
+        self._scale = 100 * self.arguments.weight
+        self._tree: Tree | None = None
+        self._weigh_shape = lru_cache(_MAX_SHAPES)(lambda shape: self._weigh(shape.request))
+
+    def score_domains(self, request: Resources) -> Scores | None:
+        topology = self.cluster.topology
+        if not self._scale or topology.tree.flat or not (weighed := self._weigh(request)):
+            return None
+        weights, asked = weighed
+        overflows = (topology.free < asked)[weights > 0].any(axis=0)
+        return np.where(overflows, 0, self._scale * self._fullness(weights, asked))
+
+    def score_by_neighbours(self, pod: Pod, scores: Scores) -> Scores | None:
+        tree = self.cluster.topology.tree
+        if tree.flat or not self._scale or not (gang := self.cluster.gangs.of(pod)):
+            return None
+        subgroup = gang.subgroups.of(pod) if gang.spec.subgroups else None
+        crew: Crew
+        if subgroup and subgroup.topology:
+            constraint, crew = subgroup.topology, subgroup
+        elif gang.spec.topology:
+            constraint, crew = gang.spec.topology, gang.subgroups.everyone
+        else:
+            return self._packing(tree, pod.shape) if self.arguments.packs_ordinary_pods else None
+        # Inside a HyperNode of the lowest tier, every node is as close as any other.
+        return None if tree.limit(constraint) == tree.levels[0] else self._closeness(tree, crew)
+
+    def _packing(self, tree: Tree, shape: Shape) -> Scores | None:
+        """How full the domains above each node would be. Each tier counts less than the last."""
+        if tree is not self._tree:
+            self._tree, self._by_level = tree, self._scale * _faded(tree, self.arguments.fading)
+            self._weigh_shape.cache_clear()
+        if not (weighed := self._weigh_shape(shape)):
+            return None
+        by_home: Scores = self._by_level @ self._fullness(*weighed).take(tree.ancestors)
+        return by_home.take(tree.homes)
+
+    def _closeness(self, tree: Tree, crew: Crew) -> Scores:
+        footprint = self.cluster.topology.footprint(crew)
+        if footprint.anchor is None:
+            # None would let the finder place the next pods too without asking again.
+            return np.zeros(len(tree.homes))
+        lowest, top = tree.levels[0], tree.tiers[ROOT]
+        by_home = np.zeros(len(tree))
+        for domain in reversed(tree.lineages[footprint.anchor]):
+            by_home[domain : tree.ends[domain]] = (top - tree.tiers[domain]) / (top - lowest)
+        if footprint.anchor in footprint.by_home and len(footprint.by_home) == 1:
+            by_home[footprint.anchor] = footprint.anchor != ROOT
+        by_home[list(footprint.by_home)] += np.array([*footprint.by_home.values()]) / footprint.pods
+        return (self._scale * by_home).take(tree.homes)
+
+    def _weigh(self, request: Resources) -> tuple[Scores, Counts] | None:
+        """The weight of each resource that is asked for, adding up to 1, and the amounts."""
+        given = self.arguments.by_resource
+        weights = np.array([given.get(n, 0) * (n in request) for n in self.cluster.nodes.resources])
+        if not weights.any():
+            return None
+        return weights / weights.sum(), self.cluster.topology.column(request)
+
+    def _fullness(self, weights: Scores, asked: Counts) -> Scores:
+        topology = self.cluster.topology
+        return 1 - weights @ ((topology.free - asked) * topology.per_unit)
+
+
+def _faded(tree: Tree, fading: float) -> Scores:
+    # Measured from the tier that counts most, no power can overflow.
+    weights: Scores = float(fading) ** (tree.levels - tree.levels[0 if fading <= 1 else -1])
+    return weights / float(weights.sum())
