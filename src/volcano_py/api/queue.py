@@ -1,5 +1,6 @@
 """Queue: a tenant's share of the cluster."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import Field
@@ -59,6 +60,16 @@ class Allotment(Model):
         """To Volcano, a capability of no CPU or no memory means no limit."""
         amounts = parse_resources(self.capability)
         return {name: q for name, q in amounts.items() if q or name not in (CPU, MEMORY)}
+
+    def contradictions(self) -> Iterator[str]:
+        """Yield whatever breaks guarantee <= deserved <= capability."""
+        deserved, limits = parse_resources(self.deserved), self.limits()
+        for name, floor in parse_resources(self.guarantee.resource).items():
+            if floor > deserved.get(name, 0):
+                yield f"the guarantee of {name} needs a deserved that is at least as large"
+        for name, amount in deserved.items():
+            if amount > limits.get(name, amount):
+                yield f"the deserved {name} is above the capability"
 
 
 class QueueSpec(Allotment):

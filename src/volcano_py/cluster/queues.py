@@ -15,8 +15,10 @@ from volcano_py.api.namespace_queue import (
 )
 from volcano_py.api.quantity import Resources, add_to, parse_resources
 from volcano_py.api.queue import EVERY_NAMESPACE, QUEUE, ROOT_QUEUE, QueueObject, QueueSpec
+from volcano_py.api.resource_quota import RESOURCE_QUOTA
 from volcano_py.cluster.queue_tree import NOT_FOUND, Fault, link
 from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.resource_quotas import ResourceQuotas
 from volcano_py.cluster.vigil import Vigil
 
 
@@ -135,7 +137,11 @@ class Queues:
         self.stale = True
         self.lines: Vigil[str, object] = Vigil()
         """The gangs of fifo queues, by the key of the gang that they wait behind."""
-        self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {QUEUE: self._put}
+        self.resource_quotas = ResourceQuotas()
+        self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
+            QUEUE: self._put,
+            RESOURCE_QUOTA: self.resource_quotas.put,
+        }
         if FEATURE_GATE in feature_gates:
             self.handlers[NAMESPACE_QUEUE] = self._put
 

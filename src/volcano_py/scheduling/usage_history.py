@@ -38,6 +38,8 @@ class UsageHistory:
         self.half_life_seconds = half_life_seconds
         self.used: dict[Account, float] = {}
         self.time: float | None = None
+        self.billed_at = 0.0
+        """Since then it has only faded, which a stored copy does as well."""
 
     def advance(self, now: float, rates: Mapping[Account, int]) -> None:
         """`rates` is what each account has held since the last call."""
@@ -48,6 +50,7 @@ class UsageHistory:
             self.used = {a: left for a, u in self.used.items() if (left := u * kept) >= _NEGLIGIBLE}
             for account, rate in rates.items():
                 self.used[account] = self.used.get(account, 0) + rate * seconds
+                self.billed_at = now
 
     def dump(self, now: float) -> str:
         """If not all fits, the lightest users are left out: they lose least by it."""

@@ -1,7 +1,8 @@
 """Keeps the queues `root` and `default` in existence."""
 
 from volcano_py.api.base import Json
-from volcano_py.api.queue import DEFAULT_QUEUE, QUEUE, ROOT_QUEUE, QueueObject
+from volcano_py.api.namespace_queue import FEATURE_GATE
+from volcano_py.api.queue import DEFAULT_QUEUE, EVERY_NAMESPACE, QUEUE, ROOT_QUEUE, QueueObject
 from volcano_py.controllers.base import Controller
 from volcano_py.kube.context import Context
 from volcano_py.kube.watches import Store
@@ -28,5 +29,8 @@ class StandardQueues(Controller):
 
     async def reconcile(self, key: str) -> None:
         if key not in self._queues:
-            body = {"metadata": {"name": key}, "spec": _SPECS[key]}
+            spec = _SPECS[key]
+            if key == DEFAULT_QUEUE and FEATURE_GATE in self.context.feature_gates:
+                spec = spec | {"allowedNamespaces": [EVERY_NAMESPACE]}
+            body = {"metadata": {"name": key}, "spec": spec}
             await self.context.client.create(QUEUE, body)

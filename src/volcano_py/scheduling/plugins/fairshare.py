@@ -71,6 +71,7 @@ class FairShare(Plugin[FairShareArguments]):
     def inherit(self, previous: Self) -> None:
         self._holdings.allocated = dict(previous._holdings.allocated)
         self.history.time = previous.history.time
+        self.history.billed_at = previous.history.billed_at
         # What was counted in another resource means nothing in this one.
         self.history.used = {
             account: used

@@ -1,0 +1,224 @@
+import asyncio
+from collections.abc import Iterator
+from http import HTTPStatus
+from typing import Any
+
+import click
+from pydantic import ValidationError
+
+from volcano_py.api.base import Json
+from volcano_py.api.kinds import Change, Kind
+from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE, NamespaceQueue
+from volcano_py.api.quantity import CPU, PODS, Resources, format_amount, parse_resources
+from volcano_py.api.queue import QUEUE, QueueObject
+from volcano_py.cli import kubectl
+from volcano_py.cluster.queues import Queue, Queues
+from volcano_py.controllers.queue.commands import CLOSE, OPEN, objection
+from volcano_py.controllers.queue.directory import AnyQueue, kind_of, parent_key
+from volcano_py.controllers.queue.groups import PHASES
+from volcano_py.controllers.queue.status import complaint
+from volcano_py.errors import UserError
+from volcano_py.kube.client import ApiError, Client
+
+_BAR_WIDTH = 20
+_LEGEND = "█ used   ▓ used beyond deserved   ▒ deserved and idle   · up to the limit"
+_PATIENCE_SECONDS = 30
+_POLL_SECONDS = 0.1
+
+
+@click.group("queue")
+def command() -> None:
+    """List, inspect, open and close queues. A NamespaceQueue is named NAMESPACE/NAME."""
+
+
+@command.command("list")
+@click.option("-r", "--resource", help="The resource to draw. Else the first GPU, else cpu.")
+@click.option("-n", "--namespace", "only", help="Only this namespace's NamespaceQueues.")
+@kubectl.output_option
+@kubectl.with_client
+async def list_(client: Client, resource: str | None, only: str | None, output: str | None) -> None:
+    """Draw the tree of queues, with what each uses, deserves and may use at most."""
+    if only:
+        items = await client.items(NAMESPACE_QUEUE, kubectl.checked_name(only))
+    else:
+        items = await client.items(QUEUE) + await _namespace_queues(client)
+    if output:
+        kubectl.print_list(items, output)
+    elif not items:
+        click.echo("No queues found.", err=True)
+    else:
+        _print_tree([_read(item) for item in items], resource, whole=not only)
+
+
+@command.command()
+@click.argument("name")
+@kubectl.output_option
+@kubectl.with_client
+async def describe(client: Client, name: str, output: str | None) -> None:
+    """Show one queue, with every resource."""
+    raw = await _fetch(client, name)
+    if output:
+        kubectl.print_data(raw, output)
+        return
+    seen = _read(raw)
+    spec, status = seen.spec, seen.status
+    fields: dict[str, object] = {
+        "Name": name,
+        "Parent": parent_key(seen) or spec.parent or "<none>",
+        "State": status.state,
+        "Priority": spec.priority,
+        "Reclaimable": spec.reclaimable,
+        "Dequeue": spec.dequeue_strategy,
+        "PodGroups": ", ".join(f"{getattr(status, phase)} {phase}" for phase in PHASES),
+    }
+    if isinstance(seen, NamespaceQueue):
+        fields |= {c.type: f"{c.status} ({c.reason}): {c.message}" for c in seen.status.conditions}
+    else:
+        fields["Weight"] = seen.spec.weight
+        fields["Namespaces"] = ", ".join(seen.spec.allowed_namespaces) or "<none listed>"
+        tree = _tree([_read(item) for item in await client.items(QUEUE)])
+        fields |= {"Problem": note} if (note := _note(seen, tree.find("", name))) else {}
+    for title, value in fields.items():
+        click.echo(kubectl.printable(f"{title + ':':<16}{value}"))
+    columns = [
+        parse_resources(c) for c in (status.allocated, spec.guarantee.resource, spec.deserved)
+    ]
+    columns.append(spec.limits())
+    names = sorted({name for column in columns for name in column})
+    click.echo("Resources:" if names else f"{'Resources:':<16}<none>")
+    if names:
+        rows = ([name, *(_amount(column, name) for column in columns)] for name in names)
+        kubectl.print_table(["RESOURCE", "USED", "GUARANTEE", "DESERVED", "LIMIT"], rows, "  ")
+
+
+@command.command("open")
+@click.argument("name")
+@kubectl.with_client
+async def open_(client: Client, name: str) -> None:
+    """Let a queue take work again, with the descendants that closed with it."""
+    await _switch(client, name, OPEN)
+
+
+@command.command()
+@click.argument("name")
+@kubectl.with_client
+async def close(client: Client, name: str) -> None:
+    """Stop a queue and its descendants from taking work. What runs keeps running."""
+    await _switch(client, name, CLOSE)
+
+
+async def _switch(client: Client, name: str, action: str) -> None:
+    seen = _read(await _fetch(client, name))
+    if isinstance(seen, NamespaceQueue):
+        spec = {"state": "Open" if action == OPEN else "Closed"}
+        await client.patch(NAMESPACE_QUEUE.path_of(name), {"spec": spec})
+    elif problem := await objection(client, seen, action):
+        raise UserError(problem)
+    else:
+        await kubectl.send_command(client, QUEUE, seen.metadata, action)
+    for _ in range(int(_PATIENCE_SECONDS / _POLL_SECONDS)):
+        state = _read(await _fetch(client, name)).status.state
+        if (state == "Open") == (action == OPEN):
+            click.echo(f"queue {name} is {state}")
+            return
+        await asyncio.sleep(_POLL_SECONDS)
+    raise UserError(f"the request is stored, but {name} is still {state}; do the controllers run?")
+
+
+async def _fetch(client: Client, name: str) -> Json:
+    namespace, slash, rest = name.rpartition("/")
+    place = kubectl.checked_name(namespace) if slash else ""
+    return await kubectl.fetch(client, kind_of(name), rest, place)
+
+
+async def _namespace_queues(client: Client) -> list[Json]:
+    try:
+        return await client.items(NAMESPACE_QUEUE)
+    except ApiError as error:
+        if error.status == HTTPStatus.FORBIDDEN:
+            click.echo("NamespaceQueues are left out; try --namespace.", err=True)
+        elif error.status != HTTPStatus.NOT_FOUND:
+            raise
+        return []
+
+
+def _read(raw: Json) -> AnyQueue:
+    kind: Kind[Any] = NAMESPACE_QUEUE if raw["metadata"].get("namespace") else QUEUE
+    try:
+        seen: AnyQueue = kind.model.model_validate(raw)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        raise UserError(
+            f"{kind.name} {raw['metadata']['name']}: {place}: {problem['msg']}"
+        ) from error
+    return seen
+
+
+def _tree(objects: list[AnyQueue]) -> Queues:
+    tree = Queues(frozenset([FEATURE_GATE]))
+    for seen in objects:
+        kind = kind_of(seen.metadata.key)
+        tree.handlers[kind](Change(kind, seen.metadata.key, seen))
+    tree.lay_out()
+    return tree
+
+
+def _print_tree(objects: list[AnyQueue], resource: str | None, *, whole: bool) -> None:
+    tree, by_key = _tree(objects), {seen.metadata.key: seen for seen in objects}
+    used = {key: parse_resources(seen.status.allocated) for key, seen in by_key.items()}
+    mentioned = {n for q in tree for n in (*used.get(q.name, ()), *q.deserved, *q.capability)}
+    name = resource or min((n for n in mentioned - {PODS} if "gpu" in n.lower()), default=CPU)
+    amounts = [(used[q.name], q.deserved, q.capability) for q in tree if q.spec]
+    scale = max(column.get(name, 0) for columns in amounts for column in columns)
+    rows, drawn = [], set[Queue]()
+    # Those that root does not reach come after it, from the top of what is left of their branch.
+    for top in sorted(tree, key=lambda q: (q is not tree.root, _has_parent(q, by_key), q.name)):
+        for label, queue in _branches(top, drawn) if top.spec or whole else ():
+            if seen := by_key.get(queue.name):
+                columns = (used[queue.name], queue.deserved, queue.capability)
+                held, deserved, limit = (column.get(name) for column in columns)
+                bar = _bar(held or 0, deserved or 0, scale if limit is None else limit, scale)
+                shown = [_amount(column, name) for column in columns]
+                groups = (seen.status.running, seen.status.pending + seen.status.inqueue)
+                rows.append([label, seen.status.state, *groups, *shown, bar, _note(seen, queue)])
+    header = ["NAME", "STATE", "RUNNING", "WAITING", "USED", "DESERVED", "LIMIT", name, ""]
+    kubectl.print_table(header, rows)
+    click.echo(f"\n{_LEGEND}")
+
+
+def _has_parent(queue: Queue, by_key: dict[str, AnyQueue]) -> bool:
+    return queue.name in by_key and parent_key(by_key[queue.name]) in by_key
+
+
+def _branches(
+    queue: Queue, drawn: set[Queue], twig: str = "", trunk: str = ""
+) -> Iterator[tuple[str, Queue]]:
+    if queue in drawn:
+        return
+    drawn.add(queue)
+    yield twig + queue.name, queue
+    children = sorted(set(queue.children) - drawn, key=lambda child: child.name)
+    for child in children:
+        joint, below = ("└─ ", "   ") if child is children[-1] else ("├─ ", "│  ")
+        yield from _branches(child, drawn, trunk + joint, trunk + below)
+
+
+def _bar(used: int, deserved: int, limit: int, scale: int) -> str:
+    held, owed, most = (
+        -(-amount * _BAR_WIDTH // max(scale, 1)) for amount in (used, deserved, limit)
+    )
+    within = min(held, owed) if deserved else held
+    return ("█" * within).ljust(held, "▓").ljust(owed, "▒").ljust(most, "·")
+
+
+def _amount(amounts: Resources, name: str) -> str:
+    return format_amount(name, amounts[name]) if name in amounts else "-"
+
+
+def _note(seen: AnyQueue, queue: Queue) -> str:
+    if isinstance(seen, QueueObject):
+        has_groups = any(getattr(seen.status, phase) for phase in PHASES)
+        return complaint(queue, has_groups=has_groups).removeprefix(f"{queue.scope} ")
+    unready = (c for c in seen.status.conditions if (c.type, c.status) == ("Ready", "False"))
+    return next((condition.reason for condition in unready), "")

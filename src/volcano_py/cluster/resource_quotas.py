@@ -1,0 +1,26 @@
+"""What each namespace has left of its ResourceQuotas."""
+
+from volcano_py.api.base import split_key
+from volcano_py.api.kinds import Change
+from volcano_py.api.quantity import Resources, parse_resources
+from volcano_py.api.resource_quota import ResourceQuota
+
+
+class ResourceQuotas:
+    def __init__(self) -> None:
+        self._left: dict[str, dict[str, Resources]] = {}
+
+    def left(self, namespace: str) -> dict[str, Resources]:
+        """By the quota's name. A change replaces the whole value, so an old one can be kept."""
+        return self._left.get(namespace, {})
+
+    def put(self, change: Change[ResourceQuota]) -> None:
+        (namespace, name), seen = split_key(change.key), change.object
+        quotas = dict(self._left.pop(namespace, {}))
+        quotas.pop(name, None)
+        # A scope selects among pods, and a group that waits for admission has none to look at.
+        if seen and not seen.spec.scopes and not seen.spec.scope_selector:
+            hard, used = parse_resources(seen.spec.hard), parse_resources(seen.status.used)
+            quotas[name] = {key: limit - used.get(key, 0) for key, limit in hard.items()}
+        if quotas:
+            self._left[namespace] = quotas

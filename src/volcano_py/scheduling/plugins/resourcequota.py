@@ -1,0 +1,68 @@
+from collections.abc import Mapping
+
+from volcano_py.api.quantity import Resources, add_to, parse_resources, raise_to
+from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.vigil import Vigil
+from volcano_py.scheduling.hooks import Arguments, Plugin
+
+
+class NamespaceQuota(Plugin[Arguments]):
+    """Keeps out a group whose pods a ResourceQuota would let be created only in part."""
+
+    name = "resourcequota"
+
+    def __init__(self, cluster: Cluster, arguments: Arguments, flags: Mapping[str, bool]) -> None:
+        super().__init__(cluster, arguments, flags)
+        self._expected: dict[str, set[Gang]] | None = None
+        """By namespace, the gangs that may be admitted and have pods still to create."""
+        self._refused: Vigil[str, object] = Vigil()
+
+    def open_session(self, now: float) -> None:
+        gangs = self.cluster.gangs
+        known = gangs if self._expected is None else set().union(*self._expected.values())
+        self._expected = {}
+        for gang in known:
+            if gang.admitted and gangs.by_key.get(gang.key) is gang and _uncreated(gang):
+                self._expected.setdefault(gang.namespace, set()).add(gang)
+        self._refused.rouse(self.cluster.waiting, lambda space, seen: self._state(space) != seen)
+
+    def admits(self, gang: Gang) -> Refusal | bool:
+        needs = _uncreated(gang)
+        if not needs:
+            return False
+        quotas, promised = state = self._state(gang.namespace)
+        for name, quota in sorted(quotas.items()):
+            for key, room in sorted(quota.items()):
+                needed, left = needs.get(_plain(key), 0), room - promised.get(_plain(key), 0)
+                if needed > max(left, 0):
+                    self._refused.add(gang, gang.namespace, state)
+                    scope = f"resourcequota/{name}"
+                    return Refusal(Cause.QUOTA, "not admitted", scope, key, needed, left)
+        assert self._expected is not None
+        self._expected.setdefault(gang.namespace, set()).add(gang)
+        return False  # A permit would keep the later tiers from voting.
+
+    def _state(self, namespace: str) -> tuple[dict[str, Resources], Resources]:
+        quotas, promised = self.cluster.queues.resource_quotas.left(namespace), dict[str, int]()
+        for gang in (self._expected or {}).get(namespace, ()) if quotas else ():
+            if gang.admitted and not gang.lapsed and gang.phase != "Completed":
+                add_to(promised, _uncreated(gang))
+        return quotas, promised
+
+
+def _uncreated(gang: Gang) -> Resources:
+    """The part of its minimum that the quota has yet to see, counting its pods as alike."""
+    members = max(gang.spec.min_member, 1)
+    if gang.group is None or len(gang.pods) >= members:
+        return {}
+    needs: Resources = {}
+    for key, amount in parse_resources(gang.group.spec.min_resources).items():
+        raise_to(needs, {_plain(key): amount * (members - len(gang.pods)) // members})
+    return needs
+
+
+def _plain(key: str) -> str:
+    """A quota has two spellings for most things."""
+    return key.removeprefix("requests.").removeprefix("count/")
