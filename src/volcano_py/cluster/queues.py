@@ -103,8 +103,9 @@ class Queue:
         """What it holds; `admitting` adds what is on its way, `direct` leaves its children out."""
         used = self.allocated
         if admitting and self.inqueue:
-            used = dict(used)
-            add_to(used, self.inqueue)
+            used = self.inqueue.copy()
+            for name, amount in self.allocated.items():
+                used[name] = used.get(name, 0) + amount
         if direct:
             used = dict(used)
             for child in self.children:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.queues import Queue
 from volcano_py.scheduling.fifo import Lines, place_in_line
+from volcano_py.scheduling.hooks import QueueOrder, Rank
 from volcano_py.scheduling.plugins.fairshare import FairShare
 from volcano_py.scheduling.session import Session
 from volcano_py.scheduling.sharing import Sharing
@@ -37,6 +38,12 @@ class _Branch:
         heapq.heapify(self.heap)
 
 
+def _ranker(order: QueueOrder) -> Callable[[Queue, bool, bool], Rank]:
+    if isinstance(order, Sharing):
+        return order.branch_rank
+    return lambda queue, *_: order.queue_rank(queue)
+
+
 class Agenda:
     """Yields gangs, and ranks the branches above each afresh after it has been served."""
 
@@ -45,6 +52,7 @@ class Agenda:
         self._policy = policy = session.policy
         self._admitting = admitting
         self._nested = any(isinstance(o, Sharing) and o.nested for o in policy.queue_orders)
+        self._rankers = [_ranker(order) for order in policy.queue_orders]
         history = policy.plugins.get(FairShare.name)
         self._history = history if isinstance(history, FairShare) else None
         self._top = self._lane = _Branch()
@@ -62,13 +70,14 @@ class Agenda:
         heapq.heappush(self._lane.heap, (self._lane.order(gang), gang))
 
     def __iter__(self) -> Iterator[Gang]:
+        fifo = bool(self._lines)
         while self._top.heap:
             trail, branch = [], self._top
             while branch.order is None:
                 trail.append(branch)
                 branch = branch.heap[0][1]
             self._lane, gang = branch, heapq.heappop(branch.heap)[1]
-            if not self._lines.hold_back(gang):
+            if not (fifo and self._lines.hold_back(gang)):
                 yield gang
             if self._history:
                 self._history.note(gang)
@@ -106,13 +115,7 @@ class Agenda:
             lane.heap.append((self._key_in_lane(gang), gang))
 
     def _key(self, queue: Queue, direct: bool = False) -> _Key:
-        ranks = [
-            order.branch_rank(queue, admitting=self._admitting, direct=direct)
-            if isinstance(order, Sharing)
-            else order.queue_rank(queue)
-            for order in self._policy.queue_orders
-        ]
-        return *ranks, queue.name
+        return *[rank(queue, self._admitting, direct) for rank in self._rankers], queue.name
 
     def _key_of_first(self, lane: list[tuple[_Key, Any]]) -> _Key:
         return self._policy.gang_key(lane[0][1])

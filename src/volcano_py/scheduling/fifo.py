@@ -24,6 +24,9 @@ class Lines:
         for gang in sorted((g for g in everyone if g.queue in queues), key=place_in_line):
             self._lines[gang.queue].append(gang)
 
+    def __bool__(self) -> bool:
+        return bool(self._lines)
+
     def hold_back(self, gang: Gang) -> bool:
         """If the gang must wait for another, refuse it and say so."""
         line, session = self._lines.get(gang.queue), self._session

@@ -1,12 +1,22 @@
 """What a queue can reach, once the guarantees of the others are set aside."""
 
 import math
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.queues import Queue, Queues
 from volcano_py.scheduling.shares import available
 
 _NOTHING: Resources = {}
+
+
+class _Ceilings(dict[str, float]):
+    def __init__(self, work_out: Callable[[str], float]) -> None:
+        self._work_out = work_out
+
+    def __missing__(self, name: str) -> float:
+        return self.setdefault(name, self._work_out(name))
 
 
 class Limits:
@@ -25,7 +35,7 @@ class Limits:
         self._paths: dict[Queue, tuple[Queue, ...]] = {}
         self._guarantors: dict[Queue, list[Queue]] = {}
         self._guaranteed: dict[Queue, Resources] = {}
-        self._ceilings: dict[Queue, dict[str, float]] = {}
+        self._ceilings: dict[Queue, Mapping[str, float]] = {}
         for queue in queues:
             if queue is root or queue.lineage[-1] is not root:
                 continue
@@ -53,19 +63,30 @@ class Limits:
 
     def ceiling(self, queue: Queue, name: str) -> float:
         """The most that it could hold if no other queue ran anything."""
-        try:
-            return self._ceilings[queue][name]
-        except KeyError:
-            pass
-        if queue is self.root:
-            reach = available(self.total, name)
-        else:
+        return self.ceilings(queue)[name]
+
+    def ceilings(self, queue: Queue) -> Mapping[str, float]:
+        """By resource, each worked out when it is first read."""
+        known = self._ceilings.get(queue)
+        if known is None:
             parent = self.parent(queue)
-            reach = self.ceiling(parent, name) - self._guaranteed.get(parent, _NOTHING).get(name, 0)
-            reach = max(reach, 0) + queue.guarantee.get(name, 0)
-        ceiling = min(reach, capability(queue, name))
-        self._ceilings.setdefault(queue, {})[name] = ceiling
-        return ceiling
+            if queue is self.root or not self.path(queue):
+                known = _Ceilings(partial(self._at_top, queue))
+            elif parent in self._guaranteed or any(q.capability for q in queue.lineage):
+                known = _Ceilings(partial(self._below, parent, queue))
+            else:
+                known = self.ceilings(parent)
+            self._ceilings[queue] = known
+        return known
+
+    def _at_top(self, queue: Queue, name: str) -> float:
+        return min(available(self.total, name), capability(queue, name))
+
+    def _below(self, parent: Queue, queue: Queue, name: str) -> float:
+        unpromised = self.ceiling(parent, name) - self._guaranteed.get(parent, _NOTHING).get(
+            name, 0
+        )
+        return min(max(unpromised, 0) + queue.guarantee.get(name, 0), capability(queue, name))
 
     def short_of(self, queue: Queue, name: str, needed: int) -> int | None:
         """If unused guarantees leave the queue less than it needs, give what they leave."""

@@ -44,5 +44,6 @@ def dominant_share(used: Mapping[str, int], whole: Mapping[str, float]) -> float
     for name, amount in used.items():
         if name != PODS:
             fraction = amount / limit if (limit := whole.get(name)) else 1.0
-            share = max(share, fraction)
+            if fraction > share:
+                share = fraction
     return share

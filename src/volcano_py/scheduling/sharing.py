@@ -59,7 +59,7 @@ class Sharing(Plugin[A], ABC):
         return -queue.anchor.priority, *self._ranks(self.limits.path(queue))
 
     def branch_rank(
-        self, queue: Queue, *, admitting: bool = False, direct: bool = False
+        self, queue: Queue, admitting: bool = False, direct: bool = False
     ) -> tuple[float, ...]:
         """Orders the children of one parent; with `direct`, the parent's own work among them."""
         if direct or queue.anchor is queue:
@@ -75,10 +75,11 @@ class Sharing(Plugin[A], ABC):
     # Admission and placement
 
     def admits(self, gang: Gang) -> Refusal | bool:
-        limits = self.limits
+        limits, minimum = self.limits, gang.spec.min_resources.items()
         for queue in limits.path(gang.queue):
-            for name, needed in gang.spec.min_resources.items():
-                left = limits.ceiling(queue, name) - queue.committed.get(name, 0)
+            ceilings, committed = limits.ceilings(queue), queue.committed
+            for name, needed in minimum:
+                left = ceilings[name] - committed.get(name, 0)
                 if needed > left:
                     capped = capability(queue, name) < available(limits.total, name)
                     cause = Cause.QUOTA if capped else Cause.NODES

@@ -33,14 +33,15 @@ class WeightedShares:
             for queue, seen in self._seen.items()
             if seen != (queue.demand, queue.allocated, queue.inqueue, unborn.get(queue))
         ]
+        wants = {}
         for queue in changed:
             totals = (queue.demand, queue.allocated, queue.inqueue)
             self._seen[queue] = (*map(dict, totals), unborn.get(queue))
-            want = dict(queue.usage(admitting=True))
+            want = wants[queue] = dict(queue.usage(admitting=True))
             if not queue.fault:
                 raise_to(want, queue.demand)
                 add_to(want, unborn.get(queue, {}))
-            self._record(queue, want)
+        self._record(wants)
         if changed or self._total != self.limits.total:
             self._total, self._levels, self._shares = self.limits.total, {}, {}
 
@@ -60,17 +61,24 @@ class WeightedShares:
         """Its share of each resource of which it could use more."""
         return {n: q for n, q in self.of(queue).items() if q < self._usable[queue][n]}
 
-    def _record(self, queue: Queue, want: Resources) -> None:
-        for member in self.limits.path(queue):
-            usable = {name: amount for name, amount in want.items() if name != PODS}
-            for ancestor in member.lineage:
-                for name in ancestor.capability.keys() & usable.keys():
-                    usable[name] = min(usable[name], ancestor.capability[name])
-            raise_to(usable, member.guarantee)
-            want = self._below[self.limits.parent(member)]
-            add_to(want, self._usable[member], -1)
-            add_to(want, usable)
-            self._usable[member] = usable
+    def _record(self, wants: dict[Queue, Resources]) -> None:
+        """Carry new wants up the tree, a level at a time."""
+        while wants:
+            parents = {}
+            for queue, want in wants.items():
+                usable = {name: amount for name, amount in want.items() if name != PODS}
+                for ancestor in queue.lineage:
+                    for name, limit in ancestor.capability.items():
+                        if usable.get(name, 0) > limit:
+                            usable[name] = limit
+                raise_to(usable, queue.guarantee)
+                parent = self.limits.parent(queue)
+                below = parents[parent] = self._below[parent]
+                add_to(below, self._usable[queue], -1)
+                add_to(below, usable)
+                self._usable[queue] = usable
+            parents.pop(self.limits.root, None)
+            wants = parents
 
     def _level(self, parent: Queue, name: str) -> float:
         level = self._levels.get((parent, name))
