@@ -3,12 +3,75 @@
 from prometheus_client import Counter, Gauge, Histogram
 
 _MILLISECONDS = [5 * 2**power for power in range(15)]
+_SHORT_MILLISECONDS = [4**power / 4 for power in range(9)]
+_WAIT_SECONDS = [1, 2, 5, 15, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 48 * 3600]
+_WAIT_MILLISECONDS = [1000 * seconds for seconds in _WAIT_SECONDS]
+
+
+class QueueHistogram:
+    """A histogram for each queue, which goes when its queue does."""
+
+    def __init__(self, name: str, documentation: str, buckets: list[int]) -> None:
+        self._histogram = Histogram(name, documentation, ["queue_name"], buckets=buckets)
+        self._by_queue: dict[str, Histogram] = {}
+
+    def observe(self, queue: str, amount: float) -> None:
+        if queue not in self._by_queue:
+            self._by_queue[queue] = self._histogram.labels(queue)
+        self._by_queue[queue].observe(amount)
+
+    def keep_only(self, queues: set[str]) -> None:
+        for queue in self._by_queue.keys() - queues:
+            del self._by_queue[queue]
+            self._histogram.remove(queue)
+
 
 SESSION_LATENCY = Histogram(
     "volcano_e2e_scheduling_latency_milliseconds", "Length of a session", buckets=_MILLISECONDS
 )
+OPENING_LATENCY = Histogram(
+    "volcano_open_session_duration_milliseconds",
+    "From the start of a session to its first action",
+    buckets=_SHORT_MILLISECONDS,
+)
+ACTION_LATENCY = Histogram(
+    "volcano_action_scheduling_latency_milliseconds",
+    "Length of an action",
+    ["action"],
+    buckets=_SHORT_MILLISECONDS,
+)
+POD_LATENCY = Histogram(
+    "volcano_task_scheduling_latency_milliseconds",
+    "From a pod's creation to its placement",
+    ["stage"],
+    buckets=_WAIT_MILLISECONDS,
+)
+GANG_LATENCY = Histogram(
+    "volcano_e2e_job_scheduling_latency_milliseconds",
+    "From a gang's creation to its first start",
+    buckets=_WAIT_MILLISECONDS,
+)
+QUEUE_WAIT = QueueHistogram(
+    "volcano_queue_wait_seconds", "From a gang's creation to its first start", _WAIT_SECONDS
+)
+QUEUE_LONGEST_WAIT = Gauge(
+    "volcano_queue_longest_wait_seconds", "Age of the oldest gang yet to start", ["queue_name"]
+)
 SCHEDULE_ATTEMPTS = Counter("volcano_schedule_attempts_total", "Attempts by result", ["result"])
 UNSCHEDULED_GANGS = Gauge("volcano_unschedule_job_count", "Gangs that were refused and still wait")
+UNSCHEDULED_PODS = Gauge(
+    "volcano_unschedule_task_count", "Pending pods of the oldest refused gangs", ["job_id"]
+)
+EVICTION_PLANS = Counter("volcano_eviction_transactions_total", "Plans that evict", ["action"])
+PREEMPTION_VICTIMS = Gauge("volcano_pod_preemption_victims", "Pods that the last preemption took")
+
+DEVICES_ALLOCATABLE = Gauge("volcano_devices_allocatable", "Devices on all nodes", ["resource"])
+DEVICES_ALLOCATED = Gauge("volcano_devices_allocated", "Devices in use or held", ["resource"])
+DEVICES_FRAGMENTED = Gauge(
+    "volcano_devices_fragmented", "Free devices on nodes that are partly in use", ["resource"]
+)
+
+LEADER = Gauge("volcano_leader", "1 while this process leads the role", ["role"])
 CONFIG_RELOADS = Counter("volcano_config_reloads_total", "Config reloads by result", ["result"])
 CACHE_REBUILDS = Counter("volcano_cache_rebuilds_total", "Recounts that disagreed with the cache")
 UNREADABLE_OBJECTS = Counter(

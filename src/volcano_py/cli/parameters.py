@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from volcano_py.api.duration import parse_duration
 from volcano_py.errors import suggest
 from volcano_py.operator.options import FEATURE_GATES, Address
 
@@ -17,6 +18,13 @@ def address(text: str) -> Address:
     if not colon or not port.isdecimal() or int(port) > 65535:
         raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:8080 or :8080")
     return Address(host.strip("[]"), int(port))
+
+
+def lease_seconds(text: str) -> int:
+    seconds = parse_duration(text)
+    if not (seconds.is_integer() and 3 <= seconds <= 3600):
+        raise ValueError(f"{text!r} is not a whole number of seconds from 3s to 1h")
+    return int(seconds)
 
 
 def names_from(known: Collection[str]) -> Callable[[str], frozenset[str]]:

@@ -2,11 +2,12 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from http import HTTPStatus
 from typing import Any, Self
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 
 from volcano_py.api.base import Json
 from volcano_py.api.kinds import Kind
@@ -36,9 +37,32 @@ class ApiError(UserError):
         return self.status in (0, 401, 408, 429) or self.status >= 500
 
 
+class _Fenced(ConnectionAbortedError):
+    pass
+
+
+class _FencedBody(aiohttp.BytesPayload):
+    """Asks at the last moment, since a process can be paused while it connects."""
+
+    def __init__(self, data: bytes, may_write: Callable[[], bool]) -> None:
+        super().__init__(data)
+        self._may_write = may_write
+
+    async def write_with_length(
+        self, writer: AbstractStreamWriter, content_length: int | None
+    ) -> None:
+        if not self._may_write():
+            raise _Fenced
+        await super().write_with_length(writer, content_length)
+
+
 class Client:
-    def __init__(self, credentials: Credentials) -> None:
+    def __init__(
+        self, credentials: Credentials, may_write: Callable[[], bool] | None = None
+    ) -> None:
+        """While `may_write` says no, every write but a dry run fails unsent."""
         self.credentials = credentials
+        self._may_write = may_write
         self._requests = credentials.session()
         # A watch must not inherit a pooled connection that a load balancer has forgotten.
         self._streams = credentials.session(keep_alive=False)
@@ -60,7 +84,7 @@ class Client:
         content_type: str = JSON,
     ) -> bytes:
         """Send one request. Only a 429 is retried here, since it alone is known to do nothing."""
-        data = None if body is None else json.dumps(body).encode()
+        data = None if body is None else self._encoded(body, "dryRun" in (params or ()))
         attempts = _THROTTLED_ATTEMPTS
         while True:
             try:
@@ -74,6 +98,8 @@ class Client:
                 ) as response:
                     answer = await response.read()
             except (aiohttp.ClientError, OSError) as error:
+                if isinstance(error.__cause__, _Fenced):
+                    raise ApiError(0, "this process does not lead, so it may not write") from error
                 raise self._unreachable(error) from error
             if response.ok:
                 return answer
@@ -143,6 +169,10 @@ class Client:
                 self._requests = self.credentials.session()
                 await pool.close()
             raise self._unreachable(error) from error
+
+    def _encoded(self, body: object, dry_run: bool) -> bytes | _FencedBody:
+        data = json.dumps(body).encode()
+        return _FencedBody(data, self._may_write) if self._may_write and not dry_run else data
 
     def _unreachable(self, error: Exception) -> ApiError:
         cause = getattr(error, "os_error", None) or str(error) or "no answer in time"

@@ -40,6 +40,7 @@ class Informer(Generic[T]):
         self._event_model: type[_Event[T]] = _Event[kind.model]  # type: ignore[name-defined]
         self._version = ""
         self._heard = time.monotonic()
+        self._errors = metrics.WATCH_ERRORS.labels(str(kind))
 
     @property
     def stuck(self) -> bool:
@@ -58,6 +59,18 @@ class Informer(Generic[T]):
                 ) from error
             if error.status == HTTPStatus.FORBIDDEN:
                 raise UserError(f"missing permission: {error}") from error
+
+    async def catch_up(self) -> None:
+        """A watch can lag without a sign, but a list is consistent."""
+        while True:
+            try:
+                await self.mirror.relist()
+                return
+            except ApiError as error:
+                if error.status == HTTPStatus.NOT_FOUND and self.kind.optional:
+                    return
+                log.warning("list of %s failed and will be retried: %s", self.kind, error)
+                await asyncio.sleep(1)
 
     async def run(self) -> None:
         backoff = _FIRST_BACKOFF_SECONDS
@@ -83,7 +96,7 @@ class Informer(Generic[T]):
         if error.status in (HTTPStatus.GONE, HTTPStatus.NOT_FOUND, HTTPStatus.GATEWAY_TIMEOUT):
             self._version = ""
         if error.status != HTTPStatus.GONE:
-            metrics.WATCH_ERRORS.labels(str(self.kind)).inc()
+            self._errors.inc()
             log.warning("watch of %s failed and will resume: %s", self.kind, error)
 
     def _mark_synced(self) -> None:

@@ -42,6 +42,12 @@ class Watches:
         for informer in self.informers.values():
             await informer.synced.wait()
 
+    async def catch_up(self) -> None:
+        """Return once subscribers know of every change that was made before this call."""
+        async with asyncio.TaskGroup() as tasks:
+            for informer in self.informers.values():
+                tasks.create_task(informer.catch_up())
+
     def stuck(self) -> list[str]:
         return [str(kind) for kind, informer in self.informers.items() if informer.stuck]
 

@@ -68,6 +68,14 @@ class Lane:
             self._in_flight[key] = None
         self._note_if_idle()
 
+    def cancel_all(self) -> None:
+        for key in [*self._ready, *self._backing_off, *self._in_flight]:
+            self.cancel(key)
+
+    def untried(self, key: Hashable) -> bool:
+        """Whether the write still waits for its first attempt."""
+        return key in self._ready and self._ready[key].backoff == _FIRST_BACKOFF_SECONDS
+
     async def drained(self) -> None:
         while len(self):
             await asyncio.sleep(_TRICKLE_SECONDS)

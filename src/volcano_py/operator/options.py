@@ -26,3 +26,6 @@ class Options:
     webhook_address: Address
     webhook_cert_dir: Path | None
     watch_timeout: int
+    leader_elect: bool
+    lease_namespace: str | None
+    lease_seconds: int

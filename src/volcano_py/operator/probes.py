@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 
 from aiohttp import web
+from prometheus_client import disable_created_metrics
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from volcano_py.errors import UserError
@@ -15,6 +16,7 @@ Check = Callable[[], list[str]]
 
 @contextlib.asynccontextmanager
 async def serve_probes(address: Address, *, health: Check, readiness: Check) -> AsyncIterator[None]:
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     app = web.Application()
     app.router.add_get("/metrics", make_aiohttp_handler())
     app.router.add_get("/healthz", _probe(health))

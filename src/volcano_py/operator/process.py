@@ -1,13 +1,17 @@
 """One operator process: kopf hosts it, and the chosen roles run inside."""
 
 import asyncio
+import contextlib
 import itertools
 import logging
 import signal
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, cast
 
 import kopf
 
+from volcano_py import metrics
 from volcano_py.catalogue import definitions
 from volcano_py.controllers.base import Controller
 from volcano_py.kube.client import Client
@@ -15,15 +19,16 @@ from volcano_py.kube.context import Context
 from volcano_py.kube.credentials import Credentials
 from volcano_py.kube.events import Events
 from volcano_py.kube.informer import RelayedInformer
+from volcano_py.kube.lease import Lease, may_write
 from volcano_py.kube.watches import Watches
-from volcano_py.kube.writer import Writer
+from volcano_py.kube.writer import Lane, Writer
 from volcano_py.operator.options import Options
 from volcano_py.operator.probes import serve_probes
 from volcano_py.operator.webhook import serve_admission
 from volcano_py.schedulers.batch import BatchScheduler
 from volcano_py.schedulers.config_file import ConfigFile
 
-# Together inside Kubernetes' default grace period of 30 s.
+# With the release of a Lease, inside the 30 s that Kubernetes gives by default.
 _BIND_GRACE_SECONDS = 22
 _TRAILING_GRACE_SECONDS = 3
 
@@ -33,14 +38,32 @@ log = logging.getLogger(__name__)
 async def run_operator(options: Options) -> None:
     """Run until a signal comes. A task that dies ends the process with its error."""
     config = ConfigFile(options.scheduler_conf)
-    async with Client(Credentials(options.kubeconfig)) as client:
-        await client.get("/version")
-        await _Process(options, config, client).run()
+    credentials = Credentials(options.kubeconfig)
+    async with Client(credentials) as unfenced:
+        await unfenced.get("/version")
+        namespace = options.lease_namespace or credentials.namespace
+        leases = {
+            role: Lease(unfenced, namespace, role, options.lease_seconds)
+            for role in sorted(options.roles - {"webhook"})
+            if options.leader_elect
+        }
+        fence = partial(may_write, leases.values()) if leases else None
+        async with Client(credentials, fence) as client:
+            # Events tell of the past, so they may follow a hand-over.
+            await _Process(options, config, client, unfenced, leases).run()
 
 
 class _Process:
-    def __init__(self, options: Options, config: ConfigFile, client: Client) -> None:
+    def __init__(
+        self,
+        options: Options,
+        config: ConfigFile,
+        client: Client,
+        events_client: Client,
+        leases: dict[str, Lease],
+    ) -> None:
         self._options = options
+        self._leases = leases
         self._client = client
         self._writer = Writer()
         self._watches = Watches(client, options.watch_timeout, relayed=True)
@@ -48,7 +71,7 @@ class _Process:
             client=client,
             watches=self._watches,
             writer=self._writer,
-            events=Events(client, self._writer.events),
+            events=Events(events_client, self._writer.events),
             scheduler_names=options.scheduler_names,
             feature_gates=options.feature_gates,
             controller_configmap=options.controller_configmap,
@@ -72,6 +95,8 @@ class _Process:
                 registry=self._registry,
                 settings=self._settings,
                 standalone=True,
+                # Or kopf looks up the user's name, and a container's user may have none.
+                identity=cast(Any, "volcano-py"),
                 clusterwide=True,
                 stop_flag=self._stop,
             )
@@ -123,38 +148,72 @@ class _Process:
     async def _serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             edge = [tasks.create_task(self._watches.run()), tasks.create_task(self._writer.run())]
-            roles = tasks.create_task(self._run_roles())
+            renewals: list[asyncio.Task[None]] = []
+            roles = tasks.create_task(
+                self._run_roles(lambda lease: renewals.append(tasks.create_task(lease.keep())))
+            )
             await self._stop.wait()
             self._ready = False
-            # Sessions hand over whole gangs, so draining the lane finishes every gang begun.
             roles.cancel()
-            await self._drain()
+            await asyncio.wait([roles])
+            finished = await self._finish_writes()
+            for task in renewals:
+                task.cancel()
+            if finished:  # Else a write may yet land, and the successor must wait for it.
+                await asyncio.gather(*(lease.release() for lease in self._leases.values()))
+            await _drain(self._writer.events, _TRAILING_GRACE_SECONDS)
             for task in edge:
                 task.cancel()
 
-    async def _run_roles(self) -> None:
+    async def _run_roles(self, renew: Callable[[Lease], None]) -> None:
+        async def lead(role: str) -> None:
+            if lease := self._leases.get(role):
+                await lease.acquire()
+                renew(lease)
+                await self._watches.catch_up()
+                log.info("leading the role %s", role)
+            else:
+                metrics.LEADER.labels(role).set(1)
+
+        async def schedule(scheduler: BatchScheduler) -> None:
+            async with asyncio.TaskGroup() as tasks:
+                standing_by = tasks.create_task(scheduler.stand_by())
+                await lead("batch")
+                standing_by.cancel()
+            await scheduler.run()
+
+        async def control() -> None:
+            await lead("controllers")
+            async with asyncio.TaskGroup() as tasks:
+                for controller in self._controllers:
+                    tasks.create_task(controller.run())
+
         await self._watches.synced()
         self._ready = True
         log.info("ready, with roles %s", ", ".join(sorted(self._options.roles)))
         async with asyncio.TaskGroup() as tasks:
-            for controller in self._controllers:
-                tasks.create_task(controller.run())
+            if self._controllers:
+                tasks.create_task(control())
             if self._scheduler:
-                tasks.create_task(self._scheduler.run())
+                tasks.create_task(schedule(self._scheduler))
 
-    async def _drain(self) -> None:
+    async def _finish_writes(self) -> bool:
+        """Sessions hand over whole gangs, so draining the binds finishes every gang begun."""
         writer = self._writer
-        for lanes, seconds in (
-            ((writer.binds,), _BIND_GRACE_SECONDS),
-            ((writer.status, writer.events), _TRAILING_GRACE_SECONDS),
-        ):
-            try:
-                async with asyncio.timeout(seconds):
-                    for lane in lanes:
-                        await lane.drained()
-            except TimeoutError:
-                for lane in filter(len, lanes):
-                    log.warning("stopping with %d %s writes unsent", len(lane), lane.name)
+        if self._leases and self._scheduler:
+            self._scheduler.withdraw_plans()
+        bound = await _drain(writer.binds, _BIND_GRACE_SECONDS)
+        if self._leases:
+            writer.status.cancel_all()  # The successor works it out anew.
+        return await _drain(writer.status, _TRAILING_GRACE_SECONDS) and bound
+
+
+async def _drain(lane: Lane, seconds: float) -> bool:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(lane.drained(), seconds)
+    if len(lane):
+        log.warning("stopping with %d %s writes unsent", len(lane), lane.name)
+    return not len(lane)
 
 
 def _controllers(context: Context) -> list[Controller]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from volcano_py import metrics
 from volcano_py.api.kinds import Change
+from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.catalogue import definitions
 from volcano_py.cluster.audit import drifts, recount
 from volcano_py.cluster.cache import Cluster
@@ -18,7 +19,9 @@ from volcano_py.kube.context import Context
 from volcano_py.schedulers.attendant import Attendant, Errand
 from volcano_py.schedulers.config_file import ConfigFile
 from volcano_py.schedulers.executor import Executor
+from volcano_py.schedulers.meter import Meter
 from volcano_py.schedulers.reporter import Reporter
+from volcano_py.scheduling.plan import Plan
 from volcano_py.scheduling.scheduler import Scheduler
 
 # Deciding far ahead of the API server would only make the decisions stale.
@@ -41,6 +44,8 @@ class BatchScheduler:
         )
         self._executor = Executor(context, self._post_to_cluster)
         self._reporter = Reporter(context)
+        self._meter = Meter(self._scheduler.cluster)
+        self._last_plans: deque[Plan] = deque(maxlen=_MAX_UNSENT_BINDS)
         self._attendants = [
             value(context, self._post)
             for value in definitions("volcano_py.schedulers")
@@ -56,6 +61,30 @@ class BatchScheduler:
     @property
     def stuck(self) -> bool:
         return self._running and time.monotonic() - self._turn_began > _STUCK_SECONDS
+
+    async def stand_by(self) -> None:
+        """Keep the cache and the config current until cancelled. Decide and write nothing."""
+        cluster = self._scheduler.cluster
+        try:
+            while True:
+                if self._config.reload():
+                    self._scheduler.configure(self._config.config)
+                cluster.settle(time.time())  # Or finished gangs would pile up.
+                await asyncio.sleep(1)
+        finally:
+            # The cache reads what a scheduler wrote in a PodGroup only on first sight of it.
+            for gang in list(cluster.gangs):
+                if group := gang.group:
+                    cluster.apply(Change(POD_GROUP, gang.key, None))
+                    cluster.apply(Change(POD_GROUP, gang.key, group))
+
+    def withdraw_plans(self) -> None:
+        """Once `run` has ended, leave to a successor the plans of which nothing was sent."""
+        for plan in reversed(self._last_plans):
+            if plan.evictions or not all(self._binds.untried(bind.uid) for bind in plan.binds):
+                break
+            for bind in plan.binds:
+                self._binds.cancel(bind.uid)
 
     async def run(self) -> None:
         """Call once the watches are synced."""
@@ -92,7 +121,7 @@ class BatchScheduler:
         if len(self._binds) > _RESUME_AT_UNSENT_BINDS:
             cluster.settle(time.time())
         else:
-            await self._in_turns(self._session())
+            await self._in_turns(self._meter.session(self._session()))
         await self._in_turns(self._reporter.report(cluster, time.time()))
         metrics.UNSCHEDULED_GANGS.set(len(cluster.waiting.asleep))
 
@@ -106,15 +135,15 @@ class BatchScheduler:
             yield
 
     def _session(self) -> Iterator[None]:
-        began = time.monotonic()
         with contextlib.closing(self._scheduler.session(time.time())) as session:
             for plan in session:
                 if plan:
                     self._executor.execute(plan)
+                    self._meter.count(plan)
+                    self._last_plans.append(plan)
                     if len(self._binds) >= _MAX_UNSENT_BINDS:
                         break
                 yield
-        metrics.SESSION_LATENCY.observe(1000 * (time.monotonic() - began))
 
     async def _in_turns(self, steps: Iterator[None]) -> None:
         """Run to the end, but let binds, watches and probes go on every few milliseconds."""

@@ -5,7 +5,14 @@ import uvloop
 
 from volcano_py.api.keys import BATCH_SCHEDULER_NAMES
 from volcano_py.cli.kubectl import checked_name
-from volcano_py.cli.parameters import FILE, FOLDER, address, feature_gates, names_from
+from volcano_py.cli.parameters import (
+    FILE,
+    FOLDER,
+    address,
+    feature_gates,
+    lease_seconds,
+    names_from,
+)
 from volcano_py.kube.context import CONTROLLER_CONFIGMAP
 from volcano_py.kube.watches import WATCH_TIMEOUT_SECONDS
 from volcano_py.operator.logs import configure_logs
@@ -55,6 +62,22 @@ def _namespaced_name(text: str) -> str:
     default=WATCH_TIMEOUT_SECONDS,
     metavar="SECONDS",
     help="Renew each watch this often, which bounds how long a dead one goes unnoticed.",
+)
+@click.option("--leader-elect", is_flag=True, help="Run each role only while holding its Lease.")
+@click.option(
+    "--leader-elect-resource-namespace",
+    "lease_namespace",
+    type=checked_name,
+    metavar="NAMESPACE",
+    help="Where the Leases are. Else the namespace of the credentials.",
+)
+@click.option(
+    "--leader-elect-lease-duration",
+    "lease_seconds",
+    type=lease_seconds,
+    default="15s",
+    metavar="DURATION",
+    help="How long a standby waits for a silent leader.",
 )
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
 @click.option("--log-level", type=click.Choice(["debug", "info", "warning"]), default="info")
