@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DOCKER ?= docker
+IMAGE ?= volcano-py:0.1.0
 
-.PHONY: install lint test test-long demo bench bench-core crds lock
+.PHONY: install lint test test-long demo bench bench-core crds image e2e-kind lock
 
 install: .venv/installed
 
@@ -34,6 +36,12 @@ bench-core: install
 
 crds: install
 	$(BIN)/volcano-py crds --output-dir crds
+
+image:
+	$(DOCKER) build $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE)) --tag $(IMAGE) .
+
+e2e-kind: install image
+	KIND_IMAGE=$(IMAGE) $(BIN)/pytest tests/e2e/test_installation.py
 
 # Needs uv. Versions already in the lock files are kept.
 lock:

@@ -1,4 +1,4 @@
-"""One test's view of the sandbox."""
+"""One test's view of a cluster."""
 
 import itertools
 import os
@@ -18,23 +18,17 @@ from volcano_py.sandbox.kubelet.script import EXIT_CODE, RUN_SECONDS, STOP_SECON
 _namespace_numbers = itertools.count(1)
 
 
-class Cluster:
+class ClusterView:
     """Objects are plain dicts, and live in the test's own namespace unless one is named.
 
     A kind is a `Kind` or a name that kubectl takes: "pod", "pg", "vcjob", "jobs.batch".
     """
 
-    def __init__(self, sandbox):
-        self.sandbox = sandbox
-        self.api = sandbox.api
-        self.namespace = self.add_namespace()
-        self.kubeconfig = sandbox.write_kubeconfig(
-            f"{self.namespace}.kubeconfig", sandbox.token, namespace=self.namespace
-        )
-        self.allow_rejections = False
-        """Set it in a test that expects a kubelet to reject a pod."""
-        self._node_numbers = itertools.count()
-        self._log_start = len(sandbox.kubelets.log)
+    def __init__(self, api, namespace, kubeconfig, programs):
+        self.api = api
+        self.namespace = namespace
+        self.kubeconfig = kubeconfig
+        self._programs = programs
 
     # Objects of any kind
 
@@ -102,17 +96,6 @@ class Cluster:
 
     # Common objects
 
-    def add_namespace(self, labels=None):
-        name = f"test-{next(_namespace_numbers)}"
-        self.sandbox.add_namespace(name, labels)
-        return name
-
-    def add_nodes(self, count=1, **each_node):
-        """Add node-0, node-1 and so on, and give their names. See `manifests.node`."""
-        names = [f"node-{next(self._node_numbers)}" for _ in range(count)]
-        self.create_all(manifests.node(name, **each_node) for name in names)
-        return names
-
     def add_pod(self, name, **options):
         """See `manifests.pod`."""
         return self.create(manifests.pod(name, **options))
@@ -172,18 +155,13 @@ class Cluster:
         for name in names:
             self.annotate("pod", name, {STOP_SECONDS: "0"}, namespace)
 
-    def rejections(self):
-        """Give the kubelets' reason for each pod that they rejected in this test."""
-        log = self.sandbox.kubelets.log[self._log_start :]
-        return dict(re.findall(r"rejected [^/]+/(\S+): (.*)", log))
-
     # Commands
 
     def run(self, *command, input=None, check=True):
         """Run a program with KUBECONFIG set to an administrator in the test's namespace."""
         environment = {
             "KUBECONFIG": str(self.kubeconfig),
-            "KUBECACHEDIR": str(self.sandbox.folder / "kubectl-cache"),
+            "KUBECACHEDIR": str(self.kubeconfig.parent / "kubectl-cache"),
         }
         done = subprocess.run(
             command,
@@ -198,7 +176,7 @@ class Cluster:
 
     def kubectl(self, *arguments, **options):
         """Give the finished process. It must succeed, unless `check=False`."""
-        return self.run(self.sandbox.programs / "kubectl", *arguments, **options)
+        return self.run(self._programs / "kubectl", *arguments, **options)
 
     def cli(self, *arguments, **options):
         """Run volcano-py, as `kubectl` runs kubectl."""
@@ -211,6 +189,38 @@ class Cluster:
         if not self.api.kind_of(manifest).namespaced:
             return manifest
         return manifest | {"metadata": {"namespace": self.namespace} | manifest["metadata"]}
+
+
+class Cluster(ClusterView):
+    """The view of a sandbox, in a new namespace."""
+
+    def __init__(self, sandbox):
+        self.sandbox = sandbox
+        namespace = self.add_namespace()
+        kubeconfig = sandbox.write_kubeconfig(
+            f"{namespace}.kubeconfig", sandbox.token, namespace=namespace
+        )
+        super().__init__(sandbox.api, namespace, kubeconfig, sandbox.programs)
+        self.allow_rejections = False
+        """Set it in a test that expects a kubelet to reject a pod."""
+        self._node_numbers = itertools.count()
+        self._log_start = len(sandbox.kubelets.log)
+
+    def add_namespace(self, labels=None):
+        name = f"test-{next(_namespace_numbers)}"
+        self.sandbox.add_namespace(name, labels)
+        return name
+
+    def add_nodes(self, count=1, **each_node):
+        """Add node-0, node-1 and so on, and give their names. See `manifests.node`."""
+        names = [f"node-{next(self._node_numbers)}" for _ in range(count)]
+        self.create_all(manifests.node(name, **each_node) for name in names)
+        return names
+
+    def rejections(self):
+        """Give the kubelets' reason for each pod that they rejected in this test."""
+        log = self.sandbox.kubelets.log[self._log_start :]
+        return dict(re.findall(r"rejected [^/]+/(\S+): (.*)", log))
 
 
 def _manifests(source):

@@ -1,6 +1,7 @@
 """`volcano-py run`, as tests drive it."""
 
 import base64
+import re
 import signal
 import socket
 import textwrap
@@ -17,7 +18,17 @@ from volcano_py.sandbox.process import LOOPBACK, free_port
 class Operator(OperatorProcess):
     """Also has `start`, `stop` (SIGTERM), `kill`, `restart`, `wait`, `log` and `get("/readyz")`."""
 
-    def __init__(self, cluster, token, *flags, config=None, roles=None, webhook=(), proxy=None):
+    def __init__(
+        self,
+        cluster,
+        token,
+        *flags,
+        config=None,
+        roles=None,
+        webhook=(),
+        proxy=None,
+        namespace=None,
+    ):
         sandbox = cluster.sandbox
         name = uuid.uuid4().hex[:8]
         self._cluster = cluster
@@ -37,7 +48,10 @@ class Operator(OperatorProcess):
             flags.append(f"--webhook-address={LOOPBACK}:{self._webhook_port}")
             flags.append(f"--webhook-cert-dir={sandbox.certificate.parent}")
         kubeconfig = sandbox.write_kubeconfig(
-            f"{name}.kubeconfig", token, port=proxy and proxy.port, namespace=cluster.namespace
+            f"{name}.kubeconfig",
+            token,
+            port=proxy and proxy.port,
+            namespace=namespace or cluster.namespace,
         )
         super().__init__(sandbox, *flags, kubeconfig=kubeconfig)
 
@@ -64,6 +78,10 @@ class Operator(OperatorProcess):
             if sample.name == name and labels.items() <= sample.labels.items()
         ]
         return sum(values) if values else None
+
+    def refusals(self):
+        """Give what the log says that RBAC forbade."""
+        return sorted(set(re.findall(r'cannot \w+ resource \\?"[^ ]+', self.log)))
 
     def register_webhook(self):
         """Return once the API server sends writes of the chosen kinds to this process."""

@@ -1,0 +1,43 @@
+groups:
+  - name: volcano-py
+    rules:
+      - alert: VolcanoPyNoScheduler
+        expr: absent(volcano_leader{role="batch"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No scheduler leads, so no pod is being placed.
+      - alert: VolcanoPyNoControllers
+        expr: absent(volcano_leader{role="controllers"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No controller leads, so Jobs do not start or finish.
+      - alert: VolcanoPyConfigRejected
+        expr: increase(volcano_config_reloads_total{result="error"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The new scheduler config is wrong. The old one holds until the pod restarts.
+      - alert: VolcanoPyWritesFailing
+        expr: sum by (lane) (rate(volcano_writes_total{result="error"}[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server refuses {{ $labels.lane }} writes.
+      - alert: VolcanoPyWatchFailing
+        expr: sum by (kind) (rate(volcano_watch_errors_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The watch of {{ $labels.kind }} keeps failing, so the cache is stale.
+      - alert: VolcanoPyCacheDrifted
+        expr: increase(volcano_cache_rebuilds_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The cache disagreed with a recount and was rebuilt. This is a bug.
+      - alert: VolcanoPyLongWait
+        expr: max by (queue_name) (volcano_queue_longest_wait_seconds) > 12 * 3600
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: A gang has waited over 12 hours in the queue {{ $labels.queue_name }}.

@@ -1,0 +1,40 @@
+{{- define "volcano-py.labels" -}}
+app.kubernetes.io/name: volcano-py
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "volcano-py.selector" -}}
+app.kubernetes.io/name: volcano-py
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* The metadata of RELEASE-NAME, without a namespace. Takes (list $ NAME). */}}
+{{- define "volcano-py.clusterMetadata" -}}
+name: {{ (first .).Release.Name }}-{{ last . }}
+labels:
+  {{- include "volcano-py.labels" (first .) | nindent 2 }}
+{{- end }}
+
+{{- define "volcano-py.metadata" -}}
+namespace: {{ (first .).Release.Namespace | quote }}
+{{ include "volcano-py.clusterMetadata" . }}
+{{- end }}
+
+{{/* Sets .Values.tls, once, from the Secret of an earlier revision if there is one. */}}
+{{- define "volcano-py.loadCertificate" -}}
+{{- if not .Values.tls }}
+  {{- $name := printf "%s-webhook" .Release.Name }}
+  {{- $data := (lookup "v1" "Secret" .Release.Namespace $name).data | default dict }}
+  {{- if not (and (get $data "ca.crt") (get $data "tls.crt") (get $data "tls.key")) }}
+    {{- $host := printf "%s.%s.svc" $name .Release.Namespace }}
+    {{- $authority := genCA "volcano-py" 3650 }}
+    {{- $server := genSignedCert "volcano-py-webhook" nil (list $host) 3650 $authority }}
+    {{- $data = dict "ca.crt" (b64enc $authority.Cert) "tls.crt" (b64enc $server.Cert) "tls.key" (b64enc $server.Key) }}
+  {{- end }}
+  {{- $_ := set .Values "tls" $data }}
+{{- end }}
+{{- end }}

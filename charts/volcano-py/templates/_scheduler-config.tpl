@@ -1,0 +1,46 @@
+{{/* The text of volcano-scheduler.conf. */}}
+{{- define "volcano-py.schedulerConfig" -}}
+{{- $text := .Values.scheduler.config | default (include "volcano-py.preset" .) }}
+{{- $config := fromYaml $text }}
+{{- if $config.Error }}
+  {{- fail (printf "scheduler.config is not a YAML mapping: %s" $config.Error) }}
+{{- end }}
+{{- if not .Values.custom.namespace_queue_enable }}
+  {{- $text }}
+{{- else if .Values.scheduler.config }}
+  {{- $plugins := include "volcano-py.plugins" $text | fromYaml }}
+  {{- if or $plugins.proportion (not ($plugins.capacity).enableHierarchy) }}
+    {{- fail "custom.namespace_queue_enable needs a scheduler.config with the plugin capacity, its enableHierarchy: true, and no proportion" }}
+  {{- end }}
+  {{- $text }}
+{{- else }}
+  {{- range $config.tiers }}
+    {{- range .plugins }}
+      {{- if has .name (list "proportion" "capacity") }}
+        {{- $_ := set (set . "name" "capacity") "enableHierarchy" true }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- toYaml $config }}
+{{- end }}
+{{- end }}
+
+{{- define "volcano-py.preset" -}}
+{{- $presets := dict }}
+{{- range $path, $_ := .Files.Glob "presets/*.conf" }}
+  {{- $_ := set $presets (base $path | trimSuffix ".conf") ($.Files.Get $path) }}
+{{- end }}
+{{- $known := keys $presets | sortAlpha | join ", " }}
+{{- get $presets .Values.scheduler.preset | required (printf "scheduler.preset %q is unknown; known: %s" .Values.scheduler.preset $known) }}
+{{- end }}
+
+{{/* Takes a scheduler config's text, and gives its plugins by name, as YAML. */}}
+{{- define "volcano-py.plugins" -}}
+{{- $plugins := dict }}
+{{- range (fromYaml .).tiers }}
+  {{- range .plugins }}
+    {{- $_ := set $plugins (toString .name) . }}
+  {{- end }}
+{{- end }}
+{{- toYaml $plugins }}
+{{- end }}

@@ -1,0 +1,157 @@
+{{/*
+A Deployment with its account, disruption budget and metrics Service. Takes a dict of
+root, name, args, ports, annotations, lifecycle and volumes, the last by name.
+*/}}
+{{- define "volcano-py.workload" -}}
+{{- $root := .root }}
+{{- $values := $root.Values }}
+{{- $own := get $values .name }}
+{{- $id := list $root .name }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "volcano-py.metadata" $id | nindent 2 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "volcano-py.metadata" $id | nindent 2 }}
+spec:
+  replicas: {{ $own.replicas }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "volcano-py.selector" $id | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "volcano-py.selector" $id | nindent 8 }}
+      {{- with .annotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $root.Release.Name }}-{{ .name }}
+      priorityClassName: {{ $root.Release.Name }}-critical
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 40
+      {{- with $values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      nodeSelector:
+        {{- merge (dict "kubernetes.io/os" "linux") $values.nodeSelector | toYaml | nindent 8 }}
+      {{- with $values.tolerations }}
+      tolerations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "volcano-py.selector" $id | nindent 14 }}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: {{ .name }}
+          image: "{{ $values.image.repository }}:{{ $values.image.tag | default $root.Chart.AppVersion }}"
+          imagePullPolicy: {{ $values.image.pullPolicy }}
+          command: [volcano-py, run]
+          args:
+            {{- range .args }}
+            - {{ . }}
+            {{- end }}
+            - --leader-elect
+            - --log-format={{ $values.logFormat }}
+            {{- if $values.custom.namespace_queue_enable }}
+            - --feature-gates=NamespaceQueue=true
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: 8080}
+            {{- range $name, $port := .ports }}
+            - {name: {{ $name }}, containerPort: {{ $port }}}
+            {{- end }}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 150
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 10
+          {{- with .lifecycle }}
+          lifecycle:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          resources:
+            {{- toYaml $own.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            {{- range $name, $_ := .volumes }}
+            - {name: {{ $name }}, mountPath: /etc/volcano-py/{{ $name }}, readOnly: true}
+            {{- end }}
+      volumes:
+        {{- range $name, $source := .volumes }}
+        - name: {{ $name }}
+          {{- toYaml $source | nindent 10 }}
+        {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "volcano-py.metadata" $id | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "volcano-py.selector" $id | nindent 6 }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "volcano-py.metadata" $id | nindent 2 }}
+    app.kubernetes.io/component: {{ .name }}
+spec:
+  clusterIP: None
+  selector:
+    {{- include "volcano-py.selector" $id | nindent 4 }}
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+{{- end }}
+
+{{/* Binds the role RELEASE-NAME to a component. Takes (list $ COMPONENT NAME NAMESPACE). */}}
+{{- define "volcano-py.binding" -}}
+{{- $release := (first .).Release }}
+{{- $kind := ternary "ClusterRole" "Role" (empty (last .)) -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- with last . }}
+  namespace: {{ quote . }}
+  {{- end }}
+  {{- include "volcano-py.clusterMetadata" (list (first .) (index . 2)) | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ $release.Name }}-{{ index . 2 }}
+subjects:
+  - kind: ServiceAccount
+    namespace: {{ $release.Namespace | quote }}
+    name: {{ $release.Name }}-{{ index . 1 }}
+{{- end }}

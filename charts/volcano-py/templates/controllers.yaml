@@ -1,0 +1,22 @@
+{{- include "volcano-py.loadCertificate" . -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "volcano-py.metadata" (list . "controller-configmap") | nindent 2 }}
+data:
+  volcano-controller.conf: {{ quote .Values.controllers.config }}
+---
+{{- /* The sleep lets the Service stop sending admission requests before the webhook closes. */}}
+{{- include "volcano-py.workload" (dict
+  "root" .
+  "name" "controllers"
+  "args" (list
+    "--roles=controllers,webhook"
+    (printf "--controller-configmap=%s/%s-controller-configmap" .Release.Namespace .Release.Name)
+    (printf "--webhook-address=:%d" (int .Values.webhook.port))
+    "--webhook-cert-dir=/etc/volcano-py/tls")
+  "ports" (dict "webhook" .Values.webhook.port)
+  "annotations" (dict "checksum/certificate" (get .Values.tls "tls.crt" | sha256sum))
+  "lifecycle" (dict "preStop" (dict "sleep" (dict "seconds" 5)))
+  "volumes" (dict "tls" (dict "secret" (dict "secretName" (printf "%s-webhook" .Release.Name))))
+) }}

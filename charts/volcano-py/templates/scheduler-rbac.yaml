@@ -1,0 +1,85 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "volcano-py.clusterMetadata" (list . "scheduler") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/binding, events]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [apps]
+    resources: [daemonsets, replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues, namespacequeues]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues/status, namespacequeues/status]
+    verbs: [patch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups/status]
+    verbs: [patch]
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
+    verbs: [list, watch]
+---
+{{ include "volcano-py.binding" (list . "scheduler" "scheduler" "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "volcano-py.metadata" (list . "scheduler") | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [volcano-py-batch]
+    verbs: [get, patch]
+---
+{{ include "volcano-py.binding" (list . "scheduler" "scheduler" .Release.Namespace) }}
+{{- $plugins := include "volcano-py.schedulerConfig" . | include "volcano-py.plugins" | fromYaml }}
+{{- $fairshare := ($plugins.fairshare).arguments | default dict }}
+{{- if has (get $fairshare "fairshare.persistState" | toString | lower) (list "true" "t" "1" "yes" "on") }}
+{{- $namespace := get $fairshare "fairshare.stateNamespace" | default "volcano-system" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: {{ quote $namespace }}
+  {{- include "volcano-py.clusterMetadata" (list . "fairshare") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ get $fairshare "fairshare.stateConfigMap" | default "fairshare-usage-state" | quote }}]
+    verbs: [get, patch]
+---
+{{ include "volcano-py.binding" (list . "scheduler" "fairshare" $namespace) }}
+{{- end }}

@@ -1,0 +1,17 @@
+{{- $configMap := printf "%s-scheduler-configmap" .Release.Name -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "volcano-py.metadata" (list . "scheduler-configmap") | nindent 2 }}
+data:
+  volcano-scheduler.conf: |
+    {{- include "volcano-py.schedulerConfig" . | trim | nindent 4 }}
+---
+{{- include "volcano-py.workload" (dict
+  "root" .
+  "name" "scheduler"
+  "args" (list
+    "--roles=batch"
+    "--scheduler-conf=/etc/volcano-py/config/volcano-scheduler.conf")
+  "volumes" (dict "config" (dict "configMap" (dict "name" $configMap)))
+) }}

@@ -1,0 +1,25 @@
+{{- /* Two schedulers that serve the same names would bind the same pods to different nodes. */}}
+{{- if .Release.IsInstall }}
+{{- $steps := list }}
+{{- range (lookup "apps/v1" "Deployment" "" "").items }}
+  {{- $labels := .metadata.labels | default dict }}
+  {{- $release := get $labels "app.kubernetes.io/instance" }}
+  {{- if has (get $labels "app") (list "volcano-scheduler" "volcano-controller" "volcano-admission") }}
+    {{- if or .spec.replicas (.status).replicas }}
+      {{- $steps = append $steps (printf "kubectl delete deployment -n %s %s" .metadata.namespace .metadata.name) }}
+    {{- end }}
+  {{- else if and (eq (get $labels "app.kubernetes.io/name") "volcano-py") (or (ne $release $.Release.Name) (ne .metadata.namespace $.Release.Namespace)) }}
+    {{- fail (printf "volcano-py is already installed, as the release %s in %s. Upgrade or uninstall that one." $release .metadata.namespace) }}
+  {{- end }}
+{{- end }}
+{{- range $kind := list "MutatingWebhookConfiguration" "ValidatingWebhookConfiguration" }}
+  {{- range (lookup "admissionregistration.k8s.io/v1" $kind "" "").items }}
+    {{- if hasPrefix "volcano-admission-service-" .metadata.name }}
+      {{- $steps = append $steps (printf "kubectl delete %s %s" (lower $kind) .metadata.name) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- if $steps }}
+  {{- fail (printf "Volcano is installed, and volcano-py replaces it. These commands stop it, and keep its Jobs, queues and running pods:\n\n  %s\n\nThen install with --take-ownership --force-conflicts. See docs/moving-from-volcano.md." (join "\n  " $steps)) }}
+{{- end }}
+{{- end }}

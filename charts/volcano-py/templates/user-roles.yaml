@@ -1,0 +1,41 @@
+{{- /* Kubernetes folds view into edit, and edit into admin. */ -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "volcano-py.clusterMetadata" (list . "view") | nindent 2 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  {{- range $path, $_ := .Files.Glob "definitions/*.yaml" }}
+  {{- $spec := ($.Files.Get $path | fromYaml).spec }}
+  - apiGroups: [{{ $spec.group }}]
+    resources: [{{ $spec.names.plural }}]
+    verbs: [get, list, watch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "volcano-py.clusterMetadata" (list . "edit") | nindent 2 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [batch.volcano.sh]
+    resources: [jobs]
+    verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [bus.volcano.sh]
+    resources: [commands]
+    verbs: [create, delete]
+{{- if .Values.custom.namespace_queue_enable }}
+---
+{{- /* Not aggregated: an administrator grants it with a RoleBinding in the tenant's namespace. */}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "volcano-py.clusterMetadata" (list . "tenant") | nindent 2 }}
+rules:
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [namespacequeues]
+    verbs: [get, list, watch, create, update, patch, delete]
+{{- end }}

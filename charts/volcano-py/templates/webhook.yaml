@@ -1,0 +1,63 @@
+{{- include "volcano-py.loadCertificate" . -}}
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/tls
+metadata:
+  {{- include "volcano-py.metadata" (list . "webhook") | nindent 2 }}
+data:
+  {{- toYaml .Values.tls | nindent 2 }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "volcano-py.metadata" (list . "webhook") | nindent 2 }}
+spec:
+  selector:
+    {{- include "volcano-py.selector" (list . "controllers") | nindent 4 }}
+  ports:
+    - {name: webhook, port: {{ .Values.webhook.port }}, targetPort: webhook}
+---
+{{- /*
+An update is judged only if it changes the spec, so status, labels and finalizers never wait for
+the webhook. Nor does the deletion of work.
+*/}}
+{{- $kinds := list
+  (dict "plural" "jobs" "group" "batch.volcano.sh" "version" "v1alpha1" "work" true)
+  (dict "plural" "podgroups" "group" "scheduling.volcano.sh" "version" "v1beta1" "work" true)
+  (dict "plural" "queues" "group" "scheduling.volcano.sh" "version" "v1beta1")
+  (dict "plural" "namespacequeues" "group" "scheduling.volcano.sh" "version" "v1beta1")
+}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "volcano-py.clusterMetadata" (list . "webhook") | nindent 2 }}
+webhooks:
+  {{- range $kinds }}
+  - name: {{ .plural }}.{{ .group }}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: {{ $.Values.webhook.failurePolicy }}
+    clientConfig:
+      caBundle: {{ get $.Values.tls "ca.crt" }}
+      service:
+        namespace: {{ $.Release.Namespace | quote }}
+        name: {{ $.Release.Name }}-webhook
+        port: {{ $.Values.webhook.port }}
+        path: /{{ .plural }}
+    rules:
+      - apiGroups: [{{ .group }}]
+        apiVersions: [{{ .version }}]
+        resources: [{{ .plural }}]
+        operations: [CREATE, UPDATE{{ if not .work }}, DELETE{{ end }}]
+    matchConditions:
+      - name: new-spec
+        expression: request.operation != "UPDATE" || object.?spec != oldObject.?spec
+      {{- if .work }}
+      # They apply the same rules themselves.
+      - name: not-from-volcano-py
+        expression: >-
+          !(request.userInfo.username in [
+          "system:serviceaccount:{{ $.Release.Namespace }}:{{ $.Release.Name }}-scheduler",
+          "system:serviceaccount:{{ $.Release.Namespace }}:{{ $.Release.Name }}-controllers"])
+      {{- end }}
+  {{- end }}

@@ -1,0 +1,51 @@
+image:
+  # No image is published. Build one with `make image`, and push it to your registry.
+  repository: volcano-py
+  # Empty: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release's namespace.
+  pullSecrets: []
+
+scheduler:
+  # One leads, and the others stand by.
+  replicas: 2
+  # The scheduler config, as the name of a file in the chart's presets/ folder.
+  preset: default
+  # The whole scheduler config as text, instead of a preset.
+  config: ""
+  resources:
+    requests: {cpu: 500m, memory: 512Mi}
+    limits: {memory: 2Gi}
+
+controllers:
+  # One leads, and all serve the webhook.
+  replicas: 2
+  # The text of volcano-controller.conf, which sets up HyperNode discovery.
+  config: ""
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 2Gi}
+
+webhook:
+  # The API server must be able to reach the pods on this port.
+  port: 8443
+  # Ignore lets writes through while no replica is up.
+  failurePolicy: Fail
+
+nodeSelector: {}
+tolerations: []
+logFormat: text
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # For all three, so that your Prometheus and Grafana select them.
+  labels: {}
+
+custom:
+  # Turns NamespaceQueues on, with the scheduler config and the tenant role that they need.
+  namespace_queue_enable: false
