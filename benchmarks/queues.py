@@ -58,6 +58,7 @@ def one_more_pod(nodes, config, fan_out):
     times = []
     for number in range(50):
         core.now += 1
+        core.scheduler.cluster.gangs.unreported.clear()  # As the operator does between sessions.
         core.add_pod(f"new-{number}", shape(number), leaves[37 * number % len(leaves)])
         times.append(1000 / core.rate(1))
     return times
@@ -67,9 +68,12 @@ def one_more_pod(nodes, config, fan_out):
 @click.option("--nodes", default=5000, show_default=True)
 @click.option("--pods", default=10_000, show_default=True)
 @click.option("--repeats", default=3, show_default=True)
-def main(nodes, pods, repeats):
+@click.option("--only", default="", help="The cases whose name has this in it.")
+def main(nodes, pods, repeats, only):
     print(f"{nodes:,} nodes, {pods:,} pending pods, median of {repeats}:")
     for name, (config, fan_out) in CASES.items():
+        if only not in name:
+            continue
         runs = [[backlog(nodes, pods, config, f) for f in ((), fan_out)] for _ in range(repeats)]
         one, many = map(statistics.median, zip(*runs, strict=True))
         times = one_more_pod(nodes, config, fan_out)

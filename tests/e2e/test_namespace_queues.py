@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.e2e.harness import GPU, ApiError, eventually, gang, pod, pod_group
+from tests.e2e.harness import GPU, ApiError, consistently, eventually, gang, pod, pod_group
 from tests.e2e.test_queues import CAPACITY, EXAMPLES, gpus
 from volcano_py.sandbox.api import Api
 
@@ -141,3 +141,9 @@ def test_a_tenant_gains_nothing_even_with_no_webhook(cluster, start_operator, te
             cluster.condition("pod", f"route-{number}", "PodScheduled")["reason"]
             == "QueueUnavailable"
         )
+
+    def versions():
+        queues = cluster.list("queue") + cluster.list("nq", namespace="")
+        return [queue["metadata"]["resourceVersion"] for queue in queues]
+
+    eventually(lambda: consistently(versions, versions(), seconds=1.5))

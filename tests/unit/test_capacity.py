@@ -4,6 +4,7 @@ from tests.unit.queue_sim import QueueSim
 from tests.unit.sim import GPU
 from volcano_py.api.queue import QUEUE
 from volcano_py.cluster.refusal import Cause
+from volcano_py.controllers.queue.status import complaint
 from volcano_py.errors import UserError
 from volcano_py.scheduling.config import parse_config
 
@@ -100,6 +101,16 @@ def test_a_capability_above_the_cluster_or_the_parent_harms_nobody():
     sim.submit("other")
     sim.submit("child")
     assert sim.gpus("other", "child") == [1, 1]
+    assert complaint(sim.queue("x"), has_groups=False) == ""
+    assert "above the 32 of queue/x" in complaint(sim.queue("child"), has_groups=True)
+
+
+def test_a_capability_holds_against_a_larger_guarantee_that_no_webhook_refused():
+    sim = QueueSim()
+    sim.allot("q", capability=2, deserved=4, guarantee=4)
+    sim.submit("q", 4)
+    assert sim.gpus("q") == [2]
+    assert "above the capability" in complaint(sim.queue("q"), has_groups=True)
 
 
 @pytest.mark.parametrize("sharing", ["capacity", "proportion"])

@@ -1,6 +1,6 @@
 """What each namespace holds in each queue, without a pass over all gangs in every session."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from volcano_py.api.quantity import PODS
@@ -9,7 +9,7 @@ from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.queues import Queue
 from volcano_py.scheduling.usage_history import Account
 
-_RECOUNT_SECONDS = 60
+_SEARCH_SECONDS = 60
 
 
 class _Holding(NamedTuple):
@@ -29,23 +29,37 @@ class Holdings:
         self._by_gang: dict[Gang, _Holding] = {}
         self._promised: set[Gang] = set()
         self._pods = 0
-        self._revision, self._counted_at = -1, 0.0
+        self._searched_at: float | None = None
 
     def refresh(self, now: float) -> None:
-        """Follow the gangs known to have changed, and recount if that does not add up."""
-        gangs, queues = self._cluster.gangs, self._cluster.queues
-        for gang in (*gangs.unreported, *self._promised):
-            self.note(gang)
-        if (
-            self._pods != queues.root.allocated.get(PODS, 0)
-            or self._revision != queues.revision
-            # A start and an end that we both missed would cancel out in the sum above.
-            or not 0 <= now - self._counted_at < _RECOUNT_SECONDS
-        ):
-            self._revision, self._counted_at = queues.revision, now
+        """Follow the gangs known to have changed, and look further only if that does not add up."""
+        gangs, root = self._cluster.gangs, self._cluster.queues.root
+        if self._searched_at is not None:
+            self._note_all((*gangs.unreported, *self._promised))
+            # A start and an end that we both missed would cancel out in the count of pods.
+            recent = 0 <= now - self._searched_at < _SEARCH_SECONDS
+            if recent and self._pods == root.allocated.get(PODS, 0):
+                return
+            self._note_all(self._missed())
+        if self._searched_at is None or self._pods != root.allocated.get(PODS, 0):
             self.allocated, self.inqueue, self._by_gang, self._pods = {}, {}, {}, 0
-            for gang in gangs:
-                self.note(gang)
+            self._note_all(gangs)
+        self._searched_at = now
+
+    def _missed(self) -> list[Gang]:
+        known = self._by_gang
+        return [
+            *[
+                gang
+                for gang, (account, _, _, pods) in known.items()
+                if pods != gang.allocated.get(PODS, 0) or account.queue != gang.queue.name
+            ],
+            *[g for g in self._cluster.gangs if g not in known and (g.allocated or g.inqueue)],
+        ]
+
+    def _note_all(self, gangs: Iterable[Gang]) -> None:
+        for gang in gangs:
+            self.note(gang)
 
     def note(self, gang: Gang) -> None:
         if old := self._by_gang.pop(gang, None):

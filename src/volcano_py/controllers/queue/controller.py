@@ -90,5 +90,5 @@ class QueueController(Controller):
         key = seen.metadata.key
         if complaint and complaint != self._complaints.get(key):
             subject = Subject(QUEUE, key, seen.metadata.uid)
-            self.context.events.warning(subject, "InvalidHierarchy", complaint)
+            self.context.events.warning(subject, "InvalidQueue", complaint)
         self._complaints[key] = complaint

@@ -36,8 +36,10 @@ def complaint(queue: Queue, *, has_groups: bool) -> str:
         return f"{queue.scope} {queue.fault.text}"
     if has_groups and not queue.leaf:
         return f"{queue.scope} is a parent queue, so the groups that name it are not scheduled"
-    excess = above_ancestors(queue)
-    return f"{queue.scope} {excess}, which holds instead" if excess else ""
+    if excess := above_ancestors(queue):
+        return f"{queue.scope} {excess}, which holds instead"
+    contradiction = next(queue.spec.contradictions(), None) if queue.spec else None
+    return f"{queue.scope} contradicts itself: {contradiction}" if contradiction else ""
 
 
 def conditions(seen: NamespaceQueue, queue: Queue, state: str, now: float) -> list[Json]:

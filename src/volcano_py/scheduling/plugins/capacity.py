@@ -92,7 +92,11 @@ class Capacity(Sharing[CapacityArguments]):
 
 
 def _share(used: Resources, deserved: Mapping[str, float]) -> float:
-    return max([_ratio(used.get(name, 0), amount) for name, amount in deserved.items()])
+    share = 0.0
+    for name, amount in deserved.items():
+        if name in used and (ratio := _ratio(used[name], amount)) > share:
+            share = ratio
+    return share
 
 
 def _ratio(used: int, deserved: float) -> float:
