@@ -142,3 +142,13 @@ def test_more_subgroups_than_python_can_nest_calls_start_in_one_plan():
     sim.add_job("job", 1100, partitions=partition_policy(1), cpu="1m")
     (plan,) = filter(None, sim.scheduler.session(sim.now))
     assert len(plan.binds) == 1100
+
+
+@pytest.mark.parametrize("cpus", [(4, 3, 4, 3, 4, 3), (4, 4, 3, 3, 3, 3)])
+def test_pods_of_several_sizes_that_compete_for_nodes_are_refused_without_a_trial(sim, cpus):
+    sim.add_tree(3, 2)
+    sim.add_group("job", 6, subGroupPolicy=[partition_policy(2, hard(1))])
+    for index, cpu in enumerate(cpus):
+        sim.add_member("job", index, part=index // 2, cpu=cpu)
+    assert not sim.run()
+    assert not sim.cluster.nodes.journal

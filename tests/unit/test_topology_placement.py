@@ -2,12 +2,13 @@
 
 import pytest
 
-from tests.unit.sim import GPU
+from tests.unit.sim import GPU, OWNER
 from tests.unit.topology_sim import NO_PLUGINS, PACKING, SOFT, TopologySim, hard, partition_policy
 from volcano_py.api import keys
 from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
+from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cluster.refusal import Cause
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.gang_placement import candidate_domains, place_minimum
@@ -84,6 +85,23 @@ def test_a_domain_that_holds_every_replica_beats_a_fuller_one(sim, minimum):
     assert len(sim.bound("job")) == 4
 
 
+def test_a_controllers_gang_chooses_its_domain_once_its_pods_stop_coming(sim):
+    sim.add_tree(*TWO_RACKS)
+    sim.fill("node0", "node1")
+    spec = {"minMember": 2, "networkTopology": hard(1)}
+    sim.put(POD_GROUP, "job", metadata={"ownerReferences": [OWNER | {"uid": "o"}]}, spec=spec)
+    for index in range(4):
+        sim.add_member("job", index)
+        sim.run(0.9)
+        assert not sim.bound("job")
+    sim.run(1)
+    assert len(sim.bound("job")) == 4
+    sim.delete(POD, "job-3")
+    sim.run()
+    sim.add_member("job", 3)
+    assert "job-3" in sim.run(), "a replacement does not wait"
+
+
 def test_the_minimum_starts_under_an_ancestor_that_holds_the_rest(sim):
     sim.add_tree(*BINARY)
     sim.fill("node2")
@@ -145,7 +163,8 @@ def test_plain_pods_take_their_constraint_from_annotations(sim, mode, placed):
     notes = {keys.TOPOLOGY_MODE: mode, keys.TOPOLOGY_HIGHEST_TIER: "1"}
     for index in range(3):
         sim.add_pod(f"web-{index}", owner=owner, annotations=notes, cpu=4)
-    assert len(sim.run()) == placed
+    sim.run()
+    assert len(sim.run(1)) == placed
     assert sim.domain_of("web", [0, 1]) == "s0"
 
 

@@ -105,3 +105,13 @@ def test_a_flat_fabric_is_not_scored(supernode):
 def test_a_negative_argument_is_refused_by_name():
     with pytest.raises(UserError, match=r"normal-pod\.fading: should be greater"):
         parse_config(PACKING.replace("fading: 0.8", "fading: -1"))
+
+
+def test_a_gang_goes_where_its_pods_would_have_gone_one_by_one():
+    placements = []
+    for minimum in (12, 0):
+        sim = half_used_binary_tree()
+        sim.add_job("wide", 12, minimum=minimum, cpu="700m", memory="9Gi")
+        placements.append(sim.run())
+    assert len(placements[0]) == 17
+    assert placements[0] == placements[1]

@@ -6,12 +6,14 @@ from functools import cache
 from random import Random
 from typing import NamedTuple
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.unit.topology_sim import NO_PLUGINS, PACKING, SOFT, TopologySim, hard, partition_policy
 from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.pod import POD
+from volcano_py.scheduling.config import parse_config
 
 TOP = 3
 
@@ -101,16 +103,20 @@ def tier_of_first_plan(case, config):
     return sim.covering([bind.node for bind in plans[0].binds])[0] if plans else None
 
 
-def test_the_lowest_feasible_tier_is_found_in_99_percent_of_small_cases():
+@pytest.mark.parametrize("cases", [300, pytest.param(1000, marks=pytest.mark.long)])
+def test_the_lowest_feasible_tier_is_found_in_99_percent_of_small_cases(monkeypatch, cases):
+    monkeypatch.setattr("tests.unit.sim.parse_config", cache(parse_config))
     outcomes = Counter()
-    for seed in range(1000):
+    for seed in range(cases):
         case = random_case(Random(seed))
         best = lowest_feasible_tier(case)
         found = tier_of_first_plan(case, PACKING if seed % 2 else NO_PLUGINS)
         assert found is None or (best and found >= best), f"case {seed} is placed impossibly"
         outcomes["infeasible" if best is None else "lowest" if found == best else "missed"] += 1
     print(dict(outcomes))
-    assert min(outcomes["infeasible"], outcomes["lowest"]) > 200, "the cases are too one-sided"
+    assert min(outcomes["infeasible"], outcomes["lowest"]) > cases / 5, (
+        "the cases are too one-sided"
+    )
     assert outcomes["missed"] <= 0.01 * (outcomes["lowest"] + outcomes["missed"])
 
 

@@ -2,36 +2,15 @@
 
 import math
 from collections import defaultdict
+from pathlib import Path
 
 from tests.unit.sim import NAMESPACE, Sim
 from volcano_py.api import keys
 from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.podgroup import POD_GROUP
 
-PACKING = """
-actions: "enqueue, allocate, backfill"
-tiers:
-- plugins:
-  - name: priority
-  - name: gang
-  - name: conformance
-- plugins:
-  - name: drf
-  - name: predicates
-  - name: proportion
-  - name: nodeorder
-  - name: binpack
-  - name: network-topology-aware
-    arguments:
-      weight: 10
-      hypernode.binpack.cpu: 5
-      hypernode.binpack.memory: 1
-      hypernode.binpack.resources: nvidia.com/gpu, example.com/foo
-      hypernode.binpack.resources.nvidia.com/gpu: 2
-      hypernode.binpack.resources.example.com/foo: 3
-      hypernode.binpack.normal-pod.enable: true
-      hypernode.binpack.normal-pod.fading: 0.8
-"""
+EXAMPLES = Path(__file__).parents[2] / "examples/topology"
+PACKING = (EXAMPLES / "scheduler.conf").read_text()
 NO_PLUGINS = 'actions: "allocate, backfill"'
 SOFT = {"mode": "soft"}
 

@@ -1,24 +1,25 @@
 """HyperNode: a domain of the network, such as the nodes under one switch."""
 
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Literal
 
 import re2
 from pydantic import Field
 
-from volcano_py.api.base import Count, Model, Name, Object, Timestamp, rules
+from volcano_py.api.base import Count, Json, Model, Name, Object, Timestamp, rules
 from volcano_py.api.kinds import AGE, Column, Definition, Kind
 from volcano_py.api.selectors import LabelSelector
 
 SOURCE_LABEL = "volcano.sh/network-topology-source"
 """Names the discovery source that owns a HyperNode."""
 
-_DNS_SUBDOMAIN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+DNS_SUBDOMAIN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
 _OPERATORS_TAKING_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
 
 
 class ExactMatch(Model):
-    name: Name = Field(json_schema_extra={"pattern": _DNS_SUBDOMAIN})
+    name: Name = Field(json_schema_extra={"pattern": DNS_SUBDOMAIN})
 
 
 class RegexMatch(Model):
@@ -117,6 +118,24 @@ HYPER_NODE = Kind(
         ),
     ),
 )
+
+
+def exact_manifest(
+    name: str,
+    tier: int,
+    members: Iterable[str],
+    tier_name: str = "",
+    labels: Mapping[str, str] = {},
+) -> Json:
+    """A HyperNode of the named nodes at tier 1, or of the named HyperNodes above that."""
+    type_ = "Node" if tier == 1 else "HyperNode"
+    listed = [{"type": type_, "selector": {"exactMatch": {"name": m}}} for m in sorted(members)]
+    return {
+        "apiVersion": HYPER_NODE.api_version,
+        "kind": HYPER_NODE.name,
+        "metadata": {"name": name, "labels": dict(labels)},
+        "spec": {"tier": tier, "members": listed} | ({"tierName": tier_name} if tier_name else {}),
+    }
 
 
 def pattern_options() -> re2.Options:

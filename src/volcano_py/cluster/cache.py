@@ -77,6 +77,10 @@ class Cluster:
             hold = self.holds.by_gang.get(gang)
             if hold and (hold.expiry <= now or not gang.pending):
                 self.holds.drop(gang)
+            if gang.spec.topology or gang.spec.subgroups:
+                gang.gather(now)
+                if gang.gathering_until is not None:
+                    self.waiting.set_alarm(gang, gang.gathering_until)
 
     def bind_failed(self, key: str, uid: str, error: str, now: float) -> None:
         """Give back the room of a bind that is known not to have happened."""

@@ -15,6 +15,7 @@ from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.subgroups import Subgroups
 
 _NO_RESOURCES: Resources = {}
+_GATHER_SECONDS = 1.0
 
 
 class GangSpec(NamedTuple):
@@ -63,6 +64,11 @@ class Gang:
     releases: int = 0
     bind_failures: int = 0
     retry_at: float = 0.0
+
+    gathered: int = 0
+    """How many pods were pending when it was last settled."""
+    gathering_until: float | None = None
+    """Set while its controller may still be creating pods."""
 
     _subgroups: Subgroups | None = None
 
@@ -163,6 +169,24 @@ class Gang:
             self._count(pod, -1)
             pod.state = state
             self._count(pod, 1)
+
+    def gather(self, now: float) -> None:
+        """Let a burst of new pods end before a constrained gang chooses its domain.
+
+        Nothing says how many are to come, and a domain chosen for the first could strand the rest.
+        """
+        grown, self.gathered = len(self.pending) > self.gathered, len(self.pending)
+        if grown and not self.active and self._has_controller():
+            self.gathering_until = now + _GATHER_SECONDS
+        elif self.gathering_until is not None and self.gathering_until <= now:
+            self.gathering_until = None
+
+    def _has_controller(self) -> bool:
+        if self.group and self.group.metadata.controller:
+            return True
+        return self.spec.automatic and any(
+            p.member and p.member.controller for p in self.pending.values()
+        )
 
     def note_progress(self) -> None:
         """Forget past trouble once the API server shows every member bound."""

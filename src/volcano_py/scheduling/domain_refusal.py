@@ -36,8 +36,7 @@ def no_room(
     """Describe the allowed domain that comes closest. `tried` is what a trial ran into."""
     tree = placement.cluster.topology.tree
     survey = Survey(placement, within)
-    parts = survey.fitting_parts(goal)
-    fitting = survey.fitting(goal.loose) + sum(count * len(part.pods) for part, count in parts)
+    fitting = survey.fitting(goal.loose) + survey.fitting_together(survey.fitting_parts(goal))
     closest = _closest(placement, goal, survey, tree.widest(allowed), fitting)
     rows = tree.rows(closest) if within is None else np.intersect1d(tree.rows(closest), within)
     refusal = (
@@ -45,7 +44,7 @@ def no_room(
         or placement.too_few_slots(goal.least, rows)
         or _short_of_subgroups(tree, goal, survey, closest)
         or tried
-        or Refusal(Cause.NODES, "no way was found to fit its pods together")
+        or _no_arrangement(min(fitting[closest], survey.fitting(goal.least.pods)[closest]), goal)
     )
     if (constraint := placement.gang.spec.topology) and closest != ROOT:
         detail = f"must fit in {_scope(tree, constraint)}, and {tree.names[closest]} is closest"
@@ -86,6 +85,13 @@ def _short_of_subgroups(tree: Tree, goal: Goal, survey: Survey, domain: int) -> 
             detail = f"only {fitting[domain]} of {twins} subgroups fit, each with {pods}"
             return Refusal(Cause.NODES, detail)
     return None
+
+
+def _no_arrangement(fitting: int, goal: Goal) -> Refusal:
+    needed = goal.least.needed
+    if fitting < needed:
+        return Refusal(Cause.NODES, f"at most {fitting} of the {needed} pods needed fit")
+    return Refusal(Cause.NODES, f"no way was found to fit the {needed} pods needed together")
 
 
 def _scope(tree: Tree, constraint: NetworkTopology) -> str:

@@ -6,11 +6,13 @@ that have no rules about each other, the counts are exact.
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import islice
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from volcano_py.api.quantity import Resources
+from volcano_py.api.quantity import Resources, excess
 from volcano_py.cluster.nodes import Counts, Mask, Rows, Scores
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.shape import Shape
@@ -18,8 +20,11 @@ from volcano_py.cluster.topology_tree import ROOT
 from volcano_py.scheduling.demand import Demand
 from volcano_py.scheduling.goal import Goal, Part
 from volcano_py.scheduling.placement import Placement
+from volcano_py.scheduling.policy import Policy
 
 _SIGNIFICANT_DECIMALS = 6
+_MAX_COMPARED = 8
+"""Shapes, and kinds of subgroup, are compared in pairs only up to this many."""
 
 
 @runtime_checkable
@@ -42,12 +47,16 @@ class Survey:
         self.room = topology.allocatable if if_empty else topology.free.copy()
         """Resource by domain, on all of its rows."""
         self._slots: dict[Shape, Counts] = {}
+        self._rivalries: dict[tuple[Shape, Shape], bool] = {}
 
     def fitting(self, pods: Sequence[Pod]) -> Counts:
         """How many of the pods each domain has room for."""
-        fitting = np.zeros(len(self._tree), np.int64)
-        for shape, count in Counter(pod.shape for pod in pods).items():
-            fitting += np.minimum(self._slots_for(shape), count)
+        shapes = Counter(pod.shape for pod in pods)
+        apart = {shape: np.minimum(self._slots_for(shape), n) for shape, n in shapes.items()}
+        fitting = total = sum(apart.values(), np.zeros(len(self._tree), np.int64))
+        for shape in islice(shapes, _MAX_COMPARED if len(shapes) > 1 else 0):
+            rivals = sum(apart[other] for other in shapes if self._takes_slot(other, shape))
+            fitting = np.minimum(fitting, total - rivals + self._slots_for(shape))
         return fitting
 
     def enough_in_total(self, demand: Demand) -> Mask:
@@ -66,10 +75,10 @@ class Survey:
     def meets(self, goal: Goal) -> Mask:
         meets = self.holds(goal.least)
         if goal.parts and meets.any():
-            pods = self.fitting(goal.loose)
+            parts = self.fitting_parts(goal)
+            pods = self.fitting(goal.loose) + self.fitting_together(parts)
             whole = {position: np.zeros_like(pods) for position in goal.by_policy}
-            for part, count in self.fitting_parts(goal):
-                pods += count * len(part.pods)
+            for part, count in parts:
                 if part.short and part.subgroup.position in whole:
                     whole[part.subgroup.position] += count
                 if part.subgroup in goal.required:
@@ -85,6 +94,16 @@ class Survey:
         samples = {part.kind: part for part in reversed(goal.parts)}
         return [(samples[k], np.minimum(self._copies(samples[k]), n)) for k, n in twins.items()]
 
+    def fitting_together(self, parts: list[tuple[Part, Counts]]) -> Counts:
+        """How many pods of `fitting_parts` each domain has room for, given that kinds compete."""
+        apart = [(part, count * len(part.pods)) for part, count in parts]
+        fitting = total = sum((pods for _, pods in apart), np.zeros(len(self._tree), np.int64))
+        for part, _ in apart[: _MAX_COMPARED if len(parts) > 1 else 0]:
+            if rivals := [(other, pods) for other, pods in apart if self._takes_place(other, part)]:
+                most = self._copies(part) * max(len(other.pods) for other, _ in rivals)
+                fitting = np.minimum(fitting, total - sum(pods for _, pods in rivals) + most)
+        return fitting
+
     def ranked(self, domains: Mask, everyone: Sequence[Pod], allowed: Mask) -> list[int]:
         """Order by tier, then by how near the rest of `everyone` could lie, then by score."""
         tree, chosen = self._tree, np.flatnonzero(domains)
@@ -96,7 +115,7 @@ class Survey:
         # Where no domain holds them all, the one that strands the fewest is best.
         widest = np.where(allowed, self.fitting(everyone), 0)[tree.ancestors[:, chosen]].max(axis=0)
         scores, request = np.zeros(len(tree)), demand.least_request()
-        for scorer in self._placement.policy.having(DomainScore, "enabledHyperNodeOrder"):
+        for scorer in _scorers(self._placement.policy):
             if (extra := scorer.score_domains(request)) is not None:
                 scores += extra
         scores = scores[chosen].round(_SIGNIFICANT_DECIMALS)
@@ -111,13 +130,37 @@ class Survey:
         shapes = Counter(pod.shape for pod in part.pods)
         copies = np.sum([self._slots_for(shape) for shape in shapes], axis=0) // needed
         if needed == len(part.pods):
-            for shape, count in shapes.items():
-                copies = np.minimum(copies, self._slots_for(shape) // count)
+            for shape in islice(shapes, _MAX_COMPARED):
+                copies = np.minimum(
+                    copies, self._slots_for(shape) // self._slots_taken(part, shape)
+                )
         if part.subgroup.topology:
             anchor = self._topology.footprint(part.subgroup).anchor
             widest = tree.widest(allowed := tree.allowed(part.subgroup.topology, anchor, ROOT))
             copies = np.where(allowed, copies, tree.subtree_totals(copies * widest))
         return np.asarray(copies)
+
+    def _takes_place(self, part: Part, other: Part) -> bool:
+        """Whether wherever one part starts, it takes all the room that the other would need."""
+        return (
+            all(p.short == len(p.pods) and not p.subgroup.active for p in (part, other))
+            and part.subgroup.topology == other.subgroup.topology
+            and all(
+                self._slots_taken(part, shape) >= self._slots_taken(other, shape)
+                for shape in {pod.shape for pod in other.pods}
+            )
+        )
+
+    def _slots_taken(self, part: Part, shape: Shape) -> int:
+        return sum(self._takes_slot(pod.shape, shape) for pod in part.pods)
+
+    def _takes_slot(self, shape: Shape, other: Shape) -> bool:
+        """Whether each pod of one shape leaves room for at least one fewer of the other."""
+        if shape is not other and (shape, other) not in self._rivalries:
+            eligible = self._placement.finder.eligible
+            larger = not excess(other.request, shape.request)
+            self._rivalries[shape, other] = larger and not (eligible(shape) > eligible(other)).any()
+        return shape is other or self._rivalries[shape, other]
 
     def _slots_for(self, shape: Shape) -> Counts:
         if shape not in self._slots:
@@ -126,3 +169,8 @@ class Survey:
             per_node[self._rows] = finder.slots(shape, self._rows, if_empty=self._if_empty)
             self._slots[shape] = self._tree.totals(per_node)
         return self._slots[shape]
+
+
+@lru_cache(maxsize=1)
+def _scorers(policy: Policy) -> list[DomainScore]:
+    return policy.having(DomainScore, "enabledHyperNodeOrder")

@@ -56,6 +56,8 @@ class NodeFinder:
         self._policy = policy
         self._boards: OrderedDict[Shape, _Board] = OrderedDict()
         self._revision = nodes.revision
+        self._foreseen: tuple[_Board | None, dict[tuple[int, ...], float]] = None, {}
+        """For one board, scores worked out ahead of need, by row and that row's free room."""
 
     def best(self, pod: Pod, within: Rows | None = None) -> int | None:
         scores = self.scores(pod)
@@ -70,26 +72,21 @@ class NodeFinder:
         It stops at the first pod that has another shape, depends on other pods, or does not fit.
         """
         shape = pods[0].shape
-        board = self._board(shape)
+        board, first = self._board(shape), self.scores(pods[0])
+        pods = pods[: min(_MAX_RUN, MAX_AMOUNT // max(shape.request.values()))]
         count = 0
-        for pod in pods[: min(_MAX_RUN, MAX_AMOUNT // max(shape.request.values()))]:
+        for pod in pods if first is board.scores else ():
             if pod.shape is not shape or pod.relations or self.scores(pod) is not board.scores:
                 break
             count += 1
-        # So many pods can only ever reach the same number of nodes that are best now.
-        choices = board.scores.copy() if within is None else board.scores[within]
-        heap: list[tuple[float, int, int, int]] = []
-        for rank in range(min(count, len(choices))):
-            position = int(choices.argmax())
-            row = position if within is None else int(within[position])
-            heap.append((-choices.item(position), row, rank, 0))
-            choices[position] = RULED_OUT
-        heap = [entry for entry in heap if entry[0] != -RULED_OUT]
-        if not heap:
+        if not count:
+            self._foresee(shape, board, _best_rows(first, len(pods), within), len(pods))
             return []
-        rows = np.array([entry[1] for entry in heap]).repeat(count)
-        earlier = np.arange(len(rows)) % count + 1
-        ahead = self._score(shape, board, rows, earlier).reshape(-1, count).tolist()
+        # So many pods can only ever reach the same number of nodes that are best now.
+        if not (best := _best_rows(board.scores, count, within)):
+            return []
+        heap = [(-board.scores.item(row), row, rank, 0) for rank, row in enumerate(best)]
+        ahead = self._score(shape, board, *_depths(best, count)).reshape(-1, count).tolist()
         chosen: list[int] = []
         while len(chosen) < count and heap[0][0] != -RULED_OUT:
             _, row, rank, depth = heap[0]
@@ -167,13 +164,30 @@ class NodeFinder:
             boards.move_to_end(shape)
         unread = board.journal_read - nodes.journal_start
         if unread < len(nodes.journal):
-            if unread < 0 or len(nodes.journal) - unread > len(nodes):
-                rows = np.arange(len(nodes))
-            else:
-                rows = np.array(nodes.journal[unread:], dtype=np.intp)
-            board.scores[rows] = self._score(shape, board, rows)
+            self._patch(shape, board, unread)
             board.journal_read = nodes.journal_start + len(nodes.journal)
         return board
+
+    def _patch(self, shape: Shape, board: _Board, unread: int) -> None:
+        nodes, (foreseen_for, foreseen) = self._nodes, self._foreseen
+        if foreseen_for is board and 0 <= unread == len(nodes.journal) - 1:
+            row = nodes.journal[-1]
+            if (score := foreseen.get((row, *nodes.free[:, row].tolist()))) is not None:
+                board.scores[row] = score
+                return
+        if unread < 0 or len(nodes.journal) - unread > len(nodes):
+            rows = np.arange(len(nodes))
+        else:
+            rows = np.array(nodes.journal[unread:], dtype=np.intp)
+        board.scores[rows] = self._score(shape, board, rows)
+
+    def _foresee(self, shape: Shape, board: _Board, likely: list[int], count: int) -> None:
+        """Pods that depend on others go one by one, but one pass can still serve their patches."""
+        rows, earlier = _depths(likely, count)
+        free = self._nodes.free.take(rows, axis=1) - board.request * earlier
+        states = zip(rows.tolist(), *free.tolist(), strict=True)
+        scores = self._score(shape, board, rows, earlier).tolist()
+        self._foreseen = board, dict(zip(states, scores, strict=True))
 
     def _new_board(self, shape: Shape) -> _Board:
         nodes = self._nodes
@@ -208,3 +222,20 @@ class NodeFinder:
             scores += total
         scores[np.logical_or.reduce(free < board.least_free)] = RULED_OUT
         return scores
+
+
+def _best_rows(scores: Scores, count: int, within: Rows | None) -> list[int]:
+    choices = scores.copy() if within is None else scores[within]
+    best = []
+    for _ in range(min(count, len(choices))):
+        if choices.item(position := int(choices.argmax())) == RULED_OUT:
+            break
+        best.append(position if within is None else int(within[position]))
+        choices[position] = RULED_OUT
+    return best
+
+
+def _depths(rows: list[int], count: int) -> tuple[Rows, Rows]:
+    """Each row with each number of pods from 1 to `count`."""
+    repeated = np.array(rows, np.intp).repeat(count)
+    return repeated, np.arange(len(repeated)) % count + 1

@@ -120,13 +120,14 @@ def _meet(placement: Placement, goal: Goal, within: Rows | None) -> Steps[Refusa
     tree, allowed = placement.cluster.topology.tree, _allowed(placement)
     survey, search = Survey(placement, within), SubgroupSearch(placement, goal, within)
     everyone = list(placement.gang.pending.values())
+    largest = max([len(goal.loose), *(len(part.pods) for part in goal.parts)])
     budgets: dict[int, Budget] = {}
     searched = set()
     for domain in survey.ranked(allowed & survey.meets(goal), everyone, allowed):
         if (identity := _identity(search.rows(domain))) not in searched:
             searched.add(identity)
             # A hopeless search in one tier must not starve the next.
-            budget = budgets.setdefault(tree.tiers[domain], Budget(len(goal.least.pods)))
+            budget = budgets.setdefault(tree.tiers[domain], Budget(largest))
             if (yield from search.find(domain, budget)):
                 return None
     if search.refusal and search.refusal.cause is not Cause.NODES:
@@ -138,6 +139,8 @@ def _obstacle(placement: Placement, goal: Goal) -> Refusal | None:
     gang, topology = placement.gang, placement.cluster.topology
     if refusal := no_domain(topology, gang.spec.topology, gang.subgroups.everyone):
         return refusal
+    if gang.gathering_until is not None and not topology.tree.flat:
+        return Refusal(Cause.MEMBERS, "waiting a moment for more of the gang's pods")
     samples = {part.kind: part.subgroup for part in goal.parts}
     barred = {k: no_domain(topology, group.topology, group) for k, group in samples.items()}
     if any(barred.values()):

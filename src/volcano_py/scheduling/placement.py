@@ -67,7 +67,9 @@ class Placement:
         search = Arrangement(
             self.cluster, self.finder, self.trial, self.gang, demand, budget, confined
         )
-        return (yield from search.find(within, self.over_quota))
+        found = yield from search.find(within, self.over_quota)
+        budget.steps += found * demand.needed  # Only detours count against later searches.
+        return found
 
     def place_in_order(self, demand: Demand, within: Rows | None = None) -> Steps[Refusal | None]:
         """Give each pod its best node until the demand is met. What was placed stays placed."""

@@ -20,6 +20,8 @@ from volcano_py.scheduling.placement import Placement
 from volcano_py.scheduling.plan import Steps
 
 _T = TypeVar("_T")
+_MAX_REPACKED_PODS = 64
+_NODES_SURVEYED_PER_STEP = 32
 
 
 class _Position(NamedTuple):
@@ -101,9 +103,13 @@ class SubgroupSearch:
         allowed = self._tree.allowed(part.subgroup.topology, anchor, self._domain)
         survey = Survey(self._placement, self.rows(self._domain))
         promising = survey.holds(demand)
-        if self._mixed:
+        if self._may_repack():
             promising |= self._worth_repacking(survey, demand)
         return survey.ranked(allowed & promising, part.pods, allowed)
+
+    def _may_repack(self) -> bool:
+        placed = len(self._trial.placed) - self._placed_before
+        return self._mixed and 0 < placed <= _MAX_REPACKED_PODS and self._budget.steps > 0
 
     def _worth_repacking(self, survey: Survey, demand: Demand) -> Mask:
         """The domains that hold some of our own pods, and in total have room for the demand."""
@@ -119,10 +125,11 @@ class SubgroupSearch:
         if refusal is None:
             yield trial.placed[count:]
             trial.roll_back(mark)
+            self._budget.steps -= int(self._tree.sizes[self._domain]) // _NODES_SURVEYED_PER_STEP
         else:
             if not self.refusal or refusal.cause is not Cause.NODES:
                 self.refusal = refusal
-            if self._mixed and count > self._placed_before and self._budget.steps > 0:
+            if self._may_repack():
                 yield from self._repackings(demand)
         self._budget.steps -= demand.needed
         yield None

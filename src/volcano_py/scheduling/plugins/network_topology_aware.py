@@ -1,5 +1,5 @@
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -13,7 +13,7 @@ from volcano_py.cluster.topology_tree import ROOT, Tree
 from volcano_py.scheduling.hooks import Number, Plugin
 from volcano_py.scheduling.resource_weights import ResourceWeights
 
-_MAX_SHAPES = 4096
+_MAX_SHAPES = 256
 
 
 class TopologyArguments(ResourceWeights):
@@ -30,6 +30,17 @@ class TopologyArguments(ResourceWeights):
     )
 
 
+class _Fullness(NamedTuple):
+    """How full each domain would be with some request added, as a function of its free room."""
+
+    per_unit: Scores
+    with_none_free: Scores
+
+    def given(self, free: Counts) -> Scores:
+        fullness: Scores = self.with_none_free - np.add.reduce(self.per_unit * free)
+        return fullness
+
+
 class NetworkTopologyAware(Plugin[TopologyArguments]):
     """Fills HyperNodes that are in use before empty ones, and draws a gang's pods together."""
 
@@ -44,11 +55,12 @@ class NetworkTopologyAware(Plugin[TopologyArguments]):
 
     def score_domains(self, request: Resources) -> Scores | None:
         topology = self.cluster.topology
-        if not self._scale or topology.tree.flat or not (weighed := self._weigh(request)):
+        if not self._scale or topology.tree.flat or not (fullness := self._weigh(request)):
             return None
-        weights, asked = weighed
-        overflows = (topology.free < asked)[weights > 0].any(axis=0)
-        return np.where(overflows, 0, self._scale * self._fullness(weights, asked))
+        overflows = ((topology.free < topology.column(request)) & (fullness.per_unit > 0)).any(
+            axis=0
+        )
+        return np.where(overflows, 0, self._scale * fullness.given(topology.free))
 
     def score_by_neighbours(self, pod: Pod, scores: Scores) -> Scores | None:
         tree = self.cluster.topology.tree
@@ -70,9 +82,10 @@ class NetworkTopologyAware(Plugin[TopologyArguments]):
         if tree is not self._tree:
             self._tree, self._by_level = tree, self._scale * _faded(tree, self.arguments.fading)
             self._weigh_shape.cache_clear()
-        if not (weighed := self._weigh_shape(shape)):
+        if not (fullness := self._weigh_shape(shape)):
             return None
-        by_home: Scores = self._by_level @ self._fullness(*weighed).take(tree.ancestors)
+        by_domain = fullness.given(self.cluster.topology.free)
+        by_home: Scores = self._by_level.dot(by_domain.take(tree.ancestors))
         return by_home.take(tree.homes)
 
     def _closeness(self, tree: Tree, crew: Crew) -> Scores:
@@ -89,17 +102,16 @@ class NetworkTopologyAware(Plugin[TopologyArguments]):
         by_home[list(footprint.by_home)] += np.array([*footprint.by_home.values()]) / footprint.pods
         return (self._scale * by_home).take(tree.homes)
 
-    def _weigh(self, request: Resources) -> tuple[Scores, Counts] | None:
-        """The weight of each resource that is asked for, adding up to 1, and the amounts."""
-        given = self.arguments.by_resource
-        weights = np.array([given.get(n, 0) * (n in request) for n in self.cluster.nodes.resources])
+    def _weigh(self, request: Resources) -> _Fullness | None:
+        """Only the resources that are asked for count, with weights that add up to 1."""
+        given, topology = self.arguments.by_resource, self.cluster.topology
+        weights = np.array(
+            [[given.get(n, 0) * (n in request)] for n in self.cluster.nodes.resources]
+        )
         if not weights.any():
             return None
-        return weights / weights.sum(), self.cluster.topology.column(request)
-
-    def _fullness(self, weights: Scores, asked: Counts) -> Scores:
-        topology = self.cluster.topology
-        return 1 - weights @ ((topology.free - asked) * topology.per_unit)
+        per_unit = weights / weights.sum() * topology.per_unit
+        return _Fullness(per_unit, 1 + (per_unit * topology.column(request)).sum(axis=0))
 
 
 def _faded(tree: Tree, fading: float) -> Scores:
