@@ -10,6 +10,7 @@ from volcano_py.api.quantity import CPU, MEMORY, parse_amount
 from volcano_py.sandbox import manifests
 from volcano_py.sandbox.control_plane import Sandbox
 from volcano_py.sandbox.interrupts import interrupt_on_termination
+from volcano_py.sandbox.network import racks_and_spines
 from volcano_py.sandbox.operator_process import OperatorProcess
 from volcano_py.sandbox.process import LOOPBACK
 
@@ -62,6 +63,12 @@ def _resource(text: str) -> tuple[str, str]:
     help="An extended resource of each node. Repeatable.",
 )
 @click.option(
+    "--racks", type=click.IntRange(min=0), default=0, help="Tier-1 HyperNodes to share the nodes."
+)
+@click.option(
+    "--spines", type=click.IntRange(min=0), default=0, help="Tier-2 HyperNodes to share the racks."
+)
+@click.option(
     "--scheduler-conf",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Volcano's scheduler config; reloaded live.",
@@ -71,19 +78,22 @@ def command(
     cpu: str,
     memory: str,
     resources: tuple[tuple[str, str], ...],
+    racks: int,
+    spines: int,
     scheduler_conf: Path | None,
 ) -> None:
     """Run a local cluster with simulated nodes, scheduled by volcano-py."""
     capacity = {CPU: cpu, MEMORY: memory, **dict(resources)}
+    names = [f"node-{number}" for number in range(nodes)]
+    hypernodes = racks_and_spines(names, racks, spines)
     flags = [f"--scheduler-conf={scheduler_conf}"] if scheduler_conf else []
     interrupt_on_termination()
     click.echo("Starting the control plane...", err=True)
     with contextlib.suppress(KeyboardInterrupt), Sandbox() as sandbox:
         operator = OperatorProcess(sandbox, *flags).start(wait=False)
         sandbox.kube_scheduler.start(wait=False)
-        sandbox.api.create_all(
-            manifests.node(f"node-{number}", resources=capacity) for number in range(nodes)
-        )
+        sandbox.api.create_all(manifests.node(name, resources=capacity) for name in names)
+        sandbox.api.create_all(hypernodes)
         sandbox.start_cluster()
         operator.wait_until_ready()
         click.echo(
