@@ -189,3 +189,17 @@ def test_a_fifo_line_moves_up_when_its_head_is_deleted():
     assert sim.gpus("q") == [0]
     sim.terminate(head)
     assert sim.gpus("q") == [2]
+
+
+def test_a_gang_gives_up_its_quota_when_an_older_one_gets_ahead_of_it():
+    sim = QueueSim()
+    sim.allot("q", dequeueStrategy="fifo")
+    sim.hold("default", 8)
+    sim.add_group("older", 1, queue="q")
+    sim.run(1)
+    sim.submit("q")
+    sim.run()
+    assert sim.queue("q").inqueue
+    sim.add_pod("older-0", group="older", gpus=1)
+    sim.run()
+    assert not sim.queue("q").inqueue

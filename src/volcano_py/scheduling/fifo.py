@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection
-from itertools import chain
+from itertools import chain, dropwhile, islice
 
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.queues import Queue
@@ -48,6 +48,11 @@ class Lines:
     def move_up(self) -> None:
         """Wake the gangs behind one that has started, changed or gone."""
         cluster = self._session.cluster
+        for line in () if self._admitting else self._lines.values():
+            # One that fell asleep before the head's pods came has yet to give up its quota.
+            for gang in islice(dropwhile(lambda gang: not self._blocks(gang), line), 1, None):
+                if gang.inqueue and not gang.active and self._blocks(gang):
+                    cluster.waiting.wake(gang)
         cluster.queues.lines.rouse(
             cluster.waiting, lambda key, state: state != self._state(cluster.gangs.by_key.get(key))
         )
