@@ -199,6 +199,10 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              expectedStartTime:
+                format: date-time
+                type: string
+                description: When the room reserved for the group should be free, by the estimates.
               conditions:
                 items:
                   properties:

@@ -34,8 +34,9 @@ def resources(gpus=None, **others):
 
 
 def merged(old, patch):
-    if not (isinstance(old, dict) and isinstance(patch, dict)):
+    if not isinstance(patch, dict):
         return patch
+    old = old or {}
     new = old | {key: merged(old.get(key), value) for key, value in patch.items()}
     return {key: value for key, value in new.items() if value is not None}
 
@@ -148,13 +149,17 @@ class Sim:
         self.add_group(name, minimum, each.get("namespace", NAMESPACE), queue=queue, **dict(group))
         return [self.add_pod(f"{name}-{index}", group=name, **each) for index in range(size)]
 
+    def start_pod(self, name, node):
+        status = {"phase": "Running", "startTime": rfc3339(self.now)}
+        self.patch(POD, name, spec={"nodeName": node}, status=status)
+
     def finish(self, *names, phase="Succeeded"):
         for name in names:
             self.patch(POD, name, status={"phase": phase})
 
     def terminate(self, *names):
         for name in names:
-            self.patch(POD, name, metadata={"deletionTimestamp": rfc3339(self.now)})
+            self.patch(POD, name, metadata={"deletionTimestamp": rfc3339(self.now + 30)})
 
     # Looking
 
@@ -185,7 +190,8 @@ class Sim:
         gangs, self.cluster.gangs.unreported = self.cluster.gangs.unreported, {}
         for gang in gangs:
             if gang.group:
-                status = group_status(gang, gang.refusal, gang.group.status, self.now)
+                hold = self.cluster.holds.by_gang.get(gang)
+                status = group_status(gang, gang.refusal, gang.group.status, self.now, hold)
                 if status != gang.group.status:
                     self.patch(POD_GROUP, gang.key, status=status.model_dump(by_alias=True))
 
@@ -196,9 +202,10 @@ class Sim:
                 self.cluster.bind_failed(bind.pod, bind.uid, "denied", self.now)
                 continue
             assert not self.get(POD, bind.pod)["spec"]["nodeName"], f"{bind.pod} is bound twice"
-            status = {"phase": "Running", "startTime": rfc3339(self.now)}
-            self.patch(POD, bind.pod, spec={"nodeName": bind.node}, status=status)
+            self.start_pod(bind.pod, bind.node)
             self._check_room(bind)
+        for seat in plan.nominations:
+            self.patch(POD, seat.pod, status={"nominatedNodeName": seat.node})
         for eviction in plan.evictions:
             assert self.get(POD, eviction.pod)["spec"]["schedulerName"] == "volcano-py"
             self.evicted.append(eviction.pod.removeprefix(f"{NAMESPACE}/"))

@@ -14,6 +14,7 @@ class PriorityClass(Object):
 
 class WorkloadSpec(Model):
     replicas: int | None = None
+    active_deadline_seconds: int | None = None
 
 
 class Workload(Object):

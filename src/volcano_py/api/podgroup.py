@@ -72,6 +72,9 @@ class PodGroupStatus(Model):
     started_min_member: Count = Field(
         0, description="The minimum that the running group last met. A raised one is no failure."
     )
+    expected_start_time: Timestamp | None = Field(
+        None, description="When the room reserved for the group should be free, by the estimates."
+    )
     conditions: tuple[PodGroupCondition, ...] = ()
 
 

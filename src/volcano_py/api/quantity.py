@@ -23,6 +23,8 @@ _PATTERN = r"^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)}
 _SUFFIXES = {"": Fraction(1), **_BINARY, **_DECIMAL}
+_ACCELERATOR = re.compile(r"gpu|npu|tpu|xpu|mlu|dcu|ascend|gaudi|neuron|/mig-", re.IGNORECASE)
+_PART = re.compile(r"mem|[-_]cores?$|gpucores|deviceclass/")  # Such as a shared GPU's memory.
 _MAX_LENGTH = 64
 _MAX_EXPONENT = 100  # Past this, any number of _MAX_LENGTH digits has saturated.
 
@@ -78,6 +80,16 @@ def raise_to(total: Resources, amounts: Mapping[str, int]) -> None:
 def excess(amounts: Mapping[str, int], over: Mapping[str, int]) -> Resources:
     """The part of each amount that lies above `over`."""
     return {name: left for name, have in amounts.items() if (left := have - over.get(name, 0)) > 0}
+
+
+def accelerators(amounts: Mapping[str, int]) -> int:
+    """Count the GPUs, NPUs, TPUs and the like, whoever makes them."""
+    return sum(amount for name, amount in amounts.items() if is_accelerator(name))
+
+
+@lru_cache(maxsize=1024)
+def is_accelerator(resource: str) -> bool:
+    return "/" in resource and bool(_ACCELERATOR.search(resource)) and not _PART.search(resource)
 
 
 def _is_cpu(resource: str) -> bool:

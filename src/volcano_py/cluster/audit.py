@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from volcano_py.api.quantity import MAX_AMOUNT, Resources, add_to
@@ -85,5 +86,8 @@ def _gang_and_queue_totals(cluster: Cluster) -> Iterator[Drift]:
             parts = (allocated, demand, gang.inqueue, gang.committed)
             for total, part in zip(totals[queue], parts, strict=True):
                 add_to(total, part)
+    for hold in cluster.holds.by_gang.values():
+        for queue, seat in product(hold.queue.lineage if hold.queue else (), hold.seats):
+            add_to(totals[queue][0], seat.shape.request)
     for queue, recount in totals.items():
         yield Drift(queue.scope, list(queue.totals), recount)

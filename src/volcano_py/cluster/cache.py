@@ -9,8 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 from volcano_py.api import keys
-from volcano_py.api.base import Object
+from volcano_py.api.base import Object, split_key
 from volcano_py.api.builtin import NAMESPACE
+from volcano_py.api.disruption_budget import DISRUPTION_BUDGET, DisruptionBudget
 from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.node import NODE
@@ -38,6 +39,11 @@ class Cluster:
         self.scheduler_names = frozenset(scheduler_names)
         self.feature_gates = frozenset(feature_gates)
         self.pods: dict[str, Pod] = {}
+        self.leaving: dict[str, Pod] = {}
+        """The terminating pods."""
+        self.budgets: dict[str, dict[str, DisruptionBudget]] = {}
+        """By namespace."""
+        self.changes = 0
         self.namespaces: dict[str, Object] = {}
         self.nodes = Nodes()
         self.census = Census(self.nodes, self.namespaces)
@@ -51,12 +57,14 @@ class Cluster:
             NODE: lambda change: self.nodes.put(change.key, change.object),
             HYPER_NODE: lambda change: self.topology.put(change.key, change.object),
             NAMESPACE: self._put_namespace,
+            DISRUPTION_BUDGET: self._put_budget,
             **self.queues.handlers,
             **self.gangs.handlers,
         }
         """By the kinds that the cache needs to have watched."""
 
     def apply(self, change: Change[Any]) -> None:
+        self.changes += 1
         self.handlers[change.kind](change)
 
     def settle(self, now: float) -> None:
@@ -74,9 +82,7 @@ class Cluster:
             if key in self.gangs.by_key:
                 self.gangs.touch(key)
         for gang in self.gangs.settle(now):
-            hold = self.holds.by_gang.get(gang)
-            if hold and (hold.expiry <= now or not gang.pending):
-                self.holds.drop(gang)
+            self.holds.review(gang, now)
             if gang.spec.topology or gang.spec.subgroups:
                 gang.gather(now)
                 if gang.gathering_until is not None:
@@ -98,6 +104,8 @@ class Cluster:
     def evicting(self, pod: Pod) -> None:
         """Count a pod as terminating from now, before the API server says that it is."""
         self.replace_pod(pod, replace(pod, state=State.TERMINATING, evicted=True))
+        if gang := self.gangs.of(pod):
+            self.gangs.note(gang)
 
     def eviction_failed(self, key: str, uid: str) -> None:
         pod = self.pods.get(key)
@@ -116,6 +124,7 @@ class Cluster:
         signals = self.waiting.signals
         if old:
             del self.pods[old.key]
+            self.leaving.pop(old.key, None)
             if old.member:
                 self.gangs.touch(old.member.gang_key).remove(old)
             if old.state in ON_NODE:
@@ -126,6 +135,8 @@ class Cluster:
                     signals.add(Signal.ROOM)
         if new:
             self.pods[new.key] = new
+            if new.state is State.TERMINATING:
+                self.leaving[new.key] = new
             if new.member:
                 self.gangs.touch(new.member.gang_key).add(new)
             if new.state in ON_NODE:
@@ -148,13 +159,21 @@ class Cluster:
 
     def _refresh(self, pod: Pod, seen: Pod) -> None:
         """Take a change that moves no resources and so wakes nobody."""
-        pod.version, pod.condition, pod.annotated = seen.version, seen.condition, seen.annotated
-        pod.evicted = seen.evicted
+        pod.catch_up(seen)
         if gang := self.gangs.of(pod):
             if pod.state is not seen.state:
                 gang.advance(pod, seen.state)
                 gang.note_progress()
-            self.gangs.unreported[gang] = None
+            self.gangs.note(gang)
+
+    def _put_budget(self, change: Change[DisruptionBudget]) -> None:
+        namespace, name = split_key(change.key)
+        budgets = self.budgets.pop(namespace, {})
+        budgets.pop(name, None)
+        if change.object:
+            budgets[name] = change.object
+        if budgets:
+            self.budgets[namespace] = budgets
 
     def _put_namespace(self, change: Change[Object]) -> None:
         old, new = self.namespaces.pop(change.key, None), change.object

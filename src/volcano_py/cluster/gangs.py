@@ -24,6 +24,8 @@ class Gangs:
         self.grouping = Grouping(namespaces)
         self.unreported: dict[Gang, None] = {}
         """Gangs whose status may have changed. Whoever publishes status empties it."""
+        self.followers: dict[type, Callable[[Gang], None]] = {}
+        """Each is told of every gang that changes. One per class, so a reload leaks none."""
         self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
             POD_GROUP: self._put_group,
             COSCHEDULING_GROUP: self._put_coscheduling_group,
@@ -89,7 +91,13 @@ class Gangs:
             gang.broken_since = now
         if gang.recommit():
             self._waiting.signals.add(Signal.QUOTA)
+        self.note(gang)
+
+    def note(self, gang: Gang) -> None:
+        """Tell those who keep track that something about the gang has changed."""
         self.unreported[gang] = None
+        for follower in self.followers.values():
+            follower(gang)
 
     def _respecify(self, gang: Gang) -> None:
         old, gang.spec = gang.spec, self.grouping.spec_of(gang)

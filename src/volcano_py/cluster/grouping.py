@@ -38,11 +38,14 @@ class Owner(NamedTuple):
     @classmethod
     def of(cls, workload: Workload) -> "Owner":
         metadata = workload.metadata
+        inherited = {k: v for k, v in metadata.annotations.items() if k.startswith("volcano.sh/")}
+        if deadline := workload.spec.active_deadline_seconds:
+            inherited.setdefault(keys.RUNNING_ESTIMATE, f"{deadline}s")
         return cls(
             f"{metadata.namespace}/{automatic_group_name(metadata.uid)}",
             max(1, integer(metadata.annotations.get(keys.GROUP_MIN_MEMBER), 1)),
             workload.spec.replicas == 0,
-            {k: v for k, v in metadata.annotations.items() if k.startswith("volcano.sh/")} or NONE,
+            inherited or NONE,
         )
 
 

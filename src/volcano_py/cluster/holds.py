@@ -1,25 +1,49 @@
 """Room kept for a gang that cannot take it yet."""
 
+import math
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
+import numpy as np
+
+from volcano_py.api.quantity import add_to
 from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.nodes import Nodes
+from volcano_py.cluster.nodes import Nodes, Rows
+from volcano_py.cluster.queues import Queue
 from volcano_py.cluster.shape import Shape
 from volcano_py.cluster.waiting import Signal, Waiting
+
+
+class Purpose(Enum):
+    REPAIR = auto()
+    NOMINATION = auto()
+    """Pods were evicted to make this room."""
+    RESERVATION = auto()
+    """The room is draining by itself."""
 
 
 class Seat(NamedTuple):
     node: str
     shape: Shape
+    pod: str
 
 
 @dataclass(frozen=True, slots=True)
 class Hold:
     gang: Gang
     seats: tuple[Seat, ...]
-    reason: str
-    expiry: float
+    purpose: Purpose
+    queue: Queue | None = None
+    """Charged for the seats, so that the quota is held as well as the room."""
+    expiry: float = math.inf
+    awaited: frozenset[str] = frozenset()
+    """The victims of a nomination."""
+    position: int = 0
+    """Among the reservations."""
+    lend_until: float = 0.0
+    """A reservation's room is open to work that ends by then."""
+    expected_start: float | None = None
 
 
 class Holds:
@@ -30,26 +54,52 @@ class Holds:
         self._nodes = nodes
         self._waiting = waiting
 
+    def having(self, purpose: Purpose) -> list[Hold]:
+        holds = (hold for hold in self.by_gang.values() if hold.purpose is purpose)
+        return sorted(holds, key=lambda hold: (hold.position, hold.gang.key))
+
+    def of(self, gang: Gang, purpose: Purpose) -> Hold | None:
+        hold = self.by_gang.get(gang)
+        return hold if hold and hold.purpose is purpose else None
+
+    def rows(self, hold: Hold) -> Rows:
+        rows = {self._nodes.by_name[seat.node].row for seat in hold.seats}
+        return np.array(sorted(rows - {-1}), np.intp)
+
     def put(self, hold: Hold) -> None:
         """Replace the gang's hold."""
         old = self.lift(hold.gang)
         self.restore(hold)
-        self._waiting.set_alarm(hold.gang, hold.expiry)
+        if hold.expiry < math.inf:
+            self._waiting.set_alarm(hold.gang, hold.expiry)
         if old and old.seats != hold.seats:
-            self._waiting.signals.add(Signal.ROOM)
+            self._waiting.signals.update((Signal.ROOM, Signal.QUOTA))
 
     def drop(self, gang: Gang) -> None:
         if self.lift(gang):
-            self._waiting.signals.add(Signal.ROOM)
+            self._waiting.signals.update((Signal.ROOM, Signal.QUOTA))
+
+    def review(self, gang: Gang, now: float) -> None:
+        """Drop a hold that has expired, or that was made for other pods or another queue."""
+        if (hold := self.by_gang.get(gang)) and (
+            hold.expiry <= now
+            or hold.queue not in (None, gang.queue)
+            or not any(seat.pod in gang.pending for seat in hold.seats)
+        ):
+            self.drop(gang)
 
     def lift(self, gang: Gang) -> Hold | None:
         """Take a hold away without telling those who wait."""
-        hold = self.by_gang.pop(gang, None)
-        for seat in hold.seats if hold else ():
-            self._nodes.charge(seat.node, seat.shape.request, -1)
+        if hold := self.by_gang.pop(gang, None):
+            self._charge(hold, -1)
         return hold
 
     def restore(self, hold: Hold) -> None:
         self.by_gang[hold.gang] = hold
+        self._charge(hold, 1)
+
+    def _charge(self, hold: Hold, step: int) -> None:
         for seat in hold.seats:
-            self._nodes.charge(seat.node, seat.shape.request, 1)
+            self._nodes.charge(seat.node, seat.shape.request, step)
+            for queue in hold.queue.lineage if hold.queue else ():
+                add_to(queue.allocated, seat.shape.request, step)

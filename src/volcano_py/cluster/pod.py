@@ -1,5 +1,6 @@
 """The cache's record of a pod."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
@@ -52,6 +53,7 @@ class Membership(NamedTuple):
     class_name: str
     class_priority: int
     may_preempt: bool
+    deadline: float
     controller: OwnerReference | None
     annotations: Mapping[str, str]
     """Only Volcano's."""
@@ -80,6 +82,10 @@ class Pod:
     """Whether the object names its group."""
     refusal: Refusal | None = None
     evicted: bool = False
+    nominated: str = ""
+    started: float | None = None
+    leaves_by: float = math.inf
+    """When a terminating pod's grace period ends."""
 
     @property
     def name(self) -> str:
@@ -88,6 +94,12 @@ class Pod:
     @property
     def role(self) -> str:
         return self.member.role if self.member else ""
+
+    def catch_up(self, seen: "Pod") -> None:
+        """Take from a newer record all that `same_claim` leaves out, state aside."""
+        self.version, self.condition, self.annotated = seen.version, seen.condition, seen.annotated
+        self.evicted, self.nominated = seen.evicted, seen.nominated
+        self.started, self.leaves_by = seen.started, seen.leaves_by
 
     def same_claim(self, other: "Pod") -> bool:
         """Whether the two differ in nothing that placement reads, state aside."""
@@ -123,6 +135,9 @@ def pod_record(pod: PodObject, scheduler_names: Collection[str]) -> Pod | None:
         version=metadata.resource_version if pending else "",
         condition=pod.status.condition("PodScheduled") if pending else None,
         annotated=keys.GROUP_NAME in metadata.annotations,
+        nominated=pod.status.nominated_node_name if pending else "",
+        started=started.timestamp() if (started := pod.status.start_time) else None,
+        leaves_by=leaves.timestamp() if (leaves := metadata.deletion_timestamp) else math.inf,
     )
 
 
@@ -169,6 +184,7 @@ def _membership(pod: PodObject) -> Membership:
         class_name=spec.priority_class_name,
         class_priority=spec.priority,
         may_preempt=spec.preemption_policy != "Never",
+        deadline=spec.active_deadline_seconds or math.inf,
         controller=_shared_owner(controller) if controller else None,
         annotations=annotations or NONE,
         quota_usage=_shared(tuple(quota_usage(spec).items())) if automatic and controller else None,

@@ -5,6 +5,7 @@ from typing import Self
 
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.holds import Hold
 from volcano_py.cluster.pod import Pod, State
 from volcano_py.cluster.waiting import Signal
 
@@ -14,7 +15,10 @@ class Trial:
 
     def __init__(self, cluster: Cluster) -> None:
         self.placed: list[Pod] = []
+        self.lifted: Hold | None = None
         self._cluster = cluster
+        self._absent: dict[Pod, Gang | None] = {}
+        self._borrowed: list[Hold] = []
         self._undo: list[Callable[[], None]] = []
         self._signals = {Signal.NEIGHBOURS}
 
@@ -23,6 +27,10 @@ class Trial:
 
     def __exit__(self, *_: object) -> None:
         self.roll_back(0)
+        for pod in list(self._absent):
+            self.spare(pod)
+        for hold in self._borrowed:
+            self._cluster.holds.restore(hold)
 
     def place(self, gang: Gang, pod: Pod, row: int) -> None:
         cluster = self._cluster
@@ -42,7 +50,35 @@ class Trial:
     def lift_hold(self, gang: Gang) -> None:
         if hold := self._cluster.holds.lift(gang):
             self._undo.append(lambda: self._cluster.holds.restore(hold))
-            self._signals.add(Signal.ROOM)
+            self._signals.update((Signal.ROOM, Signal.QUOTA))
+            self.lifted = hold
+
+    def borrow_hold(self, gang: Gang) -> None:
+        """Lift a hold until the trial ends, even if it is kept."""
+        if hold := self._cluster.holds.lift(gang):
+            self._borrowed.append(hold)
+
+    def hold(self, hold: Hold) -> None:
+        def undo() -> None:
+            self._cluster.holds.lift(hold.gang)
+
+        self._cluster.holds.restore(hold)
+        self._undo.append(undo)
+
+    def evict(self, pod: Pod, gang: Gang | None = None) -> None:
+        """Take a pod off its node, and out of `gang` and its queue, until it is spared.
+
+        Marks do not cover this, and the end of the trial spares it even if the trial is kept.
+        """
+        self._cluster.vacate(pod)
+        if gang:
+            gang.remove(pod)
+        self._absent[pod] = gang
+
+    def spare(self, pod: Pod) -> None:
+        if gang := self._absent.pop(pod):
+            gang.add(pod)
+        self._cluster.occupy(pod)
 
     def mark(self) -> int:
         return len(self._undo)

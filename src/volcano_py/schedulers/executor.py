@@ -10,6 +10,7 @@ from http import HTTPStatus
 from volcano_py import metrics
 from volcano_py.api.base import rfc3339, split_key
 from volcano_py.api.pod import POD
+from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cluster.cache import Cluster
 from volcano_py.kube.client import STRATEGIC_PATCH, ApiError
 from volcano_py.kube.context import Context
@@ -40,6 +41,11 @@ class Executor:
         for bind in plan.binds:
             self._writer.status.cancel(("condition", bind.uid))
             self._writer.binds.submit(bind.uid, partial(self._bind, bind, _Attempts()))
+        for seat in plan.nominations:
+            self._writer.status.cancel(("nomination", seat.uid))
+            patch = {"metadata": {"uid": seat.uid}, "status": {"nominatedNodeName": seat.node}}
+            write = partial(self._client.patch, POD.path_of(seat.pod, "status"), patch)
+            self._writer.binds.submit(("nomination", seat.uid), write)
         for eviction in plan.evictions:
             self._writer.binds.submit(("evict", eviction.uid), partial(self._evict, eviction))
 
@@ -102,3 +108,5 @@ class Executor:
             return
         log.info("evicted %s: %s", eviction.pod, eviction.message)
         self._events.warning(Subject(POD, eviction.pod, eviction.uid), "Evict", eviction.message)
+        if eviction.group:
+            self._events.normal(Subject(POD_GROUP, *eviction.group), "Evict", eviction.action)

@@ -15,6 +15,7 @@ from volcano_py.api.podgroup import POD_GROUP, PodGroup, PodGroupStatus
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.grouping import oldest_pod
+from volcano_py.cluster.holds import Hold, Purpose
 from volcano_py.cluster.pod import ACTIVE, Pod
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.kube.client import STRATEGIC_PATCH
@@ -24,6 +25,7 @@ from volcano_py.schedulers import status
 
 # Most refusals pass as the gang's other pods arrive, and are not worth a write.
 _EXPLAIN_AFTER_SECONDS = 1.0
+_ASSEMBLY_SECONDS = 3.0
 _RENUMBER_AFTER_SECONDS = 30.0
 _NUMBER = re.compile(r"\d+[A-Za-z]{0,2}")
 
@@ -53,7 +55,11 @@ class Reporter:
         gangs, cluster.gangs.unreported = cluster.gangs.unreported, {}
         for gang in gangs:
             if gang.refusal:
-                self._explain_at(gang.key, now + _EXPLAIN_AFTER_SECONDS)
+                assembling = gang.refusal.cause in (Cause.MEMBERS, Cause.ROLE_MEMBERS)
+                delay = _ASSEMBLY_SECONDS if assembling else _EXPLAIN_AFTER_SECONDS
+                self._explain_at(gang.key, now + delay)
+            if gang.pending and not cluster.holds.of(gang, Purpose.NOMINATION):
+                self._withdraw_nominations(gang)
             self._report_group(cluster, gang, None, now)
             yield
         while self._due_order and self._due_order[0][0] <= now:
@@ -63,6 +69,15 @@ class Reporter:
                 if (waiting := cluster.gangs.by_key.get(key)) and waiting.refusal:
                     self._explain(cluster, waiting, waiting.refusal, now)
                     yield
+
+    def _withdraw_nominations(self, gang: Gang) -> None:
+        """Autoscalers pass over a nominated pod, so a plan that has lapsed must not show."""
+        for pod in gang.pending.values():
+            if pod.nominated:
+                version = {"resourceVersion": pod.version}
+                patch = {"metadata": version, "status": {"nominatedNodeName": None}}
+                write = partial(self._client.patch, POD.path_of(pod.key, "status"), patch)
+                self._lane.submit(("nomination", pod.uid), write)
 
     def _explain_at(self, key: str, time: float) -> None:
         if time < self._due.get(key, float("inf")):
@@ -121,24 +136,25 @@ class Reporter:
         if gang.spec.automatic and not gang.spec.missing:
             self._maintain_automatic(cluster, gang)
         if gang.group:
-            self._write_status(gang, gang.group, refusal, now)
+            self._write_status(gang, gang.group, refusal, cluster.holds.by_gang.get(gang), now)
         elif gang.coscheduling_group and gang.pods:
             wanted = status.coscheduling_status(gang)
             if CoschedulingStatus(**wanted) != gang.coscheduling_group.status:
                 self._patch(COSCHEDULING_GROUP.path_of(gang.key, "status"), {"status": wanted})
 
     def _write_status(
-        self, gang: Gang, group: PodGroup, refusal: Refusal | None, now: float
+        self, gang: Gang, group: PodGroup, refusal: Refusal | None, hold: Hold | None, now: float
     ) -> None:
         told, version = self._told_of(gang), group.metadata.resource_version
         old = told.status[1] if told.status and told.status[0] == version else group.status
         # An echo of an earlier write must not undo a later one that is still on its way.
         latest = told.status[1] if told.status else old
-        new = status.group_status(gang, refusal, latest, now)
+        new = status.group_status(gang, refusal, latest, now, hold)
         if new == old == latest:
             return
         told.status = (version, new)
         fields = new.model_dump(mode="json", by_alias=True, exclude_none=True)
+        fields["expectedStartTime"] = new.expected_start_time  # A null removes it.
         patch = {"metadata": {"uid": group.metadata.uid}, "status": fields}
         self._patch(POD_GROUP.path_of(gang.key), patch)
         subject = Subject(POD_GROUP, gang.key, group.metadata.uid)

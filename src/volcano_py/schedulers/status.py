@@ -6,6 +6,7 @@ from volcano_py.api.pod import PodCondition
 from volcano_py.api.podgroup import PodGroupCondition, PodGroupStatus
 from volcano_py.api.quantity import format_resources
 from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.holds import Hold
 from volcano_py.cluster.pod import Membership, State
 from volcano_py.cluster.refusal import Cause, Refusal
 
@@ -43,7 +44,7 @@ def pod_condition(refusal: Refusal, old: PodCondition | None, now: float) -> Pod
 
 
 def group_status(
-    gang: Gang, refusal: Refusal | None, old: PodGroupStatus, now: float
+    gang: Gang, refusal: Refusal | None, old: PodGroupStatus, now: float, hold: Hold | None = None
 ) -> PodGroupStatus:
     """Conditions appear when they first hold, and turn False when they stop."""
     phase = gang.phase
@@ -74,6 +75,7 @@ def group_status(
         started_min_member=old.started_min_member
         if gang.counts[State.BINDING]
         else gang.met_minimum,
+        expected_start_time=rfc3339(hold.expected_start) if hold and hold.expected_start else None,
         conditions=tuple(conditions.values()),
     )
 

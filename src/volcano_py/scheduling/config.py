@@ -32,7 +32,7 @@ tiers:
   - name: binpack
 """
 
-_VOLCANO_ACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim", "shuffle")
+_VOLCANO_ACTIONS = ("shuffle",)
 _VOLCANO_PLUGINS = (
     "capacity cdp deviceshare extender fairshare network-topology-aware nodegroup numa-aware pdb "
     "rescheduling resource-strategy-fit resourcequota sla task-topology tdm usage"

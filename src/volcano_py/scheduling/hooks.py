@@ -3,7 +3,7 @@
 Hooks run on trial states too. They must not change the cache, read a clock or do I/O.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import (
     Annotated,
     Any,
@@ -149,4 +149,16 @@ class NeighbourScore(Protocol):
 @runtime_checkable
 class Protection(Protocol):
     def protects(self, pod: Pod) -> bool:
-        """True is a veto on evicting the pod, from any tier."""
+        """True is a veto on evicting the pod, from any tier. Cached until its gang changes."""
+
+
+@runtime_checkable
+class Budget(Protocol):
+    def may_disrupt(self, pods: Collection[Pod], earlier: Collection[Pod]) -> bool:
+        """Whether these pods of one gang may go too, after the `earlier` victims of one plan."""
+
+
+@runtime_checkable
+class Deadline(Protocol):
+    def overdue_at(self, gang: Gang) -> float:
+        """When room should begin to be held for the gang if it still waits."""

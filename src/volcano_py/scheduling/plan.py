@@ -14,6 +14,9 @@ class Evict(NamedTuple):
     pod: str
     uid: str
     message: str
+    action: str
+    group: tuple[str, str] | None
+    """The key and UID of the pod's PodGroup."""
 
 
 class Plan(NamedTuple):
@@ -22,6 +25,8 @@ class Plan(NamedTuple):
     gang: str
     binds: tuple[Bind, ...] = ()
     evictions: tuple[Evict, ...] = ()
+    nominations: tuple[Bind, ...] = ()
+    """Where pods will be bound once the evicted ones have gone."""
 
 
 _T = TypeVar("_T")

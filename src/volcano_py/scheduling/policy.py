@@ -1,6 +1,6 @@
 """The configured plugins, and how their answers combine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from volcano_py.api import keys
@@ -57,6 +57,8 @@ class Policy:
             hooks.NeighbourScore, "enableNodeOrder"
         )
         self.protections: list[hooks.Protection] = self.having(hooks.Protection)
+        self.budgets: list[hooks.Budget] = self.having(hooks.Budget)
+        self.deadlines: list[hooks.Deadline] = self.having(hooks.Deadline)
 
     def having(self, hook: type, flag: str = "") -> list[Any]:
         """The plugins that implement a hook and do not have it turned off, in config order."""
@@ -88,6 +90,12 @@ class Policy:
             if refusal := quota.over_quota(gang, request, borrowing=borrowing):
                 return refusal
         return None
+
+    def overdue_at(self, gang: Gang) -> float:
+        return min(deadline.overdue_at(gang) for deadline in self.deadlines)
+
+    def may_disrupt(self, pods: Collection[Pod], earlier: Collection[Pod] = ()) -> bool:
+        return all(budget.may_disrupt(pods, earlier) for budget in self.budgets)
 
     def protects(self, gang: Gang, pod: Pod) -> bool:
         """Whether anything forbids evicting the pod. An unreadable `preemptable` does."""

@@ -1,10 +1,17 @@
 """The core's front door."""
 
 from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.holds import Purpose
+from volcano_py.cluster.trial import Trial
+from volcano_py.cluster.waiting import Signal
 from volcano_py.scheduling.actions import ACTIONS
 from volcano_py.scheduling.actions.enqueue import admit_all
 from volcano_py.scheduling.actions.repair import repair
 from volcano_py.scheduling.config import Config
+from volcano_py.scheduling.eviction.claimants import Claimants
+from volcano_py.scheduling.eviction.ledger import Ledger
+from volcano_py.scheduling.eviction.nomination import restore_nominations
+from volcano_py.scheduling.eviction.reservation import Reservations
 from volcano_py.scheduling.finder import NodeFinder
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.policy import Policy
@@ -15,6 +22,7 @@ class Scheduler:
     def __init__(self, cluster: Cluster, config: Config) -> None:
         self.cluster = cluster
         self.policy = Policy(cluster, ())
+        self._resumed = False
         self.configure(config)
 
     def configure(self, config: Config) -> None:
@@ -24,6 +32,13 @@ class Scheduler:
         for name in self.policy.plugins.keys() & previous.keys():
             self.policy.plugins[name].inherit(previous[name])
         self.finder = NodeFinder(self.cluster.nodes, self.policy)
+        self._ledger = Ledger(self.cluster, self.policy)
+        self._claimants = Claimants(self.cluster)
+        self._reservations = Reservations(self.policy)
+        self._evicts = bool(self.policy.deadlines) or any(ACTIONS[a].evicts for a in config.actions)
+        for gang, hold in list(self.cluster.holds.by_gang.items()):
+            if not (hold.purpose is Purpose.NOMINATION and self._evicts):
+                self.cluster.holds.drop(gang)
         self.cluster.waiting.wake_all()
 
     @property
@@ -41,12 +56,33 @@ class Scheduler:
         cluster.settle(now)
         for plugin in self.policy.plugins.values():
             plugin.open_session(now)
-        cluster.waiting.rouse(self.finder.fits)
         session = Session(
-            cluster, self.policy, self.finder, config.actions, config.action_arguments, now
+            cluster,
+            self.policy,
+            self.finder,
+            config.actions,
+            config.action_arguments,
+            now,
+            self._ledger,
+            self._claimants,
         )
+        if self._evicts and not self._resumed:
+            restore_nominations(session)
+        self._resumed = True
+        room_freed = Signal.ROOM in cluster.waiting.signals
+        self._rouse(room_freed=room_freed)
         yield from repair(session)
+        yield from self._reservations.before_allocating(session, room_freed=room_freed)
         if "enqueue" not in config.actions:
             admit_all(session)
-        for name in config.actions:
+        # Only a refusal makes a claimant, so eviction comes last wherever it is listed.
+        for name in sorted(config.actions, key=lambda name: ACTIONS[name].evicts):
             yield from ACTIONS[name].run(session)
+        yield from self._reservations.after_allocating(session)
+
+    def _rouse(self, *, room_freed: bool) -> None:
+        with Trial(self.cluster) as trial:
+            # Held room may be just what its holder, or a short job, waits for.
+            for gang in list(self.cluster.holds.by_gang) if room_freed else ():
+                trial.borrow_hold(gang)
+            self.cluster.waiting.rouse(self.finder.fits)

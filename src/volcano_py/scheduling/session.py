@@ -1,18 +1,23 @@
 """One pass over the waiting work: what the actions share, and how they record a decision."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.holds import Purpose
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.trial import Trial
 from volcano_py.cluster.waiting import Signal, Trigger
+from volcano_py.scheduling.eviction.claimants import Claimants
+from volcano_py.scheduling.eviction.ledger import Ledger
+from volcano_py.scheduling.eviction.progress import longest_run_time
 from volcano_py.scheduling.finder import NodeFinder
 from volcano_py.scheduling.placement import Placement
-from volcano_py.scheduling.plan import Bind, Plan
+from volcano_py.scheduling.plan import Bind, Evict, Plan
 from volcano_py.scheduling.policy import Policy
 
 
@@ -25,10 +30,36 @@ class Session:
     arguments: Mapping[str, Any]
     """By action."""
     now: float
+    ledger: Ledger
+    _claimants: Claimants
     refused: dict[Gang, Refusal] = field(default_factory=dict)
 
+    @cached_property
+    def claimants(self) -> list[Gang]:
+        """The refused gangs that eviction might help. Ask only after allocating."""
+        return self._claimants.due(self.refused, self.now)
+
+    def reservations_open_to(self, gang: Gang) -> list[Gang]:
+        """The holders that the gang outranks, or in whose room it would end before they start."""
+        holds = self.cluster.holds
+        if not (reservations := holds.having(Purpose.RESERVATION)):
+            return []
+        own = holds.of(gang, Purpose.RESERVATION)
+        ends = self.now + longest_run_time(gang, gang.pending.values())
+        return [
+            hold.gang
+            for hold in reservations
+            if gang.spec.priority > hold.gang.spec.priority
+            or ends <= hold.lend_until
+            or (own and own.position <= hold.position)
+        ]
+
     def placement(self, trial: Trial, gang: Gang, *, borrowing: bool) -> Placement:
-        trial.lift_hold(gang)
+        if self.cluster.holds.by_gang:
+            holders = self.reservations_open_to(gang)
+            trial.lift_hold(gang)
+            for holder in holders:
+                trial.borrow_hold(holder)
         return Placement(self.cluster, self.policy, self.finder, trial, gang, borrowing)
 
     def placeable(self, gang: Gang) -> list[Pod]:
@@ -44,11 +75,21 @@ class Session:
 
     def commit(self, trial: Trial, gang: Gang) -> Plan:
         trial.keep()
+        if (hold := trial.lifted) and hold.purpose is Purpose.NOMINATION:
+            seats = tuple(seat for seat in hold.seats if seat.pod in gang.pending)
+            if seats:
+                self.cluster.holds.put(replace(hold, seats=seats))
         if not gang.pending:
             gang.refusal = None
             self.cluster.waiting.forget(gang)
         self.cluster.gangs.account(gang, self.now)
         return Plan(gang.key, tuple([Bind(pod.key, pod.uid, pod.node) for pod in trial.placed]))
+
+    def evict(self, pod: Pod, action: str, message: str) -> Evict:
+        gang = self.cluster.gangs.of(pod)
+        group = (gang.key, gang.group.metadata.uid) if gang and gang.group else None
+        self.cluster.evicting(pod)
+        return Evict(pod.key, pod.uid, message, action, group)
 
     def refuse(self, gang: Gang, refusal: Refusal, *, per_pod: bool = False) -> None:
         """Put the gang to sleep. With `per_pod`, pods keep the reasons that they were given."""

@@ -1,9 +1,10 @@
 """Internal. The steps of a session, by their names in the config."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-from volcano_py.scheduling.actions import allocate, enqueue
+from volcano_py.scheduling.actions import allocate, enqueue, preempt
 from volcano_py.scheduling.hooks import Arguments
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
@@ -12,10 +13,20 @@ from volcano_py.scheduling.session import Session
 class Action(NamedTuple):
     run: Callable[[Session], Steps[None]]
     arguments_model: type[Arguments]
+    evicts: bool = False
 
 
 ACTIONS = {
     "enqueue": Action(enqueue.enqueue, enqueue.EnqueueArguments),
     "allocate": Action(allocate.allocate, allocate.AllocateArguments),
     "backfill": Action(allocate.backfill, allocate.BackfillArguments),
+    # Volcano's gang actions differ from its others in what is always so here.
+    **{
+        name: Action(partial(run, action=name), arguments, evicts=True)
+        for run, arguments, names in (
+            (preempt.preempt, preempt.PreemptArguments, ("preempt", "gangpreempt")),
+            (preempt.reclaim, preempt.ReclaimArguments, ("reclaim", "gangreclaim")),
+        )
+        for name in names
+    },
 }

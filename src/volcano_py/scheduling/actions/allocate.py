@@ -54,9 +54,15 @@ def try_minimum(session: Session, gang: Gang, *, borrowing: bool) -> Steps[Refus
     """Bind an unready gang's minimum, or say why not."""
     if gang.retry_at > session.now:
         return _backing_off(session, gang)
+    # The held nodes go first, since the gang is known to fit there.
+    hold = session.cluster.holds.by_gang.get(gang)
+    held = session.cluster.holds.rows(hold) if hold else None
     with Trial(session.cluster) as trial:
         placement = session.placement(trial, gang, borrowing=borrowing)
-        refusal = yield from place_minimum(placement, session.placeable(gang))
+        pods = session.placeable(gang)
+        refusal = yield from place_minimum(placement, pods, held)
+        if refusal and held is not None:
+            refusal = yield from place_minimum(placement, pods)
         if refusal is None:
             yield session.commit(trial, gang)
         elif refusal.cause in (Cause.MEMBERS, Cause.ROLE_MEMBERS):

@@ -31,6 +31,18 @@ def admit_all(session: Session) -> None:
         _decide(session, gang, session.obstacle(gang))
 
 
+def admit_to_make_room(session: Session, gang: Gang) -> bool:
+    """Admit a gang that only others' use of the room keeps out, since that room is to be won."""
+    request = gang.spec.min_resources
+    limits = [queue.capability for queue in gang.queue.lineage]
+    too_large = any(request.get(name, 0) > most for each in limits for name, most in each.items())
+    if too_large or session.obstacle(gang) or _refusal_beyond_eviction(session, gang):
+        return False
+    _decide(session, gang, None)
+    session.cluster.waiting.wake(gang)
+    return True
+
+
 def limit_idle_quota(session: Session, gang: Gang) -> None:
     """Keep a gang that cannot start from shutting the others out of its queue for long."""
     if gang.idle_since is None or gang.lapsed or not gang.inqueue:

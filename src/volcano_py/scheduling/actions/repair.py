@@ -6,23 +6,22 @@ made whole in time, gives back what it has.
 """
 
 from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.holds import Hold, Seat
-from volcano_py.cluster.pod import ACTIVE, State
+from volcano_py.cluster.holds import Hold, Purpose, Seat
+from volcano_py.cluster.pod import State
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.actions.allocate import try_minimum
 from volcano_py.scheduling.gang_placement import place_what_fits
-from volcano_py.scheduling.plan import Evict, Plan, Steps
+from volcano_py.scheduling.plan import Plan, Steps
 from volcano_py.scheduling.session import Session
 
-_REPAIR = "repair"
 _MAX_DOUBLINGS = 5
 _RECHECK_SECONDS = 60
 
 
 def repair(session: Session) -> Steps[None]:
     cluster = session.cluster
-    for hold in list(cluster.holds.by_gang.values()):
-        if hold.reason == _REPAIR and (not hold.gang.broken or session.obstacle(hold.gang)):
+    for hold in cluster.holds.having(Purpose.REPAIR):
+        if not hold.gang.broken or session.obstacle(hold.gang):
             cluster.holds.drop(hold.gang)
     broken = [g for g in cluster.waiting.awake if g.broken_since is not None]
     for gang in sorted(broken, key=session.policy.gang_key):
@@ -35,13 +34,20 @@ def repair(session: Session) -> Steps[None]:
 
 
 def _hold_or_release(session: Session, gang: Gang, since: float) -> Steps[None]:
+    if session.cluster.holds.of(gang, Purpose.NOMINATION):
+        return  # Its room is on the way.
     patience = session.arguments["allocate"].gang_repair_seconds
     if session.now < since + patience:
         with Trial(session.cluster) as trial:
             placement = session.placement(trial, gang, borrowing=True)
             yield from place_what_fits(placement, session.placeable(gang))
-            seats = tuple(Seat(pod.node, pod.shape) for pod in trial.placed)
-        session.cluster.holds.put(Hold(gang, seats, _REPAIR, since + patience))
+            seats = tuple(Seat(pod.node, pod.shape, pod.key) for pod in trial.placed)
+        if seats:
+            session.cluster.holds.put(
+                Hold(gang, seats, Purpose.REPAIR, gang.queue, since + patience)
+            )
+        else:
+            session.cluster.holds.drop(gang)
     # A gang that keeps breaking waits longer each time, so that it does not churn.
     deadline = since + patience * 2 ** min(gang.releases, _MAX_DOUBLINGS)
     if session.now < deadline:
@@ -51,8 +57,9 @@ def _hold_or_release(session: Session, gang: Gang, since: float) -> Steps[None]:
 
 
 def _release(session: Session, gang: Gang) -> Plan | None:
-    members = [pod for _, pod in sorted(gang.pods.items()) if pod.state in ACTIVE]
-    if gang.counts[State.BINDING] or any(session.policy.protects(gang, pod) for pod in members):
+    members, policy = gang.stranded(), session.policy
+    protected = any(policy.protects(gang, pod) for pod in members)
+    if gang.counts[State.BINDING] or protected or not policy.may_disrupt(members):
         session.cluster.waiting.set_alarm(gang, session.now + _RECHECK_SECONDS)
         return None
     # Nothing would bring back a pod that has no owner.
@@ -61,6 +68,4 @@ def _release(session: Session, gang: Gang) -> Plan | None:
         return None
     message = f"its gang stayed below its minimum and was released: {gang.refusal}"
     gang.releases += 1
-    for pod in victims:
-        session.cluster.evicting(pod)
-    return Plan(gang.key, evictions=tuple(Evict(pod.key, pod.uid, message) for pod in victims))
+    return Plan(gang.key, evictions=tuple(session.evict(p, "release", message) for p in victims))

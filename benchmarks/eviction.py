@@ -1,0 +1,67 @@
+"""The eviction planner alone, on a full cluster of 8-GPU nodes that run 1-GPU pods."""
+
+import statistics
+
+import click
+
+from benchmarks.core import GPU, Core, node_name, shape
+from volcano_py.api import keys
+from volcano_py.api.builtin import PRIORITY_CLASS
+from volcano_py.api.queue import QUEUE
+from volcano_py.scheduling.config import DEFAULT_CONFIG
+
+QUIET = DEFAULT_CONFIG.replace("proportion", "capacity")
+EVICTING = QUIET.replace("backfill", "backfill, preempt, reclaim")
+
+
+def full_cluster(nodes, config, protected=0):
+    """The queue `borrower` fills it, with so many pods on each node that may not be evicted."""
+    core = Core(nodes, config)
+    core.put(QUEUE, "borrower")
+    core.put(QUEUE, "owner", spec={"deserved": {GPU: 4 * nodes}})
+    core.put(PRIORITY_CLASS, "high", value=10)
+    for number in range(8 * nodes):
+        marks = {keys.QUEUE_NAME: "borrower", keys.PREEMPTABLE: str(number % 8 >= protected)}
+        requests = {"cpu": "4", "memory": "16Gi", GPU: "1"}
+        core.add_pod(f"small-{number}", requests, marks, nodeName=node_name(number // 8))
+    core.session()
+    return core
+
+
+def reclaim(nodes, pods):
+    core = full_cluster(nodes, EVICTING)
+    core.add_gang("large", pods, {"cpu": "4", "memory": "16Gi", GPU: 512 // pods}, queue="owner")
+    seconds, plans = core.session()
+    assert sum(len(plan.evictions) for plan in plans) == 512
+    return seconds
+
+
+def hopeless(config):
+    """Time sessions in which 1,000 gangs ask for whole nodes, each with a protected pod on it."""
+    core, times = full_cluster(1000, config, protected=1), []
+    for _ in range(4):
+        for number in range(1000):
+            queue = ("owner", "borrower")[number % 2]
+            requests = shape(number) | {GPU: 8}
+            core.add_gang(f"gang-{number}", 1, requests, queue=queue, priorityClassName="high")
+        core.now += 2
+        seconds, plans = core.session()
+        assert not plans
+        times.append(seconds)
+    return times
+
+
+@click.command(help=__doc__)
+def main():
+    for nodes in (1000, 5000):
+        for pods in (64, 512):
+            seconds = statistics.median(reclaim(nodes, pods) for _ in range(3))
+            print(f"512 GPUs in {pods} pods reclaim on {nodes:,} nodes: {seconds:.2f} s")
+    (first, *later), (first_quiet, *later_quiet) = hopeless(EVICTING), hopeless(QUIET)
+    added = statistics.median(later) - statistics.median(later_quiet)
+    print(f"1,000 claimants that no eviction helps add {1000 * added:.0f} ms to a session")
+    print(f"  and {1000 * (first - first_quiet):.0f} ms to the first, which builds the ledger")
+
+
+if __name__ == "__main__":
+    main()

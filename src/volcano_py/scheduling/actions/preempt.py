@@ -1,0 +1,177 @@
+"""Evicts for gangs that were refused: `preempt` inside a queue, `reclaim` across queues."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from pydantic import Field
+
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.holds import Purpose
+from volcano_py.cluster.queues import Queue
+from volcano_py.cluster.refusal import Cause
+from volcano_py.cluster.trial import Trial
+from volcano_py.scheduling.actions.allocate import BackfillArguments
+from volcano_py.scheduling.actions.enqueue import admit_to_make_room
+from volcano_py.scheduling.agenda import Agenda
+from volcano_py.scheduling.eviction.claim import Claim
+from volcano_py.scheduling.eviction.nomination import (
+    evict_for,
+    look_past_leaving,
+    review_nominations,
+)
+from volcano_py.scheduling.eviction.planner import Planner
+from volcano_py.scheduling.eviction.victims import Grounds
+from volcano_py.scheduling.plan import Steps
+from volcano_py.scheduling.session import Session
+from volcano_py.scheduling.sharing import Sharing
+
+_CURABLE = (Cause.NODES, Cause.QUOTA, Cause.SHARE)
+
+
+class ReclaimArguments(BackfillArguments):
+    max_domains: int = Field(8, ge=1, alias="maxDomains")
+    whole_gangs: bool = Field(True, alias="allowWholeBundle")
+    trim_surplus: bool = Field(True, alias="trimSurplus")
+
+
+class PreemptArguments(ReclaimArguments):
+    shield_never: bool = Field(False, alias="shieldNeverPreempting")
+    # Read so that Volcano's configs load. Topology always counts, and no node is left out.
+    by_topology: bool = Field(False, alias="enableTopologyAwarePreemption")
+    workers: int = Field(16, alias="topologyAwarePreemptWorkerNum")
+    least_percent: int = Field(10, alias="minCandidateNodesPercentage")
+    least_nodes: int = Field(1, alias="minCandidateNodesAbsolute")
+    most_nodes: int = Field(100, alias="maxCandidateNodesAbsolute")
+
+
+def preempt(session: Session, action: str) -> Steps[None]:
+    arguments, ledger = session.arguments[action], session.ledger
+    known: dict[Hashable, Grounds | None] = {}
+
+    def grounds_of(gang: Gang) -> Grounds | None:
+        key = (action, gang.queue, gang.spec.priority)
+        if key not in known:
+            lower = ledger["evictable"] & (ledger["priority"] < gang.spec.priority)
+            lower &= ledger["queue"] == ledger.queues.get(gang.queue, -1)
+            if arguments.shield_never:
+                lower &= ~ledger["never_preempts"]
+            known[key] = _limited(Grounds(key, lower, ledger["priority"]), arguments)
+        return known[key]
+
+    def why(gang: Gang) -> str:
+        return f"its priority {gang.spec.priority} is higher in {gang.queue.scope}"
+
+    if session.claimants:
+        ledger.refresh(session.now)
+        for gang in session.claimants:
+            if not gang.admitted and (grounds := grounds_of(gang)):
+                _admit_if_enough(session, gang, grounds)
+        yield from make_room(session, action, lambda c: grounds_of(c.gang), why, known.clear)
+
+
+def reclaim(session: Session, action: str) -> Steps[None]:
+    arguments, ledger = session.arguments[action], session.ledger
+    sharing = next(iter(session.policy.having(Sharing, "enableReclaimable")), None)
+    if sharing is None or not session.claimants:
+        return
+
+    @cache
+    def lenders(queue: Queue, names: frozenset[str]) -> Grounds | None:
+        token = dict.fromkeys(names, 1)
+        yielding, precedence = np.zeros((2, len(ledger.queues) + 1), np.int64)
+        for other, number in ledger.queues.items():
+            yielding[number] = other is not queue and sharing.may_give_up(other, token, queue)
+            precedence[number] = other.anchor.priority
+        candidates = ledger["evictable"] & (yielding[ledger["queue"]] > 0)
+        # A queue of higher priority is reclaimed last, whatever its gangs' priorities.
+        levels = (precedence[ledger["queue"]] << 32) + ledger["priority"] + 2**31
+        return _limited(Grounds((action, queue, names), candidates, levels), arguments)
+
+    def grounds_of(claim: Claim) -> Grounds | None:
+        queue, request = claim.gang.queue, claim.demand.least_request()
+        grounds = lenders(queue, frozenset(request))
+        if grounds is None or not sharing.may_reclaim(claim.gang, request):
+            return None
+        return replace(
+            grounds,
+            yields=lambda victim, freed: sharing.may_give_up(victim.queue, freed, queue, request),
+        )
+
+    def why(gang: Gang) -> str:
+        return f"{gang.queue.scope} takes back what it is entitled to"
+
+    yield from make_room(session, action, grounds_of, why, lenders.cache_clear)
+
+
+def make_room(
+    session: Session,
+    action: str,
+    grounds_of: Callable[[Claim], Grounds | None],
+    why: Callable[[Gang], str],
+    on_change: Callable[[], None],
+) -> Steps[None]:
+    """Plan for each claimant in turn. `on_change` is called after the cache has changed."""
+    cluster = session.cluster
+    with Trial(cluster) as future:
+        look_past_leaving(session, future)
+        review_nominations(session, session.claimants)
+        planner = Planner(session)
+        for gang in Agenda(session, filter(_may_claim, session.claimants)):
+            for claim in _claims(session, gang):
+                eviction = None
+                if grounds := grounds_of(claim):
+                    eviction = yield from planner.plan(claim, grounds)
+                if eviction is None:
+                    break
+                if eviction.victims or cluster.holds.of(gang, Purpose.NOMINATION):
+                    yield evict_for(session, future, claim, eviction, action, why(gang))
+                    planner.forget()
+                    on_change()
+            yield None
+
+
+def _may_claim(gang: Gang) -> bool:
+    return (
+        gang.admitted
+        and gang.refusal is not None
+        and gang.refusal.cause in _CURABLE
+        and all(p.member and p.member.may_preempt for p in gang.pending.values())
+    )
+
+
+def _claims(session: Session, gang: Gang) -> Iterator[Claim]:
+    """Its minimum, or once that is met, each surplus pod that has no room coming to it."""
+    hold = session.cluster.holds.of(gang, Purpose.NOMINATION)
+    seated = {seat.pod for seat in hold.seats} if hold else set()
+    if not gang.ready:
+        if not seated and (pods := session.placeable(gang)):
+            claim = Claim(session, gang, pods)
+            if not claim.demand.missing_members():
+                yield claim
+        return
+    for pod in session.placeable(gang):
+        subgroup = gang.subgroups.of(pod) if gang.spec.subgroups else None
+        if pod.key not in seated and not (subgroup and subgroup.short):
+            yield Claim(session, gang, [pod])
+
+
+def _limited(grounds: Grounds, arguments: ReclaimArguments) -> Grounds | None:
+    if not grounds.candidates.any():
+        return None
+    return replace(
+        grounds,
+        whole_gangs=arguments.whole_gangs,
+        surplus_pods=arguments.trim_surplus,
+        max_domains=arguments.max_domains,
+    )
+
+
+def _admit_if_enough(session: Session, gang: Gang, grounds: Grounds) -> None:
+    """Work of lower priority must not keep out the very gang that may preempt it."""
+    refusal, resources = gang.refusal, session.cluster.nodes.resources
+    if refusal and refusal.resource in resources:
+        lower = session.ledger.requests[:, resources[refusal.resource]] @ grounds.candidates
+        if lower >= refusal.needed - refusal.available:
+            admit_to_make_room(session, gang)

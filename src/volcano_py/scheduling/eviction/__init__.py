@@ -1,0 +1,1 @@
+"""Internal. Making room: the one planner behind every action that evicts, and reservations."""

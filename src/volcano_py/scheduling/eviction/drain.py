@@ -1,0 +1,86 @@
+"""Finds the room that will be free soonest or, without estimates, is emptiest now."""
+
+import math
+from bisect import bisect_left
+
+import numpy as np
+
+from volcano_py.cluster.holds import Hold, Purpose, Seat
+from volcano_py.cluster.nodes import Mask, Rows, Scores
+from volcano_py.cluster.trial import Trial
+from volcano_py.scheduling.eviction.claim import Claim
+from volcano_py.scheduling.plan import Steps
+
+# Later than any real time, so that pods with no estimate are waited for last.
+_UNKNOWN = 1e12
+
+
+class Drain:
+    def __init__(self, claim: Claim, overruns: Mask | bool) -> None:
+        """`overruns` are the entries that count as ended, since they may be evicted."""
+        self._claim = claim
+        self._ledger = ledger = claim.session.ledger
+        now, rows = claim.session.now, ledger["row"]
+        known = np.isfinite(ledger["ends"]) & ((ledger["ends"] > now) | overruns)
+        draining = (rows >= 0) & (known | ~ledger["serves_for_ever"])
+        draining[ledger.entries_of(claim.gang)] = False
+        self._entries = np.flatnonzero(draining)
+        rows, known = rows[self._entries], known[self._entries]
+        unknown_load = np.bincount(rows, ledger["worth"][self._entries] * ~known)
+        turns = np.argsort(np.argsort(unknown_load, kind="stable"))
+        self._ends: Scores = np.where(known, ledger["ends"][self._entries], _UNKNOWN + turns[rows])
+
+    def hold(self, position: int) -> Steps[Hold | None]:
+        claim, times = self._claim, [-math.inf, *np.unique(self._ends).tolist()]
+        index = bisect_left(times, True, key=lambda time: bool(claim.domains(self._room(time))))
+        step = 1
+        while index < len(times):
+            room = self._room(times[index])
+            for within in claim.domains(room)[:2]:
+                for rows in self._shortlists(room, times[index], within):
+                    if seats := (yield from self._prove(times[index], rows, within)):
+                        return self._hold_of(seats, times[index], position)
+            # Room alone was not enough, so look further ahead in growing steps.
+            index = len(times) if index == len(times) - 1 else min(index + step, len(times) - 1)
+            step *= 2
+        return None
+
+    def _room(self, time: float) -> Scores:
+        return self._ledger.room_without(self._entries[self._ends <= time])
+
+    def _shortlists(self, room: Scores, time: float, within: Rows | None) -> list[Rows | None]:
+        """First only the nodes it needs: with estimates those that drain last and idle least."""
+        claim, gone = self._claim, self._ends <= time
+        slots = np.max([claim.slots(shape, room) for shape in claim.shapes], axis=0)
+        drained = np.zeros(len(slots))
+        np.maximum.at(drained, self._ledger["row"][self._entries[gone]], self._ends[gone])
+        rows = np.flatnonzero(slots) if within is None else within[slots[within] > 0]
+        rows = rows[np.argsort(-drained[rows] if time < _UNKNOWN else drained[rows], kind="stable")]
+        enough = np.searchsorted(slots[rows].cumsum(), claim.demand.needed) + 1
+        return [np.sort(rows[:enough]), None]
+
+    def _prove(
+        self, time: float, rows: Rows | None, within: Rows | None
+    ) -> Steps[tuple[Seat, ...] | None]:
+        ledger, gone = self._ledger, self._entries[self._ends <= time]
+        with Trial(self._claim.session.cluster) as trial:
+            for entry in gone if rows is None else gone[np.isin(ledger["row"][gone], rows)]:
+                trial.evict(ledger.member(entry)[1])
+                yield None
+            return (yield from self._claim.prove(within if rows is None else rows, ()))
+
+    def _hold_of(self, seats: tuple[Seat, ...], time: float, position: int) -> Hold:
+        nodes = self._claim.session.cluster.nodes
+        rows = [nodes.by_name[seat.node].row for seat in seats]
+        awaited = self._ends[
+            np.isin(self._ledger["row"][self._entries], rows) & (self._ends <= time)
+        ]
+        lend_until = float(awaited[awaited < _UNKNOWN].max(initial=0))
+        return Hold(
+            self._claim.gang,
+            seats,
+            Purpose.RESERVATION,
+            position=position,
+            lend_until=lend_until,
+            expected_start=lend_until if lend_until and time < _UNKNOWN else None,
+        )

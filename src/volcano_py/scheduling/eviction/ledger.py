@@ -1,0 +1,142 @@
+"""Our placed pods as columns, so that judging what eviction could free needs no loop over pods."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.nodes import Rows, Scores
+from volcano_py.cluster.pod import ACTIVE, Pod, State
+from volcano_py.cluster.queues import Queue
+from volcano_py.cluster.shape import Shape
+from volcano_py.scheduling.eviction import progress
+from volcano_py.scheduling.policy import Policy
+
+_COLUMNS = np.dtype(
+    [
+        ("row", np.intp),  # Negative in an unused entry, and for a pod whose node is gone.
+        ("gang", np.intp),  # Equal for the pods of one gang.
+        ("size", np.intp),
+        ("queue", np.intp),
+        ("priority", np.int64),
+        ("worth", np.float64),
+        ("started", np.float64),
+        ("at_risk_since", np.float64),
+        ("ends", np.float64),
+        ("evictable", np.bool_),
+        ("elastic", np.bool_),
+        ("never_preempts", np.bool_),
+        ("serves_for_ever", np.bool_),
+    ],
+    align=True,
+)
+_MAX_UNREAD = 20_000
+
+
+class Ledger:
+    """Built when first needed, then brought up to date from the gangs that changed."""
+
+    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        self._cluster = cluster
+        self._policy = policy
+        self._layout: object = None
+        self._queue_revision = -1
+        self._changed: dict[Gang, None] = {}
+        cluster.gangs.followers[Ledger] = self._note
+
+    def __getitem__(self, column: str) -> NDArray[Any]:
+        return self._table[column]
+
+    def _note(self, gang: Gang) -> None:
+        if self._layout is not None:
+            self._changed[gang] = None
+            if len(self._changed) > _MAX_UNREAD:  # Nobody reads, so stop keeping up.
+                self._layout, self._changed = None, {}
+
+    def refresh(self, now: float) -> None:
+        """Call outside any trial that has placed or evicted one of our pods."""
+        cluster = self._cluster
+        if (
+            self._layout is not cluster.nodes.rows
+            or self._queue_revision != cluster.queues.revision
+        ):
+            self._reset()
+        changed, self._changed = self._changed, {}
+        for gang in changed:
+            for entry in self._entries.pop(gang, ()):
+                self._table["row"][entry], self._table["evictable"][entry] = -1, False
+                self.members[entry] = None
+                self._unused.append(entry)
+            if gang.active:
+                self._enter(gang, now)
+
+    def entries_of(self, gang: Gang) -> list[int]:
+        return self._entries.get(gang, [])
+
+    def member(self, entry: int) -> tuple[Gang, Pod]:
+        found = self.members[entry]
+        assert found
+        return found
+
+    def lost_work(self, now: float) -> Scores:
+        """The extra second makes a pod that has only just started cost something."""
+        lost: Scores = self["worth"] * ((now - self["at_risk_since"]).clip(0) + 1)
+        return lost
+
+    def room_without(self, entries: Rows) -> Scores:
+        """Resource by node: what would be free once these pods had gone."""
+        free, rows = self._cluster.nodes.free, self["row"][entries]
+        freed = [np.bincount(rows, amounts, free.shape[1]) for amounts in self.requests[entries].T]
+        return np.array(freed, dtype=np.float64) + free.astype(np.float64)
+
+    def vector(self, shape: Shape) -> list[float]:
+        return [shape.request.get(name, 0) for name in self._cluster.nodes.resources]
+
+    def _reset(self) -> None:
+        cluster = self._cluster
+        self._layout, self._queue_revision = cluster.nodes.rows, cluster.queues.revision
+        self._table = np.zeros(0, _COLUMNS)
+        self.requests: Scores = np.zeros((0, len(cluster.nodes.resources)))
+        self.members: list[tuple[Gang, Pod] | None] = []
+        self.queues: dict[Queue, int] = {}
+        self._entries: dict[Gang, list[int]] = {}
+        self._unused: list[int] = []
+        self._changed = dict.fromkeys(sorted(cluster.gangs, key=lambda gang: gang.key))
+
+    def _enter(self, gang: Gang, now: float) -> None:
+        pods = [pod for _, pod in sorted(gang.pods.items()) if pod.state in ACTIVE]
+        if len(pods) > len(self._unused):
+            self._grow(max(len(pods), len(self._table), 64))
+        entries = self._entries[gang] = [self._unused.pop() for _ in pods]
+        queue = self.queues.setdefault(gang.queue, len(self.queues))
+        settled = not gang.counts[State.BINDING]
+        elastic = len(pods) > 1 and gang.started > gang.spec.min_member
+        for entry, pod in zip(entries, pods, strict=True):
+            row, started = self._cluster.nodes.by_name[pod.node].row, pod.started or now
+            self.members[entry] = gang, pod
+            self.requests[entry] = self.vector(pod.shape)
+            self._table[entry] = (
+                row,
+                entries[0],
+                len(pods),
+                queue,
+                gang.spec.priority,
+                progress.worth(pod.shape.request),
+                started,
+                progress.at_risk_since(gang, pod, started),
+                started + progress.run_time(gang, pod),
+                settled and not self._policy.protects(gang, pod),
+                elastic,
+                not (pod.member and pod.member.may_preempt),
+                progress.serves_for_ever(pod),
+            )
+
+    def _grow(self, count: int) -> None:
+        size, more = len(self._table), np.zeros(count, _COLUMNS)
+        more["row"] = -1
+        self._table = np.concatenate([self._table, more])
+        self.requests = np.concatenate([self.requests, np.zeros((count, self.requests.shape[1]))])
+        self.members += [None] * count
+        self._unused += reversed(range(size, size + count))

@@ -1,0 +1,99 @@
+"""Carries out an eviction plan, and holds the freed room for its claimant until it binds."""
+
+from collections.abc import Iterable
+
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.holds import Hold, Purpose, Seat
+from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.trial import Trial
+from volcano_py.scheduling.eviction.claim import Claim
+from volcano_py.scheduling.eviction.planner import Eviction
+from volcano_py.scheduling.plan import Bind, Plan
+from volcano_py.scheduling.session import Session
+
+# A pod this far past its grace period is stuck, and nobody should wait for its room.
+_STUCK_SECONDS = 60
+_CHECK_SECONDS = 30
+
+
+def look_past_leaving(session: Session, trial: Trial) -> None:
+    """Make the cache show the room as it will be once the terminating pods have gone."""
+    for pod in session.cluster.leaving.values():
+        if _on_its_way(session, pod):
+            trial.evict(pod)
+
+
+def evict_for(
+    session: Session, trial: Trial, claim: Claim, eviction: Eviction, action: str, why: str
+) -> Plan:
+    """`trial` is the one that looks past leaving pods, and does so for these victims too."""
+    cluster, gang = session.cluster, claim.gang
+    victims = sorted(eviction.victims, key=lambda pod: pod.key)
+    message = f"evicted for {claim.name}: {why}"
+    evictions = tuple(session.evict(pod, action, message) for pod in victims)
+    for pod in victims:
+        trial.evict(cluster.pods[pod.key])
+    seats, awaited = eviction.seats, frozenset(pod.key for pod in victims)
+    if old := cluster.holds.of(gang, Purpose.NOMINATION):
+        seats, awaited = old.seats + seats, old.awaited | awaited
+    _hold(session, gang, seats, awaited)
+    return Plan(
+        gang.key,
+        evictions=evictions,
+        nominations=tuple(
+            Bind(seat.pod, gang.pending[seat.pod].uid, seat.node) for seat in eviction.seats
+        ),
+    )
+
+
+def restore_nominations(session: Session) -> None:
+    """Rebuild the holds that an earlier process left in `nominatedNodeName`."""
+    for gang in session.cluster.gangs:
+        pods = sorted(gang.pending.items())
+        if seats := tuple(Seat(p.nominated, p.shape, key) for key, p in pods if p.nominated):
+            _hold(session, gang, seats, frozenset(session.cluster.leaving))
+
+
+def review_nominations(session: Session, gangs: Iterable[Gang]) -> None:
+    """Drop the holds of those refused gangs that waiting will not help. Look past leaving first."""
+    cluster = session.cluster
+    for gang in gangs:
+        if hold := cluster.holds.of(gang, Purpose.NOMINATION):
+            if _awaits_someone(session, hold) and all(
+                _stands(session, gang, s) for s in hold.seats
+            ):
+                cluster.waiting.set_alarm(gang, _next_check(session))
+            else:
+                cluster.holds.drop(gang)
+                cluster.gangs.note(gang)
+
+
+def _hold(session: Session, gang: Gang, seats: tuple[Seat, ...], awaited: frozenset[str]) -> None:
+    session.cluster.holds.put(Hold(gang, seats, Purpose.NOMINATION, gang.queue, awaited=awaited))
+    session.cluster.waiting.set_alarm(gang, _next_check(session))
+    session.cluster.gangs.note(gang)
+
+
+def _next_check(session: Session) -> float:
+    # On a fixed beat, so that alarms set at different times coincide instead of piling up.
+    return (session.now // _CHECK_SECONDS + 1) * _CHECK_SECONDS
+
+
+def _on_its_way(session: Session, pod: Pod) -> bool:
+    return session.now < pod.leaves_by + _STUCK_SECONDS
+
+
+def _awaits_someone(session: Session, hold: Hold) -> bool:
+    nodes = {seat.node for seat in hold.seats}
+    return any(
+        (key in hold.awaited or pod.node in nodes) and _on_its_way(session, pod)
+        for key, pod in session.cluster.leaving.items()
+    )
+
+
+def _stands(session: Session, gang: Gang, seat: Seat) -> bool:
+    nodes = session.cluster.nodes
+    row = nodes.by_name[seat.node].row
+    if seat.pod not in gang.pending or row < 0 or not session.finder.eligible(seat.shape)[row]:
+        return False
+    return all(nodes.free[nodes.resources[name], row] >= 0 for name in seat.shape.request)

@@ -1,0 +1,61 @@
+"""How much work a pod would lose, and when it should end."""
+
+import math
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from volcano_py.api import keys
+from volcano_py.api.duration import parse_duration
+from volcano_py.api.quantity import CPU, Resources, accelerators
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.pod import Pod
+
+_SERVERS = ("ReplicaSet", "StatefulSet", "DaemonSet")
+
+
+def worth(request: Resources) -> float:
+    """What a second of its work counts for. A core is a thousandth of an accelerator."""
+    return accelerators(request) + request.get(CPU, 0) / 1e6 + 1e-6
+
+
+def at_risk_since(gang: Gang, pod: Pod, started: float) -> float:
+    return max(started, _timestamp(_annotation(gang, pod, keys.LAST_CHECKPOINT)))
+
+
+def run_time(gang: Gang, pod: Pod) -> float:
+    """The shorter of its estimate and its deadline; infinite if it has neither."""
+    deadline = pod.member.deadline if pod.member else math.inf
+    return min(seconds(_annotation(gang, pod, keys.RUNNING_ESTIMATE)), deadline)
+
+
+def longest_run_time(gang: Gang, pods: Iterable[Pod]) -> float:
+    return max((run_time(gang, pod) for pod in pods), default=0)
+
+
+def serves_for_ever(pod: Pod) -> bool:
+    controller = pod.member.controller if pod.member else None
+    return controller is not None and controller.kind in _SERVERS
+
+
+@lru_cache(maxsize=1024)
+def seconds(duration: str | None) -> float:
+    """Read an annotation. One that is missing, unreadable or zero says nothing."""
+    try:
+        return parse_duration(duration or "") or math.inf
+    except ValueError:
+        return math.inf
+
+
+def _annotation(gang: Gang, pod: Pod, key: str) -> str | None:
+    return (pod.member and pod.member.annotations.get(key)) or gang.spec.annotations.get(key)
+
+
+def _timestamp(text: str | None) -> float:
+    if text is None:
+        return -math.inf
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return -math.inf

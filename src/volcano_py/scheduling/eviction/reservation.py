@@ -1,0 +1,143 @@
+"""Holds draining room for gangs that have waited too long, and lends it out meanwhile."""
+
+import math
+
+import numpy as np
+
+from volcano_py.api.quantity import Resources, add_to
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.holds import Hold, Purpose
+from volcano_py.cluster.nodes import Mask
+from volcano_py.cluster.refusal import Cause
+from volcano_py.cluster.trial import Trial
+from volcano_py.cluster.waiting import Signal
+from volcano_py.scheduling.actions.enqueue import admit_to_make_room
+from volcano_py.scheduling.eviction.claim import Claim
+from volcano_py.scheduling.eviction.drain import Drain
+from volcano_py.scheduling.eviction.nomination import (
+    evict_for,
+    look_past_leaving,
+    review_nominations,
+)
+from volcano_py.scheduling.eviction.planner import Planner
+from volcano_py.scheduling.eviction.victims import Grounds
+from volcano_py.scheduling.plan import Steps
+from volcano_py.scheduling.plugins.reservation import Reservation, ReservationArguments
+from volcano_py.scheduling.policy import Policy
+from volcano_py.scheduling.session import Session
+from volcano_py.scheduling.shares import dominant_share
+
+_MAX_RESERVATIONS = 8
+_MAX_CONSIDERED = 32
+
+
+class Reservations:
+    """Worked out anew, most urgent first, when room is freed or an overdue gang is refused."""
+
+    def __init__(self, policy: Policy) -> None:
+        plugin = policy.plugins.get(Reservation.name)
+        self._arguments: ReservationArguments = (
+            plugin.arguments if plugin else ReservationArguments()
+        )
+        self._overdue: dict[Gang, float] = {}
+        self._planned = False
+
+    def before_allocating(self, session: Session, *, room_freed: bool) -> Steps[None]:
+        """So that what has just been freed is not given away first."""
+        self._planned = room_freed and bool(self._overdue)
+        if self._planned:
+            yield from self._plan(session)
+
+    def after_allocating(self, session: Session) -> Steps[None]:
+        before, due = set(self._overdue), False
+        for gang in list(session.refused) if session.policy.deadlines else ():
+            time = session.policy.overdue_at(gang)
+            if time > session.now:
+                if math.isfinite(time):
+                    session.cluster.waiting.set_alarm(gang, time)
+            elif _lacks_room(gang) and (gang.admitted or admit_to_make_room(session, gang)):
+                self._overdue[gang] = time
+                due = True
+        self._forget_served(session)
+        if before != set(self._overdue) or (due and not self._planned):
+            yield from self._plan(session)
+        yield from self._evict_overruns(session)
+
+    def _forget_served(self, session: Session) -> None:
+        for gang in [gang for gang in self._overdue if not (gang.admitted and _lacks_room(gang))]:
+            del self._overdue[gang]
+
+    def _plan(self, session: Session) -> Steps[None]:
+        cluster, holds = session.cluster, session.cluster.holds
+        self._forget_served(session)
+        session.ledger.refresh(session.now)
+        old = {hold.gang: hold for hold in holds.having(Purpose.RESERVATION)}
+        overruns = {
+            gang: self._overruns(session, old[gang]) for gang in old if gang in self._overdue
+        }
+        new: list[Hold] = []
+        held: Resources = {}
+        with Trial(cluster) as future:
+            look_past_leaving(session, future)
+            review_nominations(session, [g for g in self._overdue if g in cluster.waiting.asleep])
+            for gang in old:
+                future.borrow_hold(gang)
+            line = sorted(self._overdue, key=lambda g: (-g.spec.priority, self._overdue[g], g.key))
+            for gang in [gang for gang in line if gang not in holds.by_gang][:_MAX_CONSIDERED]:
+                claim = Claim(session, gang, session.placeable(gang))
+                if claim.demand.missing_members():
+                    continue
+                wanted = dict(held)
+                add_to(wanted, claim.demand.least_request())
+                if new and dominant_share(wanted, cluster.nodes.total) > self._arguments.max_share:
+                    break
+                drain = Drain(claim, overruns.get(gang, False))
+                if hold := (yield from drain.hold(len(new))):
+                    future.hold(hold)
+                    new.append(hold)
+                    held = wanted
+                if len(new) == _MAX_RESERVATIONS:
+                    break
+        for gang in old.keys() - {hold.gang for hold in new}:
+            holds.drop(gang)
+            cluster.gangs.note(gang)
+        for hold in new:
+            if hold != old.get(hold.gang):
+                holds.put(hold)
+                cluster.gangs.note(hold.gang)
+                cluster.waiting.signals.add(Signal.ROOM)
+            if (overrun := hold.lend_until + self._arguments.grace) > session.now:
+                cluster.waiting.set_alarm(hold.gang, overrun)
+
+    def _overruns(self, session: Session, hold: Hold) -> Mask:
+        """The gangs that came into the held room on the strength of an estimate, and broke it."""
+        ledger = session.ledger
+        if not self._arguments.evict_overruns:
+            return np.zeros(len(ledger.members), bool)
+        late = (ledger["ends"] <= session.now) & (ledger["started"] >= self._overdue[hold.gang])
+        late &= np.isin(ledger["row"], session.cluster.holds.rows(hold))
+        late &= ledger["priority"] <= hold.gang.spec.priority
+        guilty: Mask = ledger["evictable"] & np.isin(ledger["gang"], ledger["gang"][late])
+        return guilty
+
+    def _evict_overruns(self, session: Session) -> Steps[None]:
+        for hold in session.cluster.holds.having(Purpose.RESERVATION):
+            gang, ledger = hold.gang, session.ledger
+            if gang not in session.refused or session.now < hold.lend_until + self._arguments.grace:
+                continue
+            with Trial(session.cluster) as future:
+                look_past_leaving(session, future)
+                planner = Planner(session)
+                grounds = Grounds(gang, self._overruns(session, hold), ledger["priority"])
+                claim = Claim(session, gang, session.placeable(gang))
+                eviction = yield from planner.plan(claim, grounds)
+                if eviction and eviction.victims:
+                    why = "this pod outlasted its estimate in room that was reserved"
+                    yield evict_for(session, future, claim, eviction, "reservation", why)
+
+
+def _lacks_room(gang: Gang) -> bool:
+    refusal = gang.refusal
+    if refusal is None:
+        return gang.admitted and bool(gang.pending) and not gang.ready
+    return refusal.cause is Cause.NODES and not (gang.pending and gang.ready)

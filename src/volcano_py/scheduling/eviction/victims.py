@@ -1,0 +1,103 @@
+"""The pods that a plan would evict. A gang loses surplus pods or all its pods."""
+
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass
+
+from volcano_py.api.quantity import Resources, add_to
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.nodes import Counts, Mask
+from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.trial import Trial
+from volcano_py.scheduling.eviction.ledger import Ledger
+from volcano_py.scheduling.policy import Policy
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """Whom an action may evict for a claim. The arrays follow the ledger's entries."""
+
+    key: Hashable
+    """Equal for grounds that allow the same."""
+    candidates: Mask
+    levels: Counts
+    """A plan whose highest level is lower beats every other."""
+    yields: Callable[[Gang, Resources], bool] = lambda gang, freed: True
+    """Whether the gang's queue, as it stands in the trial, must give this much up."""
+    whole_gangs: bool = True
+    surplus_pods: bool = True
+    max_domains: int = 8
+    one_gang_first: bool = True
+
+
+class Victims:
+    """Each is out of the cache from when it is taken until it is spared or the trial ends."""
+
+    def __init__(self, trial: Trial, policy: Policy, ledger: Ledger, grounds: Grounds) -> None:
+        self.by_gang: dict[Gang, list[int]] = {}
+        """Entries of the ledger."""
+        self.pods: dict[Pod, int] = {}
+        self._trial = trial
+        self._policy = policy
+        self._ledger = ledger
+        self._grounds = grounds
+
+    def is_surplus(self, entry: int, others: Collection[int] = ()) -> bool:
+        """Whether its gang can do without it, and without these others of its pods."""
+        gang, pod = self._ledger.member(entry)
+        spec, going = gang.spec, 1 + len(others)
+        if not self._grounds.surplus_pods or gang.active <= going or not gang.ready:
+            return False
+        if gang.started - going < spec.min_member:
+            return False
+        mates = [self._ledger.member(other)[1] for other in others]
+        least = spec.min_by_role.get(pod.role)
+        if (
+            least
+            and gang.started_by_role[pod.role] - sum(m.role == pod.role for m in mates) <= least
+        ):
+            return False
+        subgroup = gang.subgroups.of(pod) if spec.subgroups else None
+        return not subgroup or (
+            len(subgroup.active) + len(subgroup.succeeded) - going >= subgroup.policy.sub_group_size
+        )
+
+    def rest_of(self, gang: Gang) -> list[int] | None:
+        """What remains to take for the whole gang to go, or None if it may not."""
+        ledger, entries = self._ledger, self._ledger.entries_of(gang)
+        if not self._grounds.whole_gangs or not self._grounds.candidates[entries].all():
+            return None
+        return [entry for entry in entries if ledger.member(entry)[1] not in self.pods]
+
+    def take(self, entry: int, *, whole: bool = True) -> bool:
+        """Take a pod, and with it the rest of its gang unless it is surplus."""
+        gang, pod = self._ledger.member(entry)
+        if pod in self.pods:
+            return True
+        entries = [entry] if self.is_surplus(entry) else self.rest_of(gang) if whole else None
+        if not entries:
+            return False
+        pods = [self._ledger.member(each)[1] for each in entries]
+        freed: Resources = {}
+        for each in pods:
+            add_to(freed, each.shape.request)
+        if not (self._grounds.yields(gang, freed) and self._policy.may_disrupt(pods, self.pods)):
+            return False
+        self.retake(entries)
+        return True
+
+    def retake(self, entries: Collection[int]) -> None:
+        """Undo `spare`."""
+        for entry in entries:
+            gang, pod = self._ledger.member(entry)
+            self._trial.evict(pod, gang)
+            self.pods[pod] = entry
+            self.by_gang.setdefault(gang, []).append(entry)
+
+    def spare(self, entries: Collection[int]) -> None:
+        for entry in list(entries):
+            gang, pod = self._ledger.member(entry)
+            self._trial.spare(pod)
+            del self.pods[pod]
+            self.by_gang[gang].remove(entry)
+            if not self.by_gang[gang]:
+                del self.by_gang[gang]

@@ -1,0 +1,29 @@
+from collections.abc import Collection
+
+from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.relations import PodQuery
+from volcano_py.scheduling.hooks import Arguments, Plugin
+
+
+class DisruptionBudgets(Plugin[Arguments]):
+    """No plan evicts more than a PodDisruptionBudget allows."""
+
+    name = "pdb"
+
+    def may_disrupt(self, pods: Collection[Pod], earlier: Collection[Pod]) -> bool:
+        census, namespace = self.cluster.census, next((pod.namespace for pod in pods), "")
+        for budget in self.cluster.budgets.get(namespace, {}).values():
+            if budget.spec.selector is None:
+                continue
+            selector, status = budget.spec.selector.compile(), budget.status
+            covered = (PodQuery(selector, frozenset([namespace]), with_terminating=False),)
+            if not (more := sum(census.picks(covered, pod) for pod in pods)):
+                continue
+            if status.observed_generation < budget.metadata.generation:
+                return False
+            # The status lags behind our own evictions, which show only as pods that are gone.
+            gone = status.current_healthy - int(census.picked(covered).sum())
+            planned = sum(census.picks(covered, pod) for pod in earlier)
+            if more + max(gone, planned) > status.disruptions_allowed:
+                return False
+        return True
