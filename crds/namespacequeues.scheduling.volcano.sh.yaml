@@ -51,7 +51,7 @@ spec:
                   - type: string
                   maxLength: 64
                   minimum: 0
-                  pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                  pattern: ^(\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
                   x-kubernetes-int-or-string: true
                 description: The hard ceiling.
                 type: object
@@ -62,7 +62,7 @@ spec:
                   - type: string
                   maxLength: 64
                   minimum: 0
-                  pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                  pattern: ^(\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
                   x-kubernetes-int-or-string: true
                 description: The share that can be lent and taken back, for capacity.
                 type: object
@@ -75,7 +75,7 @@ spec:
                       - type: string
                       maxLength: 64
                       minimum: 0
-                      pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                      pattern: ^(\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
                       x-kubernetes-int-or-string: true
                     type: object
                 type: object
@@ -124,7 +124,7 @@ spec:
                   - type: string
                   maxLength: 64
                   minimum: 0
-                  pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                  pattern: ^(\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
                   x-kubernetes-int-or-string: true
                 type: object
               reservation:
@@ -140,7 +140,7 @@ spec:
                       - type: string
                       maxLength: 64
                       minimum: 0
-                      pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                      pattern: ^(\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
                       x-kubernetes-int-or-string: true
                     type: object
                 type: object

@@ -67,7 +67,7 @@ spec:
                   - type: string
                   maxLength: 64
                   minimum: 0
-                  pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                  pattern: ^(\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
                   x-kubernetes-int-or-string: true
                 description: What the queue must have free to admit the group.
                 type: object

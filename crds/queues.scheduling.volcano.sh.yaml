@@ -44,7 +44,7 @@ spec:
                   - type: string
                   maxLength: 64
                   minimum: 0
-                  pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                  pattern: ^(\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
                   x-kubernetes-int-or-string: true
                 description: The hard ceiling.
                 type: object
@@ -55,7 +55,7 @@ spec:
                   - type: string
                   maxLength: 64
                   minimum: 0
-                  pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                  pattern: ^(\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
                   x-kubernetes-int-or-string: true
                 description: The share that can be lent and taken back, for capacity.
                 type: object
@@ -68,7 +68,7 @@ spec:
                       - type: string
                       maxLength: 64
                       minimum: 0
-                      pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                      pattern: ^(\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
                       x-kubernetes-int-or-string: true
                     type: object
                 type: object
@@ -150,7 +150,7 @@ spec:
                         - type: string
                         maxLength: 64
                         minimum: 0
-                        pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                        pattern: ^(\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
                         x-kubernetes-int-or-string: true
                       type: object
                   type: object
@@ -175,7 +175,7 @@ spec:
                   - type: string
                   maxLength: 64
                   minimum: 0
-                  pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                  pattern: ^(\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
                   x-kubernetes-int-or-string: true
                 type: object
               reservation:
@@ -191,7 +191,7 @@ spec:
                       - type: string
                       maxLength: 64
                       minimum: 0
-                      pattern: ^(\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
+                      pattern: ^(\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
                       x-kubernetes-int-or-string: true
                     type: object
                 type: object

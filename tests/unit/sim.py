@@ -239,7 +239,10 @@ class Sim:
                 if key in placed or pod["spec"]["nodeName"]
                 if pod["status"]["phase"] != "Failed" and "deletionTimestamp" not in pod["metadata"]
             )
-            minimum, by_role = group["spec"]["minMember"], group["spec"].get("minTaskMember", {})
+            minimum, by_role = (
+                group["spec"].get("minMember", 0),
+                group["spec"].get("minTaskMember", {}),
+            )
             # A bind that is made to fail may leave an earlier plan short.
             assert self.failing_binds or roles.total() >= minimum, f"{plan.gang} starts in part"
             if sum(by_role.values()) <= minimum and not self.failing_binds:

@@ -42,6 +42,7 @@ WRONG = {
     "repeated key": (("tiers:", "actions: allocate\ntiers:"), "2:1: 'actions' is given twice"),
     "repeated plugin": (("  - name", "  - name: binpack\n  - name"), "is listed twice"),
     "indentation": (("    arguments", "   arguments"), "6:4: broken YAML"),
+    "tag": (("true", "!!bool x"), "broken YAML"),
     "empty": ((GOOD, "# nothing\n"), "is empty"),
     "a list": ((GOOD, "- allocate"), "should be a mapping"),
     "aliases": ((GOOD, BOMB), "expands to more than 100,000 values"),

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from tests.unit.sim import GPU, resources
+from tests.unit.sim import GPU, OWNER, resources
 from volcano_py.api import keys
 from volcano_py.api.builtin import NAMESPACE, PRIORITY_CLASS, WORKLOADS
 from volcano_py.api.coscheduling import COSCHEDULING_GROUP, COSCHEDULING_LABEL
@@ -170,3 +170,43 @@ def test_a_group_that_is_recreated_is_admitted_anew(sim):
     sim.add_group("job", 1, minResources=resources(gpus=16))
     sim.run()
     assert sim.gang("job").phase == "Pending"
+
+
+def test_an_oversized_pod_does_not_block_the_others_of_its_controller(sim):
+    sim.add_nodes(1, gpus=8)
+    sim.add_pod("a", gpus=16, owner=OWNER | {"uid": "flow"})
+    sim.add_pod("b", cpu=1, owner=OWNER | {"uid": "flow"})
+    assert sim.run().keys() == {"b"}
+
+
+def test_a_new_pod_corrects_the_queue_of_its_automatic_group(sim):
+    sim.add_nodes(1)
+    owner = OWNER | {"uid": "db"}
+    sim.put(POD_GROUP, "podgroup-db", metadata={"ownerReferences": [owner]}, spec={"queue": "typo"})
+    sim.add_pod("db-0", cpu=1, queue="default", owner=owner)
+    assert sim.run()
+
+
+def test_a_gang_whose_pods_failed_says_why_their_replacements_wait(sim):
+    sim.add_nodes(1, gpus=8)
+    sim.add_gang("job", 1, gpus=8)
+    sim.finish(*sim.run(), phase="Failed")
+    sim.add_pod("retry", group="job", gpus=9)
+    sim.run()
+    conditions = sim.get(POD_GROUP, "job")["status"]["conditions"]
+    assert {c["type"]: c["status"] for c in conditions} == {
+        "Scheduled": "False",
+        "Unschedulable": "True",
+    }
+
+
+def test_freeing_another_resource_wakes_no_waiting_gang(sim):
+    sim.add_nodes(1, gpus=1)
+    sim.add_pod("filler", node="n0", gpus=1)
+    sim.add_pod("foreign", node="n0", cpu=1, foreign=True)
+    sim.add_pod("waiting", gpus=1)
+    sim.run()
+    asked = sim.refusal("waiting")
+    sim.delete(POD, "foreign")
+    sim.run()
+    assert sim.refusal("waiting") is asked

@@ -153,6 +153,9 @@ def test_a_recount_finds_and_mends_drifted_totals(sim):
         ("memory", "0M", 0),
         ("memory", "9007199254740993", 2**53 + 1),
         ("memory", "1e999999999", MAX_AMOUNT),
+        pytest.param("memory", "1" * 5000, MAX_AMOUNT, id="long"),
+        pytest.param("memory", "0" * 5000 + "7", 7, id="padded"),
+        pytest.param("cpu", "0." + "0" * 5000 + "1", 1, id="tiny"),
     ],
 )
 def test_quantities_are_exact(resource, text, amount):
@@ -160,7 +163,17 @@ def test_quantities_are_exact(resource, text, amount):
     assert parse_amount(resource, format_amount(resource, amount)) == amount
 
 
-@pytest.mark.parametrize("text", ["", "Gi", "1GB", "1 Gi", "1,5", "9" * 100])
+@pytest.mark.parametrize("text", ["", "Gi", "1GB", "1 Gi", "1,5"])
 def test_what_is_no_quantity_is_refused(text):
     with pytest.raises(ValueError, match="is not a quantity"):
         parse_amount("memory", text)
+
+
+def test_room_that_another_scheduler_preempted_for_is_not_ours(sim):
+    sim.add_node("n", gpus=8)
+    sim.add_pod("urgent", foreign=True, gpus=8)
+    sim.patch(POD, "urgent", status={"nominatedNodeName": "n"})
+    sim.add_pod("replacement", gpus=8)
+    assert not sim.run()
+    sim.patch(POD, "urgent", status={"nominatedNodeName": None})
+    assert sim.run() == {"replacement": "n"}

@@ -35,7 +35,7 @@ def half_started(sim, **each):
     sim.add_pod("foreign", node="n2", gpus=8, foreign=True)
     sim.add_gang("job", 3, gpus=8, **each)
     sim.patch(POD, "job-0", spec={"nodeName": "n0"}, status={"phase": "Running"})
-    sim.add_pod("rival", gpus=1, spec={"priority": 100})
+    sim.add_pod("rival", gpus=8, spec={"priority": 100})
     assert sim.run().keys() == {"foreign", "job-0"}
 
 
@@ -82,3 +82,24 @@ def test_raising_the_minimum_releases_nothing(sim, restart):
         sim.run()
     sim.run(3600)
     assert (sim.gang("ray").phase, sim.evicted) == ("Running", [])
+
+
+def test_a_gang_whose_bind_never_works_is_released(sim):
+    sim.add_nodes(2, gpus=8)
+    sim.add_gang("job", 2, gpus=8, owner=True)
+    sim.failing_binds = {"job-1"}
+    for _ in range(32):
+        sim.run(10)
+    assert sim.evicted == ["job-0"]
+
+
+def test_a_growing_gang_that_volcano_left_running_is_not_released(sim):
+    sim.add_nodes(2, gpus=8)
+    sim.add_gang("ray", 3, gpus=8, owner=True)
+    sim.start_pod("ray-0", "n0")
+    sim.start_pod("ray-1", "n1")
+    sim.patch(POD_GROUP, "ray", status={"phase": "Running"})
+    sim.restart()
+    sim.run()
+    sim.run(3600)
+    assert not sim.evicted

@@ -12,7 +12,6 @@ from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cluster.refusal import Cause
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.gang_placement import candidate_domains, place_minimum
-from volcano_py.scheduling.session import Session
 
 BINARY, TWO_RACKS = (2, 2, 2), (4, 2)
 
@@ -231,7 +230,7 @@ def test_candidate_domains_ignore_load_and_each_confines_the_placement(sim):
         sim.add_job(name, 2, topology)
     cluster, scheduler = sim.cluster, sim.scheduler
     cluster.settle(sim.now)
-    session = Session(cluster, scheduler.policy, scheduler.finder, (), {}, sim.now)
+    session = scheduler.open(sim.now)
     for plugin in scheduler.policy.plugins.values():
         plugin.open_session(sim.now)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from decimal import MAX_EMAX, MIN_EMIN, ROUND_UP, Context
 from fractions import Fraction
 from functools import lru_cache
 from math import ceil
@@ -19,26 +20,33 @@ MAX_AMOUNT = 2**62 - 1
 Resources: TypeAlias = dict[str, int]
 """Amounts by resource name."""
 
-_PATTERN = r"^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$"
+_PATTERN = (
+    r"^([+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$"
+)
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)}
 _SUFFIXES = {"": Fraction(1), **_BINARY, **_DECIMAL}
 _ACCELERATOR = re.compile(r"gpu|npu|tpu|xpu|mlu|dcu|ascend|gaudi|neuron|/mig-", re.IGNORECASE)
 _PART = re.compile(r"mem|[-_]cores?$|gpucores|deviceclass/")  # Such as a shared GPU's memory.
 _MAX_LENGTH = 64
-_MAX_EXPONENT = 100  # Past this, any number of _MAX_LENGTH digits has saturated.
+_MAX_EXPONENT = 100
+_ROUNDED = Context(prec=_MAX_LENGTH, rounding=ROUND_UP, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
 
 @lru_cache(maxsize=8192)
 def parse_amount(resource: str, quantity: str | int) -> int:
     """Round up as Kubernetes does, and saturate instead of overflowing."""
     text = str(quantity).strip()
-    match = re.match(_PATTERN, text) if len(text) <= _MAX_LENGTH else None
+    match = re.match(_PATTERN, text)
     if match is None:
         raise ValueError(f"{text[:_MAX_LENGTH]!r} is not a quantity such as 2, 500m or 16Gi")
     number, suffix, exponent = match.groups()
-    power = max(-_MAX_EXPONENT, min(_MAX_EXPONENT, int(exponent or 0)))
-    value = Fraction(number) * _SUFFIXES[suffix or ""] * Fraction(10) ** power
+    # The API server stores a pod's quantities however long they are.
+    digits = _ROUNDED.create_decimal(number)
+    power = max(-_MAX_EXPONENT, min(_MAX_EXPONENT, digits.adjusted() + float(exponent or 0)))
+    value = (
+        Fraction(digits.scaleb(int(power) - digits.adjusted(), _ROUNDED)) * _SUFFIXES[suffix or ""]
+    )
     return max(-MAX_AMOUNT, min(MAX_AMOUNT, ceil(value * 1000 if _is_cpu(resource) else value)))
 
 

@@ -129,7 +129,7 @@ class Cluster:
                 self.gangs.touch(old.member.gang_key).remove(old)
             if old.state in ON_NODE:
                 self.vacate(old)
-                signals.update((Signal.NEIGHBOURS, Signal.QUOTA))
+                signals.update((Signal.NEIGHBOURS, *old.shape.request))
                 stays = new and new.state in ON_NODE and new.node == old.node
                 if not (new and stays and new.shape is old.shape):
                     signals.add(Signal.ROOM)

@@ -190,7 +190,10 @@ class Gang:
 
     def note_progress(self) -> None:
         """Forget past trouble once the API server shows every member bound."""
-        if not self.pending and not self.counts[State.BINDING] and self.ready:
+        if self.counts[State.BINDING] or self.broken:
+            return
+        self.broken_since = None
+        if self.active and not self.pending:
             self.releases = self.bind_failures = 0
 
     def move_to(self, queue: Queue) -> None:
@@ -204,8 +207,8 @@ class Gang:
                     add_to(total, part, step)
         self.queue = queue
 
-    def recommit(self) -> bool:
-        """Update what admission counts for this gang, and say whether it gave anything up."""
+    def recommit(self) -> Resources:
+        """Update what admission counts for this gang, and give what it gave up."""
         minimum, before = self.spec.min_resources, self.committed
         unused = excess(minimum, self.allocated)
         # Once members finish, what they leave behind is no longer on its way to being used.
@@ -218,7 +221,7 @@ class Gang:
             self._commit(unused, minimum)
         else:
             self._commit(_NO_RESOURCES, excess(minimum, unused))
-        return before is not self.committed and bool(excess(before, self.committed))
+        return _NO_RESOURCES if before is self.committed else excess(before, self.committed)
 
     def _commit(self, inqueue: Resources, committed: Resources) -> None:
         if inqueue != self.inqueue:

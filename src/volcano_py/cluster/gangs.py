@@ -85,12 +85,12 @@ class Gangs:
             gang.met_minimum = 0
         elif gang.ready:
             gang.met_minimum = gang.spec.min_member
-        if not gang.broken:
-            gang.broken_since = None
-        elif gang.broken_since is None:
+        elif not gang.met_minimum and _running_by_another_account(gang):
+            gang.met_minimum = gang.started
+        gang.note_progress()
+        if gang.broken and gang.broken_since is None:
             gang.broken_since = now
-        if gang.recommit():
-            self._waiting.signals.add(Signal.QUOTA)
+        self._waiting.signals.update(gang.recommit())
         self.note(gang)
 
     def note(self, gang: Gang) -> None:
@@ -145,6 +145,12 @@ class Gangs:
         for owner in (old, new) if old != new else ():
             if owner and owner.gang_key in self.by_key:
                 self.touch(owner.gang_key)
+
+
+def _running_by_another_account(gang: Gang) -> bool:
+    """Whether Volcano or a client wrote its status, which then lacks the minimum that it met."""
+    status = gang.group.status if gang.group else None
+    return status is not None and status.phase == "Running" and not status.started_min_member
 
 
 def _definition(group: PodGroup) -> tuple[object, ...]:

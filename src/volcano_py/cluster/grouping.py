@@ -7,11 +7,11 @@ from volcano_py.api import keys
 from volcano_py.api.base import Object, split_key
 from volcano_py.api.builtin import WORKLOADS, PriorityClass, Workload
 from volcano_py.api.podgroup import NetworkTopology, PodGroup
-from volcano_py.api.quantity import parse_resources
+from volcano_py.api.quantity import Resources, parse_resources
 from volcano_py.api.queue import DEFAULT_QUEUE
 from volcano_py.api.requests import node_resources
 from volcano_py.cluster.gang import Gang, GangSpec
-from volcano_py.cluster.pod import NONE, Membership, Pod, automatic_group_name, integer
+from volcano_py.cluster.pod import DEMANDING, NONE, Membership, Pod, automatic_group_name, integer
 
 _WATCHED_OWNERS = {(kind.api_version, kind.name) for kind in WORKLOADS}
 _JOB_QUEUE = "volcano.sh/queue-name"
@@ -106,13 +106,13 @@ class Grouping:
             and (controller.api_version, controller.kind) in _WATCHED_OWNERS
         ):
             missing = f"{controller.kind} {controller.name}"
-        count, request = owner.min_member if owner else 1, pod.shape.request
+        count, request = owner.min_member if owner else 1, _least_request(gang, pod)
         annotations = owner.annotations if owner else NONE
         if member.annotations:
             own = {key: member.annotations[key] for key in _INHERITED if key in member.annotations}
             annotations = {**annotations, **own}
         return GangSpec(
-            queue=gang.group.spec.queue if gang.group else self._queue(pod, member),
+            queue=self._queue(gang, pod, member),
             min_member=count,
             min_resources=request if count == 1 else {n: q * count for n, q in request.items()},
             priority=member.class_priority,
@@ -123,8 +123,10 @@ class Grouping:
             missing=missing,
         )
 
-    def _queue(self, pod: Pod, member: Membership) -> str:
+    def _queue(self, gang: Gang, pod: Pod, member: Membership) -> str:
         named = member.annotations.get(keys.QUEUE_NAME) or member.annotations.get(_JOB_QUEUE)
+        if not named and gang.group:
+            return gang.group.spec.queue  # A namespace's default applies only to new groups.
         if not named and (namespace := self._namespaces.get(pod.namespace)):
             named = namespace.metadata.annotations.get(keys.QUEUE_NAME)
         return named or DEFAULT_QUEUE
@@ -145,6 +147,15 @@ def oldest_pod(gang: Gang) -> Pod | None:
     if len(gang.pods) == 1:
         return next(iter(gang.pods.values()))
     return min(gang.pods.values(), key=lambda pod: (pod.created, pod.key), default=None)
+
+
+def _least_request(gang: Gang, oldest: Pod) -> Resources:
+    """What each of its pods asks for at least, so that one too large keeps no other out."""
+    if len(gang.pods) == 1:
+        return oldest.shape.request
+    shapes = {pod.shape for pod in gang.pods.values() if pod.state in DEMANDING} or {oldest.shape}
+    names = set.intersection(*(set(shape.request) for shape in shapes))
+    return {name: min(shape.request[name] for shape in shapes) for name in sorted(names)}
 
 
 def _topology(annotations: Mapping[str, str]) -> NetworkTopology | None:

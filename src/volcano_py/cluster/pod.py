@@ -117,7 +117,10 @@ def pod_record(pod: PodObject, scheduler_names: Collection[str]) -> Pod | None:
     """Give None for a pod that can affect no decision."""
     metadata, spec = pod.metadata, pod.spec
     ours = spec.scheduler_name in scheduler_names
-    state = _state(pod)
+    state, node = _state(pod), spec.node_name
+    if state is State.PENDING and not ours and pod.status.nominated_node_name:
+        # Its scheduler has evicted for it, and will bind it the moment that the room is free.
+        state, node = State.BOUND, pod.status.nominated_node_name
     if state is None or not (ours or state in ON_NODE):
         return None
     pending = state is State.PENDING
@@ -131,7 +134,7 @@ def pod_record(pod: PodObject, scheduler_names: Collection[str]) -> Pod | None:
         relations=relations_of(pod),
         member=_membership(pod) if ours else None,
         state=state,
-        node=spec.node_name,
+        node=node,
         version=metadata.resource_version if pending else "",
         condition=pod.status.condition("PodScheduled") if pending else None,
         annotated=keys.GROUP_NAME in metadata.annotations,

@@ -65,6 +65,11 @@ class Relations(NamedTuple):
     def rules(self) -> tuple[Term | Spread, ...]:
         return self.terms + self.spreads
 
+    @property
+    def binding(self) -> bool:
+        """Whether any of them can rule a node out."""
+        return bool(self.ports) or any(rule.required for rule in self.rules)
+
     def marks(self) -> set[Term | HostPort]:
         """What a placed pod shows to the pods that come after it."""
         return {*self.terms, *self.ports, *(port._replace(address="") for port in self.ports)}

@@ -18,15 +18,18 @@ class Signal(Enum):
     """The placed pods or their labels changed."""
 
 
-Trigger: TypeAlias = Signal | Shape
-"""A Shape stands for: a node gave back room, and some node now fits that shape."""
+Trigger: TypeAlias = Signal | Shape | str
+"""A Shape stands for: a node gave back room, and some node now fits that shape.
+
+A resource's name is a narrower QUOTA, both as a trigger and as a signal.
+"""
 
 
 class Waiting:
     def __init__(self) -> None:
         self.awake: dict[Gang, None] = {}
         self.asleep: dict[Gang, tuple[Trigger, ...]] = {}
-        self.signals: set[Signal] = set()
+        self.signals: set[Signal | str] = set()
         self._sleepers: dict[Trigger, dict[Gang, None]] = {}
         self._alarms: list[tuple[float, str]] = []
         self._alarm_set: set[tuple[float, str]] = set()
@@ -70,11 +73,17 @@ class Waiting:
 
     def rouse(self, fits: Callable[[Shape], bool]) -> None:
         """Wake the gangs that the signals since the last call could help."""
-        room = Signal.ROOM in self.signals
-        for trigger in list(self._sleepers) if self.signals else ():
-            if trigger in self._sleepers and (
-                room and fits(trigger) if isinstance(trigger, Shape) else trigger in self.signals
-            ):
+        signals = self.signals
+
+        def fired(trigger: Trigger) -> bool:
+            if isinstance(trigger, Shape):
+                return Signal.ROOM in signals and fits(trigger)
+            if trigger is Signal.QUOTA:
+                return trigger in signals or any(isinstance(signal, str) for signal in signals)
+            return trigger in signals or (isinstance(trigger, str) and Signal.QUOTA in signals)
+
+        for trigger in list(self._sleepers) if signals else ():
+            if trigger in self._sleepers and fired(trigger):
                 for gang in list(self._sleepers[trigger]):
                     self.wake(gang)
         self.signals.clear()

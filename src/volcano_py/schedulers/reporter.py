@@ -180,7 +180,10 @@ class Reporter:
         if group is None and (gang.pending or gang.active):
             body = status.automatic_group(gang, pod.member)
             self._lane.submit(("create", gang.key), partial(self._client.create, POD_GROUP, body))
-        elif group and group.spec.min_member != gang.spec.min_member:
+        elif group and (group.spec.min_member, group.spec.queue) != (
+            gang.spec.min_member,
+            gang.spec.queue,
+        ):
             spec = status.automatic_group(gang, pod.member)["spec"]
             self._lane.submit(("spec", path), partial(self._client.patch, path, {"spec": spec}))
         told = self._told_of(gang)

@@ -48,7 +48,10 @@ def group_status(
 ) -> PodGroupStatus:
     """Conditions appear when they first hold, and turn False when they stop."""
     phase = gang.phase
-    scheduled = phase in ("Running", "Completed")
+    # Failed pods that are kept still count toward the phase.
+    scheduled = phase in ("Running", "Completed") and not (
+        gang.pending and not (gang.started and gang.intact)
+    )
     conditions = {condition.type: condition for condition in old.conditions}
 
     def put(type_: str, holds: bool, reason: str = "", message: str = "") -> None:

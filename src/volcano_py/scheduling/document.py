@@ -32,8 +32,11 @@ class Document:
             raise self._at(error.problem_mark, f"broken YAML: {problem}; {hint}") from error
         except RecursionError as error:
             raise UserError(f"{name}: is nested more than {_MAX_DEPTH} deep") from error
-        except (yaml.YAMLError, ValueError) as error:
-            raise UserError(f"{name}: broken YAML: {str(error).splitlines()[0]}") from error
+        except UserError:
+            raise
+        except Exception as error:  # A wrong tag, such as !!bool x, can raise anything.
+            cause = str(error).partition("\n")[0]
+            raise UserError(f"{name}: broken YAML: {cause}; check its encoding and tags") from error
 
     def error(self, place: Place, message: str) -> UserError:
         """Point at the value, or at the nearest one around it that exists."""

@@ -15,6 +15,7 @@ from volcano_py.api.quantity import MAX_AMOUNT, PODS
 from volcano_py.cluster.nodes import Counts, Mask, Nodes, Rows, Scores
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.shape import Shape
+from volcano_py.scheduling.hooks import Verdicts
 from volcano_py.scheduling.policy import Policy
 
 RULED_OUT = -np.inf
@@ -36,6 +37,7 @@ class _Board:
     scores: Scores
     journal_read: int = -1
     most_ever: int | None = None
+    diagnosis: tuple[tuple[str, int], ...] | None = None
 
 
 @dataclass(slots=True)
@@ -60,6 +62,8 @@ class NodeFinder:
         """For one board, scores worked out ahead of need, by row and that row's free room."""
 
     def best(self, pod: Pod, within: Rows | None = None) -> int | None:
+        if pod.relations and not self.fits(pod.shape):
+            return None  # Which spares the work on its neighbours.
         scores = self.scores(pod)
         choices = scores if within is None else scores[within]
         if not len(choices) or choices[position := int(choices.argmax())] == RULED_OUT:
@@ -134,14 +138,26 @@ class NodeFinder:
 
     def diagnose(self, pod: Pod, within: Rows | None = None) -> tuple[tuple[str, int], ...]:
         """Count the nodes by the first rule that each fails."""
-        nodes, shape = self._nodes, pod.shape
+        board, filters = self._board(pod.shape), self._policy.neighbour_filters
+        # Other pods' rules come last, so they explain nothing where no node has room.
+        filters = filters if self.fits(pod.shape) else []
+        neighbours = [verdict for rule in filters for verdict in rule.filter_by_neighbours(pod)]
+        if within is not None or neighbours:
+            return self._diagnose(pod.shape, within, neighbours)
+        if board.diagnosis is None:  # A backlog of one shape all asks the same.
+            board.diagnosis = self._diagnose(pod.shape, None, ())
+        return board.diagnosis
+
+    def _diagnose(
+        self, shape: Shape, within: Rows | None, neighbours: Verdicts
+    ) -> tuple[tuple[str, int], ...]:
+        nodes = self._nodes
         verdicts = [v for rule in self._policy.node_filters for v in rule.filter_nodes(shape)]
         for name, amount in shape.request.items():
             index = nodes.resources.get(name)
             enough = np.zeros(len(nodes), bool) if index is None else nodes.free[index] >= amount
             verdicts.append(("at their pod limit" if name == PODS else f"short of {name}", enough))
-        for neighbour_rule in self._policy.neighbour_filters:
-            verdicts += neighbour_rule.filter_by_neighbours(pod)
+        verdicts += neighbours
         left = np.arange(len(nodes)) if within is None else within
         counts = []
         for reason, passes in verdicts:
@@ -165,6 +181,7 @@ class NodeFinder:
         unread = board.journal_read - nodes.journal_start
         if unread < len(nodes.journal):
             self._patch(shape, board, unread)
+            board.diagnosis = None
             board.journal_read = nodes.journal_start + len(nodes.journal)
         return board
 

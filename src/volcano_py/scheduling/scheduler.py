@@ -46,26 +46,30 @@ class Scheduler:
         """Whether another session could do more even if nothing changes."""
         return bool(self.cluster.waiting.awake or self.cluster.waiting.signals)
 
+    def open(self, now: float) -> Session:
+        """Settle the cache and ready the plugins, but decide nothing."""
+        self.cluster.settle(now)
+        for plugin in self.policy.plugins.values():
+            plugin.open_session(now)
+        actions, arguments = self.config.actions, self.config.action_arguments
+        return Session(
+            self.cluster,
+            self.policy,
+            self.finder,
+            actions,
+            arguments,
+            now,
+            self._ledger,
+            self._claimants,
+        )
+
     def session(self, now: float) -> Steps[None]:
         """Decide all that can be decided at this time. Equal inputs give equal plans.
 
         Nothing may change the cache until the session ends. If it is closed early, the gangs
         that it did not reach stay awake for the next one.
         """
-        cluster, config = self.cluster, self.config
-        cluster.settle(now)
-        for plugin in self.policy.plugins.values():
-            plugin.open_session(now)
-        session = Session(
-            cluster,
-            self.policy,
-            self.finder,
-            config.actions,
-            config.action_arguments,
-            now,
-            self._ledger,
-            self._claimants,
-        )
+        cluster, config, session = self.cluster, self.config, self.open(now)
         if self._evicts and not self._resumed:
             restore_nominations(session)
         self._resumed = True

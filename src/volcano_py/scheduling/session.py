@@ -20,6 +20,8 @@ from volcano_py.scheduling.placement import Placement
 from volcano_py.scheduling.plan import Bind, Evict, Plan
 from volcano_py.scheduling.policy import Policy
 
+_SHORTAGES = (Cause.NODES, Cause.QUOTA, Cause.SHARE)
+
 
 @dataclass
 class Session:
@@ -95,9 +97,30 @@ class Session:
         """Put the gang to sleep. With `per_pod`, pods keep the reasons that they were given."""
         for pod in gang.pending.values():
             pod.refusal = unsupported(pod) or (per_pod and pod.refusal) or refusal
+        if per_pod or refusal != gang.refusal:
+            self.cluster.gangs.unreported[gang] = None
         gang.refusal = self.refused[gang] = refusal
-        self.cluster.waiting.sleep(gang, _triggers(gang, refusal))
-        self.cluster.gangs.unreported[gang] = None
+        self.cluster.waiting.sleep(gang, self._triggers(gang, refusal))
+
+    def _triggers(self, gang: Gang, refusal: Refusal) -> Iterable[Trigger]:
+        if not gang.admitted:
+            if refusal.cause in _SHORTAGES:
+                named = refusal.resource in gang.spec.min_resources
+                yield refusal.resource if named else Signal.QUOTA
+            return
+        pods = gang.pending.values()
+        causes = {refusal.cause, *(pod.refusal.cause for pod in pods if pod.refusal)}
+        if causes.isdisjoint(_SHORTAGES):
+            return
+        shapes = dict.fromkeys(pod.shape for pod in pods)
+        yield from shapes
+        # Among pods of several shapes, the refusal on show may hide one of the other sort.
+        if len(shapes) > 1 or causes & {Cause.QUOTA, Cause.SHARE}:
+            yield Signal.QUOTA
+        # Where no shape has room, the neighbours cannot matter until one has.
+        related = dict.fromkeys(pod.relations for pod in pods if pod.relations)
+        if any(r.binding for r in related) and any(map(self.finder.fits, shapes)):
+            yield Signal.NEIGHBOURS
 
 
 def unsupported(pod: Pod) -> Refusal | None:
@@ -105,18 +128,3 @@ def unsupported(pod: Pod) -> Refusal | None:
         detail = f"volcano-py does not schedule pods with {pod.member.unsupported}"
         return Refusal(Cause.UNSUPPORTED, detail)
     return None
-
-
-def _triggers(gang: Gang, refusal: Refusal) -> Iterable[Trigger]:
-    pods = gang.pending.values()
-    causes = {refusal.cause, *(pod.refusal.cause for pod in pods if pod.refusal)}
-    if not causes & {Cause.NODES, Cause.QUOTA, Cause.SHARE}:
-        return
-    shapes = dict.fromkeys(pod.shape for pod in pods)
-    # Among pods of several shapes, the refusal on show may hide one of the other sort.
-    if not gang.admitted or len(shapes) > 1 or causes & {Cause.QUOTA, Cause.SHARE}:
-        yield Signal.QUOTA
-    if gang.admitted:
-        yield from shapes
-        if any(pod.relations for pod in pods):
-            yield Signal.NEIGHBOURS

@@ -7,6 +7,7 @@ from pydantic import Field
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.shape import Shape
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.actions.enqueue import limit_idle_quota
 from volcano_py.scheduling.agenda import Agenda
@@ -101,12 +102,20 @@ def _serve(session: Session, gangs: list[Gang]) -> Steps[None]:
 
 def _add_surplus(session: Session, gang: Gang, pods: deque[Pod], *, borrowing: bool) -> Steps[None]:
     """Bind the next surplus pod that fits, and note on those before it why they do not."""
+    hopeless: dict[Shape, Refusal | None] = {}
     while pods:
+        pod = pods[0]
+        if pod.shape in hopeless:
+            pods.popleft().refusal = hopeless[pod.shape]
+            continue
         with Trial(session.cluster) as trial:
             placement = session.placement(trial, gang, borrowing=borrowing)
             if (yield from place_surplus(placement, pods)):
                 yield session.commit(trial, gang)
                 return
+            # Its twins share its fate, unless they may differ in what stood in its way.
+            if not gang.spec.subgroups and not session.finder.fits(pod.shape):
+                hopeless[pod.shape] = pod.refusal
         yield None
 
 

@@ -23,7 +23,7 @@ def repair(session: Session) -> Steps[None]:
     for hold in cluster.holds.having(Purpose.REPAIR):
         if not hold.gang.broken or session.obstacle(hold.gang):
             cluster.holds.drop(hold.gang)
-    broken = [g for g in cluster.waiting.awake if g.broken_since is not None]
+    broken = [g for g in cluster.waiting.awake if g.broken_since is not None and g.broken]
     for gang in sorted(broken, key=session.policy.gang_key):
         if session.obstacle(gang) or gang.broken_since is None:
             continue
