@@ -1,10 +1,12 @@
 """PodGroups in the shapes that other projects' operators write, replayed in their order."""
 
+# ruff: noqa: F811
 import json
 
 import pytest
 
 from tests.e2e.harness import GPU, consistently, eventually, pod, pod_group
+from tests.e2e.harness.shared_operator import operator, shared_operator  # noqa: F401
 
 QUEUE = "scheduling.volcano.sh/queue-name"
 MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
@@ -203,6 +205,7 @@ def coscheduling_crd(cluster):
 
 
 def test_a_scheduler_plugins_group_is_a_gang(cluster, coscheduling_crd, operator):
+    operator.restart()  # It would find the new CRD by itself, but only after half a minute.
     cluster.add_nodes(1, gpus=1)
     cluster.create(
         {

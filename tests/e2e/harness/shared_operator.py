@@ -1,0 +1,32 @@
+"""One operator for all tests of a module, since its start takes longer than most of them.
+
+Import both fixtures, in place of the `operator` that is started anew for each test.
+"""
+
+import pytest
+
+from tests.e2e.harness.cleanup import Cleanup
+from tests.e2e.harness.cluster import Cluster
+from tests.e2e.harness.operator import Operator
+from tests.e2e.harness.waiting import eventually
+
+_SHOWN_LOG_LINES = 80
+
+
+@pytest.fixture(scope="module")
+def shared_operator(sandbox, stored_kinds, operator_token):
+    cleanup = Cleanup(sandbox.api, stored_kinds)
+    home = Cluster(sandbox)
+    operator = Operator(home, operator_token).start()
+    # Queues that came after a test's start would be removed at its end.
+    eventually(lambda: home.names("queue"), {"root", "default"})
+    yield operator
+    operator.kill()
+    cleanup.run()
+
+
+@pytest.fixture
+def operator(shared_operator):
+    """Ready, even if the test before has killed it."""
+    yield shared_operator.start()
+    print(*shared_operator.log.splitlines()[-_SHOWN_LOG_LINES:], sep="\n")
