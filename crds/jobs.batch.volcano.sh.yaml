@@ -493,10 +493,10 @@ spec:
                           type: string
                         task:
                           type: string
-                        index:
-                          format: int32
-                          minimum: 0
-                          type: integer
+                        indexes:
+                          pattern: ^[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*$
+                          type: string
+                          description: Of the pods that raised the event.
                       required:
                       - event
                       - action

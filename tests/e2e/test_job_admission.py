@@ -53,6 +53,8 @@ WE_REFUSE = [
     (job(plugins={"ssh": ["--ssh-public-key=k"]}), "give both"),
     (job(plugins={"mpi": []}), "names no task 'master'"),
     (job(name="7up", plugins={"svc": []}), "must start with a letter"),
+    (job(task(replicas=10**9), plugins={"tensorflow": []}), "do not fit in 1 MiB"),
+    (job(task(replicas=10**9), plugins={"ssh": []}), "do not fit in 1 MiB"),
     (job(task(template={})), "template: spec: Field required"),
     (job(task(container={"env": "A=1"})), "template: spec.containers.0.env"),
     (job(task(container=requests(cpu="lots"))), "'lots' is not a quantity"),

@@ -1,10 +1,12 @@
+# ruff: noqa: F811
 import json
 import sys
 from pathlib import Path
 
 import yaml
 
-from tests.e2e.harness import STOP_SECONDS, consistently, eventually
+from tests.e2e.harness import GPU, STOP_SECONDS, consistently, eventually, pod, pod_group
+from tests.e2e.harness.shared_operator import operator, shared_operator  # noqa: F401
 from tests.job_manifests import job, on, partitions, requests, task
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples" / "jobs").glob("*.yaml"))
@@ -88,10 +90,8 @@ def test_every_example_finishes(cluster, operator):
 
 
 def test_scaling_and_a_partial_restart_keep_the_ssh_keys_and_the_other_pods(cluster, operator):
-    (node,) = cluster.add_nodes()
-    placed = {"nodeName": node}  # Where partitions go is the scheduler's matter.
-    master = task("master", 2, pod=placed)
-    split = task("split", 4, pod=placed, partitionPolicy=partitions(2, 2))
+    cluster.add_nodes()
+    master, split = task("master", 2), task("split", 4, partitionPolicy=partitions(2, 2))
     policies = [{"exitCode": 3, "action": "RestartPartition"}, on("PodEvicted", "TerminateJob")]
     cluster.create(job(master, split, plugins={"mpi": []}, policies=policies))
     reaches(cluster, "Running")
@@ -110,6 +110,83 @@ def test_scaling_and_a_partial_restart_keep_the_ssh_keys_and_the_other_pods(clus
         eventually(lambda: cluster.get("cm", "train-svc")["data"]["VC_MASTER_NUM"], str(replicas))
     reaches(cluster, "Running", retries=1)
     assert cluster.get("secret", "train-ssh")["data"]["id_rsa"] == key
+
+
+def test_each_partition_stays_in_one_rack_also_after_its_restart(cluster, operator):
+    racks = {}
+    for rack in ("a", "b"):
+        racks |= dict.fromkeys(cluster.add_nodes(3, gpus=1, labels={"rack": rack}), rack)
+        members = [{"type": "Node", "selector": {"labelMatch": {"matchLabels": {"rack": rack}}}}]
+        typed = {"apiVersion": "topology.volcano.sh/v1alpha1", "kind": "HyperNode"}
+        cluster.create(
+            typed | {"metadata": {"name": rack}, "spec": {"tier": 1, "members": members}}
+        )
+    policy = partitions(2, 2, networkTopology={"mode": "hard", "highestTierAllowed": 1})
+    split = task("w", 4, container={"resources": {"limits": {GPU: 1}}}, partitionPolicy=policy)
+    cluster.create(job(split, policies=[on("PodFailed", "RestartPartition")]))
+
+    def layout():
+        return "".join(racks[node] for _, node in sorted(cluster.bound().items()))
+
+    reaches(cluster, "Running")
+    assert layout() in ("aabb", "bbaa")
+    cluster.finish("train-w-0", exit_code=1)
+    reaches(cluster, "Running", retries=1)
+    assert layout() in ("aabb", "bbaa")
+
+
+def test_a_closed_queue_lets_its_jobs_run_on_and_holds_new_ones_back(cluster, operator):
+    cluster.add_nodes()
+    cluster.add_queue("team")
+    cluster.create(job(name="early", queue="team"))
+    reaches(cluster, "Running", "early")
+
+    cluster.cli("queue", "close", "team")
+    eventually(lambda: cluster.get("queue", "team")["status"]["state"], "Closing")
+    cluster.create(job(name="late", queue="team"))
+    waits_because(cluster, "late", "PodGroupPending", "queue/team")
+    assert (cluster.running(), len(cluster.names("pg"))) == ({"early-worker-0"}, 1)
+
+    cluster.cli("queue", "open", "team")
+    reaches(cluster, "Running", "late")
+
+
+def test_a_running_job_of_volcano_is_taken_over_without_a_restart(cluster, operator):
+    (node,) = cluster.add_nodes()
+    operator.kill()
+    worker = task("w", 2, minAvailable=2, maxRetry=3)
+    worker["template"]["metadata"] = {"creationTimestamp": None}
+    spec = {"schedulerName": "volcano", "minAvailable": 2, "plugins": {"ssh": []}}
+    created = cluster.create(job(worker, policies=[on("*", "RestartJob")], **spec))
+    group = f"train-{created['metadata']['uid']}"
+    owner = {key: created[key] for key in ("apiVersion", "kind")}
+    owner |= {"name": "train", "uid": created["metadata"]["uid"], "controller": True}
+    keys = dict.fromkeys(("id_rsa", "id_rsa.pub", "authorized_keys"), "a2V5")
+    left = [
+        pod_group(group, 2) | {"status": {"phase": "Running", "running": 2}},
+        {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "train-ssh"}, "data": keys},
+    ]
+    for n, version in enumerate("21"):
+        notes = {"volcano.sh/task-spec": "w", "volcano.sh/job-version": version}
+        options = {"group": group, "scheduler": "volcano", "nodeName": node}
+        left.append(pod(f"train-w-{n}", annotations=notes, **options))
+    cluster.create(m | {"metadata": m["metadata"] | {"ownerReferences": [owner]}} for m in left)
+    state = {"phase": "Running", "lastTransitionTime": "2026-01-02T03:04:05Z"}
+    stored = {"state": state, "running": 2, "version": 2, "retryCount": 1}
+    stored |= {"runningDuration": "4.5s", "controlledResources": {"plugin-ssh": "ssh"}}
+    cluster.patch("vcjob", "train", {"status": stored}, subresource="status")
+    eventually(lambda: len(cluster.running()), 2)
+    before = uids(cluster), cluster.get("pg", group)["metadata"]["uid"]
+
+    operator.start()
+
+    eventually(lambda: status(cluster)["ledger"]["pods"])
+    eventually(lambda: cluster.get("pg", group)["spec"]["minTaskMember"], {"w": 2})
+    assert (uids(cluster), cluster.get("pg", group)["metadata"]["uid"]) == before
+    assert status(cluster)["state"].items() >= state.items()
+    assert cluster.get("secret", "train-ssh")["data"].items() >= keys.items()
+    cluster.delete("pod", "train-w-0")
+    reaches(cluster, "Running", retries=2)
 
 
 def test_a_job_that_cannot_start_says_why_and_starts_when_it_can(cluster, operator):
@@ -248,7 +325,7 @@ def test_the_job_commands_list_describe_suspend_resume_and_delete(cluster, opera
     cluster.kubectl("volcano", "job", "suspend", "train")
     reaches(cluster, "Aborted")
     assert cluster.pods() == {}
-    cluster.cli("job", "resume", "train")
+    assert cluster.cli("job", "resume", "train", "train").stdout == "job train asked to resume\n"
     reaches(cluster, "Running")
     eventually(lambda: len(cluster.events("train", "CommandIssued")), 2)
     described = cluster.cli("job", "describe", "train").stdout

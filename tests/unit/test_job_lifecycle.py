@@ -12,7 +12,7 @@ from volcano_py.api.pod import PodObject
 from volcano_py.api.podgroup import PodGroup
 from volcano_py.controllers.job import work
 from volcano_py.controllers.job.lifecycle import advance, expiry
-from volcano_py.controllers.job.observed import Member, Observed, Slot, as_ranges, member_of
+from volcano_py.controllers.job.observed import Member, Observed, Slot, member_of, ranges_by_task
 
 
 class World:
@@ -344,7 +344,43 @@ def test_only_a_finished_job_expires():
 def test_the_ledger_holds_indexes_as_ranges():
     slots = [Slot("w", n) for n in (8, 0, 1, 2, 5)] + [Slot("x", 9)]
 
-    assert as_ranges(slots) == {"w": "0-2,5,8", "x": "9"}
+    assert ranges_by_task(slots) == {"w": "0-2,5,8", "x": "9"}
+
+
+def test_pods_lost_together_share_a_timer_that_runs_until_the_last_is_back():
+    world = World(task("w", 4), policies=[on("PodEvicted", "AbortJob", timeout="30s")]).run()
+
+    world.evict("w-0").evict("w-1").evict("w-3").settle()
+    assert [timer.indexes for timer in world.status.ledger.timers] == ["0-1,3"]
+    assert [timer.indexes for timer in world.run("w-0", "w-1").status.ledger.timers] == ["3"]
+    assert world.wait(30).phase == "Aborted"
+
+
+@pytest.mark.parametrize("seconds_apart", [0, 1])
+def test_the_status_of_a_huge_job_fits_in_etcd_when_all_its_pods_fail(seconds_apart):
+    size = 20_000
+    job = stored_job(task("w", size), policies=[on("PodFailed", "RestartJob", timeout="24h")])
+    job = Job.model_validate(job.wire() | {"status": {"state": {"phase": "Running"}}})
+    failed = (
+        Member("", "", "u1", Slot("w", n), phase="Failed", finished=1 + n * seconds_apart)
+        for n in range(size)
+    )
+
+    step = advance(job, Observed({pod.slot: pod for pod in failed}), now=size)
+
+    assert step.wake_at == 1 + 24 * 3600
+    assert len(step.status.model_dump_json()) < 150_000
+
+
+def test_a_pod_of_an_older_version_runs_on_and_raises_nothing():
+    world = World(task("w", 3), policies=[on("*", "TerminateJob")]).run()
+    before = world.uids()
+    left_by_volcano = {"state": {"phase": "Running"}, "version": 1}
+    world.job = Job.model_validate(world.job.wire() | {"status": left_by_volcano})
+
+    assert (world.settle().phase, replaced(before, world)) == ("Running", set())
+    world.end("w-0", code=1).evict("w-1").set("w-2", dismissed=True).settle().run()
+    assert (world.phase, replaced(before, world)) == ("Running", {"w-1", "w-2"})
 
 
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)

@@ -67,7 +67,7 @@ class Timer(Model):
     action: Action
     due: Timestamp
     task: str = ""
-    index: Count | None = None
+    indexes: IndexRanges | None = Field(None, description="Of the pods that raised the event.")
 
 
 class Scope(Model):

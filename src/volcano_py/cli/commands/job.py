@@ -88,17 +88,21 @@ async def resume(client: Client, names: tuple[str, ...], namespace: str) -> None
 @kubectl.with_client
 async def delete(client: Client, names: tuple[str, ...], namespace: str) -> None:
     """Delete Jobs with all that they own."""
-    for raw in [await kubectl.fetch(client, JOB, name, namespace) for name in names]:
+    for raw in await _fetch_all(client, names, namespace):
         name = raw["metadata"]["name"]
         await client.delete(JOB.path(namespace, name), raw["metadata"]["uid"])
         click.echo(f"job {name} deleted")
 
 
+async def _fetch_all(client: Client, names: tuple[str, ...], namespace: str) -> list[Json]:
+    """Check every name first, so that a mistake in one leaves all as they were."""
+    return [await kubectl.fetch(client, JOB, name, namespace) for name in dict.fromkeys(names)]
+
+
 async def _send(
     client: Client, names: tuple[str, ...], namespace: str, action: str, verb: str
 ) -> None:
-    """Check every name first, so that a mistake in one leaves all as they were."""
-    jobs = [_read(await kubectl.fetch(client, JOB, name, namespace)) for name in names]
+    jobs = [_read(raw) for raw in await _fetch_all(client, names, namespace)]
     waiting = await client.items(COMMAND, namespace)
     # The phase says little about a Job that has yet to take an earlier Command.
     unsettled = {(command.get("target") or {}).get("uid") for command in waiting}

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from http import HTTPStatus
 
 from volcano_py.api.job import JOB, Job, Task
@@ -17,6 +18,8 @@ from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.context import Context
 
 _PARALLEL_DRY_RUNS = 16
+# TorchX writes a task per pod, and a webhook has only seconds. The controller judges the rest.
+_TASKS_JUDGED_BY_WEBHOOK = 32
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +36,8 @@ class JobValidator(Validator[Job]):
             return []  # Nothing may stand in the way of a label, a finalizer or a deletion.
         if old:
             return [*update_problems(old.spec, new.spec), *own_problems(new)]
-        problems = own_problems(new) or await template_problems(self.context.client, new)
+        tasks = new.spec.tasks[:_TASKS_JUDGED_BY_WEBHOOK]
+        problems = own_problems(new) or await template_problems(self.context.client, new, tasks)
         refusal = await self._queue_rules.problem(new.metadata.namespace, new.spec.queue_name)
         return [*problems, refusal] if refusal else problems
 
@@ -48,7 +52,7 @@ def own_problems(job: Job) -> list[str]:
     return problems
 
 
-async def template_problems(client: Client, job: Job) -> list[str]:
+async def template_problems(client: Client, job: Job, tasks: Sequence[Task]) -> list[str]:
     """Have the API server judge one pod of each task. Call it on a Job with no `own_problems`.
 
     As a PodTemplate, so that a full quota or a missing service account is not held against it.
@@ -70,7 +74,6 @@ async def template_problems(client: Client, job: Job) -> list[str]:
             log.warning("cannot check the templates of Job %s: %s", job.metadata.key, error)
         return None
 
-    tasks = job.spec.tasks
     for start in range(0, len(tasks), _PARALLEL_DRY_RUNS):
         verdicts = await asyncio.gather(*map(judge, tasks[start : start + _PARALLEL_DRY_RUNS]))
         if problems := [verdict for verdict in verdicts if verdict]:

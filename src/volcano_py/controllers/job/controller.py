@@ -33,6 +33,7 @@ from volcano_py.kube.context import Context
 from volcano_py.kube.watches import Store
 
 _GATHER_SECONDS = 0.05  # Pods of a gang change together, and one status write can tell of all.
+_GATHER_SECONDS_PER_POD = 0.0002  # A look at a Job costs in step with its size, so take fewer.
 _PODS_PER_TURN = 500  # Between turns a large Job answers Commands and lets other Jobs in.
 _FIRST_RETRY_SECONDS = 0.1
 _MAX_RETRY_SECONDS = 5.0
@@ -67,17 +68,28 @@ class JobController(Controller):
         self._commands = Commands(context, self.queue.add)
         self._priority_classes = Store(watches, PRIORITY_CLASS)
         self._queue_rules = QueueRules(context)
-        self._roster = Roster(watches, lambda key: self.queue.add_after(key, _GATHER_SECONDS))
+        self._roster = Roster(watches, self._gather, self._go_on)
         self._requests = Requests(context.client, self._roster)
 
     def _on_job(self, old: Job | None, new: Job | None) -> None:
+        # Answering the echo of a status write at once would lead to the next, without a pause.
+        same_spec = old and new and old.metadata.generation == new.metadata.generation
         for job in filter(None, (old, new)):
-            self.queue.add(job.metadata.key)
+            (self._gather if same_spec else self.queue.add)(job.metadata.key)
 
     def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        same_phase = old and new and old.status.phase == new.status.phase
         for group in filter(None, (old, new)):
             if owner := group.metadata.controller:
-                self.queue.add(object_key(group.metadata.namespace, owner.name))
+                key = object_key(group.metadata.namespace, owner.name)
+                (self._gather if same_phase else self.queue.add)(key)
+
+    def _gather(self, key: str) -> None:
+        size = len(self._roster.members(key))
+        self.queue.add_after(key, _GATHER_SECONDS + size * _GATHER_SECONDS_PER_POD)
+
+    def _go_on(self, key: str) -> None:
+        self.queue.add_after(key, _GATHER_SECONDS)
 
     async def reconcile(self, key: str) -> None:
         lags = self._roster.lags(key)
@@ -194,7 +206,7 @@ class JobController(Controller):
         if notes.checked_generation != job.metadata.generation:
             problems = own_problems(job)
             if not problems and not started:
-                problems = await template_problems(self.context.client, job)
+                problems = await template_problems(self.context.client, job, job.spec.tasks)
             notes.problems = "; ".join(problems)
             notes.group = None if problems else build_group(job, self._priority_of)
             notes.checked_generation = job.metadata.generation

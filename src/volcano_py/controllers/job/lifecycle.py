@@ -24,11 +24,11 @@ from volcano_py.controllers.job.observed import (
     Observed,
     Obstacle,
     Slot,
-    as_ranges,
     current_pods,
+    ranges_by_task,
     recorded_slots,
 )
-from volcano_py.controllers.job.policies import Trigger, triggers
+from volcano_py.controllers.job.policies import Trigger, as_timers, stored_triggers, triggers
 from volcano_py.controllers.job.work import controlled_resources, doomed_pods, out_of_retries
 
 _M = TypeVar("_M", bound=Model)
@@ -101,7 +101,7 @@ def _commanded(job: Job, seen: Observed, now: float) -> JobStatus:
 
 def _while_active(job: Job, seen: Observed, now: float) -> Step:
     pods = current_pods(job, seen)
-    waiting = triggers(job, seen, now)
+    waiting = triggers(job, seen, pods, now)
     status = _with(job.status, ledger=_ledger(job, seen, pods, waiting))
     pending = sum(pod.phase == "Pending" for pod in pods.values())
     started = sum(pod.phase == "Running" or pod.ended for pod in pods.values())
@@ -133,11 +133,8 @@ def _ledger(job: Job, seen: Observed, pods: Mapping[Slot, Member], due: list[Tri
     """A slot stays recorded until its pod is gone and the policy for that has been applied."""
     unanswered = {(t.task, t.index) for t in due if t.event == "PodEvicted" and not t.timed}
     kept = {slot for slot in recorded_slots(job) if slot in seen.pods or slot in unanswered}
-    return _with(
-        job.status.ledger,
-        pods=as_ranges(kept | pods.keys()),
-        timers=tuple(trigger.timer() for trigger in due if trigger.needs_timer),
-    )
+    kept.update(slot for slot, pod in pods.items() if pod.version >= job.status.version)
+    return _with(job.status.ledger, pods=ranges_by_task(kept), timers=as_timers(due))
 
 
 def _precedence(trigger: Trigger) -> tuple[float, int]:
@@ -202,18 +199,18 @@ def _act(
         status = _with(status, retry_count=status.retry_count + 1)
     if scope is None or status.retry_count >= job.spec.retry_limit:
         return _enter(job, _stopped(status), "Restarting", now, reason, message)
-    recorded = recorded_slots(_with(job, status=status))
+    job = _with(job, status=status)
     ledger = _with(
         status.ledger,
         restarting=scope,
-        pods=as_ranges(slot for slot in recorded if not scope.covers(*slot)),
-        timers=tuple(t for t in status.ledger.timers if not scope.covers(t.task, t.index or 0)),
+        pods=ranges_by_task(slot for slot in recorded_slots(job) if not scope.covers(*slot)),
+        timers=as_timers(t for t in stored_triggers(job) if not scope.covers(t.task, t.index or 0)),
     )
     return _enter(job, _with(status, ledger=ledger), "Restarting", now, reason, message)
 
 
 def _stopped(status: JobStatus) -> JobStatus:
-    """A new version disowns every pod at once, so that deleting them raises no event."""
+    """The ledger forgets every pod at once, so that deleting them raises no event."""
     ledger = Ledger(last_command=status.ledger.last_command)
     return _with(status, version=status.version + 1, ledger=ledger)
 

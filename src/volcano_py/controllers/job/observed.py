@@ -1,6 +1,7 @@
 """What the cluster shows of one Job."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
@@ -29,6 +30,8 @@ class Member:
     slot: Slot
     version: int = 0
     """The Job's version when the pod was made."""
+    dismissed: bool = False
+    """Volcano was about to delete it."""
     phase: str = "Pending"
     terminating: bool = False
     ready: bool = False
@@ -62,8 +65,8 @@ def member_of(pod: PodObject, job_name: str, job_uid: str) -> Member | None:
         uid=metadata.uid,
         job_uid=job_uid,
         slot=Slot(task, int(number)),
-        # Volcano marks the pods that it is about to delete.
-        version=-1 if keys.OUT_OF_SYNC in metadata.annotations else int(version),
+        version=int(version),
+        dismissed=keys.OUT_OF_SYNC in metadata.annotations,
         phase=status.phase,
         terminating=metadata.deletion_timestamp is not None,
         ready=status.phase == "Running" and all(c.ready for c in status.container_statuses),
@@ -94,11 +97,14 @@ class Observed:
 
 
 def current_pods(job: Job, seen: Observed) -> dict[Slot, Member]:
-    """The pods that make up this attempt. Only they raise events and decide the phase."""
+    """The pods that make up this attempt. Only they raise events and decide the phase.
+
+    Volcano lets a pod of an older version run on, so a Job that we take over may have some.
+    """
     return {
         slot: pod
         for slot, pod in seen.pods.items()
-        if not pod.terminating and pod.version >= job.status.version and has_slot(job, slot)
+        if not pod.terminating and not pod.dismissed and has_slot(job, slot)
     }
 
 
@@ -109,20 +115,30 @@ def has_slot(job: Job, slot: Slot) -> bool:
 
 def recorded_slots(job: Job) -> set[Slot]:
     """The slots that the ledger knows to have had a pod, less any since scaled away."""
-    slots: set[Slot] = set()
-    for task in job.spec.tasks:
-        for span in filter(None, job.status.ledger.pods.get(task.name, "").split(",")):
-            first, _, last = span.partition("-")
-            stop = min(int(last or first) + 1, task.replicas)
-            slots.update(Slot(task.name, number) for number in range(int(first), stop))
-    return slots
+    return {
+        Slot(task.name, number)
+        for task in job.spec.tasks
+        for number in numbers_in(job.status.ledger.pods.get(task.name, ""), below=task.replicas)
+    }
 
 
-def as_ranges(slots: Iterable[Slot]) -> dict[str, str]:
-    """Spell slots for the ledger, as in {"worker": "0-6,8"}."""
-    spans: dict[str, list[str]] = {}
-    runs = groupby(enumerate(sorted(slots)), lambda at: (at[1].task, at[1].number - at[0]))
-    for (task, _), run in runs:
-        first, *rest = (slot.number for _, slot in run)
-        spans.setdefault(task, []).append(f"{first}-{rest[-1]}" if rest else str(first))
-    return {task: ",".join(parts) for task, parts in spans.items()}
+def ranges_by_task(slots: Iterable[Slot]) -> dict[str, str]:
+    numbers: dict[str, list[int]] = defaultdict(list)
+    for slot in slots:
+        numbers[slot.task].append(slot.number)
+    return {task: as_ranges(found) for task, found in numbers.items()}
+
+
+def as_ranges(numbers: Iterable[int]) -> str:
+    """Spell indexes for the ledger, as in "0-6,8"."""
+    spans = []
+    for _, run in groupby(enumerate(sorted(numbers)), lambda at: at[1] - at[0]):
+        first, *rest = (number for _, number in run)
+        spans.append(f"{first}-{rest[-1]}" if rest else str(first))
+    return ",".join(spans)
+
+
+def numbers_in(ranges: str, below: int) -> Iterator[int]:
+    for span in filter(None, ranges.split(",")):
+        first, _, last = span.partition("-")
+        yield from range(int(first), min(int(last or first) + 1, below))

@@ -4,7 +4,7 @@ An event is read from the state of things, never from a watch, so none is lost o
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from math import ceil
@@ -17,12 +17,13 @@ from volcano_py.controllers.job.observed import (
     Member,
     Observed,
     Slot,
-    current_pods,
-    has_slot,
+    as_ranges,
+    numbers_in,
     recorded_slots,
 )
 
 _LONGEST_TIMEOUT_SECONDS = 100 * 365 * 86400  # Keeps the due date one that can be written.
+_MAX_TIMERS = 1000  # About 120 kB, of the 1.5 MB that etcd takes for the whole Job.
 
 
 @dataclass(frozen=True)
@@ -45,17 +46,6 @@ class Trigger:
     due: float
     timed: bool
 
-    @property
-    def needs_timer(self) -> bool:
-        """A pending pod carries its own clock: its creation time."""
-        return self.timed and self.event != "PodPending"
-
-    def timer(self) -> Timer:
-        due = rfc3339(self.due)
-        return Timer(
-            event=self.event, action=self.action, due=due, task=self.task, index=self.index
-        )
-
     def describe(self, job: Job) -> str:
         if self.index is not None:
             subject = f"pod {job.pod_name(self.task, self.index)}"
@@ -77,9 +67,10 @@ class Trigger:
         return Scope(task=task.name, start=0, stop=task.replicas)
 
 
-def triggers(job: Job, seen: Observed, now: float) -> list[Trigger]:
-    """All that are due or still wait for their timeout."""
-    pods = current_pods(job, seen)
+def triggers(job: Job, seen: Observed, pods: Mapping[Slot, Member], now: float) -> list[Trigger]:
+    """All that are due or still wait for their timeout. `pods` are the current ones."""
+    if not job.spec.policies and not any(task.policies for task in job.spec.tasks):
+        return []
     found: dict[tuple[Event, str, int | None], Trigger] = {}
     for occurrence in _occurrences(job, seen, pods, now):
         policy = _matching_policy(job, occurrence)
@@ -89,19 +80,44 @@ def triggers(job: Job, seen: Observed, now: float) -> list[Trigger]:
             key = occurrence.event, occurrence.task, occurrence.index
             due = ceil(since + wait) if wait else since
             found[key] = Trigger(policy.action, *key, due, timed=wait > 0)
-    for timer in job.status.ledger.timers:
-        key = timer.event, timer.task, timer.index
-        if key in found or _awaits_replacement(job, timer, pods):
-            due = datetime.fromisoformat(timer.due).timestamp()
-            found[key] = Trigger(timer.action, *key, due, timed=True)
+    for stored in stored_triggers(job):
+        key = stored.event, stored.task, stored.index
+        if key in found or _awaits_replacement(stored, pods):
+            found[key] = stored
     return sorted(found.values(), key=lambda t: (t.task, t.index or 0, t.event))
 
 
-def _awaits_replacement(job: Job, timer: Timer, pods: Mapping[Slot, Member]) -> bool:
+def as_timers(waiting: Iterable[Trigger]) -> tuple[Timer, ...]:
+    """The earliest timeouts, for the ledger. Pods that are due in the same second share one."""
+    indexes: dict[tuple[float, str, Event, Action], list[int]] = defaultdict(list)
+    for trigger in waiting:
+        # A pending pod carries its own clock: its creation time.
+        if trigger.timed and trigger.event != "PodPending":
+            shared = indexes[trigger.due, trigger.task, trigger.event, trigger.action]
+            if trigger.index is not None:
+                shared.append(trigger.index)
+    return tuple(
+        Timer(event=event, action=action, due=rfc3339(due), task=task, indexes=as_ranges(i) or None)
+        for (due, task, event, action), i in sorted(indexes.items())[:_MAX_TIMERS]
+    )
+
+
+def stored_triggers(job: Job) -> Iterator[Trigger]:
+    """The reverse of `as_timers`, less any pods since scaled away."""
+    for timer in job.status.ledger.timers:
+        due = datetime.fromisoformat(timer.due).timestamp()
+        task = job.spec.tasks_by_name.get(timer.task)
+        replicas = task.replicas if task else 0
+        for index in numbers_in(timer.indexes, below=replicas) if timer.indexes else (None,):
+            yield Trigger(timer.action, timer.event, timer.task, index, due, timed=True)
+
+
+def _awaits_replacement(trigger: Trigger, pods: Mapping[Slot, Member]) -> bool:
     """A lost pod's timer runs until another pod of its name has started."""
-    if timer.index is None or not has_slot(job, slot := Slot(timer.task, timer.index)):
+    if trigger.index is None:
         return False
-    return slot not in pods or pods[slot].phase == "Pending"
+    pod = pods.get(Slot(trigger.task, trigger.index))
+    return pod is None or pod.phase == "Pending"
 
 
 def _occurrences(
@@ -112,6 +128,8 @@ def _occurrences(
     by_task: dict[str, list[Member]] = defaultdict(list)
     for slot, pod in pods.items():
         by_task[slot.task].append(pod)
+        if pod.version < job.status.version:
+            continue
         if pod.phase == "Failed":
             yield Occurrence("PodFailed", pod.finished or now, *slot, pod.exit_codes)
         elif pod.phase == "Pending":

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from http import HTTPStatus
 from typing import TypeVar
@@ -19,7 +20,9 @@ from volcano_py.controllers.job.roster import Roster, owning_job
 from volcano_py.kube.client import ApiError, Client
 
 JSON_PATCH = "application/json-patch+json"
-_PARALLEL_POD_WRITES = 32
+# Jobs take turns, so that one gang can be bound while the next is created.
+_JOBS_AT_ONCE = 2
+_POD_WRITES_PER_JOB = 32
 
 _T = TypeVar("_T")
 
@@ -46,6 +49,7 @@ class Requests:
     def __init__(self, client: Client, roster: Roster) -> None:
         self._client = client
         self._roster = roster
+        self._turn = asyncio.Semaphore(_JOBS_AT_ONCE)
 
     async def create_pods(self, job: Job, slots: Sequence[Slot], group: str) -> None:
         plugins = load_plugins(job)
@@ -57,7 +61,7 @@ class Requests:
                 await self._client.request("POST", POD.path(job.metadata.namespace), body)
 
         with refusal_as("FailedCreate"):
-            await _in_batches(create, slots)
+            await self._write_all(create, slots)
 
     async def delete_pods(self, job: Job, pods: Sequence[Member]) -> None:
         async def delete(pod: Member) -> None:
@@ -67,7 +71,27 @@ class Requests:
                     await self._client.delete(POD.path(job.metadata.namespace, pod.name), pod.uid)
 
         with refusal_as("FailedDelete"):
-            await _in_batches(delete, pods)
+            await self._write_all(delete, pods)
+
+    async def _write_all(self, write: Callable[[_T], Awaitable[None]], items: Sequence[_T]) -> None:
+        """The first goes alone, so that a Job that is refused costs one request and no turn."""
+        waiting = deque(items)
+        failures: list[Exception] = []
+
+        async def work() -> None:
+            try:
+                while waiting and not failures:
+                    await write(waiting.popleft())
+            except Exception as error:  # The writes in flight must end before anyone hears of it.
+                failures.append(error)
+
+        if waiting:
+            await write(waiting.popleft())
+        if waiting:
+            async with self._turn:
+                await asyncio.gather(*(work() for _ in range(_POD_WRITES_PER_JOB)))
+        if failures:
+            raise failures[0]
 
     @contextlib.contextmanager
     def _expecting(self, job: Job, pod_name: str, *, deletion: bool) -> Iterator[None]:
@@ -157,13 +181,3 @@ def _unless(status: HTTPStatus) -> Iterator[None]:
     except ApiError as error:
         if error.status != status:
             raise
-
-
-async def _in_batches(write: Callable[[_T], Awaitable[None]], items: Sequence[_T]) -> None:
-    """The first goes alone, so that a Job that is refused costs one request and not hundreds."""
-    start, size = 0, 1
-    while batch := items[start : start + size]:
-        for outcome in await asyncio.gather(*map(write, batch), return_exceptions=True):
-            if outcome is not None:
-                raise outcome
-        start, size = start + size, _PARALLEL_POD_WRITES

@@ -34,8 +34,15 @@ class _Write(NamedTuple):
 class Roster:
     """Keyed by the Job's name, so it also holds the pods that a deleted namesake left."""
 
-    def __init__(self, watches: Watches, on_change: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        watches: Watches,
+        on_change: Callable[[str], None],
+        on_caught_up: Callable[[str], None],
+    ) -> None:
+        """Both get a Job's key: when a pod changes, and when all of our writes have shown."""
         self._on_change = on_change
+        self._on_caught_up = on_caught_up
         self._members: dict[str, dict[str, Member]] = {}
         self._job_of: dict[str, str] = {}
         self._unseen: dict[str, dict[str, _Write]] = {}
@@ -90,4 +97,6 @@ class Roster:
         write = self._unseen.get(job_key, {}).get(pod_key)
         if write and (leaving or not write.deletion):
             self.withdraw(job_key, pod_key)
+            if job_key not in self._unseen:
+                self._on_caught_up(job_key)
         self._on_change(job_key)

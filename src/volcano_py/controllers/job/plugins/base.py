@@ -14,6 +14,8 @@ from volcano_py.errors import UserError, suggest
 
 Port: TypeAlias = Annotated[int, Field(ge=1, le=65535)]
 
+_MAX_DATA_BYTES = 1024 * 1024  # Of a ConfigMap or a Secret.
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -103,6 +105,19 @@ class Plugin(BaseModel):
 
     def check(self) -> None:
         """Raise UserError if the plugin cannot serve this Job."""
+
+    def check_room_for_hosts(self, copies: int) -> None:
+        """Judge the size of a list of all hosts without building it, which might never end."""
+        job = self.job
+        size = sum(
+            task.replicas * len(f"{job.pod_name(task.name, 0)}.{job.metadata.name}")
+            for task in job.spec.tasks
+        )
+        if copies * size > _MAX_DATA_BYTES:
+            raise UserError(
+                f"the host names of {job.spec.replicas} pods do not fit in 1 MiB; "
+                "use fewer replicas or shorter names"
+            )
 
     def shape(self, pod: Draft) -> None:
         """Change a pod before it is created."""
