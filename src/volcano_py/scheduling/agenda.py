@@ -80,7 +80,7 @@ class Agenda:
             if not (fifo and self._lines.hold_back(gang)):
                 yield gang
             if self._history:
-                self._history.note(gang)
+                self._history.catch_up()
             for parent in reversed(trail):
                 if not branch.heap:
                     heapq.heappop(parent.heap)

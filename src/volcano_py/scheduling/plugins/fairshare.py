@@ -69,7 +69,7 @@ class FairShare(Plugin[FairShareArguments]):
         self._gated: Vigil[Account, None] = Vigil()
 
     def inherit(self, previous: Self) -> None:
-        self._holdings.allocated = dict(previous._holdings.allocated)
+        self._holdings.inherit(previous._holdings)
         self.history.time = previous.history.time
         self.history.billed_at = previous.history.billed_at
         # What was counted in another resource means nothing in this one.
@@ -82,9 +82,9 @@ class FairShare(Plugin[FairShareArguments]):
     def covers(self, queue: Queue) -> bool:
         return bool(self._resource(queue))
 
-    def note(self, gang: Gang) -> None:
+    def catch_up(self) -> None:
         """Call after a gang has been served."""
-        self._holdings.note(gang)
+        self._holdings.refresh()
 
     def open_session(self, now: float) -> None:
         rates = {
@@ -93,7 +93,7 @@ class FairShare(Plugin[FairShareArguments]):
             if (name := self._resource_in(account.queue))
         }
         self.history.advance(now, rates)
-        self._holdings.refresh(now)
+        self._holdings.refresh()
         self._parts = None
         self._gated.rouse(self.cluster.waiting, lambda account, _: self._spent(account) is None)
 
