@@ -60,6 +60,7 @@ class Sim:
     # The scheduler
 
     def restart(self):
+        self.placed_in = {}  # By gang, the queue that pays until its last placed pod is gone.
         self.scheduler = self.rebuilt()
         self.cluster = self.scheduler.cluster
 
@@ -77,10 +78,12 @@ class Sim:
         """Let time pass, run sessions until nothing is left to do, and give `bound()`."""
         self.now += seconds
         for _ in range(_MAX_SESSIONS):
+            self._note_placed()
             plans = [plan for plan in self.scheduler.session(self.now) if plan]
             for plan in plans:
                 self._carry_out(plan)
             self.cluster.settle(self.now)
+            self._note_placed()
             assert not list(drifts(self.cluster))
             self._publish_status()
             if not plans and not self.scheduler.unfinished:
@@ -248,14 +251,26 @@ class Sim:
             if sum(by_role.values()) <= minimum and not self.failing_binds:
                 assert all(roles[role] >= count for role, count in by_role.items())
 
-    def _queues_of(self, pod):
+    def _note_placed(self):
+        self.placed_in = {
+            _gang_key(pod): queue
+            for pod in self.pods().values()
+            if pod["spec"]["nodeName"] and not _ended(pod)
+            if "deletionTimestamp" not in pod["metadata"] and (queue := self._queue_of(pod))
+        }
+
+    def _queue_of(self, pod):
         if pod["spec"]["schedulerName"] != "volcano-py":
-            return []
-        group = self.objects.get((POD_GROUP, _group_key(pod)))
-        if not group and keys.GROUP_NAME in pod["metadata"]["annotations"]:
-            return []  # Left behind by a deleted group.
-        own = pod["metadata"]["annotations"].get(keys.QUEUE_NAME, "default")
-        name, lineage = group["spec"].get("queue", "default") if group else own, []
+            return None
+        if queue := self.placed_in.get(_gang_key(pod)):
+            return queue
+        if group := self.objects.get((POD_GROUP, _group_key(pod))):
+            return group["spec"].get("queue", "default")
+        notes = pod["metadata"]["annotations"]
+        return None if keys.GROUP_NAME in notes else notes.get(keys.QUEUE_NAME, "default")
+
+    def _queues_of(self, pod):
+        name, lineage = self._queue_of(pod), []
         while (QUEUE, name) in self.objects and name not in lineage:
             lineage.append(name)
             name = self.get(QUEUE, name)["spec"].get("parent") or "root"
@@ -265,6 +280,14 @@ class Sim:
 def _group_key(pod):
     metadata = pod["metadata"]
     return f"{metadata['namespace']}/{metadata['annotations'].get(keys.GROUP_NAME)}"
+
+
+def _gang_key(pod):
+    metadata = pod["metadata"]
+    if keys.GROUP_NAME in metadata["annotations"]:
+        return _group_key(pod)
+    owner = next(iter(metadata.get("ownerReferences", ())), metadata)
+    return f"{metadata['namespace']}/podgroup-{owner['uid']}"
 
 
 def _ended(pod):

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.unit.sim import GPU, WITHOUT_ENQUEUE, Sim, resources
+from volcano_py.api import keys
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
@@ -35,7 +36,7 @@ def random_event(sim, random):
     node, pod = f"n{random.randrange(4)}", f"p{random.randrange(14)}"
     group, queue = f"g{random.randrange(3)}", random.choice(["default", "q0", "q1"])
     exists = (POD, f"team/{pod}") in sim.objects
-    match random.choice("nnpppppggqftdddlxrr"):
+    match random.choice("nnpppppggqftdddlaxrr"):
         case "n":
             sim.add_node(node, {"zone": random.choice("ab")}, cpu=8, gpus=random.randrange(9))
         case "p":
@@ -66,6 +67,8 @@ def random_event(sim, random):
             sim.terminate(pod)
         case "l" if exists:
             sim.patch(POD, pod, metadata={"labels": {"app": random.choice("xy")}})
+        case "a" if exists:
+            sim.patch(POD, pod, metadata={"annotations": {keys.QUEUE_NAME: queue}})
         case "d" if exists:
             sim.delete(POD, pod)
         case "x":
@@ -106,7 +109,11 @@ def eventful(config, random):
 @given(st.randoms(use_true_random=True))
 def test_the_incremental_cache_equals_one_built_from_nothing(random):
     sim = eventful(DEFAULT_CONFIG, random)
-    assert picture(sim.scheduler, sim.now) == picture(sim.rebuilt(), sim.now)
+    rebuilt = sim.rebuilt()
+    # No object says where pods were placed before an edit, so the Sim keeps its own record.
+    for key, queue in sim.placed_in.items():
+        rebuilt.cluster.gangs.by_key[key].placed_in = queue
+    assert picture(sim.scheduler, sim.now) == picture(rebuilt, sim.now)
 
 
 @settings(max_examples=40)

@@ -49,6 +49,8 @@ class Gang:
     started_by_role: dict[str, int] = field(default_factory=dict)
     allocated: Resources = field(default_factory=dict)
     refusal: Refusal | None = None
+    placed_in: str | None = None
+    """The queue that its active pods were placed in. No edit moves it while one is left."""
 
     admitted: bool = False
     idle_since: float | None = None

@@ -81,8 +81,10 @@ class Gangs:
             gang.idle_since, gang.lapsed = None, False
         elif gang.idle_since is None:
             gang.idle_since = now
+        if gang.active and not gang.spec.missing:
+            gang.placed_in = gang.spec.queue
         if not gang.active:
-            gang.met_minimum = 0
+            gang.met_minimum, gang.placed_in = 0, None
         elif gang.ready:
             gang.met_minimum = gang.spec.min_member
         elif not gang.met_minimum and _running_by_another_account(gang):
@@ -101,6 +103,8 @@ class Gangs:
 
     def _respecify(self, gang: Gang) -> None:
         old, gang.spec = gang.spec, self.grouping.spec_of(gang)
+        if gang.active and gang.placed_in is not None and gang.placed_in != gang.spec.queue:
+            gang.spec = gang.spec._replace(queue=gang.placed_in)
         if old is _UNSETTLED or gang.spec.queue != old.queue:
             left = gang.queue
             gang.move_to(self._queues.join(gang.namespace, gang.spec.queue))

@@ -125,8 +125,9 @@ class Grouping:
 
     def _queue(self, gang: Gang, pod: Pod, member: Membership) -> str:
         named = member.annotations.get(keys.QUEUE_NAME) or member.annotations.get(_JOB_QUEUE)
-        if not named and gang.group:
-            return gang.group.spec.queue  # A namespace's default applies only to new groups.
+        if gang.group and (gang.active or not named):
+            # It records where the pods were placed, and a namespace's default is for new groups.
+            return gang.group.spec.queue
         if not named and (namespace := self._namespaces.get(pod.namespace)):
             named = namespace.metadata.annotations.get(keys.QUEUE_NAME)
         return named or DEFAULT_QUEUE

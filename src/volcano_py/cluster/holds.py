@@ -1,13 +1,14 @@
 """Room kept for a gang that cannot take it yet."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
-from volcano_py.api.quantity import add_to
+from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.nodes import Nodes, Rows
 from volcano_py.cluster.queues import Queue
@@ -65,6 +66,15 @@ class Holds:
     def rows(self, hold: Hold) -> Rows:
         rows = {self._nodes.by_name[seat.node].row for seat in hold.seats}
         return np.array(sorted(rows - {-1}), np.intp)
+
+    def without_seats(self, queues: Iterable[Queue]) -> dict[Queue, Resources]:
+        """What the placed pods of each queue ask for: `allocated`, less the room that is held."""
+        placed = {queue: dict(queue.allocated) for queue in queues}
+        for hold in self.by_gang.values():
+            for queue in placed.keys() & hold.queue.lineage if hold.queue else ():
+                for seat in hold.seats:
+                    add_to(placed[queue], seat.shape.request, -1)
+        return placed
 
     def put(self, hold: Hold) -> None:
         """Replace the gang's hold."""

@@ -11,15 +11,18 @@ from volcano_py.api.namespace_queue import (
     NAMESPACE_QUEUE,
     NamespaceQueue,
     NamespaceQueueSpec,
+    parent_identity,
     queue_identity,
 )
 from volcano_py.api.quantity import Resources, add_to, parse_resources
 from volcano_py.api.queue import EVERY_NAMESPACE, QUEUE, ROOT_QUEUE, QueueObject, QueueSpec
 from volcano_py.api.resource_quota import RESOURCE_QUOTA
-from volcano_py.cluster.queue_tree import NOT_FOUND, Fault, link
+from volcano_py.cluster.queue_tree import NOT_FOUND, Fault, link, parent_name
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.resource_quotas import ResourceQuotas
 from volcano_py.cluster.vigil import Vigil
+
+_DRAINING = "draining, since it was moved or deleted while pods ran in it"
 
 
 @dataclass(eq=False, slots=True)
@@ -135,7 +138,9 @@ class Queues:
         self.by_name = {ROOT_QUEUE: self.root}
         self.revision = 0
         """Changes whenever a spec, a state or the tree does."""
-        self.stale = True
+        self._edited = True
+        self._deferred: dict[Queue, NamespaceQueue | None] = {}
+        """Moves and deletions that would take a tenant's running pods off its Queue's account."""
         self.lines: Vigil[str, object] = Vigil()
         """The gangs of fifo queues, by the key of the gang that they wait behind."""
         self.resource_quotas = ResourceQuotas()
@@ -148,6 +153,10 @@ class Queues:
 
     def __iter__(self) -> Iterator[Queue]:
         return iter(self.by_name.values())
+
+    @property
+    def stale(self) -> bool:
+        return self._edited or not all(queue.allocated for queue in self._deferred)
 
     def join(self, namespace: str, reference: str) -> Queue:
         """Give the queue that a gang in this namespace means by `reference`."""
@@ -162,11 +171,13 @@ class Queues:
 
     def leave(self, queue: Queue) -> None:
         queue.gang_count -= 1
-        if not self.stale and not self._needed(queue):
+        if not self._edited and not self._needed(queue):
             del self.by_name[queue.name]
 
     def lay_out(self) -> None:
         """Link the tree anew, and move each queue's own usage to its new ancestors."""
+        for drained in [queue for queue in self._deferred if not queue.allocated]:
+            self._define(drained, self._deferred.pop(drained))
         own = {queue: [dict(total) for total in queue.totals] for queue in self}
         for queue in self:
             for parent in queue.lineage[1:2]:
@@ -183,7 +194,7 @@ class Queues:
                 for total, mine in zip(ancestor.totals, own[queue], strict=True):
                     add_to(total, mine)
         self.revision += 1
-        self.stale = False
+        self._edited = False
 
     def _known(self, name: str) -> Queue:
         queue = self.by_name.get(name)
@@ -204,7 +215,22 @@ class Queues:
 
     def _put(self, change: Change[QueueObject] | Change[NamespaceQueue]) -> None:
         queue = self.by_name[change.key] = self._known(change.key)
-        seen, state, seniority = change.object, "Open", (False, 0.0)
+        seen = change.object
+        self._deferred.pop(queue, None)
+        if not isinstance(seen, QueueObject) and self._takes_pods_away(queue, seen):
+            self._deferred[queue] = seen
+            self._edited |= queue.state != _DRAINING
+            queue.state = _DRAINING
+        else:
+            self._define(queue, seen)
+
+    def _takes_pods_away(self, queue: Queue, seen: NamespaceQueue | None) -> bool:
+        if not (queue.namespace and queue.allocated and queue.lineage[-1] is self.root):
+            return False
+        return not seen or parent_identity(queue.namespace, seen.spec.parent) != parent_name(queue)
+
+    def _define(self, queue: Queue, seen: QueueObject | NamespaceQueue | None) -> None:
+        state, seniority = "Open", (False, 0.0)
         if isinstance(seen, NamespaceQueue):
             # An edit gives up the place, so that it cannot push a neighbour out.
             state, seniority = seen.spec.state, (not seen.ready, seen.metadata.created)
@@ -215,4 +241,4 @@ class Queues:
             queue.spec, queue.state, queue.seniority = spec, state, seniority
             queue.capability = spec.limits() if spec else {}
             queue.deserved = parse_resources(spec.deserved) if spec else {}
-            self.stale = True
+            self._edited = True

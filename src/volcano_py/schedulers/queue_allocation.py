@@ -47,13 +47,14 @@ class QueueAllocation(Attendant):
             self._stored[change.key] = _Stored(change.kind, allocated)
 
     def _publish(self, scheduler: Scheduler) -> None:
-        scheduler.cluster.settle(time.time())
-        for queue in scheduler.cluster.queues:
+        cluster = scheduler.cluster
+        cluster.settle(time.time())
+        for queue, placed in cluster.holds.without_seats(cluster.queues).items():
             key, stored = queue.name, self._stored.get(queue.name)
-            if stored and queue.allocated != self._sent.get(key, stored.allocated):
+            if stored and placed != self._sent.get(key, stored.allocated):
                 names = stored.allocated.keys() | self._sent.get(key, {}).keys()
-                allocated = dict.fromkeys(names) | format_resources(queue.allocated)
-                self._sent[key] = dict(queue.allocated)
+                allocated = dict.fromkeys(names) | format_resources(placed)
+                self._sent[key] = placed
                 path, patch = (
                     stored.kind.path_of(key, "status"),
                     {"status": {"allocated": allocated}},

@@ -95,22 +95,22 @@ def samples(scheduler: Scheduler) -> Iterator[_Sample]:
         add_to(held.setdefault(gang.namespace, {}), gang.allocated)
         if gang.group:
             groups[gang.queue, gang.group.status.phase.lower()] += 1
-    for queue in filter(lambda queue: queue.spec, cluster.queues):
+    for queue, placed in cluster.holds.without_seats(q for q in cluster.queues if q.spec).items():
         labels = (queue.name,)
         deserved = sharing.deserved(queue) if sharing else {}
         names = cluster.nodes.total.keys() | queue.capability.keys()
         reach = {name: sharing.limits.ceiling(queue, name) for name in names} if sharing else {}
-        totals: list[Mapping[str, float]] = [queue.allocated, queue.demand, deserved]
+        totals: list[Mapping[str, float]] = [placed, queue.demand, deserved]
         totals += [queue.inqueue, queue.capability, reach]
         for amount, total in zip(_AMOUNTS, totals, strict=True):
             yield from _by_unit(f"queue_{amount}", queue.name, total)
         for phase in _PHASES:
             yield f"queue_pod_group_{phase}_count", labels, groups[queue, phase]
-        used = {name: queue.allocated.get(name, 0) for name in deserved} or queue.allocated
-        full = all(queue.allocated.get(name, 0) >= share for name, share in deserved.items())
+        used = {name: placed.get(name, 0) for name in deserved} or placed
+        full = all(placed.get(name, 0) >= share for name, share in deserved.items())
         yield "queue_share", labels, dominant_share({n: q for n, q in used.items() if q}, deserved)
         yield "queue_weight", labels, queue.weight
-        yield "queue_overused", labels, bool(queue.allocated) and full
+        yield "queue_overused", labels, bool(placed) and full
     for namespace, allocated in held.items():
         share = dominant_share(allocated, cluster.nodes.total)
         for name, value in (("share", share), ("weight", 1), ("weighted_share", share)):
