@@ -98,6 +98,26 @@ class Volume(Model):
     name: str
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: dict[str, Any] | None = None
+    iscsi: Model | None = None
+    rbd: Model | None = None
+    gce_persistent_disk: Model | None = None
+    aws_elastic_block_store: Model | None = None
+    azure_disk: Model | None = None
+    cinder: Model | None = None
+    portworx_volume: Model | None = None
+
+    @property
+    def is_inline_disk(self) -> bool:
+        """Whether it names a disk that has rules on sharing or attaching, with no claim between."""
+        return bool(
+            self.iscsi
+            or self.rbd
+            or self.gce_persistent_disk
+            or self.aws_elastic_block_store
+            or self.azure_disk
+            or self.cinder
+            or self.portworx_volume
+        )
 
 
 class Named(Model):

@@ -20,9 +20,10 @@ from volcano_py.cluster.census import Census
 from volcano_py.cluster.gangs import Gangs
 from volcano_py.cluster.holds import Holds
 from volcano_py.cluster.nodes import Nodes
-from volcano_py.cluster.pod import ACTIVE, ON_NODE, Pod, State, pod_record
+from volcano_py.cluster.pod import ACTIVE, NONE, ON_NODE, Pod, State, pod_record
 from volcano_py.cluster.queues import Queues
 from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.supply import supply_types
 from volcano_py.cluster.topology import Topology
 from volcano_py.cluster.waiting import Signal, Waiting
 
@@ -52,6 +53,7 @@ class Cluster:
         self.queues = Queues(self.feature_gates)
         self.gangs = Gangs(self.queues, self.waiting, self.namespaces)
         self.holds = Holds(self.nodes, self.waiting)
+        self.supplies = [build(self.nodes, self.waiting) for build in supply_types()]
         self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
             POD: self._put_pod,
             NODE: lambda change: self.nodes.put(change.key, change.object),
@@ -60,6 +62,7 @@ class Cluster:
             DISRUPTION_BUDGET: self._put_budget,
             **self.queues.handlers,
             **self.gangs.handlers,
+            **{kind: put for supply in self.supplies for kind, put in supply.handlers.items()},
         }
         """By the kinds that the cache needs to have watched."""
 
@@ -93,7 +96,8 @@ class Cluster:
         pod = self.pods.get(key)
         if pod and pod.member and pod.uid == uid and pod.state is State.BINDING:
             refusal = Refusal(Cause.ERROR, f"binding to {pod.node} failed: {error}")
-            self.replace_pod(pod, replace(pod, state=State.PENDING, node="", refusal=refusal))
+            pending = replace(pod, state=State.PENDING, node="", grants=NONE, refusal=refusal)
+            self.replace_pod(pod, pending)
             gang = self.gangs.touch(pod.member.gang_key)
             gang.refusal = refusal
             if gang.retry_at <= now:
@@ -115,8 +119,12 @@ class Cluster:
     def occupy(self, pod: Pod) -> None:
         self.nodes.add_pod(pod)
         self.census.add(pod)
+        for supply in pod.needs:
+            supply.occupy(pod)
 
     def vacate(self, pod: Pod) -> None:
+        for supply in pod.needs:
+            supply.vacate(pod)
         self.census.remove(pod)
         self.nodes.remove_pod(pod)
 
@@ -144,8 +152,8 @@ class Cluster:
                 signals.add(Signal.NEIGHBOURS)
 
     def _put_pod(self, change: Change[PodObject]) -> None:
-        old = self.pods.get(change.key)
-        new = pod_record(change.object, self.scheduler_names) if change.object else None
+        old, seen = self.pods.get(change.key), change.object
+        new = pod_record(seen, self.scheduler_names, self.supplies) if seen else None
         if old and new and old.uid == new.uid:
             # The event may be older than our own write, whose outcome is not known yet.
             if old.state is State.BINDING and new.state is State.PENDING:
@@ -155,6 +163,8 @@ class Cluster:
             if old.same_claim(new) and (old.state is new.state or {old.state, new.state} <= ACTIVE):
                 self._refresh(old, new)
                 return
+            if old.node == new.node:
+                new.grants = old.grants
         self.replace_pod(old, new)
 
     def _refresh(self, pod: Pod, seen: Pod) -> None:

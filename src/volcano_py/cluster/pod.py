@@ -1,12 +1,12 @@
 """The cache's record of a pod."""
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from volcano_py.api import keys
 from volcano_py.api.base import OwnerReference
@@ -18,7 +18,10 @@ from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.relations import Relations, relations_of
 from volcano_py.cluster.shape import Shape, shape_of
 
-NONE: Mapping[str, str] = MappingProxyType({})
+if TYPE_CHECKING:
+    from volcano_py.cluster.supply import Supply
+
+NONE: Mapping[Any, Any] = MappingProxyType({})
 
 
 class State(IntEnum):
@@ -86,6 +89,10 @@ class Pod:
     started: float | None = None
     leaves_by: float = math.inf
     """When a terminating pod's grace period ends."""
+    needs: "Mapping[Supply, Any]" = field(default_factory=lambda: NONE)
+    """What it needs besides its node's resources. Empty for most pods."""
+    grants: "Mapping[Supply, Any]" = field(default_factory=lambda: NONE)
+    """What it was given for each need when we placed it."""
 
     @property
     def name(self) -> str:
@@ -108,12 +115,15 @@ class Pod:
             and self.node == other.node
             and self.shape is other.shape
             and self.relations == other.relations
+            and self.needs == other.needs
             and self.labels == other.labels
             and self.member == other.member
         )
 
 
-def pod_record(pod: PodObject, scheduler_names: Collection[str]) -> Pod | None:
+def pod_record(
+    pod: PodObject, scheduler_names: Collection[str], supplies: "Iterable[Supply]" = ()
+) -> Pod | None:
     """Give None for a pod that can affect no decision."""
     metadata, spec = pod.metadata, pod.spec
     ours = spec.scheduler_name in scheduler_names
@@ -141,6 +151,8 @@ def pod_record(pod: PodObject, scheduler_names: Collection[str]) -> Pod | None:
         nominated=pod.status.nominated_node_name if pending else "",
         started=started.timestamp() if (started := pod.status.start_time) else None,
         leaves_by=leaves.timestamp() if (leaves := metadata.deletion_timestamp) else math.inf,
+        needs=_needs(pod, supplies),
+        grants=NONE,
     )
 
 
@@ -166,6 +178,14 @@ def _state(pod: PodObject) -> State | None:
     if pod.spec.node_name:
         return State.RUNNING if phase == "Running" else State.BOUND
     return State.GATED if pod.spec.scheduling_gates else State.PENDING
+
+
+def _needs(pod: PodObject, supplies: "Iterable[Supply]") -> "Mapping[Supply, Hashable]":
+    needs = NONE
+    for supply in supplies:
+        if (need := supply.read(pod)) is not None:
+            needs = {**needs, supply: need}
+    return needs
 
 
 def _membership(pod: PodObject) -> Membership:
@@ -213,4 +233,6 @@ def _unsupported(spec: PodSpec) -> str:
             return "PersistentVolumeClaims"
         if volume.ephemeral is not None:
             return "ephemeral volumes"
+        if volume.is_inline_disk:
+            return f"inline disks, such as its volume {volume.name}; use a PersistentVolumeClaim"
     return ""

@@ -6,7 +6,7 @@ from typing import Self
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.holds import Hold
-from volcano_py.cluster.pod import Pod, State
+from volcano_py.cluster.pod import NONE, Pod, State
 from volcano_py.cluster.waiting import Signal
 
 
@@ -38,9 +38,11 @@ class Trial:
         def undo() -> None:
             self.placed.pop()
             cluster.vacate(pod)
-            pod.node = ""
+            pod.node, pod.grants = "", NONE
             gang.advance(pod, State.PENDING)
 
+        if pod.needs:
+            pod.grants = {supply: supply.choose(pod, row) for supply in pod.needs}
         gang.advance(pod, State.BINDING)
         pod.node = cluster.nodes.rows[row].name
         cluster.occupy(pod)

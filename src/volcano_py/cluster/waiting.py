@@ -18,7 +18,10 @@ class Signal(Enum):
     """The placed pods or their labels changed."""
 
 
-Trigger: TypeAlias = Signal | Shape | str
+Topic: TypeAlias = tuple[str, ...]
+"""Names something of a supply's, such as one claim. It begins with the supply's name."""
+
+Trigger: TypeAlias = Signal | Shape | str | Topic
 """A Shape stands for: a node gave back room, and some node now fits that shape.
 
 A resource's name is a narrower QUOTA, both as a trigger and as a signal.
@@ -44,6 +47,10 @@ class Waiting:
 
     def wake_all(self) -> None:
         for gang in list(self.asleep):
+            self.wake(gang)
+
+    def announce(self, topic: Topic) -> None:
+        for gang in list(self._sleepers.get(topic, ())):
             self.wake(gang)
 
     def sleep(self, gang: Gang, triggers: Iterable[Trigger]) -> None:

@@ -81,10 +81,8 @@ class BatchScheduler:
     def withdraw_plans(self) -> None:
         """Once `run` has ended, leave to a successor the plans of which nothing was sent."""
         for plan in reversed(self._last_plans):
-            if plan.evictions or not all(self._binds.untried(bind.uid) for bind in plan.binds):
+            if plan.evictions or not self._executor.commits.withdraw(plan):
                 break
-            for bind in plan.binds:
-                self._binds.cancel(bind.uid)
 
     async def run(self) -> None:
         """Call once the watches are synced."""
@@ -118,6 +116,7 @@ class BatchScheduler:
         cluster = self._scheduler.cluster
         self._nudged.clear()
         await self._in_turns(self._drain())
+        self._executor.commits.review(cluster)
         if len(self._binds) > _RESUME_AT_UNSENT_BINDS:
             cluster.settle(time.time())
         else:

@@ -15,6 +15,7 @@ from volcano_py.cluster.cache import Cluster
 from volcano_py.kube.client import STRATEGIC_PATCH, ApiError
 from volcano_py.kube.context import Context
 from volcano_py.kube.events import Subject
+from volcano_py.schedulers.commits import Commits, preparers
 from volcano_py.scheduling.plan import Bind, Evict, Plan
 
 _ATTEMPTS = 3
@@ -36,11 +37,13 @@ class Executor:
         self._events = context.events
         self._post = post
         self._scheduled = metrics.SCHEDULE_ATTEMPTS.labels("scheduled")
+        self.commits = Commits(
+            self._writer.binds, preparers(self._client), self._bind_all, post, time.time
+        )
 
     def execute(self, plan: Plan) -> None:
-        for bind in plan.binds:
-            self._writer.status.cancel(("condition", bind.uid))
-            self._writer.binds.submit(bind.uid, partial(self._bind, bind, _Attempts()))
+        if plan.binds:
+            self.commits.submit(plan)
         for seat in plan.nominations:
             self._writer.status.cancel(("nomination", seat.uid))
             patch = {"metadata": {"uid": seat.uid}, "status": {"nominatedNodeName": seat.node}}
@@ -48,6 +51,11 @@ class Executor:
             self._writer.binds.submit(("nomination", seat.uid), write)
         for eviction in plan.evictions:
             self._writer.binds.submit(("evict", eviction.uid), partial(self._evict, eviction))
+
+    def _bind_all(self, plan: Plan) -> None:
+        for bind in plan.binds:
+            self._writer.status.cancel(("condition", bind.uid))
+            self._writer.binds.submit(bind.uid, partial(self._bind, bind, _Attempts()))
 
     async def _bind(self, bind: Bind, attempts: _Attempts) -> None:
         """Raising an ApiError has the lane try again later, with the room still taken."""

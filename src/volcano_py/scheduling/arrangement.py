@@ -31,7 +31,9 @@ def interchangeable(cluster: Cluster, pods: Sequence[Pod]) -> bool:
     """Whether each pod takes one slot from all the others, so that no order beats another."""
     shape, terms = pods[0].shape, cluster.census.terms_about(pods[0])
     return all(
-        pod.shape is shape and not pod.relations and cluster.census.terms_about(pod) == terms
+        pod.shape is shape
+        and not (pod.relations or pod.needs)
+        and cluster.census.terms_about(pod) == terms
         for pod in pods
     )
 
@@ -97,7 +99,8 @@ class Arrangement:
         def kind(pod: Pod) -> int:
             picked = tuple(census.picks((query,), pod) for query in queries)
             traits = (pod.shape, pod.role, pod.relations, picked, tuple(census.terms_about(pod)))
-            return kinds.setdefault((traits, id(self._confined.get(pod))), len(kinds))
+            needs = tuple(pod.needs.items())
+            return kinds.setdefault((traits, needs, id(self._confined.get(pod))), len(kinds))
 
         return {pod: kind(pod) for pod in pods}
 
@@ -117,6 +120,9 @@ class Arrangement:
             kind: int(finder.slots(pod.shape, rows[self._open[kind][rows]]).sum())
             for kind, pod in self._samples.items()
         }
+        if any(pod.needs for pod in samples):
+            self._likeness = np.arange(len(nodes))  # Nodes may differ in what we cannot see here.
+            return
         traits = [*nodes.free, *fits, *(finder.scores(pod) > RULED_OUT for pod in samples)]
         for key in self._topology_keys:
             domains = nodes.domains(key)
@@ -130,7 +136,7 @@ class Arrangement:
         allowed = np.full(len(self._cluster.nodes), rows is None)
         if rows is not None:
             allowed[rows] = True
-        return allowed
+        return allowed & self._finder.supplied(pod) if pod.needs else allowed
 
     def _enough_in_total(self) -> bool:
         nodes = self._cluster.nodes

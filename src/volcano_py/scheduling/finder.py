@@ -62,8 +62,8 @@ class NodeFinder:
         """For one board, scores worked out ahead of need, by row and that row's free room."""
 
     def best(self, pod: Pod, within: Rows | None = None) -> int | None:
-        if pod.relations and not self.fits(pod.shape):
-            return None  # Which spares the work on its neighbours.
+        if (pod.relations or pod.needs) and not self.fits(pod.shape):
+            return None  # Which spares the work on its neighbours and needs.
         scores = self.scores(pod)
         choices = scores if within is None else scores[within]
         if not len(choices) or choices[position := int(choices.argmax())] == RULED_OUT:
@@ -73,14 +73,16 @@ class NodeFinder:
     def best_for_run(self, pods: Sequence[Pod], within: Rows | None = None) -> list[int]:
         """What `best` would give for the leading pods if each were placed in turn, in one pass.
 
-        It stops at the first pod that has another shape, depends on other pods, or does not fit.
+        It stops at the first pod that has another shape, depends on other pods, has needs, or
+        does not fit.
         """
         shape = pods[0].shape
         board, first = self._board(shape), self.scores(pods[0])
         pods = pods[: min(_MAX_RUN, MAX_AMOUNT // max(shape.request.values()))]
         count = 0
         for pod in pods if first is board.scores else ():
-            if pod.shape is not shape or pod.relations or self.scores(pod) is not board.scores:
+            alone = not (pod.relations or pod.needs)
+            if pod.shape is not shape or not alone or self.scores(pod) is not board.scores:
                 break
             count += 1
         if not count:
@@ -104,10 +106,20 @@ class NodeFinder:
         for rule in self._policy.neighbour_filters:
             for _, passes in rule.filter_by_neighbours(pod):
                 scores = np.where(passes, scores, RULED_OUT)
+        if pod.needs:
+            scores = np.where(self.supplied(pod), scores, RULED_OUT)
         for scorer in self._policy.neighbour_scores:
             if (extra := scorer.score_by_neighbours(pod, scores)) is not None:
                 scores = scores + extra
         return scores
+
+    def supplied(self, pod: Pod) -> Mask:
+        """The nodes on which the pod's needs can be met."""
+        passing = np.ones(len(self._nodes), bool)
+        for supply in pod.needs:
+            for _, passes in supply.verdicts(pod):
+                passing &= passes
+        return passing
 
     def fits(self, shape: Shape) -> bool:
         """Whether some node has room, other pods' rules aside."""
@@ -142,6 +154,7 @@ class NodeFinder:
         # Other pods' rules come last, so they explain nothing where no node has room.
         filters = filters if self.fits(pod.shape) else []
         neighbours = [verdict for rule in filters for verdict in rule.filter_by_neighbours(pod)]
+        neighbours += [verdict for supply in pod.needs for verdict in supply.verdicts(pod)]
         if within is not None or neighbours:
             return self._diagnose(pod.shape, within, neighbours)
         if board.diagnosis is None:  # A backlog of one shape all asks the same.

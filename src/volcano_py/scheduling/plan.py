@@ -27,6 +27,12 @@ class Plan(NamedTuple):
     evictions: tuple[Evict, ...] = ()
     nominations: tuple[Bind, ...] = ()
     """Where pods will be bound once the evicted ones have gone."""
+    preparations: tuple[object, ...] = ()
+    """What the supplies need written before any pod binds."""
+    delayed: bool = False
+    """Whether the binds must then wait for others, such as a volume's provisioner."""
+    leads: bool = False
+    """Whether the gang's later plans rest on this one, and so must not bind before it."""
 
 
 _T = TypeVar("_T")

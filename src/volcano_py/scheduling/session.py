@@ -10,6 +10,7 @@ from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.holds import Purpose
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.supply import delays
 from volcano_py.cluster.trial import Trial
 from volcano_py.cluster.waiting import Signal, Trigger
 from volcano_py.scheduling.eviction.claimants import Claimants
@@ -65,7 +66,7 @@ class Session:
         return Placement(self.cluster, self.policy, self.finder, trial, gang, borrowing)
 
     def placeable(self, gang: Gang) -> list[Pod]:
-        """The pending pods in order, without those that have a need we cannot evaluate."""
+        """The pending pods in order, without those that no node could take."""
         pods = [pod for pod in gang.pending.values() if not unsupported(pod)]
         return sorted(pods, key=self.policy.pod_key) if len(pods) > 1 else pods
 
@@ -85,7 +86,22 @@ class Session:
             gang.refusal = None
             self.cluster.waiting.forget(gang)
         self.cluster.gangs.account(gang, self.now)
-        return Plan(gang.key, tuple([Bind(pod.key, pod.uid, pod.node) for pod in trial.placed]))
+        binds = tuple([Bind(pod.key, pod.uid, pod.node) for pod in trial.placed])
+        needy = [pod for pod in trial.placed if pod.needs]
+        if not needy:
+            return Plan(gang.key, binds)
+        preparations = [
+            preparation
+            for supply in self.cluster.supplies
+            for preparation in supply.preparations([pod for pod in needy if supply in pod.needs])
+        ]
+        return Plan(
+            gang.key,
+            binds,
+            preparations=tuple(preparations),
+            delayed=any(delays(needy)),
+            leads=_leads(gang, trial.placed),
+        )
 
     def evict(self, pod: Pod, action: str, message: str) -> Evict:
         gang = self.cluster.gangs.of(pod)
@@ -109,6 +125,9 @@ class Session:
                 yield refusal.resource if named else Signal.QUOTA
             return
         pods = gang.pending.values()
+        for pod in pods:
+            for supply in pod.needs:
+                yield from supply.topics(pod)
         causes = {refusal.cause, *(pod.refusal.cause for pod in pods if pod.refusal)}
         if causes.isdisjoint(_SHORTAGES):
             return
@@ -123,8 +142,23 @@ class Session:
             yield Signal.NEIGHBOURS
 
 
+def _leads(gang: Gang, placed: list[Pod]) -> bool:
+    """Whether the pods just placed make up a minimum that no later pod could meet by itself."""
+    spec, role = gang.spec, placed[0].role
+    return (
+        len(placed) > 1
+        or bool(spec.subgroups)
+        or 1 < gang.started <= spec.min_member
+        or gang.started_by_role.get(role, 0) <= spec.min_by_role.get(role, -1)
+    )
+
+
 def unsupported(pod: Pod) -> Refusal | None:
+    """Say why no node could take the pod: we cannot evaluate a need, or a supply bars it."""
     if pod.member and pod.member.unsupported:
         detail = f"volcano-py does not schedule pods with {pod.member.unsupported}"
         return Refusal(Cause.UNSUPPORTED, detail)
+    for supply in pod.needs:
+        if refusal := supply.obstacle(pod):
+            return refusal
     return None

@@ -51,7 +51,7 @@ class Claim:
         spec, census = self.gang.spec, self.session.cluster.census
         if spec.subgroups or spec.min_by_role or (spec.topology and self.gang.active):
             return None
-        if any(pod.relations or census.terms_about(pod) for pod in self.pods):
+        if any(pod.relations or pod.needs or census.terms_about(pod) for pod in self.pods):
             return None
         return self.gang.queue, spec.topology, self.demand.needed, *self.shapes.items()
 
