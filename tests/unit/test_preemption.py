@@ -210,3 +210,56 @@ def test_surplus_pods_preempt_together(sim):
     assert len(evicted(sim)) == 2
     sim.let_victims_go(recreate=True)
     assert len(sim.bound("high")) == 3
+
+
+def test_a_pod_that_cannot_be_deleted_is_not_tried_again_at_once(sim):
+    sim.start("low", sim.add_nodes(1, gpus=8), gpus=8)
+    sim.submit("high", gpus=8, priority=1)
+    (plan,) = filter(None, sim.scheduler.session(sim.now))
+    sim.cluster.eviction_failed(*plan.evictions[0][:2])
+    assert evicted(sim, 5) == evicted(sim, 590) == []
+    assert evicted(sim, 5) == ["low-0"]
+
+
+def test_a_stuck_pod_is_noticed_in_a_quiet_cluster(sim):
+    sim.add_nodes(2, gpus=8)
+    sim.start("low", ["n0"], gpus=8)
+    sim.terminate(*sim.start("leaving", ["n1"], gpus=8))
+    sim.submit("high", gpus=8, priority=1)
+    for _ in range(4):
+        assert evicted(sim, 2) == []
+    assert evicted(sim, 120) == ["low-0"]
+
+
+def test_pods_that_are_not_ready_do_not_stretch_a_budget(sim):
+    for node in sim.add_nodes(4, gpus=8):
+        sim.start(f"web-{node}", [node], gpus=8)
+    status = {"disruptionsAllowed": 1, "currentHealthy": 2}
+    sim.put(DISRUPTION_BUDGET, "all", spec={"selector": {}}, status=status)
+    for name in "ab":
+        sim.submit(name, gpus=8, priority=1)
+    assert sum(len(plan.evictions) for plan in sim.scheduler.session(sim.now) if plan) == 1
+
+
+def test_room_stays_held_when_a_nominated_pod_is_replaced(sim):
+    for node in sim.add_nodes(2, gpus=8):
+        sim.start(f"low-{node}", [node], gpus=8)
+    sim.submit("high", 2, gpus=8, priority=1)
+    sim.run()
+    sim.delete(POD, "high-1")
+    sim.add_pod("high-2", group="high", gpus=8)
+    sim.run(2)
+    sim.delete(POD, "low-n0-0")
+    sim.submit("rival", gpus=1, priority=1)
+    assert sim.run(2).keys() == {"low-n1-0"}
+
+
+def test_victims_are_found_after_nodes_come_and_go(sim):
+    sim.add_node("m", gpus=8)
+    sim.start("low", ["z"], gpus=8)
+    sim.start("top", ["m"], gpus=8, priority=9)
+    sim.submit("high", gpus=8, priority=1)
+    assert evicted(sim) == []
+    sim.add_node("a", gpus=1)
+    sim.add_node("z", gpus=8)
+    assert evicted(sim) == ["low-0"]

@@ -165,3 +165,37 @@ def test_with_true_estimates_backfill_never_delays_the_reserved_gang(seed):
             ends.setdefault(pod, second + lengths[pod])
     assert len(sim.bound("large")) == size
     assert not sim.evicted
+
+
+def test_an_absurd_estimate_counts_as_none():
+    sim = reserving()
+    sim.start("resident", sim.add_nodes(1, gpus=8), gpus=4, **lasting(5 * 10**11))
+    sim.submit("large", gpus=8)
+    sim.run()
+    assert held(sim) == {"team/large": ["n0"]}
+    assert "expectedStartTime" not in sim.get(POD_GROUP, "large")["status"]
+
+
+def test_a_pod_that_was_there_before_the_reservation_may_overrun():
+    sim = reserving()
+    sim.add_nodes(1, gpus=8)
+    sim.submit("large", 0, minimum=1)
+    sim.run(100)
+    sim.start("resident", ["n0"], gpus=4, age=10, **lasting(20))
+    sim.add_pod("large-0", group="large", gpus=8)
+    sim.run()
+    sim.run(3600)
+    assert (held(sim), sim.evicted) == ({"team/large": ["n0"]}, [])
+
+
+def test_a_reservation_on_the_same_node_does_not_void_a_nomination():
+    sim = Contest(config(("reservation", "{reservation.waitSeconds: 5}"), actions="preempt"))
+    sim.start("resident", sim.add_nodes(1, gpus=8), gpus=8)
+    sim.submit("patient", gpus=8)
+    sim.run(5)
+    sim.submit("urgent", gpus=8, priority=1)
+    sim.run(1)
+    hold = sim.cluster.holds.by_gang[sim.gang("urgent")]
+    sim.run(1)
+    assert sim.cluster.holds.by_gang[sim.gang("urgent")] is hold
+    assert sim.let_victims_go() == {"urgent-0": "n0"}

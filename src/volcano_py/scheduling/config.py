@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -12,6 +12,9 @@ from volcano_py.errors import suggest
 from volcano_py.scheduling.actions import ACTIONS
 from volcano_py.scheduling.document import Document, Place
 from volcano_py.scheduling.hooks import Arguments, Plugin
+from volcano_py.scheduling.node_load import LoadAware, MetricsSource
+from volcano_py.scheduling.plugins.defrag import Defrag
+from volcano_py.scheduling.plugins.rescheduling import Rescheduling
 from volcano_py.scheduling.policy import FLAGS, PluginChoice
 
 DEFAULT_CONFIG = """\
@@ -32,10 +35,8 @@ tiers:
   - name: binpack
 """
 
-_VOLCANO_ACTIONS = ("shuffle",)
 _VOLCANO_PLUGINS = (
-    "capacity cdp deviceshare extender fairshare network-topology-aware nodegroup numa-aware pdb "
-    "rescheduling resource-strategy-fit resourcequota sla task-topology tdm usage"
+    "cdp deviceshare extender nodegroup numa-aware resource-strategy-fit task-topology tdm"
 )
 
 _M = TypeVar("_M", bound=BaseModel)
@@ -46,6 +47,7 @@ class Config:
     actions: tuple[str, ...]
     action_arguments: Mapping[str, Arguments]
     tiers: tuple[tuple[PluginChoice, ...], ...]
+    metrics: MetricsSource | None = None
 
 
 class _Entry(Arguments):
@@ -65,6 +67,7 @@ class _File(Arguments):
     actions: str
     tiers: list[_Tier] | None = None
     configurations: list[_Entry] | None = None
+    metrics: MetricsSource | None = None
 
 
 class _Flag(Arguments):
@@ -76,13 +79,13 @@ def parse_config(source: bytes | str, file_name: str = "config") -> Config:
     file = _validated(_File, document.value, document, ())
     actions = tuple(name.strip() for name in file.actions.split(",") if name.strip())
     for name in actions:
-        _check_name("action", name, ACTIONS, _VOLCANO_ACTIONS, document, ("actions",))
+        _check_name("action", name, ACTIONS, (), document, ("actions",))
     if "allocate" not in actions:
         raise document.error(("actions",), "without 'allocate' no pod would be placed; add it")
     arguments = {name: action.arguments_model() for name, action in ACTIONS.items()}
     for index, entry in enumerate(file.configurations or ()):
         place = ("configurations", index)
-        _check_name("action", entry.name, ACTIONS, _VOLCANO_ACTIONS, document, (*place, "name"))
+        _check_name("action", entry.name, ACTIONS, (), document, (*place, "name"))
         model = ACTIONS[entry.name].arguments_model
         given = entry.arguments or {}
         arguments[entry.name] = _validated(model, given, document, (*place, "arguments"))
@@ -91,7 +94,16 @@ def parse_config(source: bytes | str, file_name: str = "config") -> Config:
         tuple(_choices(tier, listed, document, ("tiers", index, "plugins")))
         for index, tier in enumerate(file.tiers or ())
     )
-    return Config(actions, arguments, tiers)
+    for index, tier in enumerate(tiers):
+        for position, (plugin, *_) in enumerate(tier):
+            where = ("tiers", index, "plugins", position, "name")
+            if issubclass(plugin, LoadAware) and file.metrics is None:
+                message = "needs the address of a Prometheus; add the top-level key 'metrics'"
+                raise document.error(where, f"plugin {plugin.name!r} {message}")
+            if plugin in (Defrag, Rescheduling) and "shuffle" not in actions:
+                message = "does nothing without the action 'shuffle'; add it"
+                raise document.error(where, f"plugin {plugin.name!r} {message}")
+    return Config(actions, arguments, tiers, file.metrics)
 
 
 def _choices(
@@ -147,6 +159,16 @@ def _check_name(
     raise document.error(place, f"unknown {what} {name!r}; {suggest(name, known)}")
 
 
+def _holder(model: Any, path: Place) -> Any:
+    """The model of the mapping that lies at `path` inside a `model`."""
+    for key in (step for step in path if isinstance(step, str)):
+        fields = {field.alias or name: field for name, field in model.model_fields.items()}
+        model = fields[key].annotation
+        while inner := get_args(model):  # Through lists and `| None`.
+            model = inner[0]
+    return model
+
+
 def _validated(model: type[_M], value: object, document: Document, place: Place) -> _M:
     try:
         return model.model_validate(value)
@@ -155,7 +177,7 @@ def _validated(model: type[_M], value: object, document: Document, place: Place)
         first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         place += () if model is _Flag else first["loc"]
         if first["type"] == "extra_forbidden":
-            holder = model if len(first["loc"]) == 1 else _Tier if "tiers" in place else _Entry
+            holder = _holder(model, first["loc"][:-1])
             known = [field.alias or name for name, field in holder.model_fields.items()]
             message = f"unknown key {place[-1]!r}; {suggest(str(place[-1]), known)}"
         elif first["type"] == "missing":

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from volcano_py.scheduling.actions import allocate, enqueue, preempt
+from volcano_py.scheduling.actions import allocate, enqueue, preempt, shuffle
+from volcano_py.scheduling.eviction.relocation import seat_replacements
 from volcano_py.scheduling.hooks import Arguments
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
@@ -16,10 +17,16 @@ class Action(NamedTuple):
     evicts: bool = False
 
 
+def _allocate(session: Session) -> Steps[None]:
+    yield from seat_replacements(session)
+    yield from allocate.allocate(session)
+
+
 ACTIONS = {
     "enqueue": Action(enqueue.enqueue, enqueue.EnqueueArguments),
-    "allocate": Action(allocate.allocate, allocate.AllocateArguments),
+    "allocate": Action(_allocate, allocate.AllocateArguments),
     "backfill": Action(allocate.backfill, allocate.BackfillArguments),
+    "shuffle": Action(shuffle.shuffle, Arguments, evicts=True),
     # Volcano's gang actions differ from its others in what is always so here.
     **{
         name: Action(partial(run, action=name), arguments, evicts=True)

@@ -1,33 +1,23 @@
 """Evicts for gangs that were refused: `preempt` inside a queue, `reclaim` across queues."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from pydantic import Field
 
 from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.holds import Purpose
 from volcano_py.cluster.queues import Queue
-from volcano_py.cluster.refusal import Cause
-from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.actions.allocate import BackfillArguments
 from volcano_py.scheduling.actions.enqueue import admit_to_make_room
-from volcano_py.scheduling.agenda import Agenda
 from volcano_py.scheduling.eviction.claim import Claim
-from volcano_py.scheduling.eviction.nomination import (
-    evict_for,
-    look_past_leaving,
-    review_nominations,
-)
-from volcano_py.scheduling.eviction.planner import Planner
+from volcano_py.scheduling.eviction.planner import Eviction, Planner
+from volcano_py.scheduling.eviction.turns import make_room
 from volcano_py.scheduling.eviction.victims import Grounds
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 from volcano_py.scheduling.sharing import Sharing
-
-_CURABLE = (Cause.NODES, Cause.QUOTA, Cause.SHARE)
 
 
 class ReclaimArguments(BackfillArguments):
@@ -68,7 +58,8 @@ def preempt(session: Session, action: str) -> Steps[None]:
         for gang in session.claimants:
             if not gang.admitted and (grounds := grounds_of(gang)):
                 _admit_if_enough(session, gang, grounds)
-        yield from make_room(session, action, lambda c: grounds_of(c.gang), why, known.clear)
+        plan = partial(_plan, lambda claim: grounds_of(claim.gang))
+        yield from make_room(session, action, plan, why, known.clear)
 
 
 def reclaim(session: Session, action: str) -> Steps[None]:
@@ -102,59 +93,14 @@ def reclaim(session: Session, action: str) -> Steps[None]:
     def why(gang: Gang) -> str:
         return f"{gang.queue.scope} takes back what it is entitled to"
 
-    yield from make_room(session, action, grounds_of, why, lenders.cache_clear)
+    yield from make_room(session, action, partial(_plan, grounds_of), why, lenders.cache_clear)
 
 
-def make_room(
-    session: Session,
-    action: str,
-    grounds_of: Callable[[Claim], Grounds | None],
-    why: Callable[[Gang], str],
-    on_change: Callable[[], None],
-) -> Steps[None]:
-    """Plan for each claimant in turn. `on_change` is called after the cache has changed."""
-    cluster = session.cluster
-    with Trial(cluster) as future:
-        look_past_leaving(session, future)
-        review_nominations(session, session.claimants)
-        planner = Planner(session)
-        for gang in Agenda(session, filter(_may_claim, session.claimants)):
-            for claim in _claims(session, gang):
-                eviction = None
-                if grounds := grounds_of(claim):
-                    eviction = yield from planner.plan(claim, grounds)
-                if eviction is None:
-                    break
-                if eviction.victims or cluster.holds.of(gang, Purpose.NOMINATION):
-                    yield evict_for(session, future, claim, eviction, action, why(gang))
-                    planner.forget()
-                    on_change()
-            yield None
-
-
-def _may_claim(gang: Gang) -> bool:
-    return (
-        gang.admitted
-        and gang.refusal is not None
-        and gang.refusal.cause in _CURABLE
-        and all(p.member and p.member.may_preempt for p in gang.pending.values())
-    )
-
-
-def _claims(session: Session, gang: Gang) -> Iterator[Claim]:
-    """Its minimum, or once that is met, each surplus pod that has no room coming to it."""
-    hold = session.cluster.holds.of(gang, Purpose.NOMINATION)
-    seated = {seat.pod for seat in hold.seats} if hold else set()
-    if not gang.ready:
-        if not seated and (pods := session.placeable(gang)):
-            claim = Claim(session, gang, pods)
-            if not claim.demand.missing_members():
-                yield claim
-        return
-    for pod in session.placeable(gang):
-        subgroup = gang.subgroups.of(pod) if gang.spec.subgroups else None
-        if pod.key not in seated and not (subgroup and subgroup.short):
-            yield Claim(session, gang, [pod])
+def _plan(
+    grounds_of: Callable[[Claim], Grounds | None], planner: Planner, claim: Claim
+) -> Steps[Eviction | None]:
+    grounds = grounds_of(claim)
+    return (yield from planner.plan(claim, grounds)) if grounds else None
 
 
 def _limited(grounds: Grounds, arguments: ReclaimArguments) -> Grounds | None:
@@ -163,7 +109,7 @@ def _limited(grounds: Grounds, arguments: ReclaimArguments) -> Grounds | None:
     return replace(
         grounds,
         whole_gangs=arguments.whole_gangs,
-        surplus_pods=arguments.trim_surplus,
+        trims=lambda gang: arguments.trim_surplus,
         max_domains=arguments.max_domains,
     )
 

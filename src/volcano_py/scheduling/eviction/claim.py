@@ -1,7 +1,7 @@
 """What a waiting gang needs room for: a quick bound on it, and the proof."""
 
 from collections import Counter, deque
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
@@ -109,10 +109,8 @@ class Claim:
         session = self.session
         return Placement(session.cluster, session.policy, session.finder, trial, self.gang, True)
 
-    def prove(
-        self, within: Rows | None, victims: Collection[Pod]
-    ) -> Steps[tuple[Seat, ...] | None]:
-        """Place the claim on the cache as it stands, without `victims`, and say where it went."""
+    def prove(self, within: Rows | None) -> Steps[tuple[Seat, ...] | None]:
+        """Place the claim on the cache as it stands, and say where it went."""
         with Trial(self.session.cluster) as trial:
             if not (yield from self.place(trial, within)):
                 return None

@@ -30,6 +30,10 @@ class Claimants:
         return [g for g in refused if g in waiting.asleep and (_room_would_help(g) or g in holders)]
 
 
+def may_evict(gang: Gang) -> bool:
+    return all(pod.member and pod.member.may_preempt for pod in gang.pending.values())
+
+
 def _room_would_help(gang: Gang) -> bool:
     refusal = gang.refusal
     return refusal is not None and (refusal.eviction_helps or refusal.cause is Cause.SHARE)

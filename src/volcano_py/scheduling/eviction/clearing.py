@@ -91,7 +91,7 @@ class Clearing:
         yield None
         if not self._claim.may_fit(self._nodes.free.astype(np.float64), self._within):
             return False
-        seats = yield from self._claim.prove(self._within, self._victims.pods)
+        seats = yield from self._claim.prove(self._within)
         self.seats = seats or self.seats
         return seats is not None
 

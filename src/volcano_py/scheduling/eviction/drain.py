@@ -67,7 +67,7 @@ class Drain:
             for entry in gone if rows is None else gone[np.isin(ledger["row"][gone], rows)]:
                 trial.evict(ledger.member(entry)[1])
                 yield None
-            return (yield from self._claim.prove(within if rows is None else rows, ()))
+            return (yield from self._claim.prove(within if rows is None else rows))
 
     def _hold_of(self, seats: tuple[Seat, ...], time: float, position: int) -> Hold:
         nodes = self._claim.session.cluster.nodes

@@ -1,5 +1,6 @@
 """Our placed pods as columns, so that judging what eviction could free needs no loop over pods."""
 
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.nodes import Rows, Scores
+from volcano_py.cluster.nodes import Node, Rows, Scores
 from volcano_py.cluster.pod import ACTIVE, Pod, State
 from volcano_py.cluster.queues import Queue
 from volcano_py.cluster.shape import Shape
@@ -29,10 +30,14 @@ _COLUMNS = np.dtype(
         ("elastic", np.bool_),
         ("never_preempts", np.bool_),
         ("serves_for_ever", np.bool_),
+        ("movable", np.bool_),
+        ("independent", np.bool_),
     ],
     align=True,
 )
 _MAX_UNREAD = 20_000
+RETRY_SECONDS = 600
+"""A pod whose eviction failed is left alone this long, or it would be tried without pause."""
 
 
 class Ledger:
@@ -41,7 +46,10 @@ class Ledger:
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
         self._cluster = cluster
         self._policy = policy
-        self._layout: object = None
+        self._layout: list[Node] | None = None
+        self._resources: dict[str, int] = {}
+        self._evicted: dict[str, tuple[float, str]] = {}
+        """By UID, until when each is left alone, and the key of its gang."""
         self._queue_revision = -1
         self._changed: dict[Gang, None] = {}
         cluster.gangs.followers[Ledger] = self._note
@@ -55,14 +63,24 @@ class Ledger:
             if len(self._changed) > _MAX_UNREAD:  # Nobody reads, so stop keeping up.
                 self._layout, self._changed = None, {}
 
+    def note_eviction(self, pod: Pod, now: float) -> None:
+        assert pod.member
+        self._evicted[pod.uid] = now + RETRY_SECONDS, pod.member.gang_key
+
     def refresh(self, now: float) -> None:
         """Call outside any trial that has placed or evicted one of our pods."""
         cluster = self._cluster
         if (
-            self._layout is not cluster.nodes.rows
+            self._layout is None
+            or self._resources != cluster.nodes.resources
             or self._queue_revision != cluster.queues.revision
         ):
             self._reset()
+        elif self._layout is not cluster.nodes.rows:
+            self._renumber(self._layout)
+        for uid in list(takewhile(lambda uid: self._evicted[uid][0] <= now, self._evicted)):
+            if gang := cluster.gangs.by_key.get(self._evicted.pop(uid)[1]):
+                self._changed[gang] = None
         changed, self._changed = self._changed, {}
         for gang in changed:
             for entry in self._entries.pop(gang, ()):
@@ -94,8 +112,17 @@ class Ledger:
     def vector(self, shape: Shape) -> list[float]:
         return [shape.request.get(name, 0) for name in self._cluster.nodes.resources]
 
+    def _renumber(self, old: list[Node]) -> None:
+        """Follow a change of the nodes without reading every pod again."""
+        rows, self._layout = self["row"], self._cluster.nodes.rows
+        rows[:] = np.array([*(node.row for node in old), -1])[rows]
+        for entry in np.flatnonzero(rows < 0).tolist():  # Its node may have come back.
+            if found := self.members[entry]:
+                self._changed[found[0]] = None
+
     def _reset(self) -> None:
         cluster = self._cluster
+        self._resources = cluster.nodes.resources
         self._layout, self._queue_revision = cluster.nodes.rows, cluster.queues.revision
         self._table = np.zeros(0, _COLUMNS)
         self.requests: Scores = np.zeros((0, len(cluster.nodes.resources)))
@@ -127,10 +154,12 @@ class Ledger:
                 started,
                 progress.at_risk_since(gang, pod, started),
                 started + progress.run_time(gang, pod),
-                settled and not self._policy.protects(gang, pod),
+                settled and pod.uid not in self._evicted and not self._policy.protects(gang, pod),
                 elastic,
                 not (pod.member and pod.member.may_preempt),
                 progress.serves_for_ever(pod),
+                progress.may_move(gang, pod),
+                progress.independent(gang),
             )
 
     def _grow(self, count: int) -> None:

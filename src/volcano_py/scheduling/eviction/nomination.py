@@ -7,7 +7,9 @@ from volcano_py.cluster.holds import Hold, Purpose, Seat
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.claim import Claim
+from volcano_py.scheduling.eviction.ledger import RETRY_SECONDS
 from volcano_py.scheduling.eviction.planner import Eviction
+from volcano_py.scheduling.eviction.relocation import evict
 from volcano_py.scheduling.plan import Bind, Plan
 from volcano_py.scheduling.session import Session
 
@@ -28,9 +30,9 @@ def evict_for(
 ) -> Plan:
     """`trial` is the one that looks past leaving pods, and does so for these victims too."""
     cluster, gang = session.cluster, claim.gang
-    victims = sorted(eviction.victims, key=lambda pod: pod.key)
-    message = f"evicted for {claim.name}: {why}"
-    evictions = tuple(session.evict(pod, action, message) for pod in victims)
+    victims, message = eviction.victims, f"evicted for {claim.name}: {why}"
+    evictions = evict(session, victims, eviction.destinations, action, message)
+    cluster.waiting.set_alarm(gang, session.now + RETRY_SECONDS)
     for pod in victims:
         trial.evict(cluster.pods[pod.key])
     seats, awaited = eviction.seats, frozenset(pod.key for pod in victims)
@@ -54,29 +56,39 @@ def restore_nominations(session: Session) -> None:
             _hold(session, gang, seats, frozenset(session.cluster.leaving))
 
 
-def review_nominations(session: Session, gangs: Iterable[Gang]) -> None:
-    """Drop the holds of those refused gangs that waiting will not help. Look past leaving first."""
-    cluster = session.cluster
-    for gang in gangs:
-        if hold := cluster.holds.of(gang, Purpose.NOMINATION):
-            if _awaits_someone(session, hold) and all(
-                _stands(session, gang, s) for s in hold.seats
-            ):
-                cluster.waiting.set_alarm(gang, _next_check(session))
-            else:
-                cluster.holds.drop(gang)
-                cluster.gangs.note(gang)
+def review_nominations(session: Session, gangs: Iterable[Gang]) -> set[Gang]:
+    """Drop the holds of those refused gangs that waiting will not help. Look past leaving first.
+
+    Gives the gangs that lost a hold while its room was still being freed.
+    """
+    cluster, upset = session.cluster, set()
+    with Trial(cluster) as trial:
+        # A reservation overdraws its nodes by design, which must not void a plan beside it.
+        for reservation in cluster.holds.having(Purpose.RESERVATION):
+            trial.borrow_hold(reservation.gang)
+        for gang in filter(cluster.holds.by_gang.__contains__, gangs):
+            if not (hold := cluster.holds.of(gang, Purpose.NOMINATION)):
+                continue
+            if _awaits_someone(session, hold):
+                if all(_stands(session, gang, seat) for seat in hold.seats):
+                    check_again(session, gang)
+                    continue
+                upset.add(gang)
+            cluster.holds.drop(gang)
+            cluster.gangs.note(gang)
+    return upset
+
+
+def check_again(session: Session, gang: Gang) -> None:
+    """No event tells that a terminating pod has got stuck."""
+    # On a fixed beat, so that alarms set at different times coincide instead of piling up.
+    session.cluster.waiting.set_alarm(gang, (session.now // _CHECK_SECONDS + 1) * _CHECK_SECONDS)
 
 
 def _hold(session: Session, gang: Gang, seats: tuple[Seat, ...], awaited: frozenset[str]) -> None:
     session.cluster.holds.put(Hold(gang, seats, Purpose.NOMINATION, gang.queue, awaited=awaited))
-    session.cluster.waiting.set_alarm(gang, _next_check(session))
+    check_again(session, gang)
     session.cluster.gangs.note(gang)
-
-
-def _next_check(session: Session) -> float:
-    # On a fixed beat, so that alarms set at different times coincide instead of piling up.
-    return (session.now // _CHECK_SECONDS + 1) * _CHECK_SECONDS
 
 
 def _on_its_way(session: Session, pod: Pod) -> bool:

@@ -3,7 +3,7 @@
 Plans compare by their highest victim level, then one victim gang before several, then lost work.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,12 @@ class Eviction(NamedTuple):
     victims: dict[Pod, int]
     """With their entries in the ledger. Empty if the pods that are leaving anyway are enough."""
     seats: tuple[Seat, ...]
+    destinations: Mapping[Pod, str] = {}
+    """If the victims are moved, the nodes of their replacements."""
+
+    @classmethod
+    def of_nobody(cls, seats: tuple[Seat, ...]) -> "Eviction":
+        return cls((-1, False, 0.0), {}, seats)
 
 
 class Planner:
@@ -41,7 +47,7 @@ class Planner:
 
     def forget(self) -> None:
         self._ledger.refresh(self._session.now)
-        self._lost = self._ledger.lost_work(self._session.now)
+        self._lost = self._lost_work = self._ledger.lost_work(self._session.now)
         self._hopeless: set[Hashable] = set()
         self._rooms: dict[Hashable, tuple[Rows, Scores]] = {}
 
@@ -61,6 +67,7 @@ class Planner:
                 self._rooms[setting] = entries, self._ledger.room_without(entries)
             entries, room = self._rooms[setting]
             if len(entries) and claim.may_fit(room):
+                self._lost = self._lost_work + grounds.surcharge
                 best = yield from self._search(claim, grounds, entries)
         if best is None and likeness is not None:
             self._hopeless.add((setting, likeness))
@@ -68,8 +75,8 @@ class Planner:
 
     def _search(self, claim: Claim, grounds: Grounds, entries: Rows) -> Steps[Eviction | None]:
         free = self._session.cluster.nodes.free.astype(np.float64)
-        if claim.may_fit(free) and (seats := (yield from claim.prove(None, ()))):
-            return Eviction((-1, False, 0.0), {}, seats)
+        if claim.may_fit(free) and (seats := (yield from claim.prove(None))):
+            return Eviction.of_nobody(seats)
         levels = np.unique(grounds.levels[entries]).tolist()
         tried = 0
         for level in levels:

@@ -1,4 +1,4 @@
-"""How much work a pod would lose, and when it should end."""
+"""How much work a pod would lose, when it should end, and whether it would come back."""
 
 import math
 from collections.abc import Iterable
@@ -11,7 +11,11 @@ from volcano_py.api.quantity import CPU, Resources, accelerators
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.pod import Pod
 
+RESTARTABLE = "volcano.sh/restartable"
+
 _SERVERS = ("ReplicaSet", "StatefulSet", "DaemonSet")
+_TIED_TO_A_NODE = ("DaemonSet", "Node")
+_MAX_SECONDS = 3e9  # A century. Much more would give an expected start that is no date.
 
 
 def worth(request: Resources) -> float:
@@ -38,13 +42,30 @@ def serves_for_ever(pod: Pod) -> bool:
     return controller is not None and controller.kind in _SERVERS
 
 
+def independent(gang: Gang) -> bool:
+    """Whether its pods are mere replicas, so that moving one disturbs no other."""
+    spec = gang.spec
+    return spec.min_member <= 1 and not spec.subgroups and (spec.automatic or len(gang.pods) == 1)
+
+
+def may_move(gang: Gang, pod: Pod) -> bool:
+    """Whether an owner would recreate it, and its gang would survive that."""
+    member = pod.member
+    if not member or not member.controller or member.unsupported:
+        return False
+    return member.controller.kind not in _TIED_TO_A_NODE and (
+        independent(gang) or _annotation(gang, pod, RESTARTABLE) == "true"
+    )
+
+
 @lru_cache(maxsize=1024)
 def seconds(duration: str | None) -> float:
-    """Read an annotation. One that is missing, unreadable or zero says nothing."""
+    """Read an annotation. One that is missing, unreadable, zero or absurd says nothing."""
     try:
-        return parse_duration(duration or "") or math.inf
+        length = parse_duration(duration or "")
     except ValueError:
         return math.inf
+    return length if 0 < length <= _MAX_SECONDS else math.inf
 
 
 def _annotation(gang: Gang, pod: Pod, key: str) -> str | None:

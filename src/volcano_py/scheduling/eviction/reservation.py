@@ -1,6 +1,7 @@
 """Holds draining room for gangs that have waited too long, and lends it out meanwhile."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from volcano_py.cluster.trial import Trial
 from volcano_py.cluster.waiting import Signal
 from volcano_py.scheduling.actions.enqueue import admit_to_make_room
 from volcano_py.scheduling.eviction.claim import Claim
+from volcano_py.scheduling.eviction.claimants import may_evict
 from volcano_py.scheduling.eviction.drain import Drain
 from volcano_py.scheduling.eviction.nomination import (
     evict_for,
@@ -40,6 +42,7 @@ class Reservations:
             plugin.arguments if plugin else ReservationArguments()
         )
         self._overdue: dict[Gang, float] = {}
+        self._held_since: dict[Gang, float] = {}
         self._planned = False
 
     def before_allocating(self, session: Session, *, room_freed: bool) -> Steps[None]:
@@ -98,7 +101,9 @@ class Reservations:
                     held = wanted
                 if len(new) == _MAX_RESERVATIONS:
                     break
-        for gang in old.keys() - {hold.gang for hold in new}:
+        # In whole seconds, as the start times of pods are.
+        self._held_since = {h.gang: self._held_since.get(h.gang, session.now // 1) for h in new}
+        for gang in [gang for gang in old if gang not in self._held_since]:
             holds.drop(gang)
             cluster.gangs.note(gang)
         for hold in new:
@@ -112,9 +117,10 @@ class Reservations:
     def _overruns(self, session: Session, hold: Hold) -> Mask:
         """The gangs that came into the held room on the strength of an estimate, and broke it."""
         ledger = session.ledger
-        if not self._arguments.evict_overruns:
+        if not (self._arguments.evict_overruns and may_evict(hold.gang)):
             return np.zeros(len(ledger.members), bool)
-        late = (ledger["ends"] <= session.now) & (ledger["started"] >= self._overdue[hold.gang])
+        since = self._held_since.get(hold.gang, math.inf)
+        late = (ledger["ends"] <= session.now) & (ledger["started"] >= since)
         late &= np.isin(ledger["row"], session.cluster.holds.rows(hold))
         late &= ledger["priority"] <= hold.gang.spec.priority
         guilty: Mask = ledger["evictable"] & np.isin(ledger["gang"], ledger["gang"][late])
@@ -128,12 +134,22 @@ class Reservations:
             with Trial(session.cluster) as future:
                 look_past_leaving(session, future)
                 planner = Planner(session)
-                grounds = Grounds(gang, self._overruns(session, hold), ledger["priority"])
+                late, yields = self._overruns(session, hold), partial(_keeps_guarantees, gang)
+                grounds = Grounds(gang, late, ledger["priority"], yields)
                 claim = Claim(session, gang, session.placeable(gang))
                 eviction = yield from planner.plan(claim, grounds)
                 if eviction and eviction.victims:
                     why = "this pod outlasted its estimate in room that was reserved"
                     yield evict_for(session, future, claim, eviction, "reservation", why)
+
+
+def _keeps_guarantees(claimant: Gang, victim: Gang, freed: Resources) -> bool:
+    return not any(
+        freed.get(name) and queue.allocated.get(name, 0) - freed[name] < floor
+        for queue in victim.queue.lineage
+        if queue not in claimant.queue.lineage and queue.anchor is queue
+        for name, floor in queue.guarantee.items()
+    )
 
 
 def _lacks_room(gang: Gang) -> bool:

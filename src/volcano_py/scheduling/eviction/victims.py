@@ -24,9 +24,12 @@ class Grounds:
     yields: Callable[[Gang, Resources], bool] = lambda gang, freed: True
     """Whether the gang's queue, as it stands in the trial, must give this much up."""
     whole_gangs: bool = True
-    surplus_pods: bool = True
+    trims: Callable[[Gang], bool] = lambda gang: True
+    """Whether the gang may lose surplus pods and run on."""
     max_domains: int = 8
     one_gang_first: bool = True
+    surcharge: float = 0
+    """Added to the lost work of every victim."""
 
 
 class Victims:
@@ -45,7 +48,7 @@ class Victims:
         """Whether its gang can do without it, and without these others of its pods."""
         gang, pod = self._ledger.member(entry)
         spec, going = gang.spec, 1 + len(others)
-        if not self._grounds.surplus_pods or gang.active <= going or not gang.ready:
+        if gang.active <= going or not gang.ready or not self._grounds.trims(gang):
             return False
         if gang.started - going < spec.min_member:
             return False

@@ -16,7 +16,8 @@ class DisruptionBudgets(Plugin[Arguments]):
             if budget.spec.selector is None:
                 continue
             selector, status = budget.spec.selector.compile(), budget.status
-            covered = (PodQuery(selector, frozenset([namespace]), with_terminating=False),)
+            query = PodQuery(selector, frozenset([namespace]), with_terminating=False)
+            covered = (query,)
             if not (more := sum(census.picks(covered, pod) for pod in pods)):
                 continue
             if status.observed_generation < budget.metadata.generation:
@@ -24,6 +25,11 @@ class DisruptionBudgets(Plugin[Arguments]):
             # The status lags behind our own evictions, which show only as pods that are gone.
             gone = status.current_healthy - int(census.picked(covered).sum())
             planned = sum(census.picks(covered, pod) for pod in earlier)
+            # Pods that are not ready make up the count, so evictions in flight count too.
+            planned += sum(
+                pod.evicted and census.picks((query._replace(with_terminating=True),), pod)
+                for pod in self.cluster.leaving.values()
+            )
             if more + max(gone, planned) > status.disruptions_allowed:
                 return False
         return True

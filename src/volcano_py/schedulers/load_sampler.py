@@ -1,0 +1,148 @@
+"""Reads the load of the nodes from Prometheus, for the plugins usage and rescheduling."""
+
+import asyncio
+import logging
+import math
+import re
+import time
+from collections.abc import Callable
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+
+import aiohttp
+from pydantic import BaseModel, ValidationError
+
+from volcano_py.api.duration import parse_duration
+from volcano_py.errors import UserError
+from volcano_py.kube.context import Context
+from volcano_py.schedulers.attendant import Attendant, Errand
+from volcano_py.scheduling.node_load import LoadAware, MetricsSource, Samples
+from volcano_py.scheduling.scheduler import Scheduler
+
+# Idle time over all time, since a plain rate is too low while the history is shorter than WINDOW.
+_CPU = (
+    '1 - sum by (instance) (rate(node_cpu_seconds_total{mode="idle"}[WINDOW]))'
+    " / sum by (instance) (rate(node_cpu_seconds_total[WINDOW]))"
+)
+# The divisor is an instant value, so a node whose exporter has gone silent drops out.
+_MEMORY = (
+    "1 - avg by (instance) (avg_over_time(node_memory_MemAvailable_bytes[WINDOW]))"
+    " / avg by (instance) (node_memory_MemTotal_bytes)"
+)
+_PORT = re.compile(r":\d+$")
+_TICK_SECONDS = 1
+_TIMEOUT_SECONDS = 20
+_FIRST_WAIT_SECONDS = 3
+_MAX_BYTES = 32 << 20
+
+log = logging.getLogger(__name__)
+
+
+class _Series(BaseModel):
+    metric: dict[str, str]
+    value: tuple[float, float]
+
+
+class _Vector(BaseModel):
+    result: list[_Series]
+
+
+class _Reply(BaseModel):
+    data: _Vector
+
+
+class LoadSampler(Attendant):
+    """After a failure the plugins keep their samples, until those go stale."""
+
+    name = "load sampler"
+
+    def __init__(self, context: Context, post: Callable[[Errand], None]) -> None:
+        super().__init__(context, post)
+        self._source: MetricsSource | None = None
+        self._windows: list[float] = []
+        self._next_request = 0.0
+        self._complaint = ""
+
+    async def prepare(self, scheduler: Scheduler) -> None:
+        """A backlog is placed in the first session, which should not be blind to the load."""
+        self._look(scheduler)
+        for errand in await self._fetch(_FIRST_WAIT_SECONDS):
+            errand(scheduler)
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            self.post(self._look)
+            if time.monotonic() >= self._next_request:
+                for errand in await self._fetch(_TIMEOUT_SECONDS):
+                    self.post(errand)
+
+    def _look(self, scheduler: Scheduler) -> None:
+        source = scheduler.config.metrics
+        windows = sorted({plugin.window for plugin in scheduler.policy.having(LoadAware)})
+        if (source, windows) != (self._source, self._windows):
+            self._source, self._windows, self._next_request = source, windows, 0
+
+    async def _fetch(self, patience: float) -> list[Errand]:
+        source, windows = self._source, self._windows
+        if source is None or not windows:
+            return []
+        self._next_request = time.monotonic() + parse_duration(source.interval)
+        try:
+            async with asyncio.timeout(patience):
+                found = {window: await read_samples(source, window) for window in windows}
+        except (UserError, TimeoutError) as error:
+            self._complain(str(error) or f"no answer within {patience} s")
+            return []
+        return [partial(self._hand_over, *each, time.time()) for each in found.items()]
+
+    def _hand_over(self, window: float, samples: Samples, now: float, scheduler: Scheduler) -> None:
+        scheduler.cluster.settle(now)
+        nodes = scheduler.cluster.nodes.by_name
+        known = {name: sample for name, sample in samples.items() if name in nodes}
+        blind = nodes and not known
+        self._complain("no series has a node's name as its label `instance`" if blind else "")
+        for plugin in scheduler.policy.having(LoadAware):
+            if plugin.window == window:
+                plugin.take(known, now)
+
+    def _complain(self, complaint: str) -> None:
+        if complaint and complaint != self._complaint:
+            log.warning("cannot read the load of the nodes from Prometheus: %s", complaint)
+        self._complaint = complaint
+
+
+async def read_samples(source: MetricsSource, window: float) -> Samples:
+    """Two queries serve all nodes. One that lacks either figure is left out."""
+    async with aiohttp.ClientSession() as session:
+        cpu, memory = [
+            await _query(session, source, query.replace("WINDOW", f"{math.ceil(window)}s"))
+            for query in (_CPU, _MEMORY)
+        ]
+    return {name: (cpu[name], memory[name]) for name in cpu.keys() & memory.keys()}
+
+
+async def _query(
+    session: aiohttp.ClientSession, source: MetricsSource, query: str
+) -> dict[str, float]:
+    options: dict[str, Any] = {"ssl": not source.tls.skip_verify, "allow_redirects": False}
+    url, body = f"{source.address}/api/v1/query", bytearray()
+    try:
+        async with session.get(url, params={"query": query}, **options) as response:
+            if response.status != HTTPStatus.OK:
+                raise UserError(f"it answered HTTP {response.status}")
+            async for chunk in response.content.iter_any():
+                body += chunk
+                if len(body) > _MAX_BYTES:
+                    raise UserError(f"its reply exceeds {_MAX_BYTES >> 20} MiB")
+        result = _Reply.model_validate_json(body).data.result
+    except ValidationError as error:
+        raise UserError("its reply is not the result of a query") from error
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise UserError(str(error) or type(error).__name__) from error
+    return {
+        _PORT.sub("", series.metric.get("instance", "")): min(max(series.value[1], 0), 1)
+        for series in result
+        if math.isfinite(series.value[1])
+    }

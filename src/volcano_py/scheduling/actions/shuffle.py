@@ -1,0 +1,26 @@
+"""Moves running pods, for the plugins `defrag` and `rescheduling`."""
+
+from volcano_py.cluster.trial import Trial
+from volcano_py.scheduling.eviction.defragmentation import Defragmentation
+from volcano_py.scheduling.eviction.nomination import look_past_leaving, review_nominations
+from volcano_py.scheduling.eviction.rebalancing import Rebalancing
+from volcano_py.scheduling.plan import Steps
+from volcano_py.scheduling.plugins.defrag import Defrag
+from volcano_py.scheduling.plugins.rescheduling import Rescheduling
+from volcano_py.scheduling.session import Session
+
+
+def shuffle(session: Session) -> Steps[None]:
+    defrag: Defrag | None = next(iter(session.policy.having(Defrag, "enabledVictim")), None)
+    if defrag and session.claimants:
+        yield from Defragmentation(session, defrag).serve_claimants()
+    elif session.claimants:  # A nomination may have outlived the config that made it.
+        with Trial(session.cluster) as future:
+            look_past_leaving(session, future)
+            review_nominations(session, session.claimants)
+    empties = defrag is not None and defrag.arguments.empty_nodes
+    if defrag and empties and defrag.rounds.due(session.now):
+        yield from Defragmentation(session, defrag).empty_nodes()
+    for plugin in session.policy.having(Rescheduling, "enabledVictim"):
+        if plugin.rounds.due(session.now) and plugin.samples:
+            yield from Rebalancing(session, plugin, spare_idle=empties).relieve()

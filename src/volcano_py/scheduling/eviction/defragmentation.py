@@ -1,0 +1,160 @@
+"""Moves pods so that free accelerators come to lie together."""
+
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+
+from volcano_py.api.quantity import accelerators
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.holds import Purpose
+from volcano_py.cluster.nodes import Mask
+from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.refusal import Cause
+from volcano_py.cluster.trial import Trial
+from volcano_py.scheduling.eviction.claim import Claim
+from volcano_py.scheduling.eviction.movable import (
+    MOVE_COST,
+    accelerator_columns,
+    accelerators_in_use,
+    grounds_to_move,
+    movable,
+    not_idle,
+)
+from volcano_py.scheduling.eviction.planner import Eviction, Planner
+from volcano_py.scheduling.eviction.relocation import evict, fence, find_destinations
+from volcano_py.scheduling.eviction.turns import make_room
+from volcano_py.scheduling.eviction.victims import Victims
+from volcano_py.scheduling.plan import Plan, Steps
+from volcano_py.scheduling.plugins.defrag import Defrag
+from volcano_py.scheduling.session import Session
+
+_MAX_PLANS = 8
+_MAX_NODES_TRIED = 32
+
+
+class Defragmentation:
+    def __init__(self, session: Session, plugin: Defrag) -> None:
+        self._session = session
+        self._plugin = plugin
+        self._forget()
+
+    def serve_claimants(self) -> Steps[None]:
+        why = "enough accelerators are free, but not together"
+        yield from make_room(self._session, "shuffle", self._plan, lambda _: why, self._forget)
+
+    def empty_nodes(self) -> Steps[None]:
+        """Every plan leaves one node fewer in use, so these moves cannot go round in circles."""
+        session, nodes, ledger = self._session, self._session.cluster.nodes, self._session.ledger
+        tried = np.zeros(len(nodes), bool)
+        rows: list[int] | None = None
+        for _ in range(_MAX_NODES_TRIED):
+            if rows is None:
+                ledger.refresh(session.now)
+                allowed = movable(session, self._plugin.moves_left, not_idle(nodes))
+                rows = self._emptiable(allowed, tried)
+            if not rows:
+                return
+            tried[row := rows.pop()] = True
+            why = f"moved to empty node {nodes.rows[row].name}"
+            moves = yield from self._clear(row, allowed)
+            if moves and self._plugin.permits(moves, why):
+                fence(session, row, [pod for pod in moves if pod.node == nodes.rows[row].name])
+                yield Plan("", evictions=evict(session, moves, moves, "shuffle", why))
+                rows = None
+            yield None
+
+    def _forget(self) -> None:
+        self._movable: Mask | None = None
+        self._hopeless: set[Hashable] = set()
+        nodes = self._session.cluster.nodes
+        free = nodes.free.clip(0).sum(axis=1, dtype=np.float64).tolist()
+        self._free = dict(zip(nodes.resources, free, strict=True))
+
+    def _plan(self, planner: Planner, claim: Claim) -> Steps[Eviction | None]:
+        session, plugin, gang = self._session, self._plugin, claim.gang
+        if not self._only_scattered(claim):
+            return None
+        waited = max(pod.created for pod in claim.pods) + plugin.arguments.wait
+        if (due := max(waited, 0 if plugin.moves_left else plugin.refills_at)) > session.now:
+            session.cluster.waiting.set_alarm(gang, due)
+            return None
+        likeness, eviction = claim.likeness, None
+        if (likeness, gang.spec.priority) not in self._hopeless:
+            eviction = yield from self._search(planner, claim)
+        if eviction and not eviction.victims:
+            return eviction
+        if eviction and plugin.permits(eviction.destinations, f"moved for {claim.name}"):
+            return eviction
+        if likeness is not None:
+            self._hopeless.add((likeness, gang.spec.priority))
+        if plugin.refills_at > session.now:
+            session.cluster.waiting.set_alarm(gang, plugin.refills_at)
+        return None
+
+    def _only_scattered(self, claim: Claim) -> bool:
+        gang, request = claim.gang, claim.demand.least_request()
+        if not (gang.refusal and gang.refusal.cause is Cause.NODES and accelerators(request)):
+            return False
+        # The room of its own hold counts as used, so the totals say nothing about a holder.
+        return gang in self._session.cluster.holds.by_gang or all(
+            amount <= self._free.get(name, 0) for name, amount in request.items()
+        )
+
+    def _search(self, planner: Planner, claim: Claim) -> Steps[Eviction | None]:
+        """Plan as for preemption, and again without any gang that would find no new place."""
+        session, ledger, priority = self._session, self._session.ledger, claim.gang.spec.priority
+        if self._movable is None:
+            with Trial(session.cluster) as trial:
+                # A reservation may hide the very room that its holder's victims can move to.
+                for hold in session.cluster.holds.having(Purpose.RESERVATION):
+                    trial.borrow_hold(hold.gang)
+                self._movable = movable(session, self._plugin.moves_left)
+        candidates, stranded = self._movable & (ledger["priority"] <= priority), list[int]()
+        for _ in range(_MAX_PLANS):
+            grounds = grounds_to_move(session, candidates, (priority, *stranded))
+            eviction = yield from planner.plan(claim, grounds)
+            if eviction is None or not eviction.victims:
+                return eviction
+            found = yield from self._destinations(claim, eviction)
+            if not isinstance(found, Gang):
+                return eviction._replace(destinations=found)
+            stranded += [e for e in eviction.victims.values() if ledger.member(e)[0] is found]
+            candidates[stranded] = False
+        return None
+
+    def _destinations(self, claim: Claim, eviction: Eviction) -> Steps[dict[Pod, str] | Gang]:
+        session, cluster, gang = self._session, self._session.cluster, claim.gang
+        with Trial(cluster) as trial:
+            if not cluster.holds.of(gang, Purpose.NOMINATION):
+                trial.borrow_hold(gang)
+            for pod in eviction.victims:
+                trial.evict(pod, cluster.gangs.of(pod))
+            for seat in eviction.seats:
+                trial.place(gang, gang.pending[seat.pod], cluster.nodes.by_name[seat.node].row)
+            return (yield from find_destinations(session, eviction.victims))
+
+    def _emptiable(self, allowed: Mask, tried: Mask) -> list[int]:
+        """The nodes on which only movable pods use accelerators, the cheapest last."""
+        nodes, ledger = self._session.cluster.nodes, self._session.ledger
+        held = ledger.requests[:, accelerator_columns(nodes)].sum(axis=1)
+        entries = np.flatnonzero(allowed & (held > 0) & (ledger["row"] >= 0))
+        rows, lost = ledger["row"][entries], ledger.lost_work(self._session.now)[entries]
+        going = np.where(ledger["independent"][entries], 1, ledger["size"][entries])
+        used = accelerators_in_use(nodes)
+        able = ~tried & (used > 0) & (np.bincount(rows, held[entries], len(nodes)) == used)
+        able &= np.bincount(rows, minlength=len(nodes)) <= self._plugin.moves_left
+        prices = np.bincount(rows, (lost + MOVE_COST) * going, len(nodes))
+        return [row for row in np.argsort(prices, kind="stable").tolist()[::-1] if able[row]]
+
+    def _clear(self, row: int, allowed: Mask) -> Steps[Mapping[Pod, str]]:
+        session, nodes, ledger = self._session, self._session.cluster.nodes, self._session.ledger
+        open_nodes = not_idle(nodes)
+        open_nodes[row] = False
+        here = np.flatnonzero(allowed & (ledger["row"] == row)).tolist()
+        with Trial(session.cluster) as trial:
+            victims = Victims(trial, session.policy, ledger, grounds_to_move(session, allowed))
+            for entry in here:
+                if accelerators(ledger.member(entry)[1].shape.request) and not victims.take(entry):
+                    return {}
+            found = yield from find_destinations(session, victims.pods, np.flatnonzero(open_nodes))
+        return {} if isinstance(found, Gang) else found

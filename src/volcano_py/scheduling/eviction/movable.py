@@ -1,0 +1,70 @@
+"""Which pods may be moved, and at what price."""
+
+import numpy as np
+
+from volcano_py.api.quantity import is_accelerator
+from volcano_py.cluster.nodes import Mask, Nodes, Rows, Scores
+from volcano_py.scheduling.eviction.progress import independent
+from volcano_py.scheduling.eviction.victims import Grounds
+from volcano_py.scheduling.session import Session
+
+MOVE_COST = 3600
+"""An accelerator-hour on top of a pod's lost work, so that few moves beat many."""
+
+
+def movable(session: Session, most: int, open_nodes: Mask | None = None) -> Mask:
+    """The entries of the ledger that a plan of at most so many pods might move."""
+    ledger, waiting = session.ledger, session.cluster.waiting
+    allowed: Mask = ledger["evictable"] & ledger["movable"]
+    allowed &= ledger["independent"] | (ledger["size"] <= most)
+    if any(session.arguments[action].shield_never for action in ("preempt", "gangpreempt")):
+        allowed &= ~ledger["never_preempts"]
+    # Pods that wait already would take the room of the replacements.
+    for gang in (*waiting.asleep, *waiting.awake):
+        if gang.pending and gang.active:
+            allowed[ledger.entries_of(gang)] = False
+    singles = np.flatnonzero(allowed & ledger["independent"])
+    allowed[singles] = _fit_elsewhere(session, singles, open_nodes)
+    return allowed
+
+
+def grounds_to_move(session: Session, candidates: Mask, key: object = None) -> Grounds:
+    return Grounds(
+        ("shuffle", key),
+        candidates,
+        session.ledger["priority"],
+        trims=independent,
+        one_gang_first=False,
+        surcharge=MOVE_COST,
+    )
+
+
+def accelerator_columns(nodes: Nodes) -> list[int]:
+    return [column for name, column in nodes.resources.items() if is_accelerator(name)]
+
+
+def accelerators_in_use(nodes: Nodes) -> Scores:
+    columns = accelerator_columns(nodes)
+    used: Scores = (nodes.allocatable[columns] - nodes.free[columns]).sum(axis=0, dtype=np.float64)
+    return used
+
+
+def not_idle(nodes: Nodes) -> Mask:
+    """All nodes but those that have accelerators and use none."""
+    plain = ~nodes.allocatable[accelerator_columns(nodes)].any(axis=0)
+    busy: Mask = plain | (accelerators_in_use(nodes) > 0)
+    return busy
+
+
+def _fit_elsewhere(session: Session, entries: Rows, open_nodes: Mask | None) -> Mask:
+    """By amounts alone. It spares the planner most of the plans that would strand a pod."""
+    free, rows = session.cluster.nodes.free, session.ledger["row"][entries]
+    fits, requests = np.zeros(len(entries), bool), session.ledger.requests[entries]
+    kinds = np.ascontiguousarray(requests).view(f"V{requests.itemsize * len(free)}").ravel()
+    _, firsts, kind_of = np.unique(kinds, return_index=True, return_inverse=True)
+    for kind, request in enumerate(requests[firsts]):
+        roomy = (free[request > 0] >= request[request > 0, None]).all(axis=0)
+        homes = np.flatnonzero(roomy if open_nodes is None else roomy & open_nodes)
+        if len(homes):
+            fits |= (kind_of == kind) & ((rows != homes[0]) | (len(homes) > 1))
+    return fits
