@@ -279,6 +279,7 @@ spec:
                 x-kubernetes-validations: *id002
               plugins:
                 additionalProperties:
+                  default: []
                   items:
                     type: string
                   type: array

@@ -74,10 +74,11 @@ def test_the_schema_defaults_and_refuses_while_the_operator_is_down(cluster):
     for manifest, cause in SCHEMA_REFUSES:
         assert cause in refusal(cluster.create, manifest)
 
-    created = cluster.create(job())
+    created = cluster.create(job(plugins={"svc": None}))
 
     spec = created["spec"]
     assert (spec["schedulerName"], spec["queue"], spec["maxRetry"]) == ("volcano-py", "default", 3)
+    assert spec["plugins"] == {"svc": []}
     assert created["status"] == {"state": {"phase": "Pending"}}
     for change, cause in [
         ({"queue": "other"}, "queue cannot change"),

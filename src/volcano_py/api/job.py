@@ -24,6 +24,10 @@ _MAX_ENTRIES = 64
 TaskName: TypeAlias = Annotated[
     str, Field(max_length=MAX_NAME_LENGTH, pattern=r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$")
 ]
+# YAML reads a bare `svc:` as null, and without a default the API server would drop the plugin.
+Arguments: TypeAlias = Annotated[
+    tuple[str, ...], Field(json_schema_extra={STORED_DEFAULT: True, "default": []})
+]
 
 
 class Policy(Model):
@@ -165,7 +169,7 @@ class JobSpec(Model):
     priority_class_name: Name = ""
     running_estimate: Duration | None = Field(None, description="How long it will run.")
     network_topology: NetworkTopology | None = None
-    plugins: dict[str, tuple[str, ...]] = Field(
+    plugins: dict[str, Arguments] = Field(
         default_factory=dict, description="Arguments, such as --port=2222, by plugin name."
     )
     volumes: tuple[JobVolume, ...] = Field((), max_length=_MAX_ENTRIES)
