@@ -3,10 +3,10 @@ import pytest
 from volcano_py.cluster.refusal import Cause
 
 NEEDS = {
-    "PersistentVolumeClaims": {
-        "volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
+    **{
+        f"inline disks, such as its volume {disk}": {"volumes": [{"name": disk, disk: {}}]}
+        for disk in ("iscsi", "rbd", "gcePersistentDisk", "awsElasticBlockStore")
     },
-    "ephemeral volumes": {"volumes": [{"name": "v", "ephemeral": {}}]},
     "resource claims": {"resourceClaims": [{"name": "gpu"}]},
 }
 

@@ -229,10 +229,6 @@ def _unsupported(spec: PodSpec) -> str:
     if spec.resource_claims:
         return "resource claims"
     for volume in spec.volumes:
-        if volume.persistent_volume_claim:
-            return "PersistentVolumeClaims"
-        if volume.ephemeral is not None:
-            return "ephemeral volumes"
         if volume.is_inline_disk:
             return f"inline disks, such as its volume {volume.name}; use a PersistentVolumeClaim"
     return ""

@@ -1,0 +1,1 @@
+"""Which nodes a pod's PersistentVolumeClaims allow, and which volumes they get there."""
