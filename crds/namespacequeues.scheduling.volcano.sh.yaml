@@ -108,6 +108,45 @@ spec:
                 - Closed
                 type: string
             type: object
+            x-kubernetes-validations:
+            - message: a guarantee needs a deserved that is at least as large
+              optionalOldSelf: true
+              rule: 'oldSelf.hasValue() || [''cpu'', ''memory'', ''nvidia.com/gpu''].all(name, !(has(self.guarantee)
+                && has(self.guarantee.resource) && name in self.guarantee.resource && (type(self.guarantee.resource[name])
+                == int ? quantity(''0'').add(int(self.guarantee.resource[name])) : quantity(self.guarantee.resource[name])).isGreaterThan(has(self.deserved)
+                && name in self.deserved ? (type(self.deserved[name]) == int ? quantity(''0'').add(int(self.deserved[name]))
+                : quantity(self.deserved[name])) : quantity(''0''))))'
+            - message: a guarantee needs a deserved that is at least as large
+              rule: '[''cpu'', ''memory'', ''nvidia.com/gpu''].all(name, !(has(self.guarantee) && has(self.guarantee.resource)
+                && name in self.guarantee.resource && (type(self.guarantee.resource[name]) == int ? quantity(''0'').add(int(self.guarantee.resource[name]))
+                : quantity(self.guarantee.resource[name])).isGreaterThan(has(self.deserved) && name in
+                self.deserved ? (type(self.deserved[name]) == int ? quantity(''0'').add(int(self.deserved[name]))
+                : quantity(self.deserved[name])) : quantity(''0''))) || has(oldSelf.guarantee) && has(oldSelf.guarantee.resource)
+                && name in oldSelf.guarantee.resource && (type(oldSelf.guarantee.resource[name]) == int
+                ? quantity(''0'').add(int(oldSelf.guarantee.resource[name])) : quantity(oldSelf.guarantee.resource[name])).isGreaterThan(has(oldSelf.deserved)
+                && name in oldSelf.deserved ? (type(oldSelf.deserved[name]) == int ? quantity(''0'').add(int(oldSelf.deserved[name]))
+                : quantity(oldSelf.deserved[name])) : quantity(''0'')))'
+            - message: a deserved amount is above the capability
+              optionalOldSelf: true
+              rule: 'oldSelf.hasValue() || [''cpu'', ''memory'', ''nvidia.com/gpu''].all(name, !(has(self.deserved)
+                && name in self.deserved && has(self.capability) && name in self.capability && (type(self.deserved[name])
+                == int ? quantity(''0'').add(int(self.deserved[name])) : quantity(self.deserved[name])).isGreaterThan((type(self.capability[name])
+                == int ? quantity(''0'').add(int(self.capability[name])) : quantity(self.capability[name])))
+                && (!(name in [''cpu'', ''memory'']) || (type(self.capability[name]) == int ? quantity(''0'').add(int(self.capability[name]))
+                : quantity(self.capability[name])).isGreaterThan(quantity(''0'')))))'
+            - message: a deserved amount is above the capability
+              rule: '[''cpu'', ''memory'', ''nvidia.com/gpu''].all(name, !(has(self.deserved) && name
+                in self.deserved && has(self.capability) && name in self.capability && (type(self.deserved[name])
+                == int ? quantity(''0'').add(int(self.deserved[name])) : quantity(self.deserved[name])).isGreaterThan((type(self.capability[name])
+                == int ? quantity(''0'').add(int(self.capability[name])) : quantity(self.capability[name])))
+                && (!(name in [''cpu'', ''memory'']) || (type(self.capability[name]) == int ? quantity(''0'').add(int(self.capability[name]))
+                : quantity(self.capability[name])).isGreaterThan(quantity(''0'')))) || has(oldSelf.deserved)
+                && name in oldSelf.deserved && has(oldSelf.capability) && name in oldSelf.capability &&
+                (type(oldSelf.deserved[name]) == int ? quantity(''0'').add(int(oldSelf.deserved[name]))
+                : quantity(oldSelf.deserved[name])).isGreaterThan((type(oldSelf.capability[name]) == int
+                ? quantity(''0'').add(int(oldSelf.capability[name])) : quantity(oldSelf.capability[name])))
+                && (!(name in [''cpu'', ''memory'']) || (type(oldSelf.capability[name]) == int ? quantity(''0'').add(int(oldSelf.capability[name]))
+                : quantity(oldSelf.capability[name])).isGreaterThan(quantity(''0''))))'
           status:
             properties:
               state:

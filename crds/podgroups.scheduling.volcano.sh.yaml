@@ -223,3 +223,9 @@ spec:
                 type: array
             type: object
         type: object
+        x-kubernetes-validations:
+        - message: a group that runs cannot move to another queue until it ends
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.phase) || !(oldSelf.status.phase in [''Running'',
+            ''Unknown'']) || self.metadata.name.startsWith(''podgroup-'') || has(self.spec) && has(oldSelf.spec)
+            && self.spec.queue == oldSelf.spec.queue || (!has(self.spec) || self.spec.queue in ['''',
+            ''default'']) && (!has(oldSelf.spec) || oldSelf.spec.queue in ['''', ''default''])'

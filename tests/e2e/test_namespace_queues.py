@@ -142,6 +142,14 @@ def test_a_tenant_gains_nothing_even_with_no_webhook(cluster, start_operator, te
             == "QueueUnavailable"
         )
 
+    tenant.request("DELETE", cluster.path("pg", "mine"))
+    for name in ("greedy", "hoard"):
+        tenant.request("DELETE", cluster.path("nq", name))
+    tenant.create(pod("late", namespace=mine, annotations={QUEUE_NAME: "namespace/greedy"}, gpus=1))
+    eventually(lambda: "deleted" in cluster.condition("pod", "late", "PodScheduled")["message"])
+    eventually(lambda: cluster.get("queue", "granted")["status"]["allocated"][GPU], "2")
+    consistently(lambda: cluster.get("queue", "granted")["status"]["allocated"][GPU], "2")
+
     def versions():
         queues = cluster.list("queue") + cluster.list("nq", namespace="")
         return [queue["metadata"]["resourceVersion"] for queue in queues]

@@ -114,8 +114,8 @@ def test_admission_keeps_the_tree_sound(cluster, start_operator):
     for spec, why in (
         ({"capability": gpus(-1)}, "spec.capability"),
         ({"allowedNamespaces": ["*", "a"]}, "'\\*' alone"),
-        ({"guarantee": {"resource": gpus(1)}}, "needs a deserved"),
-        ({"deserved": gpus(2), "capability": gpus(1)}, "above the capability"),
+        ({"guarantee": {"resource": {"pods": 1}}}, "needs a deserved"),
+        ({"deserved": {"pods": 2}, "capability": {"pods": 1}}, "above the capability"),
         ({"parent": "gone"}, "gone does not exist"),
         ({"parent": "new"}, "its own parent"),
         ({"parent": "l5"}, "more than 5 levels"),

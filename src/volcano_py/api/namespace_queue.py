@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from volcano_py.api.allotment_rules import allotment_rules
 from volcano_py.api.base import Model, Object, Timestamp, rules, stored
 from volcano_py.api.kinds import AGE, Column, Definition, Kind
 from volcano_py.api.queue import DEFAULT_QUEUE, ROOT_QUEUE, Allotment, QueueStatus
@@ -17,6 +18,8 @@ _DEFAULT_PARENT = _IN_CLUSTER + DEFAULT_QUEUE
 
 class NamespaceQueueSpec(Allotment):
     """What the queue may use of its parent's share."""
+
+    model_config = allotment_rules()
 
     parent: str = stored(
         _DEFAULT_PARENT,

@@ -81,6 +81,19 @@ class PodGroupStatus(Model):
 class PodGroup(Object):
     """Pods that start together or not at all."""
 
+    model_config = rules(
+        (
+            "!has(oldSelf.status) || !has(oldSelf.status.phase)"
+            " || !(oldSelf.status.phase in ['Running', 'Unknown'])"
+            # The scheduler keeps the queue of an automatic group, and must be able to put it back.
+            " || self.metadata.name.startsWith('podgroup-')"
+            " || has(self.spec) && has(oldSelf.spec) && self.spec.queue == oldSelf.spec.queue"
+            " || (!has(self.spec) || self.spec.queue in ['', 'default'])"
+            " && (!has(oldSelf.spec) || oldSelf.spec.queue in ['', 'default'])",
+            "a group that runs cannot move to another queue until it ends",
+        )
+    )
+
     spec: PodGroupSpec = Field(default_factory=PodGroupSpec)
     status: PodGroupStatus = Field(default_factory=PodGroupStatus)
 

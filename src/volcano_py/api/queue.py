@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from volcano_py.api.base import Count, Model, Name, Object, rules, stored
+from volcano_py.api.allotment_rules import allotment_rules
+from volcano_py.api.base import Count, Model, Name, Object, stored
 from volcano_py.api.kinds import Column, Definition, Kind
 from volcano_py.api.pod import Preferred, Required
 from volcano_py.api.quantity import CPU, MEMORY, ResourceList, Resources, parse_resources
@@ -75,7 +76,7 @@ class Allotment(Model):
 class QueueSpec(Allotment):
     """What the queue may use, and where it stands among the others."""
 
-    model_config = rules(
+    model_config = allotment_rules(
         (
             "!has(self.allowedNamespaces) || size(self.allowedNamespaces) == 1"
             " || !('*' in self.allowedNamespaces)",

@@ -31,10 +31,10 @@ class PodGroupValidator(Validator[PodGroup]):
     async def problems(self, old: PodGroup | None, new: PodGroup | None) -> list[str]:
         if new is None or (old and _queue(old) == _queue(new)):
             return []
+        if is_automatic(new) and (old is None or is_automatic(old)):
+            return []  # The scheduler keeps its queue, and its pods say why they wait.
         if old and old.status.phase in ("Running", "Unknown"):
             return [f"the group runs in queue/{_queue(old)}, and cannot move until it ends"]
-        if not old and is_automatic(new):
-            return []  # Its pods exist already, and say why they wait.
         problem = await self._rules.problem(new.metadata.namespace, new.spec.queue)
         return [problem] if problem else []
 
