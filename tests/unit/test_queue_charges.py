@@ -119,3 +119,38 @@ def test_an_automatic_group_keeps_the_charge_through_a_restart(sim):
     sim.restart()
     sim.run()
     assert sim.queue("spare").allocated[GPU] == 1
+
+
+HOARD = {"minResources": {GPU: 1000}}
+
+
+def admit_itself(sim):
+    spec = HOARD | {"queue": "spare"}
+    sim.put(POD_GROUP, "hoard", spec=spec, status={"phase": "Inqueue"})
+
+
+def raise_once_admitted(sim):
+    sim.add_group("hoard", 1, queue="spare", minResources={GPU: 1})
+    sim.run()
+    sim.patch(POD_GROUP, "hoard", spec=HOARD)
+
+
+def raise_once_running(sim):
+    sim.patch(POD_GROUP, "g", spec=HOARD)
+
+
+def move_once_admitted(sim):
+    sim.add_group("hoard", 1, queue="spare", minResources={GPU: 2})
+    sim.run()
+    sim.patch(POD_GROUP, "hoard", spec={"queue": "private"})
+
+
+@pytest.mark.parametrize(
+    "edit", [admit_itself, raise_once_admitted, raise_once_running, move_once_admitted]
+)
+def test_a_group_keeps_from_others_only_what_it_was_admitted_for(sim, edit):
+    sim.allot("private", capability=2, allowedNamespaces=["other"])
+    edit(sim)
+    sim.run()
+    sim.submit("private", 2, namespace="other")
+    assert sim.gpus("private") == [2]

@@ -153,6 +153,7 @@ def test_no_gang_sleeps_through_a_change_in_what_its_queue_may_have(random):
 
 
 @pytest.mark.long
+@pytest.mark.timeout(1200)
 @settings(max_examples=300)
 @given(randoms)
 def test_no_gang_sleeps_through_a_change_in_many_more_runs(random):

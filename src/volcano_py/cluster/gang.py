@@ -8,7 +8,7 @@ from typing import NamedTuple
 from volcano_py.api.base import split_key
 from volcano_py.api.coscheduling import CoschedulingGroup
 from volcano_py.api.podgroup import NetworkTopology, Phase, PodGroup, SubGroupPolicy
-from volcano_py.api.quantity import Resources, add_to, excess
+from volcano_py.api.quantity import Resources, add_to, excess, raise_to
 from volcano_py.cluster.pod import ACTIVE, DEMANDING, NONE, STARTED, Pod, State
 from volcano_py.cluster.queues import Queue
 from volcano_py.cluster.refusal import Refusal
@@ -53,6 +53,8 @@ class Gang:
     """The queue that its active pods were placed in. No edit moves it while one is left."""
 
     admitted: bool = False
+    granted: Resources | None = None
+    """The minResources that it was admitted for. Raising them later sets no more aside."""
     idle_since: float | None = None
     """Since when it has been admitted with no pod placed."""
     lapsed: bool = False
@@ -212,6 +214,10 @@ class Gang:
     def recommit(self) -> Resources:
         """Update what admission counts for this gang, and give what it gave up."""
         minimum, before = self.spec.min_resources, self.committed
+        if (granted := self.granted) is not None and granted != minimum:
+            most = dict(granted)
+            raise_to(most, self.allocated)
+            minimum = excess(minimum, excess(minimum, most))
         unused = excess(minimum, self.allocated)
         # Once members finish, what they leave behind is no longer on its way to being used.
         winding_down = self.counts[State.SUCCEEDED] or (

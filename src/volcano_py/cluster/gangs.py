@@ -26,6 +26,8 @@ class Gangs:
         """Gangs whose status may have changed. Whoever publishes status empties it."""
         self.followers: dict[type, Callable[[Gang], None]] = {}
         """Each is told of every gang that changes. One per class, so a reload leaks none."""
+        self.deciding = False
+        """Whether admission is ours yet. Until then, a PodGroup's status is taken at its word."""
         self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
             POD_GROUP: self._put_group,
             COSCHEDULING_GROUP: self._put_coscheduling_group,
@@ -77,6 +79,10 @@ class Gangs:
 
     def account(self, gang: Gang, now: float) -> None:
         """Call after a gang's admission or the states of its pods have changed."""
+        if not gang.admitted:
+            gang.granted = None
+        elif gang.granted is None:
+            gang.granted = gang.spec.min_resources
         if gang.active or not gang.admitted:
             gang.idle_since, gang.lapsed = None, False
         elif gang.idle_since is None:
@@ -109,6 +115,7 @@ class Gangs:
             left = gang.queue
             gang.move_to(self._queues.join(gang.namespace, gang.spec.queue))
             if left is not self._no_queue:
+                gang.admitted &= not self.deciding  # The new queue has yet to admit it.
                 self._queues.leave(left)
                 self._waiting.signals.add(Signal.QUOTA)
         if gang.spec.missing:
@@ -124,8 +131,9 @@ class Gangs:
             gang = self.touch(change.key)
             if not same and not gang.spec.automatic:
                 gang.admitted, gang.idle_since, gang.lapsed = False, None, False
+                gang.granted = gang.granted if self.deciding else None
             if not same and new:
-                gang.admitted |= new.status.phase != "Pending"
+                gang.admitted |= not self.deciding and new.status.phase != "Pending"
                 gang.met_minimum = gang.met_minimum or new.status.started_min_member
         gang.group = new
         self.unreported[gang] = None

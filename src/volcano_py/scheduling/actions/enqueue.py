@@ -20,6 +20,7 @@ class EnqueueArguments(Arguments):
 
 
 def enqueue(session: Session) -> Steps[None]:
+    session.cluster.gangs.deciding = True
     awake = session.cluster.waiting.awake
     for gang in Agenda(session, [gang for gang in awake if not gang.admitted], admitting=True):
         _decide(session, gang, session.obstacle(gang) or _vote(session, gang))
@@ -27,6 +28,7 @@ def enqueue(session: Session) -> Steps[None]:
 
 
 def admit_all(session: Session) -> None:
+    session.cluster.gangs.deciding = True
     for gang in [gang for gang in session.cluster.waiting.awake if not gang.admitted]:
         _decide(session, gang, session.obstacle(gang))
 
