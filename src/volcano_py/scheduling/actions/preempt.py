@@ -1,8 +1,8 @@
 """Evicts for gangs that were refused: `preempt` inside a queue, `reclaim` across queues."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from pydantic import Field
@@ -12,8 +12,7 @@ from volcano_py.cluster.queues import Queue
 from volcano_py.scheduling.actions.allocate import BackfillArguments
 from volcano_py.scheduling.actions.enqueue import admit_to_make_room
 from volcano_py.scheduling.eviction.claim import Claim
-from volcano_py.scheduling.eviction.planner import Eviction, Planner
-from volcano_py.scheduling.eviction.turns import make_room
+from volcano_py.scheduling.eviction.turns import OnGrounds, make_room
 from volcano_py.scheduling.eviction.victims import Grounds
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
@@ -58,8 +57,8 @@ def preempt(session: Session, action: str) -> Steps[None]:
         for gang in session.claimants:
             if not gang.admitted and (grounds := grounds_of(gang)):
                 _admit_if_enough(session, gang, grounds)
-        plan = partial(_plan, lambda claim: grounds_of(claim.gang))
-        yield from make_room(session, action, plan, why, known.clear)
+        tactic = OnGrounds(lambda claim: grounds_of(claim.gang), why, known.clear)
+        yield from make_room(session, action, tactic)
 
 
 def reclaim(session: Session, action: str) -> Steps[None]:
@@ -93,14 +92,7 @@ def reclaim(session: Session, action: str) -> Steps[None]:
     def why(gang: Gang) -> str:
         return f"{gang.queue.scope} takes back what it is entitled to"
 
-    yield from make_room(session, action, partial(_plan, grounds_of), why, lenders.cache_clear)
-
-
-def _plan(
-    grounds_of: Callable[[Claim], Grounds | None], planner: Planner, claim: Claim
-) -> Steps[Eviction | None]:
-    grounds = grounds_of(claim)
-    return (yield from planner.plan(claim, grounds)) if grounds else None
+    yield from make_room(session, action, OnGrounds(grounds_of, why, lenders.cache_clear))
 
 
 def _limited(grounds: Grounds, arguments: ReclaimArguments) -> Grounds | None:

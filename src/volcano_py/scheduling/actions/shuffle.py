@@ -4,6 +4,7 @@ from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.defragmentation import Defragmentation
 from volcano_py.scheduling.eviction.nomination import look_past_leaving, review_nominations
 from volcano_py.scheduling.eviction.rebalancing import Rebalancing
+from volcano_py.scheduling.eviction.turns import make_room
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.plugins.defrag import Defrag
 from volcano_py.scheduling.plugins.rescheduling import Rescheduling
@@ -13,7 +14,7 @@ from volcano_py.scheduling.session import Session
 def shuffle(session: Session) -> Steps[None]:
     defrag: Defrag | None = next(iter(session.policy.having(Defrag, "enabledVictim")), None)
     if defrag and session.claimants:
-        yield from Defragmentation(session, defrag).serve_claimants()
+        yield from make_room(session, "shuffle", Defragmentation(session, defrag))
     elif session.claimants:  # A nomination may have outlived the config that made it.
         with Trial(session.cluster) as future:
             look_past_leaving(session, future)

@@ -22,7 +22,6 @@ from volcano_py.scheduling.eviction.movable import (
 )
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
 from volcano_py.scheduling.eviction.relocation import evict, fence, find_destinations
-from volcano_py.scheduling.eviction.turns import make_room
 from volcano_py.scheduling.eviction.victims import Victims
 from volcano_py.scheduling.plan import Plan, Steps
 from volcano_py.scheduling.plugins.defrag import Defrag
@@ -33,14 +32,12 @@ _MAX_NODES_TRIED = 32
 
 
 class Defragmentation:
+    """A Tactic for gangs that wait, and a round that empties nodes."""
+
     def __init__(self, session: Session, plugin: Defrag) -> None:
         self._session = session
         self._plugin = plugin
-        self._forget()
-
-    def serve_claimants(self) -> Steps[None]:
-        why = "enough accelerators are free, but not together"
-        yield from make_room(self._session, "shuffle", self._plan, lambda _: why, self._forget)
+        self.forget()
 
     def empty_nodes(self) -> Steps[None]:
         """Every plan leaves one node fewer in use, so these moves cannot go round in circles."""
@@ -63,16 +60,16 @@ class Defragmentation:
                 rows = None
             yield None
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
         self._movable: Mask | None = None
         self._hopeless: set[Hashable] = set()
         nodes = self._session.cluster.nodes
         free = nodes.free.clip(0).sum(axis=1, dtype=np.float64).tolist()
         self._free = dict(zip(nodes.resources, free, strict=True))
 
-    def _plan(self, planner: Planner, claim: Claim) -> Steps[Eviction | None]:
+    def plan(self, planner: Planner, claim: Claim) -> Steps[Eviction | None]:
         session, plugin, gang = self._session, self._plugin, claim.gang
-        if not self._only_scattered(claim):
+        if not self.may_help(planner, claim):
             return None
         waited = max(pod.created for pod in claim.pods) + plugin.arguments.wait
         if (due := max(waited, 0 if plugin.moves_left else plugin.refills_at)) > session.now:
@@ -91,7 +88,10 @@ class Defragmentation:
             session.cluster.waiting.set_alarm(gang, plugin.refills_at)
         return None
 
-    def _only_scattered(self, claim: Claim) -> bool:
+    def why(self, gang: Gang) -> str:
+        return "enough accelerators are free, but not together"
+
+    def may_help(self, planner: Planner, claim: Claim) -> bool:
         gang, request = claim.gang, claim.demand.least_request()
         if not (gang.refusal and gang.refusal.cause is Cause.NODES and accelerators(request)):
             return False

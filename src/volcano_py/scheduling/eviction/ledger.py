@@ -82,13 +82,13 @@ class Ledger:
             if gang := cluster.gangs.by_key.get(self._evicted.pop(uid)[1]):
                 self._changed[gang] = None
         changed, self._changed = self._changed, {}
-        for gang in changed:
-            for entry in self._entries.pop(gang, ()):
-                self._table["row"][entry], self._table["evictable"][entry] = -1, False
-                self.members[entry] = None
-                self._unused.append(entry)
-            if gang.active:
-                self._enter(gang, now)
+        stale = [entry for gang in changed for entry in self._entries.pop(gang, ())]
+        self._table["row"][stale], self._table["evictable"][stale] = -1, False
+        for entry in stale:
+            self.members[entry] = None
+        self._unused += stale
+        if gangs := [gang for gang in changed if gang.active]:
+            self._enter(gangs, now)
 
     def entries_of(self, gang: Gang) -> list[int]:
         return self._entries.get(gang, [])
@@ -132,35 +132,47 @@ class Ledger:
         self._unused: list[int] = []
         self._changed = dict.fromkeys(sorted(cluster.gangs, key=lambda gang: gang.key))
 
-    def _enter(self, gang: Gang, now: float) -> None:
-        pods = [pod for _, pod in sorted(gang.pods.items()) if pod.state in ACTIVE]
-        if len(pods) > len(self._unused):
-            self._grow(max(len(pods), len(self._table), 64))
-        entries = self._entries[gang] = [self._unused.pop() for _ in pods]
-        queue = self.queues.setdefault(gang.queue, len(self.queues))
-        settled = not gang.counts[State.BINDING]
-        elastic = len(pods) > 1 and gang.started > gang.spec.min_member
-        for entry, pod in zip(entries, pods, strict=True):
-            row, started = self._cluster.nodes.by_name[pod.node].row, pod.started or now
-            self.members[entry] = gang, pod
-            self.requests[entry] = self.vector(pod.shape)
-            self._table[entry] = (
-                row,
-                entries[0],
-                len(pods),
-                queue,
-                gang.spec.priority,
-                progress.worth(pod.shape.request),
-                started,
-                progress.at_risk_since(gang, pod, started),
-                started + progress.run_time(gang, pod),
-                settled and pod.uid not in self._evicted and not self._policy.protects(gang, pod),
-                elastic,
-                not (pod.member and pod.member.may_preempt),
-                progress.serves_for_ever(pod),
-                progress.may_move(gang, pod),
-                progress.independent(gang),
-            )
+    def _enter(self, gangs: list[Gang], now: float) -> None:
+        """In one write, since numpy is slow at writing single records."""
+        count = sum(gang.active for gang in gangs)
+        if count > len(self._unused):
+            self._grow(max(count, len(self._table), 64))
+        entries = [self._unused.pop() for _ in range(count)]
+        records: list[tuple[float, ...]] = []
+        shapes: dict[Shape, int] = {}
+        kinds, nodes, protects = [], self._cluster.nodes.by_name, self._policy.protects
+        for gang in gangs:
+            pods = [pod for _, pod in sorted(gang.pods.items()) if pod.state in ACTIVE]
+            own = self._entries[gang] = entries[len(records) : len(records) + len(pods)]
+            queue = self.queues.setdefault(gang.queue, len(self.queues))
+            settled = not gang.counts[State.BINDING]
+            elastic = len(pods) > 1 and gang.started > gang.spec.min_member
+            for entry, pod in zip(own, pods, strict=True):
+                started = pod.started or now
+                self.members[entry] = gang, pod
+                kinds.append(shapes.setdefault(pod.shape, len(shapes)))
+                records.append(
+                    (
+                        nodes[pod.node].row,
+                        own[0],
+                        len(pods),
+                        queue,
+                        gang.spec.priority,
+                        0,  # The worth follows from the shape.
+                        started,
+                        progress.at_risk_since(gang, pod, started),
+                        started + progress.run_time(gang, pod),
+                        settled and pod.uid not in self._evicted and not protects(gang, pod),
+                        elastic,
+                        not (pod.member and pod.member.may_preempt),
+                        progress.serves_for_ever(pod),
+                        progress.may_move(gang, pod),
+                        progress.independent(gang),
+                    )
+                )
+        self._table[entries] = np.array(records, _COLUMNS)
+        self["worth"][entries] = np.array([progress.worth(s.request) for s in shapes])[kinds]
+        self.requests[entries] = np.array([self.vector(s) for s in shapes], np.float64)[kinds]
 
     def _grow(self, count: int) -> None:
         size, more = len(self._table), np.zeros(count, _COLUMNS)

@@ -51,6 +51,11 @@ class Planner:
         self._hopeless: set[Hashable] = set()
         self._rooms: dict[Hashable, tuple[Rows, Scores]] = {}
 
+    def may_help(self, claim: Claim, grounds: Grounds) -> bool:
+        """A quick bound that holds for the cache as it stands. False only if no plan exists."""
+        entries, room = self._room(grounds, ("bound", grounds.key))
+        return bool(len(entries)) and claim.may_fit(room)
+
     def plan(self, claim: Claim, grounds: Grounds) -> Steps[Eviction | None]:
         holders = self._session.reservations_open_to(claim.gang)
         if self._session.cluster.holds.of(claim.gang, Purpose.REPAIR):
@@ -62,16 +67,19 @@ class Planner:
         with Trial(self._session.cluster) as trial:
             for holder in holders:
                 trial.borrow_hold(holder)
-            if setting not in self._rooms:
-                entries = np.flatnonzero(grounds.candidates & (self._ledger["row"] >= 0))
-                self._rooms[setting] = entries, self._ledger.room_without(entries)
-            entries, room = self._rooms[setting]
+            entries, room = self._room(grounds, setting)
             if len(entries) and claim.may_fit(room):
                 self._lost = self._lost_work + grounds.surcharge
                 best = yield from self._search(claim, grounds, entries)
         if best is None and likeness is not None:
             self._hopeless.add((setting, likeness))
         return best
+
+    def _room(self, grounds: Grounds, setting: Hashable) -> tuple[Rows, Scores]:
+        if setting not in self._rooms:
+            entries = np.flatnonzero(grounds.candidates & (self._ledger["row"] >= 0))
+            self._rooms[setting] = entries, self._ledger.room_without(entries)
+        return self._rooms[setting]
 
     def _search(self, claim: Claim, grounds: Grounds, entries: Rows) -> Steps[Eviction | None]:
         free = self._session.cluster.nodes.free.astype(np.float64)

@@ -1,6 +1,9 @@
 """Gives each claimant its turn at the planner, for every action that makes room."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
 
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.holds import Purpose
@@ -17,33 +20,60 @@ from volcano_py.scheduling.eviction.nomination import (
 )
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
 from volcano_py.scheduling.eviction.relocation import stand_ins
+from volcano_py.scheduling.eviction.victims import Grounds
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 
 _CURABLE = (Cause.NODES, Cause.QUOTA, Cause.SHARE)
 
 
-def make_room(
-    session: Session,
-    action: str,
-    plan: Callable[[Planner, Claim], Steps[Eviction | None]],
-    why: Callable[[Gang], str],
-    on_change: Callable[[], None],
-) -> Steps[None]:
-    """Carry out what `plan` gives. `on_change` is called when the ledger's entries are void."""
+class Tactic(Protocol):
+    """How one action makes room."""
+
+    def may_help(self, planner: Planner, claim: Claim) -> bool:
+        """Quickly, from the claim's queue, priority, refusal and amounts alone."""
+
+    def plan(self, planner: Planner, claim: Claim) -> Steps[Eviction | None]:
+        """What it gives is carried out."""
+
+    def why(self, gang: Gang) -> str: ...
+
+    def forget(self) -> None:
+        """The cache has changed, and with it the ledger's entries."""
+
+
+@dataclass
+class OnGrounds:
+    """Plain eviction."""
+
+    grounds_of: Callable[[Claim], Grounds | None]
+    why: Callable[[Gang], str]
+    forget: Callable[[], None]
+
+    def may_help(self, planner: Planner, claim: Claim) -> bool:
+        grounds = self.grounds_of(claim)
+        return grounds is not None and planner.may_help(claim, grounds)
+
+    def plan(self, planner: Planner, claim: Claim) -> Steps[Eviction | None]:
+        grounds = self.grounds_of(claim)
+        return (yield from planner.plan(claim, grounds)) if grounds else None
+
+
+def make_room(session: Session, action: str, tactic: Tactic) -> Steps[None]:
     cluster = session.cluster
     with Trial(cluster) as future:
         look_past_leaving(session, future)
         upset = review_nominations(session, session.claimants)
         planner = Planner(session)
-        on_change()
-        moving = stand_ins(cluster)  # Their room is on the way.
-        claimants = [g for g in session.claimants if g.key not in moving and _may_claim(g)]
-        for gang in Agenda(session, claimants):
+        tactic.forget()
+        hopeful = _hopeful(session, partial(tactic.may_help, planner), upset)
+        for gang in Agenda(session, hopeful):
             for claim in _claims(session, gang):
                 # Room that was freed for it may still do, and must then be held again.
                 seats = (yield from claim.prove(None)) if gang in upset else None
-                eviction = Eviction.of_nobody(seats) if seats else (yield from plan(planner, claim))
+                eviction = (
+                    Eviction.of_nobody(seats) if seats else (yield from tactic.plan(planner, claim))
+                )
                 if eviction is None:
                     break
                 if not (
@@ -51,15 +81,36 @@ def make_room(
                 ):
                     check_again(session, gang)
                     break
-                yield evict_for(session, future, claim, eviction, action, why(gang))
+                yield evict_for(session, future, claim, eviction, action, tactic.why(gang))
                 planner.forget()
-                on_change()
+                tactic.forget()
             yield None
 
 
-def _may_claim(gang: Gang) -> bool:
-    refusal = gang.refusal
-    return gang.admitted and refusal is not None and refusal.cause in _CURABLE and may_evict(gang)
+def _hopeful(session: Session, may_help: Callable[[Claim], bool], upset: set[Gang]) -> list[Gang]:
+    """In a backlog most claimants are alike and beyond help, so one answers for all its kind."""
+    cluster, hopeful = session.cluster, []
+    moving = stand_ins(cluster)  # Their room is on the way.
+    verdicts: dict[Hashable, bool] = {}
+    with Trial(cluster) as trial:
+        holders = upset.union(cluster.holds.by_gang)
+        for reservation in cluster.holds.having(Purpose.RESERVATION):
+            trial.borrow_hold(reservation.gang)
+        for gang in session.claimants:
+            refusal, spec = gang.refusal, gang.spec
+            if not (gang.admitted and refusal and refusal.cause in _CURABLE) or gang.key in moving:
+                continue
+            shapes = [pod.shape for pod in gang.pending.values()]
+            kind: Hashable = gang
+            if not (gang.started or spec.min_by_role or spec.subgroups) and spec.min_member:
+                kind = (gang.queue, spec.priority, refusal.cause, spec.min_member, *shapes)
+            if gang not in holders and kind not in verdicts:
+                if (claim := next(_claims(session, gang), None)) is None:
+                    continue
+                verdicts[kind] = may_help(claim)
+            if (gang in holders or verdicts[kind]) and may_evict(gang):
+                hopeful.append(gang)
+    return hopeful
 
 
 def _claims(session: Session, gang: Gang) -> Iterator[Claim]:
