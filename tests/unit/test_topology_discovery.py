@@ -189,6 +189,8 @@ def test_a_bad_endpoint_or_login_sends_nothing(fabric):
         ("[{source: ufm, interval: 0s}]", "at least 1s"),
         ("[&a {source: ufm, enabled: true}, *a]", "enabled twice"),
         ("[{source: ufm, credentials: {secretRef: {name: ''}}}]", "secretRef.name"),
+        ("[{enabled: !!bool x}]", "broken YAML"),
+        ("[{interval: !!timestamp x}]", "broken YAML"),
         ("[{token: hunter2", "^broken YAML at line 1$"),
     ],
 )
@@ -204,7 +206,9 @@ def test_another_package_adds_a_source_through_an_entry_point(tmp_path, monkeypa
     )
     (tmp_path / "cmdb-1.dist-info").mkdir()
     (tmp_path / "cmdb-1.dist-info/entry_points.txt").write_text(
-        "[volcano_py.discoverers]\ncmdb = cmdb:discover"
+        "[volcano_py.discoverers]\ncmdb = cmdb:discover\nbroken = absent:discover"
     )
     monkeypatch.syspath_prepend(tmp_path)
     assert list(members(discover("cmdb", {"name": "row-7"}))) == ["row-7"]
+    with pytest.raises(ModuleNotFoundError):
+        discover("broken", {})

@@ -14,7 +14,7 @@ from volcano_py.api.job_kinds import CONFIG_MAP, SECRET
 from volcano_py.controllers.base import Controller
 from volcano_py.controllers.topology.node_labels import watch_node_labels
 from volcano_py.controllers.topology.settings import Source, enabled_sources, read
-from volcano_py.controllers.topology.sources import LABEL, Discoverer, discoverers
+from volcano_py.controllers.topology.sources import LABEL, discoverers
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
@@ -110,26 +110,26 @@ class Discovery(Controller):
         run.due = time.monotonic() + interval
         try:
             async with asyncio.timeout(_DISCOVERY_TIMEOUT_SECONDS):
-                run.found = await self._discover(self._discoverers[name], run.settings)
+                run.found = await self._discover(run)
             self._complaints.pop(name, None)
         except Exception as error:  # A discoverer may be anyone's code.
             cause = error if isinstance(error, UserError) else repr(error)
             self._complain(name, "DiscoveryFailed", f"source {name} changed nothing: {cause}")
             run.due = time.monotonic() + min(interval, _RETRY_SECONDS)
 
-    async def _discover(self, discover: Discoverer, settings: Source) -> dict[str, HyperNode]:
-        source = settings.source
-        manifests = await discover(
+    async def _discover(self, run: _Run) -> dict[str, HyperNode]:
+        settings, source = run.settings, run.settings.source
+        manifests = await self._discoverers[source](
             config=settings.config or {},
             credentials=await self._credentials(settings),
             nodes=dict(self._nodes),
             existing=[_manifest(seen, source) for seen in self._owned(source).values()],
         )
-        # Node labels are known for certain, but a fabric manager that is starting up says nothing.
-        if not manifests and source != LABEL:
+        # A fabric manager that is starting up says nothing, and so does a misspelt label.
+        if not manifests and (source != LABEL or run.found is None):
             raise UserError("it found no node")
         found = {h.metadata.name: h for h in (read(HyperNode, manifest) for manifest in manifests)}
-        for name in found.keys() & self._hypernodes.keys() - self._owned(source).keys():
+        for name in sorted(found.keys() & self._hypernodes.keys() - self._owned(source).keys()):
             raise UserError(f"HyperNode {name} exists without the label {SOURCE_LABEL}={source}")
         return found
 

@@ -51,7 +51,7 @@ class _File(Settings):
 def enabled_sources(text: str, known: Collection[str]) -> dict[str, Source]:
     try:
         document = yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except Exception as error:  # A wrong tag, such as !!bool x, can raise anything.
         # The parser's own message quotes the line, which may hold a token.
         mark = getattr(error, "problem_mark", None)
         raise UserError(f"broken YAML{f' at line {mark.line + 1}' if mark else ''}") from error

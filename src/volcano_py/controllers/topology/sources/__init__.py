@@ -1,7 +1,8 @@
 """Where HyperNodes are discovered. docs/discovery.md describes what a discoverer is given."""
 
 from collections.abc import Awaitable, Callable
-from importlib.metadata import entry_points
+from functools import partial
+from importlib.metadata import EntryPoint, entry_points
 from typing import TypeAlias
 
 from volcano_py.api.base import Json
@@ -14,5 +15,12 @@ LABEL = "label"
 
 
 def discoverers() -> dict[str, Discoverer]:
-    installed = {point.name: point.load() for point in entry_points(group="volcano_py.discoverers")}
+    points = entry_points(group="volcano_py.discoverers")
+    installed: dict[str, Discoverer] = {point.name: partial(_run, point) for point in points}
     return installed | {LABEL: label.discover, "roce": roce.discover, "ufm": ufm.discover}
+
+
+async def _run(point: EntryPoint, **given: object) -> list[Json]:
+    """Imported only now, so that a broken package fails its own source and not the process."""
+    discover: Discoverer = point.load()
+    return await discover(**given)
