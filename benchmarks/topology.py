@@ -1,7 +1,9 @@
 """Placement by network topology, in the core alone: three tiers, and half of the GPUs in use."""
 
+import gc
 import math
 import statistics
+import time
 from random import Random
 
 import click
@@ -37,6 +39,15 @@ def half_full(nodes, config, widths=WIDTHS):
     return core
 
 
+def timed_session(core):
+    """In seconds of CPU, since other load on the machine swamps a difference of a few percent."""
+    gc.collect()
+    gc.freeze()
+    began = time.process_time()
+    _, plans = core.session()
+    return time.process_time() - began, plans
+
+
 def partitioned_job(nodes, tier, size=PARTITION_SIZE, requests=lambda index: WHOLE_NODE):
     """Give the seconds of the session, and how many pods it bound or why it bound none."""
     core = half_full(nodes, WITH_PLUGIN)
@@ -48,7 +59,7 @@ def partitioned_job(nodes, tier, size=PARTITION_SIZE, requests=lambda index: WHO
     for index in range(PARTITIONS * size):
         labels = {keys.PARTITION_ID: str(index // size)}
         core.add_pod(f"job-{index}", requests(index), {keys.GROUP_NAME: "job"}, labels)
-    seconds, plans = core.session()
+    seconds, plans = timed_session(core)
     refusal = core.scheduler.cluster.gangs.by_key["bench/job"].refusal
     return seconds, f"refused: {refusal}" if refusal else f"{len(plans[0].binds):,} pods placed"
 
@@ -60,7 +71,9 @@ def ordinary_pods(nodes, pods, gang_size, config, widths=WIDTHS):
             core.add_pod(f"pod-{number:06}", shape(number))
         else:
             core.add_gang(f"gang-{number:06}", gang_size, shape(number))
-    return core.rate(pods)
+    seconds, plans = timed_session(core)
+    assert sum(len(plan.binds) for plan in plans) == pods
+    return pods / seconds
 
 
 def gpus(*by_pod):
