@@ -54,6 +54,7 @@ spec:
               tier:
                 description: The lower the tier, the closer its nodes are to each other.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               tierName:

@@ -90,6 +90,8 @@ def test_hypernodes_are_checked_counted_and_drawn(cluster, start_operator):
     ):
         with pytest.raises(ApiError, match=cause):
             cluster.create(exact_manifest("bad", 1, []) | {"spec": {"tier": 1, "members": members}})
+    with pytest.raises(ApiError, match="less than or equal to"):
+        cluster.create(exact_manifest("bad", 2**63 - 1, ["rack-0"]))
 
     cluster.add_pod("busy", gpus=3, nodeName="node-5")
     cluster.patch("node", "node-0", {"spec": {"unschedulable": True}})
@@ -135,6 +137,9 @@ def test_discovery_follows_labels_and_a_fabric_and_survives_bad_replies(cluster,
     eventually(lambda: sizes("label"), [3, 3])
     assert "by-hand" in cluster.names("hn") and cluster.names("hn") < names
 
+    configure(config_map["data"]["volcano-controller.conf"].replace("/rack", "/rakc"))
+    eventually(lambda: "source label changed nothing" in complaints())
+
     with FabricServer() as fabric:
         fabric.reply = [host_port(node, f"leaf-{node}") for node in ufm_nodes]
         login = {"stringData": {"username": "admin", "password": "secret"}}
@@ -149,7 +154,7 @@ def test_discovery_follows_labels_and_a_fabric_and_survives_bad_replies(cluster,
         assert fabric.requests[0][1] == "Basic YWRtaW46c2VjcmV0"
 
         configure("networkTopologyDiscovery: [")
-        for status, reply, cause in ((500, [], "HTTP 500"), (200, [], "found no node")):
+        for status, reply, cause in ((500, [], "HTTP 500"), (200, [], "ufm changed nothing: it")):
             fabric.status, fabric.reply = status, reply
             eventually(lambda cause=cause: cause in complaints())
             assert sizes("ufm") == [1, 1, 2]

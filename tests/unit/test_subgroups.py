@@ -152,3 +152,66 @@ def test_pods_of_several_sizes_that_compete_for_nodes_are_refused_without_a_tria
         sim.add_member("job", index, part=index // 2, cpu=cpu)
     assert not sim.run()
     assert not sim.cluster.nodes.journal
+
+
+@pytest.mark.parametrize("job_limit", [{}, {"networkTopology": hard(2)}])
+def test_a_restart_keeps_a_partition_in_a_rack_that_is_its_spines_only_member(sim, job_limit):
+    nodes = sim.add_nodes(4, cpu=4)
+    sim.add_hypernode("idle", 1, nodes[:2])
+    sim.add_hypernode("rack", 1, nodes[2:])
+    sim.add_hypernode("a-spine", 2, children=["rack"])
+    sim.add_group("job", 2, subGroupPolicy=[partition_policy(2, hard(1))], **job_limit)
+    for index in (0, 1):
+        sim.add_member("job", index, part=0, node=nodes[2 + index])
+    sim.restart()
+    before = sim.run()
+    sim.delete(POD, "job-1")
+    sim.add_member("job", 1, part=0)
+    assert sim.run() == before
+
+
+def test_a_policy_whose_selector_cannot_be_read_does_not_lift_its_limit(sim):
+    sim.add_tree(2, 2)
+    misspelt = {"matchExpressions": [{"key": "task", "operator": "in", "values": ["worker"]}]}
+    sim.add_job("job", 4, partitions=RACK_OF_FOUR | {"labelSelector": misspelt})
+    assert not sim.run()
+    assert "subGroupPolicy[0].labelSelector: operator 'in'" in str(sim.refusal("job-0"))
+
+
+def repelling(label):
+    term = {"topologyKey": label, "labelSelector": {"matchLabels": {"task": "worker"}}}
+    rules = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+    return {"cpu": 1, "spec": {"affinity": {"podAntiAffinity": rules}}}
+
+
+@pytest.mark.parametrize(("size", "fits"), [(3, True), (4, False)])
+def test_pods_that_want_a_node_each_are_counted_and_not_tried(size, fits):
+    sim = TopologySim()
+    sim.add_tree(3, 4)
+    each = repelling("kubernetes.io/hostname")
+    sim.add_job("job", 3 * size, partitions=partition_policy(size, hard(1)), **each)
+    assert bool(sim.run()) == bool(sim.cluster.nodes.journal) == fits
+
+
+@pytest.mark.parametrize(
+    ("config", "label"), [(NO_PLUGINS, "kubernetes.io/hostname"), (PACKING, "on-no-node")]
+)
+def test_anti_affinity_that_parts_no_pods_rules_out_no_rack(config, label):
+    sim = TopologySim(config)
+    sim.add_tree(3, 2)
+    sim.add_job("job", 4, partitions=RACK_OF_FOUR, **repelling(label))
+    assert len(sim.run()) == 4
+
+
+def test_a_refusal_that_takes_a_search_does_not_try_every_subgroup_in_every_rack(monkeypatch):
+    monkeypatch.setattr("volcano_py.scheduling.arrangement._BASE_STEPS", 10)
+    sim, racks, subgroups = TopologySim(), 20, 20
+    sim.add_tree(1, racks)
+    sim.add_group("job", 2, subGroupPolicy=[partition_policy(2, hard(1))])
+    for index in range(2 * subgroups):
+        clashing = [{"name": "main", "ports": [{"hostPort": 1000 + index // 2}]}]
+        sim.add_member("job", index, part=index // 2, spec={"containers": clashing})
+    pauses = list(sim.scheduler.session(sim.now))
+    assert not any(pauses)
+    assert racks < len(pauses) < racks * subgroups / 4
+    assert "host port in use" in str(sim.refusal("job-0"))

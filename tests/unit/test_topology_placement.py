@@ -5,6 +5,7 @@ import pytest
 from tests.unit.sim import GPU, OWNER
 from tests.unit.topology_sim import NO_PLUGINS, PACKING, SOFT, TopologySim, hard, partition_policy
 from volcano_py.api import keys
+from volcano_py.api.builtin import PRIORITY_CLASS
 from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
@@ -28,6 +29,14 @@ def test_a_gang_takes_the_lowest_tier_that_holds_it(sim, topology, size, domain)
     sim.add_job("job", size, topology)
     assert len(sim.run()) == size
     assert sim.domain_of("job") == domain
+
+
+def test_a_gang_of_four_fills_the_one_free_spine(sim):
+    sim.add_tree(*BINARY)
+    sim.fill("node0")
+    sim.add_job("job", 4, hard(2))
+    sim.run()
+    assert (len(sim.bound("job")), sim.domain_of("job")) == (4, "s5")
 
 
 @pytest.mark.parametrize("topology", [hard(2), {"highestTierName": "level2"}])
@@ -249,3 +258,20 @@ def test_candidate_domains_ignore_load_and_each_confines_the_placement(sim):
     assert outcomes("hard") == limited
     assert outcomes("soft") == [*limited, (None, "23")]
     assert [rows for rows, _ in outcomes("plain")] == [None]
+
+
+@pytest.mark.parametrize("minimum", [0, 1, 2])
+def test_preemption_evicts_only_in_the_rack_that_the_gang_will_use(minimum):
+    sim = TopologySim(PACKING.replace("allocate,", "allocate, preempt,"))
+    sim.add_tree(2, 2)
+    for number in range(4):
+        sim.add_pod(f"low-{number}", node=f"node{number}", cpu=4, owner=True)
+    sim.put(PRIORITY_CLASS, "high", value=100)
+    sim.add_group("job", minimum, networkTopology=hard(1), priorityClassName="high")
+    for index in range(4):
+        sim.add_member("job", index)
+    for _ in range(3):
+        sim.run()
+        for victim in sim.pods().keys() & sim.evicted:
+            sim.delete(POD, victim)
+    assert (len(sim.evicted), len(sim.bound("job"))) == (2, 2)

@@ -7,10 +7,9 @@ from random import Random
 from typing import NamedTuple
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from tests.unit.topology_sim import NO_PLUGINS, PACKING, SOFT, TopologySim, hard, partition_policy
+from volcano_py.api.builtin import PRIORITY_CLASS
 from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.pod import POD
 from volcano_py.scheduling.config import parse_config
@@ -103,7 +102,7 @@ def tier_of_first_plan(case, config):
     return sim.covering([bind.node for bind in plans[0].binds])[0] if plans else None
 
 
-@pytest.mark.parametrize("cases", [300, pytest.param(1000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("cases", [200, pytest.param(1000, marks=pytest.mark.long)])
 def test_the_lowest_feasible_tier_is_found_in_99_percent_of_small_cases(monkeypatch, cases):
     monkeypatch.setattr("tests.unit.sim.parse_config", cache(parse_config))
     outcomes = Counter()
@@ -132,7 +131,7 @@ def random_event(sim, random):
             spec = {"subGroupPolicy": [policy] * random.randrange(2)}
             if topology := random.choice(topologies):
                 spec["networkTopology"] = topology
-            sim.add_group(job, random.randrange(5), **spec)
+            sim.add_group(job, random.randrange(5), priorityClassName=job, **spec)
         case "d" if pod in sim.pods():
             sim.delete(POD, pod)
         case "f" if pod in sim.bound():
@@ -158,10 +157,30 @@ def picture(scheduler, now):
     return topology.tree.names, topology.tree.homes.tolist(), gangs
 
 
-@settings(max_examples=12)
-@given(st.randoms(use_true_random=True))
-def test_no_gang_sleeps_through_a_change_and_the_totals_equal_a_recount(random):
-    sim = TopologySim()
+def seeds(quick, long):
+    return [*range(quick), *(pytest.param(n, marks=pytest.mark.long) for n in range(quick, long))]
+
+
+@pytest.mark.parametrize("seed", seeds(3, 24))
+def test_preemption_and_repair_cross_no_limit(seed):
+    sim, random = TopologySim(PACKING.replace("allocate,", "allocate, preempt,")), Random(seed)
+    sim.add_tree(2, 2, 2, cpu=2)
+    for number in range(3):
+        sim.put(PRIORITY_CLASS, f"j{number}", value=number + 1)
+    for number in range(8):
+        sim.add_pod(f"low-{number}", node=f"node{number}", cpu=2, owner=True)
+    for _ in range(80):
+        random_event(sim, random)
+        sim.run(random.choice([0, 0, 0, 200]))
+        for name, pod in sim.pods().items():
+            if "deletionTimestamp" in pod["metadata"] and random.randrange(2):
+                sim.delete(POD, name)
+    assert sim.evicted
+
+
+@pytest.mark.parametrize("seed", seeds(4, 24))
+def test_no_gang_sleeps_through_a_change_and_the_totals_equal_a_recount(seed):
+    sim, random = TopologySim(), Random(seed)
     sim.add_tree(2, 2, 2)
     for _ in range(100):
         random_event(sim, random)

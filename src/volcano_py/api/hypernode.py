@@ -15,6 +15,8 @@ SOURCE_LABEL = "volcano.sh/network-topology-source"
 """Names the discovery source that owns a HyperNode."""
 
 DNS_SUBDOMAIN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+_MAX_TIER = 2**31 - 1
+"""The API server takes any 64-bit number, but the root needs a tier above the highest."""
 _OPERATORS_TAKING_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
 
 
@@ -59,19 +61,13 @@ class Member(Model):
             return "a member of type HyperNode must be selected by exactMatch"
         if selector.regex_match:
             return _pattern_problem(selector.regex_match.pattern)
-        for expression in selector.label_match.match_expressions if selector.label_match else ():
-            takes_values = _OPERATORS_TAKING_VALUES.get(expression.operator)
-            if takes_values is None:
-                known = ", ".join(_OPERATORS_TAKING_VALUES)
-                return f"operator {expression.operator!r} is not one of {known}"
-            if takes_values != bool(expression.values):
-                verb = "needs" if takes_values else "takes no"
-                return f"operator {expression.operator} {verb} values"
-        return ""
+        return selector_problem(selector.label_match)
 
 
 class HyperNodeSpec(Model):
-    tier: Count = Field(description="The lower the tier, the closer its nodes are to each other.")
+    tier: Count = Field(
+        le=_MAX_TIER, description="The lower the tier, the closer its nodes are to each other."
+    )
     tier_name: Name = Field("", description="A name that workloads can give instead of the tier.")
     members: tuple[Member, ...] = Field(min_length=1)
 
@@ -136,6 +132,18 @@ def exact_manifest(
         "metadata": {"name": name, "labels": dict(labels)},
         "spec": {"tier": tier, "members": listed} | ({"tierName": tier_name} if tier_name else {}),
     }
+
+
+def selector_problem(selector: LabelSelector | None) -> str:
+    for expression in selector.match_expressions if selector else ():
+        takes_values = _OPERATORS_TAKING_VALUES.get(expression.operator)
+        if takes_values is None:
+            known = ", ".join(_OPERATORS_TAKING_VALUES)
+            return f"operator {expression.operator!r} is not one of {known}"
+        if takes_values != bool(expression.values):
+            verb = "needs" if takes_values else "takes no"
+            return f"operator {expression.operator} {verb} values"
+    return ""
 
 
 def pattern_options() -> re2.Options:

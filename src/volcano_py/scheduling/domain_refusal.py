@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from volcano_py.api.hypernode import selector_problem
 from volcano_py.api.podgroup import NetworkTopology
+from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.nodes import Counts, Mask, Rows
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.subgroups import Crew
@@ -13,6 +15,15 @@ from volcano_py.cluster.topology_tree import ROOT, Tree
 from volcano_py.scheduling.domain_survey import Survey
 from volcano_py.scheduling.goal import Goal
 from volcano_py.scheduling.placement import Placement
+
+
+def unreadable_policy(gang: Gang) -> Refusal | None:
+    """A selector that cannot be evaluated would cover no pod, and so lift its policy's limits."""
+    for position, policy in enumerate(gang.spec.subgroups):
+        if problem := selector_problem(policy.label_selector):
+            detail = f"subGroupPolicy[{position}].labelSelector: {problem}"
+            return Refusal(Cause.UNSUPPORTED, detail)
+    return None
 
 
 def no_domain(topology: Topology, constraint: NetworkTopology | None, crew: Crew) -> Refusal | None:

@@ -4,7 +4,7 @@ Every count is an upper bound, so no domain that would do is passed over. For po
 that have no rules about each other, the counts are exact.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
@@ -20,6 +20,7 @@ from volcano_py.cluster.topology_tree import ROOT
 from volcano_py.scheduling.demand import Demand
 from volcano_py.scheduling.goal import Goal, Part
 from volcano_py.scheduling.placement import Placement
+from volcano_py.scheduling.plugins.predicates import Predicates
 from volcano_py.scheduling.policy import Policy
 
 _SIGNIFICANT_DECIMALS = 6
@@ -46,17 +47,19 @@ class Survey:
         self._if_empty = if_empty
         self.room = topology.allocatable if if_empty else topology.free.copy()
         """Resource by domain, on all of its rows."""
-        self._slots: dict[Shape, Counts] = {}
+        self._slots: dict[tuple[Shape, str], Counts] = {}
         self._rivalries: dict[tuple[Shape, Shape], bool] = {}
 
     def fitting(self, pods: Sequence[Pod]) -> Counts:
         """How many of the pods each domain has room for."""
         shapes = Counter(pod.shape for pod in pods)
-        apart = {shape: np.minimum(self._slots_for(shape), n) for shape, n in shapes.items()}
+        label = self._parting_label(pods)
+        slots = {shape: self._slots_for(shape, label) for shape in shapes}
+        apart = {shape: np.minimum(slots[shape], n) for shape, n in shapes.items()}
         fitting = total = sum(apart.values(), np.zeros(len(self._tree), np.int64))
         for shape in islice(shapes, _MAX_COMPARED if len(shapes) > 1 else 0):
             rivals = sum(apart[other] for other in shapes if self._takes_slot(other, shape))
-            fitting = np.minimum(fitting, total - rivals + self._slots_for(shape))
+            fitting = np.minimum(fitting, total - rivals + slots[shape])
         return fitting
 
     def enough_in_total(self, demand: Demand) -> Mask:
@@ -90,9 +93,14 @@ class Survey:
 
     def fitting_parts(self, goal: Goal) -> list[tuple[Part, Counts]]:
         """One part of each kind, and how many of that kind each domain has room for."""
-        twins = Counter(part.kind for part in goal.parts)
-        samples = {part.kind: part for part in reversed(goal.parts)}
-        return [(samples[k], np.minimum(self._copies(samples[k]), n)) for k, n in twins.items()]
+        by_kind = defaultdict(list)
+        for part in goal.parts:
+            by_kind[part.kind].append(part)
+        fitting = []
+        for twins in by_kind.values():
+            label = self._parting_label([pod for part in twins for pod in part.pods])
+            fitting.append((twins[0], np.minimum(self._copies(twins[0], label), len(twins))))
+        return fitting
 
     def fitting_together(self, parts: list[tuple[Part, Counts]]) -> Counts:
         """How many pods of `fitting_parts` each domain has room for, given that kinds compete."""
@@ -124,16 +132,14 @@ class Survey:
         ].tolist()
         return order
 
-    def _copies(self, part: Part) -> Counts:
+    def _copies(self, part: Part, label: str = "") -> Counts:
         """How many times over each domain could start the part, within the part's own limit."""
         tree, needed = self._tree, max(part.short, 1)
-        shapes = Counter(pod.shape for pod in part.pods)
-        copies = np.sum([self._slots_for(shape) for shape in shapes], axis=0) // needed
+        slots = {pod.shape: self._slots_for(pod.shape, label) for pod in part.pods}
+        copies = np.sum(list(slots.values()), axis=0) // needed
         if needed == len(part.pods):
-            for shape in islice(shapes, _MAX_COMPARED):
-                copies = np.minimum(
-                    copies, self._slots_for(shape) // self._slots_taken(part, shape)
-                )
+            for shape in islice(slots, _MAX_COMPARED):
+                copies = np.minimum(copies, slots[shape] // self._slots_taken(part, shape))
         if part.subgroup.topology:
             anchor = self._topology.footprint(part.subgroup).anchor
             widest = tree.widest(allowed := tree.allowed(part.subgroup.topology, anchor, ROOT))
@@ -162,13 +168,35 @@ class Survey:
             self._rivalries[shape, other] = larger and not (eligible(shape) > eligible(other)).any()
         return shape is other or self._rivalries[shape, other]
 
-    def _slots_for(self, shape: Shape) -> Counts:
-        if shape not in self._slots:
+    def _parting_label(self, pods: Sequence[Pod]) -> str:
+        """A node label of which, by their anti-affinity, no two of the pods may share a value."""
+        if len(pods) < 2 or not pods[0].relations:
+            return ""
+        filters, census = self._placement.policy.neighbour_filters, self._placement.cluster.census
+        enforced = any(isinstance(f, Predicates) and f.arguments.pod_affinity for f in filters)
+        for term in pods[0].relations.terms if enforced else ():
+            repelled = (
+                pod.relations and term in pod.relations.terms and census.picks((term.query,), pod)
+                for pod in pods
+            )
+            if term.required and term.weight < 0 and all(repelled):
+                return term.topology_key
+        return ""
+
+    def _slots_for(self, shape: Shape, label: str = "") -> Counts:
+        """With `label`, the nodes of a HyperNode that share a value have one slot between them."""
+        if (shape, label) not in self._slots:
             per_node = np.zeros(len(self._tree.homes), np.int64)
             finder = self._placement.finder
             per_node[self._rows] = finder.slots(shape, self._rows, if_empty=self._if_empty)
-            self._slots[shape] = self._tree.totals(per_node)
-        return self._slots[shape]
+            if label:
+                values = self._placement.cluster.nodes.domains(label)
+                rows = np.flatnonzero(values.present & (per_node > 0))
+                groups = values.codes[rows] * len(self._tree) + self._tree.homes[rows]
+                per_node[rows] = 0
+                per_node[rows[np.unique(groups, return_index=True)[1]]] = 1
+            self._slots[shape, label] = self._tree.totals(per_node)
+        return self._slots[shape, label]
 
 
 @lru_cache(maxsize=1)

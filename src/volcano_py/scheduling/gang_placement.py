@@ -4,16 +4,17 @@ Network topology and subgroups hold here, whichever plugins are listed.
 """
 
 from collections import deque
+from functools import reduce
 
 import numpy as np
 
+from volcano_py.cluster.holds import Purpose
 from volcano_py.cluster.nodes import Mask, Rows
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.topology_tree import ROOT
-from volcano_py.scheduling.arrangement import Budget
 from volcano_py.scheduling.demand import Demand
-from volcano_py.scheduling.domain_refusal import no_domain, no_room
+from volcano_py.scheduling.domain_refusal import no_domain, no_room, unreadable_policy
 from volcano_py.scheduling.domain_survey import Survey
 from volcano_py.scheduling.goal import Goal
 from volcano_py.scheduling.placement import Placement
@@ -69,6 +70,7 @@ def place_what_fits(placement: Placement, pods: list[Pod]) -> Steps[None]:
     if (outer := _roomiest(placement, _allowed(placement), pods)) is None:
         return
     for part in goal.parts:
+        yield None
         subgroup = part.subgroup
         allowed = tree.allowed(subgroup.topology, topology.footprint(subgroup).anchor, outer)
         wanted = subgroup in goal.required or Goal.minimum_of(gang, []).needs & part.meets(
@@ -110,25 +112,27 @@ def _unconstrained(placement: Placement) -> bool:
 def _allowed(placement: Placement) -> Mask:
     gang, topology = placement.gang, placement.cluster.topology
     anchor = topology.footprint(gang.subgroups.everyone).anchor
+    holds = placement.cluster.holds
+    if anchor is None and (hold := holds.of(gang, Purpose.NOMINATION)):
+        # Pods that were evicted for in different domains could not all use their room.
+        homes = topology.tree.homes[holds.rows(hold)].tolist()
+        anchor = reduce(topology.tree.common_ancestor, homes) if homes else None
     return topology.tree.allowed(gang.spec.topology, anchor, ROOT)
 
 
 def _meet(placement: Placement, goal: Goal, within: Rows | None) -> Steps[Refusal | None]:
     """Search the domains that could hold the goal, lowest tier first."""
-    if refusal := goal.missing_members() or _obstacle(placement, goal):
+    refusal = unreadable_policy(placement.gang) or goal.missing_members()
+    if refusal := refusal or _obstacle(placement, goal):
         return refusal
-    tree, allowed = placement.cluster.topology.tree, _allowed(placement)
+    allowed = _allowed(placement)
     survey, search = Survey(placement, within), SubgroupSearch(placement, goal, within)
     everyone = list(placement.gang.pending.values())
-    largest = max([len(goal.loose), *(len(part.pods) for part in goal.parts)])
-    budgets: dict[int, Budget] = {}
     searched = set()
     for domain in survey.ranked(allowed & survey.meets(goal), everyone, allowed):
         if (identity := _identity(search.rows(domain))) not in searched:
             searched.add(identity)
-            # A hopeless search in one tier must not starve the next.
-            budget = budgets.setdefault(tree.tiers[domain], Budget(largest))
-            if (yield from search.find(domain, budget)):
+            if (yield from search.find(domain)):
                 return None
     if search.refusal and search.refusal.cause is not Cause.NODES:
         return search.refusal

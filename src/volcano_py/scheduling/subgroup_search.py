@@ -2,6 +2,7 @@
 
 Subgroups take their best domains one after another. At a dead end the search first tries to
 pack the pods already placed more tightly, then takes back its latest choice. Both spend budget.
+Without budget it only goes forward, and gives up once its failures pass a fixed overdraft.
 """
 
 from collections.abc import Generator, Hashable
@@ -50,6 +51,10 @@ class SubgroupSearch:
         self._mixed = bool(goal.parts) and not interchangeable(placement.cluster, goal.least.pods)
         self._mark, self._placed_before = self._trial.mark(), len(self._trial.placed)
         self._confined: dict[Pod, Rows | None] = {}
+        self._budgets: dict[int, Budget] = {}
+        self._largest = max([len(goal.loose), *(len(part.pods) for part in goal.parts)])
+        # Enough to fail once in every domain, so that the last one is not out of reach.
+        self._overdraft = Budget(self._largest).steps + len(self._tree) * self._largest
 
     def rows(self, domain: int) -> Rows | None:
         rows = self._tree.rows(domain)
@@ -59,12 +64,14 @@ class SubgroupSearch:
             return rows
         return np.intersect1d(rows, self._within, assume_unique=True)
 
-    def find(self, domain: int, budget: Budget) -> Steps[bool]:
+    def find(self, domain: int) -> Steps[bool]:
         """Leave the goal met in the trial, or leave the trial as it was."""
+        # A hopeless search in one tier must not starve the next.
+        budget = self._budgets.setdefault(self._tree.tiers[domain], Budget(self._largest))
         self._domain, self._budget = domain, budget
         # A stack and not recursion, since a gang can have thousands of subgroups.
         stack = [self._moves(_Position(0, self._goal.needs, frozenset()))]
-        while stack:
+        while stack and budget.steps > -self._overdraft:
             try:
                 position = next(stack[-1])
             except StopIteration:
@@ -90,7 +97,10 @@ class SubgroupSearch:
             if not goal.within_reach(needs, index):
                 return
             for demand in () if part.kind in barred else goal.demands(needs, index):
-                for domain in self._domains(part, demand):
+                if not (domains := self._domains(part, demand)):
+                    self._budget.steps -= 1
+                    yield None
+                for domain in domains:
                     if (choice := (part.kind, demand.needed, domain)) not in barred:
                         for seated in self._seatings(demand, domain):
                             left = needs - part.meets(seated) if seated else None
