@@ -1,5 +1,7 @@
-{{- /* Two schedulers that serve the same names would bind the same pods to different nodes. */}}
-{{- if .Release.IsInstall }}
+{{- /*
+Two schedulers that serve the same names would both fill the same nodes. Upgrades are checked too,
+since the release being upgraded may be Volcano's own.
+*/}}
 {{- $steps := list }}
 {{- range (lookup "apps/v1" "Deployment" "" "").items }}
   {{- $labels := .metadata.labels | default dict }}
@@ -21,5 +23,4 @@
 {{- end }}
 {{- if $steps }}
   {{- fail (printf "Volcano is installed, and volcano-py replaces it. These commands stop it, and keep its Jobs, queues and running pods:\n\n  %s\n\nThen install with --take-ownership --force-conflicts. See docs/moving-from-volcano.md." (join "\n  " $steps)) }}
-{{- end }}
 {{- end }}
