@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.e2e.harness import Cluster, Operator
+from tests.e2e.harness.accounts import HOW_TO_GRANT, Accounts
 from tests.e2e.harness.cleanup import Cleanup
 from tests.e2e.harness.proxy import FaultProxy
 from volcano_py.sandbox.control_plane import Sandbox
@@ -30,9 +31,9 @@ def stored_kinds(sandbox):
 
 
 @pytest.fixture(scope="session")
-def operator_token(sandbox):
-    """Who the operator is to the API server."""
-    return sandbox.token
+def accounts(sandbox):
+    """The chart's ServiceAccounts, with their permissions."""
+    return Accounts(sandbox)
 
 
 @pytest.fixture
@@ -49,17 +50,24 @@ def cluster(sandbox, stored_kinds):
 
 
 @pytest.fixture
-def start_operator(cluster, operator_token, request):
+def start_operator(cluster, accounts, request):
     """Start `volcano-py run` with the given flags, and wait until it is ready.
 
     `config` is the scheduler config's text, `roles` the value of --roles, `webhook` the kinds
     to send to its webhook, `proxy` the fault proxy to go through, and `token` another identity.
+    By default it has the chart's permissions for its roles, and the test fails if it lacks one.
     """
     operators = request.node.stash.setdefault(_OPERATORS, [])
+    under_chart = []
 
-    def start(*flags, wait=True, token=operator_token, **options):
-        operator = Operator(cluster, token, *flags, **options)
+    def start(*flags, wait=True, token=None, **options):
+        if "--leader-elect" in flags:
+            accounts.allow_leases(cluster.namespace)
+        own_token = accounts.token(options.get("roles"), bool(options.get("webhook")))
+        operator = Operator(cluster, token or own_token, *flags, **options)
         operators.append(operator)
+        if not token:
+            under_chart.append(operator)
         operator.start(wait=wait)
         if options.get("webhook"):
             operator.register_webhook()
@@ -71,6 +79,8 @@ def start_operator(cluster, operator_token, request):
     cluster.sandbox.api_server.start()
     for operator in operators:
         operator.unregister_webhook()
+    refusals = [refusal for operator in under_chart for refusal in operator.refusals()]
+    assert not refusals, HOW_TO_GRANT
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ Import both fixtures, in place of the `operator` that is started anew for each t
 
 import pytest
 
+from tests.e2e.harness.accounts import HOW_TO_GRANT
 from tests.e2e.harness.cleanup import Cleanup
 from tests.e2e.harness.cluster import Cluster
 from tests.e2e.harness.operator import Operator
@@ -14,15 +15,16 @@ _SHOWN_LOG_LINES = 80
 
 
 @pytest.fixture(scope="module")
-def shared_operator(sandbox, stored_kinds, operator_token):
+def shared_operator(sandbox, stored_kinds, accounts):
     cleanup = Cleanup(sandbox.api, stored_kinds)
     home = Cluster(sandbox)
-    operator = Operator(home, operator_token).start()
+    operator = Operator(home, accounts.token()).start()
     # Queues that came after a test's start would be removed at its end.
     eventually(lambda: home.names("queue"), {"root", "default"})
     yield operator
     operator.kill()
     cleanup.run()
+    assert not operator.refusals(), HOW_TO_GRANT
 
 
 @pytest.fixture
