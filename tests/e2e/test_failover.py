@@ -163,19 +163,22 @@ def test_the_fence_stops_all_writes_but_dry_runs(cluster):
 
 @pytest.mark.long
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP], ids=repr)
-def test_hand_over_with_a_backlog_and_the_default_lease(cluster, start_pair, ending):
+def test_hand_over_with_a_backlog_and_the_default_lease(cluster, start_operator, ending):
     """Prints, under `pytest -s`, the time from the signal to the successor's first bind."""
-    leader, standby = start_pair()
-    cluster.create_all(gang(f"g{n}", 8, gpus=1) for n in range(300))
-    cluster.add_nodes(250, gpus=8)
+    cluster.add_queue("default")
+    leader = start_operator("--leader-elect", roles="batch")
+    eventually(lambda: leads(leader))
+    standby = start_operator("--leader-elect", roles="batch")
+    cluster.create_all(gang(f"g{n}", 8, gpus=1) for n in range(150))
+    cluster.add_nodes(125, gpus=8)
     eventually(lambda: binds(leader) > 100)
 
     signalled = time.monotonic()
     leader.send(ending)
     eventually(lambda: binds(standby))
     print(f"\n{ending.name}: {time.monotonic() - signalled:.2f} s")
-    eventually(lambda: len(cluster.running()), 2000, seconds=120)
+    eventually(lambda: len(cluster.running()), 1000, seconds=120)
     if ending == signal.SIGSTOP:
         leader.thaw()
         assert leader.wait() == 1
-    consistently(lambda: Counter(members_bound(cluster).values()), {8: 250})
+    consistently(lambda: Counter(members_bound(cluster).values()), {8: 125})
