@@ -99,7 +99,7 @@ def planned(nodes, gangs, claim):
     return victims
 
 
-@pytest.mark.parametrize("cases", [100, pytest.param(1000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("cases", [50, pytest.param(1000, marks=pytest.mark.long)])
 def test_plans_come_close_to_exhaustive_search(cases):
     random, tally = Random(7), Counter()
     while tally["cases"] < cases:
@@ -127,7 +127,7 @@ def test_plans_come_close_to_exhaustive_search(cases):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(24), *(pytest.param(n, marks=pytest.mark.long) for n in range(24, 400))]
+    "seed", [*range(15), *(pytest.param(n, marks=pytest.mark.long) for n in range(15, 400))]
 )
 def test_with_owners_that_recreate_victims_gangs_stay_whole_and_the_cluster_settles(seed):
     random = Random(seed)

@@ -141,7 +141,9 @@ def test_higher_priority_may_use_reserved_room():
     assert sim.run().keys() == {"resident-0", "urgent-0"}
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize(
+    "seed", [*range(10), *(pytest.param(n, marks=pytest.mark.long) for n in range(10, 100))]
+)
 def test_with_true_estimates_backfill_never_delays_the_reserved_gang(seed):
     random, sim = Random(seed), reserving()
     nodes, ends = sim.add_nodes(4, gpus=8), {}

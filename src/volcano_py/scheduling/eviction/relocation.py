@@ -11,7 +11,7 @@ from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gang import Gang, GangSpec
 from volcano_py.cluster.holds import Hold, Purpose, Seat
 from volcano_py.cluster.nodes import Rows
-from volcano_py.cluster.pod import Pod, State
+from volcano_py.cluster.pod import NONE, Pod, State
 from volcano_py.cluster.queues import Queue
 from volcano_py.cluster.shape import Shape
 from volcano_py.cluster.trial import Trial
@@ -19,7 +19,7 @@ from volcano_py.scheduling.eviction.progress import worth
 from volcano_py.scheduling.gang_placement import place_minimum, place_surplus
 from volcano_py.scheduling.placement import Placement
 from volcano_py.scheduling.plan import Evict, Steps
-from volcano_py.scheduling.session import Session
+from volcano_py.scheduling.session import Session, unsupported
 
 _MAX_HOLD_SECONDS = 600
 _RECREATE_SECONDS = 60
@@ -49,7 +49,7 @@ def find_destinations(
     Call in a trial that has taken the victims out of their gangs.
     """
     cluster, gangs = session.cluster, session.cluster.gangs.by_key
-    copies = {pod: replace(pod, state=State.PENDING, node="") for pod in victims}
+    copies = {pod: replace(pod, state=State.PENDING, node="", grants=NONE) for pod in victims}
     by_gang: dict[Gang, list[Pod]] = {}
     for copy in sorted(copies.values(), key=lambda pod: (-worth(pod.shape.request), pod.key)):
         assert copy.member
@@ -59,6 +59,8 @@ def find_destinations(
     try:
         with Trial(cluster) as trial:
             for gang, pods in by_gang.items():
+                if any(map(unsupported, pods)):
+                    return gang
                 placement = Placement(cluster, session.policy, session.finder, trial, gang, True)
                 if not gang.ready and (yield from place_minimum(placement, pods, within)):
                     return gang
