@@ -232,3 +232,16 @@ def test_stored_state_is_bounded_and_keeps_the_heaviest_users():
     text = history(used).dump(0)
     assert len(text) <= MAX_STORED_BYTES
     assert f"{4999:0253}" in json.loads(text)["queues"]
+
+
+def test_a_start_and_an_end_between_two_sessions_are_both_billed():
+    sim = shared(2)
+    submit(sim, "a", "first")
+    sim.run()
+    sim.finish("a/first0-0")
+    sim.add_pod("placed", namespace="b", queue=QUEUE, node="n0", gpus=1)
+    sim.cluster.settle(sim.now)
+    sim.cluster.gangs.unreported.clear()  # As when status is published and no session runs.
+    sim.run()
+    sim.run(10)
+    assert (gpu_seconds(sim, "a"), gpu_seconds(sim, "b")) == (0, 10)

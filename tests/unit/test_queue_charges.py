@@ -2,12 +2,14 @@
 
 import pytest
 
+from tests.unit.making_room import Contest, config
 from tests.unit.queue_sim import QueueSim
 from tests.unit.sim import GPU, OWNER
 from volcano_py.api import keys
 from volcano_py.api.namespace_queue import NAMESPACE_QUEUE
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
+from volcano_py.schedulers.queue_metrics import samples
 
 POOL = "cluster/pool"
 
@@ -154,3 +156,18 @@ def test_a_group_keeps_from_others_only_what_it_was_admitted_for(sim, edit):
     sim.run()
     sim.submit("private", 2, namespace="other")
     assert sim.gpus("private") == [2]
+
+
+def test_room_that_is_only_held_is_neither_shown_as_used_nor_billed():
+    sim = Contest(config("fairshare"))
+    sim.add_nodes(1, gpus=8)
+    sim.start("low", ["n0"], gpus=8)
+    sim.submit("high", priority=1, gpus=4, namespace="urgent")
+    sim.run()
+    sim.run(10)
+    root, history = sim.cluster.queues.root, sim.scheduler.policy.plugins["fairshare"].history
+    assert root.allocated[GPU] == 4
+    assert sim.cluster.holds.without_seats([root]) == {root: {}}
+    shown = [value for name, _, value in samples(sim.scheduler) if "queue_allocated" in name]
+    assert set(shown) == {0}
+    assert not history.used
