@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.harness import GPU, ApiError, consistently, eventually, pod_group
+from tests.e2e.harness import GPU, ApiError, consistently, eventually, pod, pod_group
 from tests.job_manifests import job, task
+from volcano_py.api import keys
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "queues"
 CAPACITY = (EXAMPLES / "capacity.conf").read_text()
@@ -196,3 +197,21 @@ def test_a_job_beyond_its_resource_quota_creates_no_pods(cluster, start_operator
     consistently(cluster.pods, {}, seconds=0.3)
     cluster.patch("resourcequota", "cap", {"spec": {"hard": {f"requests.{GPU}": 3}}})
     eventually(lambda: len(cluster.running()), 3)
+
+
+def test_the_queue_of_a_running_automatic_group_is_put_back(cluster, start_operator):
+    start_operator(webhook=["pg"])
+    cluster.add_nodes(1, gpus=8)
+    cluster.add_queue("team")
+    spec = pod("train", gpus=1)["spec"] | {"restartPolicy": "Never"}
+    template = {"metadata": {"annotations": {keys.QUEUE_NAME: "team"}}, "spec": spec}
+    typed = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train"}}
+    cluster.create(typed | {"spec": {"template": template}})
+    (group,) = eventually(lambda: cluster.names("pg"))
+    eventually(lambda: cluster.get("pg", group)["status"]["phase"], "Running")
+
+    (running,) = cluster.running()
+    cluster.patch("pod", running, {"metadata": {"annotations": {keys.QUEUE_NAME: "default"}}})
+    cluster.patch("pg", group, {"spec": {"queue": "default"}})
+    eventually(lambda: cluster.get("pg", group)["spec"]["queue"], "team")
+    eventually(lambda: status(cluster, "team")["allocated"][GPU], "1")
