@@ -74,7 +74,7 @@ def test_the_example_jobs_land_in_their_racks_and_return_there(cluster, start_op
 
 def test_hypernodes_are_checked_counted_and_drawn(cluster, start_operator):
     cluster.add_nodes(7, gpus=8)
-    start_operator(roles="controllers")
+    start_operator(roles="controllers", webhook=["hn"])
     cluster.create(example("hypernodes.yaml"))
     eventually(lambda: node_counts(cluster), {"rack-0": 4, "rack-1": 3, "spine-0": 7})
     cluster.add_nodes(2, gpus=8)
@@ -87,6 +87,7 @@ def test_hypernodes_are_checked_counted_and_drawn(cluster, start_operator):
         ([{"type": "Node", "selector": pattern | {"labelMatch": {}}}], "exactly one of"),
         ([{"type": "HyperNode", "selector": pattern}], "must be selected by exactMatch"),
         ([{"type": "Node", "selector": {"exactMatch": {"name": "A"}}}], "should match"),
+        ([{"type": "Node", "selector": {"regexMatch": {"pattern": "("}}}], "not valid RE2"),
     ):
         with pytest.raises(ApiError, match=cause):
             cluster.create(exact_manifest("bad", 1, []) | {"spec": {"tier": 1, "members": members}})
