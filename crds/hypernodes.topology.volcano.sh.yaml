@@ -136,6 +136,7 @@ spec:
               nodeCount:
                 description: The existing nodes below it, at any depth.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               conditions:

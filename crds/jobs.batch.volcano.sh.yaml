@@ -64,10 +64,12 @@ spec:
                     replicas:
                       default: 0
                       format: int32
+                      maximum: 2147483647
                       minimum: 0
                       type: integer
                     minAvailable:
                       format: int32
+                      maximum: 2147483647
                       minimum: 0
                       type: integer
                       description: If unset, all replicas.
@@ -139,6 +141,7 @@ spec:
                       default: 3
                       description: Container restarts that raise TaskFailed. 0 means 3.
                       format: int32
+                      maximum: 2147483647
                       minimum: 0
                       type: integer
                     topologyPolicy:
@@ -168,16 +171,19 @@ spec:
                       properties:
                         totalPartitions:
                           format: int32
+                          maximum: 2147483647
                           minimum: 0
                           type: integer
                         partitionSize:
                           format: int32
+                          maximum: 2147483647
                           minimum: 0
                           type: integer
                         minPartitions:
                           default: 0
                           description: Partitions that the Job needs to start.
                           format: int32
+                          maximum: 2147483647
                           minimum: 0
                           type: integer
                         networkTopology:
@@ -234,10 +240,12 @@ spec:
               minAvailable:
                 description: 'The gang''s size. 0: the sum of task minimums.'
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               minSuccess:
                 format: int32
+                maximum: 2147483647
                 minimum: 1
                 type: integer
                 description: Successes that complete the Job.
@@ -245,10 +253,12 @@ spec:
                 default: 3
                 description: The Job fails when retryCount reaches this. 0 means 3.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               ttlSecondsAfterFinished:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               priorityClassName:
@@ -380,30 +390,37 @@ spec:
                 type: object
               minAvailable:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               pending:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               running:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               succeeded:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               failed:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               terminating:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               unknown:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               taskStatusCount:
@@ -418,10 +435,12 @@ spec:
               version:
                 description: Rises each time that the whole Job is stopped.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               retryCount:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               runningDuration:
@@ -511,10 +530,12 @@ spec:
                         type: string
                       start:
                         format: int32
+                        maximum: 2147483647
                         minimum: 0
                         type: integer
                       stop:
                         format: int32
+                        maximum: 2147483647
                         minimum: 0
                         type: integer
                     required:

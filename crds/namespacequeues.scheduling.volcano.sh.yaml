@@ -86,6 +86,7 @@ spec:
               priority:
                 description: Higher is served first.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               dequeueStrategy:
@@ -185,22 +186,27 @@ spec:
                 type: object
               pending:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               inqueue:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               running:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               unknown:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               completed:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               conditions:

@@ -53,6 +53,7 @@ spec:
               minMember:
                 description: Pods that must fit before any of them is bound.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               minTaskMember:
@@ -143,12 +144,14 @@ spec:
                       default: 1
                       description: Pods of a subgroup that start together.
                       format: int32
+                      maximum: 2147483647
                       minimum: 0
                       type: integer
                     minSubGroups:
                       default: 0
                       description: Subgroups that the group needs to start.
                       format: int32
+                      maximum: 2147483647
                       minimum: 0
                       type: integer
                     networkTopology:
@@ -184,19 +187,23 @@ spec:
                 type: string
               running:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               succeeded:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               failed:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               startedMinMember:
                 description: The minimum that the running group last met. A raised one is no failure.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               expectedStartTime:

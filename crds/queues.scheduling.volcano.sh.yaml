@@ -79,6 +79,7 @@ spec:
               priority:
                 description: Higher is served first.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               dequeueStrategy:
@@ -92,7 +93,7 @@ spec:
                 default: 1
                 description: Relative share, for proportion.
                 format: int32
-                maximum: 65535
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               parent:
@@ -235,22 +236,27 @@ spec:
                 type: object
               pending:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               inqueue:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               running:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               unknown:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               completed:
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
             type: object

@@ -26,6 +26,7 @@ the webhook. Nor does the deletion of work.
   (dict "plural" "podgroups" "group" "scheduling.volcano.sh" "version" "v1beta1" "work" true)
   (dict "plural" "queues" "group" "scheduling.volcano.sh" "version" "v1beta1")
   (dict "plural" "namespacequeues" "group" "scheduling.volcano.sh" "version" "v1beta1")
+  (dict "plural" "hypernodes" "group" "topology.volcano.sh" "version" "v1alpha1" "work" true)
 }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

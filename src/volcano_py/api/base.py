@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 Json: TypeAlias = dict[str, Any]
-Count: TypeAlias = Annotated[int, Field(ge=0, json_schema_extra={"format": "int32"})]
+Count: TypeAlias = Annotated[int, Field(ge=0, le=2**31 - 1, json_schema_extra={"format": "int32"})]
 Name: TypeAlias = Annotated[str, Field(max_length=253)]
 Timestamp: TypeAlias = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 

@@ -53,6 +53,11 @@ class Lane:
     def __len__(self) -> int:
         return len(self._ready) + len(self._in_flight) + len(self._backing_off)
 
+    @property
+    def unsent(self) -> int:
+        """Without those that wait to be retried, which must not hold up other work."""
+        return len(self._ready) + len(self._in_flight)
+
     def submit(self, key: Hashable, write: Write) -> None:
         self._backing_off.pop(key, None)
         self._enqueue(key, _Entry(write))

@@ -27,6 +27,7 @@ from volcano_py.scheduling.scheduler import Scheduler
 # Deciding far ahead of the API server would only make the decisions stale.
 _MAX_UNSENT_BINDS = 1024
 _RESUME_AT_UNSENT_BINDS = 256
+_ALLOCATIONS_PER_COLLECTION = 20_000
 _TICK_SECONDS = 0.5
 _TURN_SECONDS = 0.005
 _STUCK_SECONDS = 60
@@ -91,6 +92,8 @@ class BatchScheduler:
         self._running, self._turn_began = True, time.monotonic()
         # The first list is most of what we will ever hold, and need not be scanned again.
         gc.freeze()
+        # A burst of binds makes many objects that live on, and almost no cycles.
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         async with asyncio.TaskGroup() as tasks:
             for attendant in self._attendants:
                 tasks.create_task(attendant.run())
@@ -117,7 +120,7 @@ class BatchScheduler:
         self._nudged.clear()
         await self._in_turns(self._drain())
         self._executor.commits.review(cluster)
-        if len(self._binds) > _RESUME_AT_UNSENT_BINDS:
+        if self._binds.unsent > _RESUME_AT_UNSENT_BINDS:
             cluster.settle(time.time())
         else:
             await self._in_turns(self._meter.session(self._session()))
@@ -134,13 +137,15 @@ class BatchScheduler:
             yield
 
     def _session(self) -> Iterator[None]:
-        with contextlib.closing(self._scheduler.session(time.time())) as session:
+        with contextlib.closing(
+            self._scheduler.session(time.time(), self._meter.action)
+        ) as session:
             for plan in session:
                 if plan:
                     self._executor.execute(plan)
                     self._meter.count(plan)
                     self._last_plans.append(plan)
-                    if len(self._binds) >= _MAX_UNSENT_BINDS:
+                    if self._binds.unsent >= _MAX_UNSENT_BINDS:
                         break
                 yield
 
@@ -153,7 +158,7 @@ class BatchScheduler:
                 self._turn_began = time.monotonic()
 
     async def _rest(self) -> None:
-        if len(self._binds) > _RESUME_AT_UNSENT_BINDS:
+        if self._binds.unsent > _RESUME_AT_UNSENT_BINDS:
             await asyncio.sleep(4 * _TURN_SECONDS)
         elif self._scheduler.unfinished or self._nudged.is_set():
             await asyncio.sleep(0)

@@ -1,5 +1,8 @@
 """The core's front door."""
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.holds import Purpose
 from volcano_py.cluster.trial import Trial
@@ -16,6 +19,9 @@ from volcano_py.scheduling.finder import NodeFinder
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.policy import Policy
 from volcano_py.scheduling.session import Session
+
+Around: TypeAlias = Callable[[str, Steps[None]], Steps[None]]
+"""Wraps each action, given its name, so that a caller with a clock can time it."""
 
 
 class Scheduler:
@@ -63,7 +69,7 @@ class Scheduler:
             self._claimants,
         )
 
-    def session(self, now: float) -> Steps[None]:
+    def session(self, now: float, around: Around = lambda name, steps: steps) -> Steps[None]:
         """Decide all that can be decided at this time. Equal inputs give equal plans.
 
         Nothing may change the cache until the session ends. If it is closed early, the gangs
@@ -81,7 +87,7 @@ class Scheduler:
             admit_all(session)
         # Only a refusal makes a claimant, so eviction comes last wherever it is listed.
         for name in sorted(config.actions, key=lambda name: ACTIONS[name].evicts):
-            yield from ACTIONS[name].run(session)
+            yield from around(name, ACTIONS[name].run(session))
         yield from self._reservations.after_allocating(session)
 
     def _rouse(self, *, room_freed: bool) -> None:
