@@ -126,8 +126,13 @@ def test_plans_come_close_to_exhaustive_search(cases):
     assert tally["lost"] <= 1.05 * tally["least lost"]
 
 
+# In 35 preemption and reclaim chase each other. In 120 a reservation overlaps a nomination.
+QUICK_SEEDS = {*range(12), 35, 120}
+
+
 @pytest.mark.parametrize(
-    "seed", [*range(15), *(pytest.param(n, marks=pytest.mark.long) for n in range(15, 400))]
+    "seed",
+    [pytest.param(n, marks=[] if n in QUICK_SEEDS else pytest.mark.long) for n in range(400)],
 )
 def test_with_owners_that_recreate_victims_gangs_stay_whole_and_the_cluster_settles(seed):
     random = Random(seed)
@@ -154,8 +159,11 @@ def test_with_owners_that_recreate_victims_gangs_stay_whole_and_the_cluster_sett
             ]
             assert not 0 < len(staying) < minimum, f"{each} was broken"
         sim.let_victims_go(recreate=True)
-    for _ in range(12):
-        sim.let_victims_go(recreate=True)
+    for _ in range(60):
+        before = len(sim.evicted), sim.bound()
+        sim.run(2)
+        if (len(sim.evicted), sim.let_victims_go(recreate=True)) == before:
+            break
     settled = (len(sim.evicted), sim.bound())
     for _ in range(3):
         sim.run(600)

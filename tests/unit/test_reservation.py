@@ -190,14 +190,16 @@ def test_a_pod_that_was_there_before_the_reservation_may_overrun():
     assert (held(sim), sim.evicted) == ({"team/large": ["n0"]}, [])
 
 
-def test_a_reservation_on_the_same_node_does_not_void_a_nomination():
-    sim = Contest(config(("reservation", "{reservation.waitSeconds: 5}"), actions="preempt"))
-    sim.start("resident", sim.add_nodes(1, gpus=8), gpus=8)
-    sim.submit("patient", gpus=8)
-    sim.run(5)
-    sim.submit("urgent", gpus=8, priority=1)
-    sim.run(1)
-    hold = sim.cluster.holds.by_gang[sim.gang("urgent")]
-    sim.run(1)
-    assert sim.cluster.holds.by_gang[sim.gang("urgent")] is hold
-    assert sim.let_victims_go() == {"urgent-0": "n0"}
+def test_a_later_reservation_on_the_same_node_does_not_void_a_nomination():
+    sim = Contest(config(("sla", "{}"), actions="preempt"))
+    sim.add_nodes(1, gpus=8)
+    sim.start("low", ["n0"], gpus=4)
+    sim.start("peer", ["n0"], gpus=4, priority=1)
+    sim.submit("nominee", gpus=4, priority=1)
+    sim.run()
+    sim.submit("patient", gpus=4, priority=1)
+    sim.patch(POD_GROUP, "patient", metadata={"annotations": {"sla-waiting-time": "1s"}})
+    for _ in range(2):
+        sim.run(30)
+    assert held(sim) == {"team/nominee": ["n0"], "team/patient": ["n0"]}
+    assert sim.let_victims_go().keys() == {"peer-0", "nominee-0"}

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from volcano_py.scheduling.actions import allocate, enqueue, preempt, shuffle
+from volcano_py.scheduling.eviction.nomination import seat_nominees
 from volcano_py.scheduling.eviction.relocation import seat_replacements
 from volcano_py.scheduling.hooks import Arguments
 from volcano_py.scheduling.plan import Steps
@@ -18,6 +19,7 @@ class Action(NamedTuple):
 
 
 def _allocate(session: Session) -> Steps[None]:
+    yield from seat_nominees(session)
     yield from seat_replacements(session)
     yield from allocate.allocate(session)
 

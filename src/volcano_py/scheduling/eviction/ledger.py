@@ -13,6 +13,7 @@ from volcano_py.cluster.pod import ACTIVE, Pod, State
 from volcano_py.cluster.queues import Queue
 from volcano_py.cluster.shape import Shape
 from volcano_py.scheduling.eviction import progress
+from volcano_py.scheduling.eviction.backoff import Backoff
 from volcano_py.scheduling.policy import Policy
 
 _COLUMNS = np.dtype(
@@ -44,6 +45,7 @@ class Ledger:
     """Built when first needed, then brought up to date from the gangs that changed."""
 
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        self.backoff = Backoff()
         self._cluster = cluster
         self._policy = policy
         self._layout: list[Node] | None = None

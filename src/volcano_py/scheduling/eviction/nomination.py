@@ -1,5 +1,6 @@
 """Carries out an eviction plan, and holds the freed room for its claimant until it binds."""
 
+from collections import deque
 from collections.abc import Iterable
 
 from volcano_py.cluster.gang import Gang
@@ -10,7 +11,8 @@ from volcano_py.scheduling.eviction.claim import Claim
 from volcano_py.scheduling.eviction.ledger import RETRY_SECONDS
 from volcano_py.scheduling.eviction.planner import Eviction
 from volcano_py.scheduling.eviction.relocation import evict
-from volcano_py.scheduling.plan import Bind, Plan
+from volcano_py.scheduling.gang_placement import place_minimum, place_surplus
+from volcano_py.scheduling.plan import Bind, Plan, Steps
 from volcano_py.scheduling.session import Session
 
 # A pod this far past its grace period is stuck, and nobody should wait for its room.
@@ -32,6 +34,9 @@ def evict_for(
     cluster, gang = session.cluster, claim.gang
     victims, message = eviction.victims, f"evicted for {claim.name}: {why}"
     evictions = evict(session, victims, eviction.destinations, action, message)
+    if victims and not eviction.destinations:
+        losers = (pod.member.gang_key for pod in victims if pod.member)
+        session.ledger.backoff.note(gang.key, losers, session.now)
     cluster.waiting.set_alarm(gang, session.now + RETRY_SECONDS)
     for pod in victims:
         trial.evict(cluster.pods[pod.key])
@@ -46,6 +51,31 @@ def evict_for(
             Bind(seat.pod, gang.pending[seat.pod].uid, seat.node) for seat in eviction.seats
         ),
     )
+
+
+def seat_nominees(session: Session) -> Steps[None]:
+    """Bind them past any reservation made since, or their victims would have gone for nothing."""
+    cluster, holds = session.cluster, session.cluster.holds
+    reservations = holds.having(Purpose.RESERVATION)
+    for hold in holds.having(Purpose.NOMINATION) if reservations else ():
+        gang = hold.gang
+        if gang not in cluster.waiting.awake or gang.retry_at > session.now:
+            continue
+        if not gang.admitted or session.obstacle(gang):
+            continue
+        rows, seated = holds.rows(hold), {seat.pod for seat in hold.seats}
+        with Trial(cluster) as trial:
+            for reservation in reservations:
+                trial.borrow_hold(reservation.gang)
+            placement = session.placement(trial, gang, borrowing=True)
+            pods = [pod for pod in session.placeable(gang) if pod.key in seated]
+            if not gang.ready and (yield from place_minimum(placement, pods, rows)):
+                continue
+            rest = deque(pod for pod in pods if pod.key in gang.pending)
+            while rest:
+                yield from place_surplus(placement, rest, rows)
+            if trial.placed:
+                yield session.commit(trial, gang)
 
 
 def restore_nominations(session: Session) -> None:

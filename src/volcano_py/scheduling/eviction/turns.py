@@ -100,6 +100,9 @@ def _hopeful(session: Session, may_help: Callable[[Claim], bool], upset: set[Gan
             refusal, spec = gang.refusal, gang.spec
             if not (gang.admitted and refusal and refusal.cause in _CURABLE) or gang.key in moving:
                 continue
+            if (paused_until := session.ledger.backoff.paused_until(gang.key)) > session.now:
+                cluster.waiting.set_alarm(gang, paused_until)
+                continue
             shapes = [pod.shape for pod in gang.pending.values()]
             kind: Hashable = gang
             if not (gang.started or spec.min_by_role or spec.subgroups) and spec.min_member:

@@ -1,0 +1,54 @@
+"""Stops gangs that evict each other in a circle.
+
+Each rule is sound alone, but preemption can take a queue over its share and reclaim can take it
+back under, for ever. In any such circle every gang both wins room and loses it, again and again.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+_FREE_REVERSALS = 2
+_FIRST_PAUSE_SECONDS = 3600
+_MAX_DOUBLINGS = 12
+
+
+@dataclass(slots=True)
+class _Record:
+    has_won: bool = False
+    reversals: int = 0
+    paused_until: float = 0
+    forget_at: float = 0
+
+
+class Backoff:
+    """Gangs go by key, since one with no PodGroup vanishes between its pods."""
+
+    def __init__(self) -> None:
+        self._records: dict[str, _Record] = {}
+        self._swept_at = 0.0
+
+    def paused_until(self, gang: str) -> float:
+        record = self._records.get(gang)
+        return record.paused_until if record else 0
+
+    def note(self, winner: str, losers: Iterable[str], now: float) -> None:
+        if now >= self._swept_at + _FIRST_PAUSE_SECONDS:
+            self._records = {key: r for key, r in self._records.items() if now < r.forget_at}
+            self._swept_at = now
+        record = self._records.get(winner)
+        if record is None or now >= record.forget_at:
+            record = self._records[winner] = _Record()
+        record.has_won = True
+        record.forget_at = max(record.forget_at, now + _FIRST_PAUSE_SECONDS)
+        for loser in losers:
+            if (lost := self._records.get(loser)) and lost.has_won and now < lost.forget_at:
+                _reverse(lost, now)
+
+
+def _reverse(record: _Record, now: float) -> None:
+    record.has_won = False
+    record.reversals += 1
+    excess = record.reversals - _FREE_REVERSALS
+    pause = _FIRST_PAUSE_SECONDS * 2 ** min(excess - 1, _MAX_DOUBLINGS) if excess > 0 else 0
+    record.paused_until = now + pause
+    record.forget_at = record.paused_until + _FIRST_PAUSE_SECONDS
