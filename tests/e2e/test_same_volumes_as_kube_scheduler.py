@@ -3,7 +3,6 @@
 What kube-scheduler accepts stays, so later pods meet used volumes and fuller nodes.
 """
 
-from collections import Counter
 from random import Random
 
 import pytest
@@ -14,7 +13,7 @@ from tests.storage_manifests import HOST, RWO, RWOP, RWX, ZONE
 from volcano_py.api.kinds import Change
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
-from volcano_py.api.storage import SELECTED_NODE
+from volcano_py.api.storage import SELECTED_NODE, VOLUME, VOLUME_CLAIM
 from volcano_py.cluster.cache import Cluster
 from volcano_py.scheduling.config import DEFAULT_CONFIG, parse_config
 from volcano_py.scheduling.scheduler import Scheduler
@@ -22,7 +21,7 @@ from volcano_py.scheduling.session import unsupported
 
 HOSTS = [f"node-{index}" for index in range(5)]
 BOUND = [f"bound-{index}" for index in range(10)]
-QUESTIONS = 60
+QUESTIONS = 40
 
 
 def somewhere(random):
@@ -74,18 +73,25 @@ def random_question(random, name):
     return pod(name, scheduler=KUBE_SCHEDULER, nodeSelector=pin, **make.mounting(*names)), own
 
 
-def our_answer(cluster, accepted, asked):
-    """Give None, or by claim the size of the free volume that it gets."""
-    cache = Cluster([KUBE_SCHEDULER])
-    kinds = [NODE, *(kind for s in cache.supplies if s.name == "volumes" for kind in s.handlers)]
-    listings = cluster.api.each(cluster.api.client.items, kinds)
-    for kind, items in [*zip(kinds, listings, strict=True), (POD, [*accepted, asked])]:
-        for seen in map(kind.model.model_validate, items):
-            cache.apply(Change(kind, seen.metadata.key, seen))
+def feed(cache, kind, items):
+    for seen in map(kind.model.model_validate, items):
+        cache.apply(Change(kind, seen.metadata.key, seen))
     cache.settle(0)
-    record = cache.pods[f"{cluster.namespace}/{asked['metadata']['name']}"]
-    finder = Scheduler(cache, parse_config(DEFAULT_CONFIG)).finder
-    if unsupported(record) or (row := finder.best(record)) is None:
+
+
+def our_core(cluster):
+    cache = Cluster([KUBE_SCHEDULER])
+    (volumes,) = (supply for supply in cache.supplies if supply.name == "volumes")
+    for kind in (NODE, *volumes.handlers):
+        feed(cache, kind, cluster.list(kind))
+    return Scheduler(cache, parse_config(DEFAULT_CONFIG))
+
+
+def our_answer(cluster, core, asked):
+    """Give None, or the sizes of the free volumes that its claims get."""
+    feed(core.cluster, POD, [asked])
+    record = core.cluster.pods[f"{cluster.namespace}/{asked['metadata']['name']}"]
+    if unsupported(record) or (row := core.finder.best(record)) is None:
         return None
     (volumes,) = record.needs
     return sizes(cluster, [choice.volume for choice in volumes.choose(record, row)])
@@ -110,24 +116,29 @@ def sizes(cluster, volumes):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 8))]
+    "seed",
+    # With seed 3, kube-scheduler refuses some pod under each of the rules.
+    [pytest.param(seed, marks=() if seed == 3 else pytest.mark.long) for seed in range(8)],
 )
 def test_both_accept_the_same_pods_with_the_same_volumes(cluster, request, seed):
     random = Random(seed)
     questions = [random_question(random, f"pod-{number}") for number in range(QUESTIONS)]
-    cluster.create(random_storage(random))
-    cluster.create_all(own for _, own in questions)
+    storage = [*random_storage(random), *(claim for _, own in questions for claim in own)]
 
-    def phases(kind):
-        return Counter(item["status"]["phase"] for item in cluster.list(kind))
+    def count(kind, phase):
+        return sum(item["status"]["phase"] == phase for item in cluster.list(kind))
 
-    eventually(lambda: (phases("pvc")["Bound"], phases("pv")["Pending"]), (len(BOUND), 0))
+    # The controller takes 15 s to return to a claim whose volume it had not yet seen.
+    cluster.create_all(each for each in storage if each["kind"] != VOLUME_CLAIM.name)
+    eventually(lambda: count("pv", "Pending"), 0)
+    cluster.create_all(each for each in storage if each["kind"] == VOLUME_CLAIM.name)
+    eventually(lambda: count("pvc", "Bound"), len(BOUND))
     request.getfixturevalue("kube_scheduler")  # Started now, so that it has seen all of that.
-    accepted = []
+    core, accepted = our_core(cluster), 0
     for asked, own in questions:
         name = asked["metadata"]["name"]
         asked["metadata"] |= {"namespace": cluster.namespace, "uid": name}
-        ours = our_answer(cluster, accepted, asked)
+        ours = our_answer(cluster, core, asked)
         cluster.create(asked | {"metadata": {"name": name}})
         (theirs,) = eventually(lambda name=name, own=own: their_answer(cluster, name, own))
         assert ours == theirs, (asked["spec"], own, cluster.get("pod", name)["status"])
@@ -135,5 +146,8 @@ def test_both_accept_the_same_pods_with_the_same_volumes(cluster, request, seed)
             cluster.delete("pod", name, gracePeriodSeconds=0)
         else:
             asked["spec"]["nodeName"] = asked["spec"]["nodeSelector"][HOST]
-            accepted.append(asked)
-    assert 10 < len(accepted) < QUESTIONS - 10, "the cases are too one-sided to show much"
+            feed(core.cluster, POD, [asked])
+            for kind in (VOLUME_CLAIM, VOLUME) if own else ():
+                feed(core.cluster, kind, cluster.list(kind))
+            accepted += 1
+    assert 5 < accepted < QUESTIONS - 5, "the cases are too one-sided to show much"

@@ -1,8 +1,12 @@
 """The real volume controller binds what we choose. The tests play the CSI provisioner."""
 
+import pytest
+
 from tests import storage_manifests as make
-from tests.e2e.harness import KUBE_SCHEDULER, consistently, eventually, pod, pod_group
+from tests.e2e.harness import KUBE_SCHEDULER, ApiError, consistently, eventually, pod, pod_group
 from volcano_py.api.storage import SELECTED_NODE
+from volcano_py.cluster.volumes.supply import Choice
+from volcano_py.schedulers.volume_preparer import VolumePreparer
 
 
 def selected(cluster, name):
@@ -55,6 +59,31 @@ def test_a_failed_provision_undoes_the_gang_and_it_goes_elsewhere(cluster, opera
     cluster.create(make.capacity("made", spare, 9))
     assert [provision(cluster, name) for name in "xy"] == [spare, spare]
     eventually(cluster.bound, {"x": spare, "y": spare})
+
+
+def test_a_free_volume_is_given_back_only_while_it_is_not_bound(cluster):
+    cluster.sandbox.controller_manager.kill()  # So that the test decides when it is bound.
+    claim = cluster.create(make.claim("data", "local"))["metadata"]
+    preparer = VolumePreparer(cluster.api.client)
+
+    def choice(volume):
+        key, version = f"{cluster.namespace}/data", volume["metadata"]["resourceVersion"]
+        return Choice(key, claim["uid"], "local", "disk", "node-0", version)
+
+    def holder():
+        return cluster.get("pv", "disk")["spec"].get("claimRef", {}).get("uid")
+
+    cluster.create(make.volume("disk", "local"))
+    for phase, kept in (("Available", None), ("Bound", claim["uid"])):
+        ours = choice(cluster.get("pv", "disk"))
+        cluster.api.run(preparer.write(ours))
+        cluster.api.run(preparer.write(ours))
+        with pytest.raises(ApiError, match="modified"):
+            cluster.api.run(preparer.write(ours._replace(claim_uid="rival")))
+        assert holder() == claim["uid"]
+        cluster.patch("pv", "disk", {"status": {"phase": phase}}, subresource="status")
+        cluster.api.run(preparer.undo(ours))
+        assert holder() == kept
 
 
 def test_we_and_kube_scheduler_share_free_volumes_and_accept_each_others_choices(

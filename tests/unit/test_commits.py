@@ -89,6 +89,15 @@ def test_a_refused_write_undoes_the_others_and_the_gang_is_tried_again(sim):
     assert sim.selected("x") and sim.selected("y")
 
 
+def test_writes_that_never_go_through_are_undone_in_time(sim):
+    sim.refused_writes["y"] = [ApiError(503, "unavailable")]
+    sim.run()
+    assert sim.selected("x") and sim.gang("job").active == 2
+    sim.run(PATIENCE_SECONDS)
+    assert sim.selected("x") is None
+    assert not sim.gang("job").active
+
+
 def test_a_pod_that_is_relabelled_while_it_waits_keeps_its_place(sim):
     sim.run()
     sim.patch(POD, "x", metadata={"labels": {"new": "label"}})

@@ -205,6 +205,17 @@ def test_preemption_evicts_the_holder_of_the_claim_and_nobody_else(sim):
     assert "urgent" in sim.run()
 
 
+def test_a_hopeless_claimant_does_not_answer_for_one_with_another_volume(sim):
+    sim.configure(PREEMPTING)
+    for node, priority in (("a", 9), ("b", 0), ("c", 9)):
+        sim.add_pod(f"on-{node}", node=node, cpu=4, spec={"priority": priority})
+    for node in "abc":
+        sim.add_bound(node, host=node)
+        sim.add_pod(f"for-{node}", cpu=4, spec=mounting(node) | {"priority": 5})
+    sim.run()
+    assert sim.evicted == ["on-b"]
+
+
 def test_an_ephemeral_volume_needs_the_claim_that_was_made_for_its_pod(sim):
     sim.add_pod("pod", cpu=1, spec=make.scratch("made"))
     sim.run()
