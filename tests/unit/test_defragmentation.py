@@ -8,9 +8,9 @@ from tests.unit.making_room import Contest, config
 from tests.unit.sim import OWNER, resources
 from volcano_py.api import keys
 from volcano_py.api.disruption_budget import DISRUPTION_BUDGET
+from volcano_py.api.keys import RESTARTABLE
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
-from volcano_py.scheduling.eviction.progress import RESTARTABLE
 
 PRESET = (Path(__file__).parents[2] / "examples/gpu-cluster.conf").read_text()
 MARKED = {"annotations": {RESTARTABLE: "true"}}

@@ -1,9 +1,9 @@
 import pytest
 
 from tests.unit.making_room import Contest, config
+from volcano_py.api.keys import RESTARTABLE
 from volcano_py.errors import UserError
 from volcano_py.scheduling.config import parse_config
-from volcano_py.scheduling.eviction.progress import RESTARTABLE
 from volcano_py.scheduling.node_load import LoadAware
 
 METRICS = "metrics: {type: prometheus, address: 'http://127.0.0.1:9090'}\n"

@@ -11,6 +11,7 @@ PREEMPTABLE = "volcano.sh/preemptable"
 TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
 TOPOLOGY_HIGHEST_TIER = "volcano.sh/network-topology-highest-tier"
 LAST_CHECKPOINT = "volcano.sh/last-checkpoint-time"
+RESTARTABLE = "volcano.sh/restartable"
 RUNNING_ESTIMATE = "volcano.sh/running-estimate"
 
 JOB_NAME = "volcano.sh/job-name"

@@ -41,6 +41,7 @@ class Lane:
         self._workers = workers
         self._behind = behind
         self._limit = limit
+        self._trickle = _TRICKLE_SECONDS * len(behind) ** 2  # The further back, the slower.
         self._ready: OrderedDict[Hashable, _Entry] = OrderedDict()
         self._in_flight: dict[Hashable, _Entry | None] = {}  # The value is its successor.
         self._backing_off: dict[Hashable, _Entry] = {}
@@ -109,7 +110,7 @@ class Lane:
                 await self._has_work.wait()
             if any(not lane._idle.is_set() for lane in self._behind):
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_TRICKLE_SECONDS if trickles else None):
+                    async with asyncio.timeout(self._trickle if trickles else None):
                         while busy := [lane for lane in self._behind if not lane._idle.is_set()]:
                             await busy[0]._idle.wait()
             if self._ready:

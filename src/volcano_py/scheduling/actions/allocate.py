@@ -11,6 +11,7 @@ from volcano_py.cluster.shape import Shape
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.actions.enqueue import limit_idle_quota
 from volcano_py.scheduling.agenda import Agenda
+from volcano_py.scheduling.demand import Demand
 from volcano_py.scheduling.gang_placement import place_minimum, place_surplus
 from volcano_py.scheduling.hooks import Arguments, Number
 from volcano_py.scheduling.plan import Steps
@@ -55,6 +56,9 @@ def try_minimum(session: Session, gang: Gang, *, borrowing: bool) -> Steps[Refus
     """Bind an unready gang's minimum, or say why not."""
     if gang.retry_at > session.now:
         return _backing_off(session, gang)
+    # Asked at each new pod of a large gang, so it must come before the pods are sorted.
+    if len(gang.pending) < gang.spec.min_member - gang.started:
+        return Demand.minimum_of(gang, list(gang.pending.values())).missing_members()
     # The held nodes go first, since the gang is known to fit there.
     hold = session.cluster.holds.by_gang.get(gang)
     held = session.cluster.holds.rows(hold) if hold else None

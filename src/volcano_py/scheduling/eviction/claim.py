@@ -49,7 +49,8 @@ class Claim:
     def likeness(self) -> Hashable | None:
         """Equal for claims that succeed or fail alike. None if it may be like no other."""
         spec, census = self.gang.spec, self.session.cluster.census
-        if spec.subgroups or spec.min_by_role or (spec.topology and self.gang.active):
+        anchored = self.gang.active or self.gang in self.session.cluster.holds.by_gang
+        if spec.subgroups or spec.min_by_role or (spec.topology and anchored):
             return None
         if any(pod.relations or pod.needs or census.terms_about(pod) for pod in self.pods):
             return None

@@ -94,12 +94,17 @@ class Planner:
             if tried >= _MAX_LEVELS and level != levels[-1]:
                 continue
             plans = []
-            for within in self._cheapest(claim, domains, allowed)[: grounds.max_domains]:
+            for within in self._cheapest(claim, domains, allowed)[: self._most_domains(grounds)]:
                 if plan := (yield from self._best_in(claim, grounds, allowed, within)):
                     plans.append(plan)
             if plans:
                 return min(plans, key=lambda plan: plan.rank)
         return None
+
+    def _most_domains(self, grounds: Grounds) -> int:
+        plugin = self._session.policy.plugins.get("network-topology-aware")
+        limit = plugin.arguments.max_eviction_domains if plugin else grounds.max_domains
+        return max(1, min(limit, grounds.max_domains))
 
     def _cheapest(
         self, claim: Claim, domains: list[Rows | None], entries: Rows

@@ -11,8 +11,6 @@ from volcano_py.api.quantity import CPU, Resources, accelerators
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.pod import Pod
 
-RESTARTABLE = "volcano.sh/restartable"
-
 _SERVERS = ("ReplicaSet", "StatefulSet", "DaemonSet")
 _TIED_TO_A_NODE = ("DaemonSet", "Node")
 _MAX_SECONDS = 3e9  # A century. Much more would give an expected start that is no date.
@@ -54,7 +52,7 @@ def may_move(gang: Gang, pod: Pod) -> bool:
     if not member or not member.controller or member.unsupported:
         return False
     return member.controller.kind not in _TIED_TO_A_NODE and (
-        independent(gang) or _annotation(gang, pod, RESTARTABLE) == "true"
+        independent(gang) or _annotation(gang, pod, keys.RESTARTABLE) == "true"
     )
 
 
