@@ -108,11 +108,22 @@ def test_fair_share_may_keep_its_history_where_the_config_says():
     assert role["rules"][-1]["resourceNames"] == ["fairshare-usage-state"]
 
 
+@pytest.mark.parametrize("tag", ["20261225", "v1@sha256:abc"])
+def test_a_tag_from_a_values_file_reaches_the_image_unchanged(tmp_path, tag):
+    values = tmp_path / "values.yaml"
+    values.write_text(f"image: {{repository: 'example.com:5000/volcano-py', tag: {tag}}}")
+    pod = render(f"--values={values}")["Deployment", f"{RELEASE}-scheduler"]["spec"]["template"]
+    assert pod["spec"]["containers"][0]["image"] == f"example.com:5000/volcano-py:{tag}"
+
+
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
         ("scheduler.preset=nope", 'scheduler.preset "nope" is unknown; known: default'),
         ("scheduler.replica=3", "replica"),
+        ("scheduler.resources.limit.memory=4Gi", "'limit' not allowed"),
+        ("image.repository=example.com/volcano-py:1", "put that in image.tag"),
+        ("controllers.config=words", "controllers.config is not a YAML mapping"),
         ("scheduler.config=words", "not a YAML mapping"),
         ("scheduler.config=actions: allocate,custom.namespace_queue_enable=true", "capacity"),
     ],

@@ -24,6 +24,16 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{ include "volcano-py.clusterMetadata" . }}
 {{- end }}
 
+{{- define "volcano-py.image" -}}
+{{- $image := .Values.image }}
+{{- if base $image.repository | contains ":" }}
+  {{- fail (printf "image.repository %q has a tag or a digest; put that in image.tag, as TAG or TAG@DIGEST" $image.repository) }}
+{{- end }}
+{{- $tag := $image.tag | default .Chart.AppVersion }}
+{{- /* A values file gives numbers as floats, which would print as 2.0261225e+07. */}}
+{{- printf "%s:%v" $image.repository (kindIs "float64" $tag | ternary (int64 $tag) $tag) }}
+{{- end }}
+
 {{/* Sets .Values.tls, once, from the Secret of an earlier revision if there is one. */}}
 {{- define "volcano-py.loadCertificate" -}}
 {{- if not .Values.tls }}

@@ -61,7 +61,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: {{ .name }}
-          image: "{{ $values.image.repository }}:{{ $values.image.tag | default $root.Chart.AppVersion }}"
+          image: {{ include "volcano-py.image" $root | quote }}
           imagePullPolicy: {{ $values.image.pullPolicy }}
           command: [volcano-py, run]
           args:

@@ -1,4 +1,7 @@
 {{- include "volcano-py.loadCertificate" . -}}
+{{- with (fromYaml .Values.controllers.config).Error }}
+  {{- fail (printf "controllers.config is not a YAML mapping: %s" .) }}
+{{- end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
