@@ -16,7 +16,11 @@ class Controller(ABC):
 
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.queue = WorkQueue(self.name)
+        self.queue = WorkQueue(self.name, self.exists)
+
+    def exists(self, key: str) -> bool:  # noqa: ARG002
+        """False if nothing is left under this key, so that a standby may forget it."""
+        return True
 
     async def run(self) -> None:
         await self.queue.run(self.reconcile, self.workers)

@@ -16,8 +16,11 @@ log = logging.getLogger(__name__)
 class WorkQueue:
     """A key waits at most once and is never worked on twice at the same time."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, exists: Callable[[str], bool] = lambda key: True) -> None:
+        """Until it runs, it keeps only keys that `exists`, since a standby may wait for months."""
         self._name = name
+        self._exists = exists
+        self._early: dict[str, None] | None = {}
         self._ready: asyncio.Queue[str] = asyncio.Queue()
         self._wanted: set[str] = set()
         self._working: set[str] = set()
@@ -25,7 +28,11 @@ class WorkQueue:
         self._backoff: dict[str, float] = {}
 
     def add(self, key: str) -> None:
-        if key not in self._wanted:
+        if self._early is not None:
+            self._early[key] = None
+            if not self._exists(key):
+                del self._early[key]
+        elif key not in self._wanted:
             self._wanted.add(key)
             if key not in self._working:
                 self._ready.put_nowait(key)
@@ -40,6 +47,9 @@ class WorkQueue:
         self._timers[key] = loop.call_later(max(seconds, 0.001), self._on_deadline, key)
 
     async def run(self, reconcile: Callable[[str], Awaitable[None]], workers: int) -> None:
+        early, self._early = self._early, None
+        for key in early or ():
+            self.add(key)
         async with asyncio.TaskGroup() as tasks:
             for _ in range(workers):
                 tasks.create_task(self._work(reconcile))

@@ -32,6 +32,9 @@ class Commands:
             self._by_job.setdefault(_job_key(new), {})[new.metadata.name] = new
             self._wake(_job_key(new))
 
+    def wait_for(self, key: str) -> bool:
+        return key in self._by_job
+
     async def next_for(self, key: str, job: Job | None) -> Command | None:
         """Give the oldest, unless one must be deleted first: it is taken, or its Job is gone."""
         taken = job.status.ledger.last_command if job else ""

@@ -71,6 +71,9 @@ class JobController(Controller):
         self._roster = Roster(watches, self._gather, self._go_on)
         self._requests = Requests(context.client, self._roster)
 
+    def exists(self, key: str) -> bool:
+        return key in self._jobs or self._commands.wait_for(key)
+
     def _on_job(self, old: Job | None, new: Job | None) -> None:
         # Answering the echo of a status write at once would lead to the next, without a pause.
         same_spec = old and new and old.metadata.generation == new.metadata.generation

@@ -28,6 +28,9 @@ class QueueController(Controller):
         self._revision = 0
         self._complaints: dict[str, str] = {}
 
+    def exists(self, key: str) -> bool:
+        return key == _WHOLE_TREE or key in self._directory.objects
+
     def _on_queue(self, key: str) -> None:
         self.queue.add_after(key, _TREE_SECONDS)
         self.queue.add_after(_WHOLE_TREE, _TREE_SECONDS)
