@@ -1,5 +1,6 @@
 """Two replicas under load. The `cluster` fixture fails a test that overfills a node."""
 
+import asyncio
 import itertools
 import json
 import signal
@@ -13,6 +14,7 @@ from tests.e2e.harness import GPU, ApiError, consistently, eventually, gang, pod
 from tests.job_manifests import job, task
 from volcano_py.api.job_kinds import CONFIG_MAP
 from volcano_py.kube.client import Client
+from volcano_py.kube.informer import Informer
 
 GANG_SIZE = 4
 SHORT_LEASE = "--leader-elect-lease-duration=6s"
@@ -132,6 +134,46 @@ def test_a_successor_catches_up_before_it_decides(cluster, start_operator, proxy
     assert leads(standby)
 
 
+@pytest.mark.parametrize("deaf", [False, True], ids=["lagging watch", "deaf watch"])
+def test_catching_up_with_a_large_kind_needs_a_list_only_if_its_watch_is_deaf(
+    cluster, monkeypatch, deaf
+):
+    monkeypatch.setattr("volcano_py.kube.informer.PAGE_SIZE", 0)
+    if not deaf:
+        monkeypatch.setattr("volcano_py.kube.informer._QUIET_SECONDS", 5)
+    client, seen = cluster.api.client, set()
+
+    async def create(name):
+        metadata = {"name": name, "namespace": cluster.namespace}
+        await client.create(CONFIG_MAP, {"metadata": metadata})
+
+    async def keep_busy():
+        for number in range(200):
+            await create(f"busy-{number}")
+            await asyncio.sleep(0.05)
+
+    async def story():
+        informer = Informer(CONFIG_MAP, client, timeout=30)
+        informer.mirror.subscribers.append(lambda change: seen.add(change.key))
+        await create("first")
+        watching = asyncio.create_task(informer.run())
+        await informer.synced.wait()
+        watching.cancel()
+        await create("missed")
+        tasks = [asyncio.create_task(keep_busy())]
+        if not deaf:
+            monkeypatch.setattr(informer.mirror, "relist", None)
+            tasks.append(asyncio.create_task(informer.run()))
+        try:
+            await informer.catch_up()
+            assert f"{cluster.namespace}/missed" in seen
+        finally:
+            for each in tasks:
+                each.cancel()
+
+    cluster.api.run(story())
+
+
 def test_a_successor_keeps_what_its_predecessor_admitted(cluster, start_operator):
     hold_lease(cluster, "someone-else")
     cluster.add_queue("small", capability={GPU: "8"})
@@ -175,8 +217,10 @@ def test_hand_over_with_a_backlog_and_the_default_lease(cluster, start_operator,
 
     signalled = time.monotonic()
     leader.send(ending)
+    eventually(lambda: "leading" in standby.log)  # Scraping all along would slow it down.
     eventually(lambda: binds(standby))
     print(f"\n{ending.name}: {time.monotonic() - signalled:.2f} s")
+    print(*sorted((leader.log + standby.log).splitlines())[-4:], sep="\n")
     eventually(lambda: len(cluster.running()), 1000, seconds=120)
     if ending == signal.SIGSTOP:
         leader.thaw()

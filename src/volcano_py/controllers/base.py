@@ -18,7 +18,7 @@ class Controller(ABC):
         self.context = context
         self.queue = WorkQueue(self.name, self.exists)
 
-    def exists(self, key: str) -> bool:  # noqa: ARG002
+    def exists(self, key: str) -> bool:
         """False if nothing is left under this key, so that a standby may forget it."""
         return True
 

@@ -14,11 +14,12 @@ from volcano_py import metrics
 from volcano_py.api.base import Json
 from volcano_py.api.kinds import Kind, T
 from volcano_py.errors import UserError
-from volcano_py.kube.client import ApiError, Client
+from volcano_py.kube.client import PAGE_SIZE, ApiError, Client
 from volcano_py.kube.mirror import Mirror
 
 _FIRST_BACKOFF_SECONDS = 0.2
 _MAX_BACKOFF_SECONDS = 3.0
+_QUIET_SECONDS = 0.15
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +63,14 @@ class Informer(Generic[T]):
 
     async def catch_up(self) -> None:
         """A watch can lag without a sign, but a list is consistent."""
+        began = time.monotonic()
         while True:
             try:
-                await self.mirror.relist()
+                by_watch = len(self.mirror) > PAGE_SIZE and await self._watch_reaches_the_present()
+                if not by_watch:
+                    await self.mirror.relist()
+                means, seconds = "watch" if by_watch else "list", time.monotonic() - began
+                log.debug("caught up with %s by %s in %.2f s", self.kind, means, seconds)
                 return
             except ApiError as error:
                 if error.status == HTTPStatus.NOT_FOUND and self.kind.optional:
@@ -90,6 +96,25 @@ class Informer(Generic[T]):
                 self._on_failure(error)
                 await asyncio.sleep(backoff)
                 backoff = min(2 * backoff, _MAX_BACKOFF_SECONDS)
+
+    async def _watch_reaches_the_present(self) -> bool:
+        """Events come in order, so one as new as a consistent list shows that none is missing.
+
+        That spares a busy kind its long list. False once the watch is quiet, which shows nothing.
+        """
+        reached = int(self._version or 0)
+        page = await self._client.get(self.kind.path(), limit="1")
+        present = int(page["metadata"]["resourceVersion"])
+        if present < reached:  # etcd was restored from a backup.
+            return False
+        advanced_at = time.monotonic()
+        while (version := int(self._version or 0)) < present:
+            if version > reached:
+                reached, advanced_at = version, time.monotonic()
+            elif time.monotonic() - advanced_at > _QUIET_SECONDS:
+                return False
+            await asyncio.sleep(_QUIET_SECONDS / 10)
+        return True
 
     def _on_failure(self, error: ApiError) -> None:
         # A 504 says that our version is ahead of the server's, which waiting may never cure.

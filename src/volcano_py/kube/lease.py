@@ -24,7 +24,7 @@ from volcano_py.kube.client import ApiError, Client
 
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases", Object)
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.1
 _TRUSTED_PART = 2 / 3
 _RENEWALS_PER_TERM = 5
 # Unlike the monotonic clock, this one also runs while the machine is suspended.

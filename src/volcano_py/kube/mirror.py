@@ -39,6 +39,9 @@ class Mirror(Generic[T]):
         self._deleted_while_listing: set[str] = set()
         self._listing = asyncio.Lock()
 
+    def __len__(self) -> int:
+        return len(self._versions)
+
     def observe(self, seen: T, *, deleted: bool = False) -> None:
         """Take a watch event, unless a list has already told of something newer."""
         version = int(seen.metadata.resource_version)

@@ -29,8 +29,9 @@ from volcano_py.schedulers.batch import BatchScheduler
 from volcano_py.schedulers.config_file import ConfigFile
 
 # With the release of a Lease, inside the 30 s that Kubernetes gives by default.
-_BIND_GRACE_SECONDS = 22
+_BIND_GRACE_SECONDS = 20
 _TRAILING_GRACE_SECONDS = 3
+_HAND_OVER_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -153,6 +154,7 @@ class _Process:
                 self._run_roles(lambda lease: renewals.append(tasks.create_task(lease.keep())))
             )
             await self._stop.wait()
+            log.info("stopping")
             self._ready = False
             roles.cancel()
             await asyncio.wait([roles])
@@ -160,8 +162,9 @@ class _Process:
             for task in renewals:
                 task.cancel()
             if finished:  # Else a write may yet land, and the successor must wait for it.
+                self._make_way()
                 await asyncio.gather(*(lease.release() for lease in self._leases.values()))
-            await _drain(self._writer.events, _TRAILING_GRACE_SECONDS)
+            await _drain(self._writer.events, _HAND_OVER_SECONDS + _TRAILING_GRACE_SECONDS)
             for task in edge:
                 task.cancel()
 
@@ -196,6 +199,11 @@ class _Process:
                 tasks.create_task(control())
             if self._scheduler:
                 tasks.create_task(schedule(self._scheduler))
+
+    def _make_way(self) -> None:
+        """A flood of Events would slow the successor. They trickle behind a status write."""
+        if self._leases:
+            self._writer.status.submit("hand-over", partial(asyncio.sleep, _HAND_OVER_SECONDS))
 
     async def _finish_writes(self) -> bool:
         """Sessions hand over whole gangs, so draining the binds finishes every gang begun."""
