@@ -47,6 +47,8 @@ def replace_queue(sim):
 EDITS = {
     "pod names another queue": lambda sim: annotate(sim, "lone", keys.QUEUE_NAME, "spare"),
     "pod names no queue": lambda sim: annotate(sim, "lone", keys.QUEUE_NAME, None),
+    "pod names another group": lambda sim: annotate(sim, "g-0", keys.GROUP_NAME, "other"),
+    "pod names no group": lambda sim: annotate(sim, "g-0", keys.GROUP_NAME, None),
     "group names another queue": lambda sim: sim.patch(POD_GROUP, "g", spec={"queue": "gone"}),
     "group deleted": lambda sim: sim.delete(POD_GROUP, "g"),
     "group replaced": replace_group,

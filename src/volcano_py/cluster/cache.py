@@ -160,6 +160,8 @@ class Cluster:
                 new.state, new.node = old.state, old.node
             elif old.evicted and new.state in ACTIVE:
                 new.state, new.evicted = old.state, True
+            if old.state in ACTIVE and _gang_key(old) != _gang_key(new):
+                new.member = old.member  # Or an edit could take its charge out of its queue.
             if old.same_claim(new) and (old.state is new.state or {old.state, new.state} <= ACTIVE):
                 self._refresh(old, new)
                 return
@@ -194,6 +196,10 @@ class Cluster:
             self.waiting.signals.update((Signal.NEIGHBOURS, Signal.ROOM))
         if _default_queue(old) != _default_queue(new):
             self.gangs.touch_all(lambda gang: gang.namespace == change.key)
+
+
+def _gang_key(pod: Pod) -> str | None:
+    return pod.member.gang_key if pod.member else None
 
 
 def _default_queue(namespace: Object | None) -> str | None:
