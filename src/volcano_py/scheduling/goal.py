@@ -103,7 +103,8 @@ class Goal:
         for subgroup in sorted(members, key=self._urgency):
             pods = members[subgroup]
             if len(pods) >= subgroup.short:
-                alike = frozenset(Counter((p.shape, p.role, p.relations) for p in pods).items())
+                asked = Counter((p.shape, p.role, p.relations, *p.needs.items()) for p in pods)
+                alike = frozenset(asked.items())
                 traits = subgroup if subgroup.active else (subgroup.position, subgroup.short, alike)
                 kind = kinds.setdefault(traits, len(kinds))
                 parts.append(Part(subgroup, pods, subgroup.short, kind))
