@@ -7,7 +7,8 @@ from statistics import median
 import click
 
 from benchmarks.rig import contenders, report
-from benchmarks.rig.contenders import KUBE_SCHEDULER, VOLCANO_PY, Contender
+from benchmarks.rig.contenders import KUBE_SCHEDULER, Contender
+from benchmarks.rig.field import chosen_from
 from benchmarks.rig.observer import Arrivals, wait_for
 from benchmarks.rig.workloads import NAMESPACE, gpu_nodes
 from volcano_py.api.base import Json
@@ -20,7 +21,6 @@ from volcano_py.sandbox.control_plane import Sandbox
 from volcano_py.sandbox.interrupts import interrupt_on_termination
 from volcano_py.sandbox.kubelet.lifecycle import KubeletPod, Lifecycle
 
-CONTENDERS = {contender.name: contender for contender in (VOLCANO_PY, KUBE_SCHEDULER)}
 PODS_PER_NODE = 10
 POD_SHAPES = 100
 LATE_PODS = 21
@@ -90,8 +90,8 @@ def measure(sandbox: Sandbox, contender: Contender, unplaceable: int) -> list[st
     default=5000,
     help="There are ten running pods and one unplaceable pod to a node.",
 )
-@click.option("--only", type=click.Choice(list(CONTENDERS)), multiple=True, default=[*CONTENDERS])
-def main(nodes: int, only: tuple[str, ...]) -> None:
+@chosen_from(KUBE_SCHEDULER)
+def main(nodes: int, field: list[Contender]) -> None:
     interrupt_on_termination()
     click.echo(
         f"{report.machine()}\n{nodes:,} nodes with {nodes * PODS_PER_NODE:,} running pods, "
@@ -102,9 +102,9 @@ def main(nodes: int, only: tuple[str, ...]) -> None:
         with Sandbox() as sandbox:
             fill(sandbox.api, nodes)
             rows = []
-            for name in dict.fromkeys(only):
-                click.echo(f"Measuring {name}", err=True)
-                rows.append(measure(sandbox, CONTENDERS[name], nodes))
+            for contender in field:
+                click.echo(f"Measuring {contender.name}", err=True)
+                rows.append(measure(sandbox, contender, nodes))
     except UserError as error:
         raise click.ClickException(str(error)) from error
     header = ["", "ready", "first bind", "all refusals told", "CPU until then", "one more pod"]

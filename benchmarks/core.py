@@ -1,12 +1,15 @@
-"""The core alone, with the default config: no API server and no I/O."""
+"""The core alone: no API server and no I/O."""
 
 import gc
 import resource
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import click
 
+from benchmarks.rig import report
+from benchmarks.rig.field import scheduler_conf
 from volcano_py.api import keys
 from volcano_py.api.kinds import Change
 from volcano_py.api.node import NODE
@@ -19,6 +22,11 @@ from volcano_py.scheduling.scheduler import Scheduler
 
 GPU = "nvidia.com/gpu"
 SHAPES = 100
+SIZES = (500, 5000, 20_000)
+
+LEGEND = f"""\
+Rates are medians, for a backlog of two pods to a node, in {SHAPES} interleaved shapes. The other
+columns are for a busy cluster, with ten running pods and one unplaceable pod to a node."""
 
 
 class Core:
@@ -78,8 +86,8 @@ def shape(number):
     }
 
 
-def backlog(nodes, pods, gang_size):
-    core = Core(nodes)
+def backlog(nodes, pods, gang_size, config):
+    core = Core(nodes, config)
     core.session()
     for number in range(pods // gang_size):
         if gang_size == 1:
@@ -89,9 +97,9 @@ def backlog(nodes, pods, gang_size):
     return core.rate(pods)
 
 
-def one_more_pod(nodes):
+def one_more_pod(nodes, config):
     """Give the milliseconds of each session after one pod is added to a busy cluster."""
-    core = Core(nodes)
+    core = Core(nodes, config)
     for number in range(10 * nodes):
         requests = shape(number) | {GPU: 0}
         core.add_pod(f"running-{number}", requests, nodeName=node_name(number % nodes))
@@ -106,20 +114,42 @@ def one_more_pod(nodes):
     return times
 
 
-@click.command()
-@click.option("--nodes", default=5000, show_default=True)
-@click.option("--pods", default=10_000, show_default=True)
-@click.option("--repeats", default=3, show_default=True)
-def main(nodes, pods, repeats):
-    times = one_more_pod(nodes)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"{nodes:,} nodes, {10 * nodes:,} running and {nodes:,} unplaceable pods:")
-    print(f"  one more pod: median {statistics.median(times):.2f} ms, worst {max(times):.2f} ms")
-    print(f"  peak memory: {peak:.0f} MiB")
-    print(f"{nodes:,} nodes, {pods:,} pending pods of {SHAPES} shapes, median of {repeats}:")
-    for name, size in (("single pods", 1), ("gangs of 8", 8)):
-        rate = statistics.median(backlog(nodes, pods, size) for _ in range(repeats))
-        print(f"  {name}: {rate:,.0f} pods/s")
+def peak_kibibytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def measure(nodes, repeats, config):
+    empty = peak_kibibytes()
+    times = one_more_pod(nodes, config)
+    peak = peak_kibibytes()
+    rates = [
+        statistics.median(
+            backlog(nodes, 2 * nodes // size * size, size, config) for _ in range(repeats)
+        )
+        for size in (1, 8)
+    ]
+    return [
+        f"{nodes:,}",
+        *(f"{rate:,.0f}" for rate in rates),
+        f"{statistics.median(times):.2f} ms",
+        f"{max(times):.2f} ms",
+        f"{peak / 1024:.0f} MiB",
+        f"{(peak - empty) / (11 * nodes):.1f} KiB",
+    ]
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--nodes", "sizes", type=click.IntRange(min=4), multiple=True, default=SIZES)
+@click.option("--repeats", type=click.IntRange(min=1), default=3)
+@scheduler_conf
+def main(sizes, repeats, scheduler_conf):
+    config = scheduler_conf.read_bytes() if scheduler_conf else DEFAULT_CONFIG
+    click.echo(f"{report.machine()}\n{LEGEND}\n")
+    # A process for each size, since a peak of memory cannot be reset.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        rows = [pool.submit(measure, nodes, repeats, config).result() for nodes in sizes]
+    header = ["nodes", "single pods/s", "pods/s in gangs of 8", "one more pod", "worst of 50"]
+    click.echo(report.table([*header, "peak memory", "for each pod"], rows))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ from statistics import median
 import click
 
 from benchmarks.rig import contenders, report, workloads
-from benchmarks.rig.contenders import CEILING, KUBE_SCHEDULER, VOLCANO_PY, Contender
+from benchmarks.rig.contenders import CEILING, KUBE_SCHEDULER, Contender
+from benchmarks.rig.field import chosen_from
 from benchmarks.rig.observer import Arrivals, wait_for
 from benchmarks.rig.workloads import Workload
 from volcano_py.api.podgroup import POD_GROUP
@@ -19,7 +20,6 @@ from volcano_py.sandbox.interrupts import interrupt_on_termination
 from volcano_py.sandbox.process import Process
 
 WORKLOADS = ("single", "gangs", "openb")
-CONTENDERS = {contender.name: contender for contender in (VOLCANO_PY, KUBE_SCHEDULER, CEILING)}
 TRACES = Path(__file__).resolve().parents[2] / "shared" / "traces"
 
 LEGEND = """\
@@ -131,10 +131,10 @@ def compare(workload: Workload, field: list[Contender], repeats: int) -> dict[st
     return runs
 
 
-def _workloads(names: tuple[str, ...], pods: int, traces: Path) -> list[Workload]:
+def _workloads(names: tuple[str, ...], pods: int, gang_size: int, traces: Path) -> list[Workload]:
     makers = {
         "single": workloads.singles,
-        "gangs": workloads.gangs,
+        "gangs": lambda pods: workloads.gangs(pods, gang_size),
         "openb": lambda pods: workloads.openb(pods, traces),
     }
     made = []
@@ -150,36 +150,28 @@ def _workloads(names: tuple[str, ...], pods: int, traces: Path) -> list[Workload
 @click.option("--pods", type=click.IntRange(min=40), default=5000, help="Five to a node.")
 @click.option("--repeats", type=click.IntRange(min=1), default=3)
 @click.option("--workload", "names", type=click.Choice(WORKLOADS), multiple=True, default=WORKLOADS)
-@click.option("--only", type=click.Choice(list(CONTENDERS)), multiple=True, default=[*CONTENDERS])
+@click.option("--gang-size", type=click.IntRange(min=1), default=workloads.GANG_SIZE)
 @click.option(
     "--traces",
     type=click.Path(file_okay=False, path_type=Path),
     default=TRACES,
     help=f"Holds {workloads.OPENB_NODES} and {workloads.OPENB_PODS}.",
 )
-@click.option(
-    "--scheduler",
-    "others",
-    type=contenders.from_command_line,
-    multiple=True,
-    metavar="SCHEDULER_NAME=COMMAND",
-    help="Also measure this one. It finds the cluster in KUBECONFIG, or through {kubeconfig}.",
-)
+@chosen_from(KUBE_SCHEDULER, CEILING)
 def main(
     pods: int,
     repeats: int,
     names: tuple[str, ...],
-    only: tuple[str, ...],
+    gang_size: int,
     traces: Path,
-    others: tuple[Contender, ...],
+    field: list[Contender],
 ) -> None:
-    field = [*(CONTENDERS[name] for name in dict.fromkeys(only)), *others]
-    if len({contender.name for contender in field}) < len(field):
-        raise click.UsageError("two schedulers have the same name")
+    if gang_size > pods:
+        raise click.UsageError(f"{pods} pods do not make a gang of {gang_size}")
     interrupt_on_termination()
     click.echo(f"{report.machine()}\n{LEGEND}")
     counted = []
-    for workload in _workloads(names, pods, traces):
+    for workload in _workloads(names, pods, gang_size, traces):
         runs = compare(workload, field, repeats)
         click.echo(f"\n{workload}\n\n{summary(runs, repeats)}\n")
         counted += [len(results) == repeats for results in runs.values()]

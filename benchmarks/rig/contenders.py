@@ -66,5 +66,13 @@ def cpu_seconds(process: Process) -> float:
 
 
 def peak_mebibytes(process: Process) -> float:
+    return _mebibytes(process, "VmHWM")
+
+
+def resident_mebibytes(process: Process) -> float:
+    return _mebibytes(process, "VmRSS")
+
+
+def _mebibytes(process: Process, field: str) -> float:
     status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) / 1024
+    return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) / 1024

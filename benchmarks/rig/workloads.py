@@ -17,7 +17,7 @@ OPENB_PODS = "openb_pod_list_default.csv"
 # The next pod needs a whole node of the largest size, and kube-scheduler leaves none empty.
 OPENB_PREFIX = 1639
 
-_ONE_GPU = {"namespace": NAMESPACE, "cpu": 4, "memory": "16Gi", "gpus": 1}
+ONE_GPU = {"namespace": NAMESPACE, "cpu": 4, "memory": "16Gi", "gpus": 1}
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,12 @@ def gpu_nodes(count: int) -> list[Json]:
 
 
 def singles(pods: int) -> Workload:
-    backlog = [manifests.pod(f"pod-{number:05}", **_ONE_GPU) for number in range(pods)]
+    backlog = [manifests.pod(f"pod-{number:05}", **ONE_GPU) for number in range(pods)]
     return Workload("single", gpu_nodes(pods // 5), backlog)
 
 
-def gangs(pods: int) -> Workload:
-    made = [manifests.gang(f"gang-{n:05}", GANG_SIZE, **_ONE_GPU) for n in range(pods // GANG_SIZE)]
+def gangs(pods: int, size: int = GANG_SIZE) -> Workload:
+    made = [manifests.gang(f"gang-{n:05}", size, **ONE_GPU) for n in range(pods // size)]
     members = [pod for _, *gang in made for pod in gang]
     return Workload("gangs", gpu_nodes(pods // 5), members, [group for group, *_ in made])
 

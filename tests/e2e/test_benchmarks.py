@@ -1,5 +1,6 @@
 """The benchmarks still run, and count only complete runs. Their figures are not judged here."""
 
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -43,3 +44,19 @@ def test_a_run_without_its_events_does_not_count(monkeypatch):
 
 def test_cold_start_reports_both_schedulers():
     assert benchmark("cold_start", "--nodes=10").stdout.count(" MiB ") == 2
+
+
+def test_gang_start_reports_each_size():
+    done = benchmark("gang_start", "--nodes=2", "--size=2", "--size=4", "--gangs=2")
+
+    assert done.stdout.count("| volcano-py ") == 2
+
+
+def test_the_core_is_measured_at_each_size():
+    assert benchmark("core", "--nodes=8", "--nodes=16").stdout.count(" KiB ") == 2
+
+
+def test_an_idle_operator_writes_only_leases():
+    done = benchmark("churn", "--minutes=0", "--idle-seconds=20")
+
+    assert re.search(r"Writes: \d+ to leases\.\n", done.stdout), done.stdout
