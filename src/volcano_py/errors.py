@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class UserError(Exception):
@@ -14,3 +18,9 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if close := get_close_matches(word, names, n=1):
         return f"did you mean {close[0]!r}?"
     return f"known: {', '.join(names)}" if names else "none are accepted here"
+
+
+def first_problem(error: "ValidationError") -> str:
+    """Where a value breaks its model, and how. It never quotes the value."""
+    first = error.errors()[0]
+    return ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))

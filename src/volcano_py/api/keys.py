@@ -13,6 +13,7 @@ TOPOLOGY_HIGHEST_TIER = "volcano.sh/network-topology-highest-tier"
 LAST_CHECKPOINT = "volcano.sh/last-checkpoint-time"
 RESTARTABLE = "volcano.sh/restartable"
 RUNNING_ESTIMATE = "volcano.sh/running-estimate"
+SLA_WAITING_TIME = "sla-waiting-time"
 
 JOB_NAME = "volcano.sh/job-name"
 JOB_NAMESPACE = "volcano.sh/job-namespace"

@@ -12,6 +12,7 @@ SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 _BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _LEGACY_CLASS = "volume.beta.kubernetes.io/storage-class"
+ANNOTATIONS = (SELECTED_NODE, BOUND_BY_CONTROLLER, _BIND_COMPLETED, _LEGACY_CLASS)
 
 # The CSI drivers that serve the built-in disks, whose attach limits those disks count against.
 _EBS, _GCE, _AZURE = "ebs.csi.aws.com", "pd.csi.storage.gke.io", "disk.csi.azure.com"
