@@ -7,7 +7,6 @@ NEEDS = {
         f"inline disks, such as its volume {disk}": {"volumes": [{"name": disk, disk: {}}]}
         for disk in ("iscsi", "rbd", "gcePersistentDisk", "awsElasticBlockStore")
     },
-    "resource claims": {"resourceClaims": [{"name": "gpu"}]},
 }
 
 

@@ -124,6 +124,10 @@ class Named(Model):
     name: str
 
 
+class PodClaim(Named):
+    resource_claim_name: str | None = None
+
+
 class PodSpec(Model):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
@@ -141,7 +145,7 @@ class PodSpec(Model):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
 
 
 class PodCondition(Model):
@@ -178,6 +182,7 @@ class PodStatus(Model):
     conditions: tuple[PodCondition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
 
     def condition(self, type_: str) -> PodCondition | None:
         for condition in self.conditions:

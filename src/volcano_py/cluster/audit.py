@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from volcano_py.api.quantity import MAX_AMOUNT, Resources, add_to
 from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.devices.device import Usage
 from volcano_py.cluster.pod import ACTIVE, DEMANDING, ON_NODE, State
 from volcano_py.cluster.queues import Queue
+from volcano_py.cluster.shared_cost import SharedCost
 
 
 class Drift(NamedTuple):
@@ -19,7 +21,7 @@ class Drift(NamedTuple):
 
 def drifts(cluster: Cluster) -> Iterator[Drift]:
     """Call on a settled cache."""
-    for check in (*_node_totals(cluster), *_gang_and_queue_totals(cluster)):
+    for check in (*_node_totals(cluster), *_gang_and_queue_totals(cluster), _device_usage(cluster)):
         if check.cached != check.counted:
             yield check
 
@@ -35,16 +37,23 @@ def recount(cluster: Cluster) -> None:
             total.clear()
     for gang in cluster.gangs:
         gang.pods, gang.pending, gang.counts = {}, {}, [0] * len(State)
-        gang.started, gang.started_by_role = 0, {}
+        gang.started, gang.started_by_role, gang.with_costs = 0, {}, 0
         gang.allocated, gang.inqueue, gang.committed = {}, {}, {}
         cluster.gangs.touch(gang.key)
+    for claim in cluster.devices.claims:
+        claim.cost.pods.clear()
     for pod in pods:
         if pod.member:
             cluster.gangs.touch(pod.member.gang_key).add(pod)
         if pod.state in ON_NODE:
             cluster.nodes.add_pod(pod)
+    cluster.devices.sites.held.clear()
     for hold in holds:
         cluster.holds.restore(hold)
+    cluster.devices.sites.usage.clear()
+    for claim in cluster.devices.claims:
+        for assignment in claim.counted:
+            cluster.devices.sites.usage.add(assignment.grants)
 
 
 def _node_totals(cluster: Cluster) -> Iterator[Drift]:
@@ -70,8 +79,17 @@ def _node_totals(cluster: Cluster) -> Iterator[Drift]:
     yield Drift("cluster used", nodes.used, everywhere)
 
 
+def _device_usage(cluster: Cluster) -> Drift:
+    usage = Usage()
+    for claim in cluster.devices.claims:
+        for assignment in claim.counted:
+            usage.add(assignment.grants)
+    return Drift("devices in use", cluster.devices.sites.usage, usage)
+
+
 def _gang_and_queue_totals(cluster: Cluster) -> Iterator[Drift]:
     totals: dict[Queue, list[Resources]] = {queue: [{}, {}, {}, {}] for queue in cluster.queues}
+    shared: set[tuple[Queue, int, SharedCost]] = set()
     for gang in cluster.gangs:
         allocated: Resources = {}
         demand: Resources = {}
@@ -79,15 +97,25 @@ def _gang_and_queue_totals(cluster: Cluster) -> Iterator[Drift]:
             add_to(allocated, pod.shape.request, pod.state in ACTIVE)
             add_to(demand, pod.shape.request, pod.state in DEMANDING)
         states = Counter(pod.state for pod in gang.pods.values())
-        counted = (allocated, [states[state] for state in State])
+        own = dict(allocated)
+        for book, counting in enumerate((ACTIVE, DEMANDING) if gang.with_costs else ()):
+            for cost in {
+                c for pod in gang.pods.values() if pod.state in counting for c in pod.costs
+            }:
+                add_to(own, cost.amounts, counting is ACTIVE)
+                shared.add((gang.queue, book, cost))
+        counted = (own, [states[state] for state in State])
         if (gang.allocated, gang.counts) != counted:
             yield Drift(f"gang/{gang.key}", (gang.allocated, gang.counts), counted)
         for queue in gang.queue.lineage:
             parts = (allocated, demand, gang.inqueue, gang.committed)
             for total, part in zip(totals[queue], parts, strict=True):
                 add_to(total, part)
+    for payer, book, cost in shared:
+        for queue in payer.lineage:
+            add_to(totals[queue][book], cost.amounts)
     for hold in cluster.holds.by_gang.values():
         for queue, seat in product(hold.queue.lineage if hold.queue else (), hold.seats):
-            add_to(totals[queue][0], seat.shape.request)
+            add_to(totals[queue][0], seat.shape.charge)
     for queue, recount in totals.items():
         yield Drift(queue.scope, list(queue.totals), recount)

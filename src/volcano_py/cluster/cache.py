@@ -17,12 +17,14 @@ from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD, PodObject
 from volcano_py.cluster.census import Census
+from volcano_py.cluster.devices.supply import Devices
 from volcano_py.cluster.gangs import Gangs
 from volcano_py.cluster.holds import Holds
 from volcano_py.cluster.nodes import Nodes
-from volcano_py.cluster.pod import ACTIVE, NONE, ON_NODE, Pod, State, pod_record
+from volcano_py.cluster.pod import ACTIVE, DEMANDING, NONE, ON_NODE, Pod, State, pod_record
 from volcano_py.cluster.queues import Queues
 from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.shape import with_devices
 from volcano_py.cluster.supply import supply_types
 from volcano_py.cluster.topology import Topology
 from volcano_py.cluster.waiting import Signal, Waiting
@@ -52,8 +54,10 @@ class Cluster:
         self.waiting = Waiting()
         self.queues = Queues(self.feature_gates)
         self.gangs = Gangs(self.queues, self.waiting, self.namespaces)
-        self.holds = Holds(self.nodes, self.waiting)
         self.supplies = [build(self.nodes, self.waiting) for build in supply_types()]
+        (self.devices,) = (supply for supply in self.supplies if isinstance(supply, Devices))
+        self.devices.attach(self.gangs)
+        self.holds = Holds(self.nodes, self.waiting, self.devices.sites)
         self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
             POD: self._put_pod,
             NODE: lambda change: self.nodes.put(change.key, change.object),
@@ -81,6 +85,7 @@ class Cluster:
             self.topology.lay_out()
         if self.queues.stale:
             self.queues.lay_out()
+        self.devices.settle()
         for key in self.waiting.due(now):
             if key in self.gangs.by_key:
                 self.gangs.touch(key)
@@ -93,6 +98,7 @@ class Cluster:
 
     def bind_failed(self, key: str, uid: str, error: str, now: float) -> None:
         """Give back the room of a bind that is known not to have happened."""
+        self.devices.plan_undone(uid)
         pod = self.pods.get(key)
         if pod and pod.member and pod.uid == uid and pod.state is State.BINDING:
             refusal = Refusal(Cause.ERROR, f"binding to {pod.node} failed: {error}")
@@ -135,6 +141,9 @@ class Cluster:
             self.leaving.pop(old.key, None)
             if old.member:
                 self.gangs.touch(old.member.gang_key).remove(old)
+                if self.devices in old.needs and old.state in DEMANDING:
+                    signals.update(name for cost in old.costs for name in cost.amounts)
+                    self.devices.follow(old, present=False)
             if old.state in ON_NODE:
                 self.vacate(old)
                 signals.update((Signal.NEIGHBOURS, *old.shape.request))
@@ -146,6 +155,8 @@ class Cluster:
             if new.state is State.TERMINATING:
                 self.leaving[new.key] = new
             if new.member:
+                if self.devices in new.needs and new.state in DEMANDING:
+                    self.devices.follow(new, present=True)
                 self.gangs.touch(new.member.gang_key).add(new)
             if new.state in ON_NODE:
                 self.occupy(new)
@@ -155,6 +166,8 @@ class Cluster:
         old, seen = self.pods.get(change.key), change.object
         new = pod_record(seen, self.scheduler_names, self.supplies) if seen else None
         if old and new and old.uid == new.uid:
+            if old.shape.devices:
+                new.shape = with_devices(new.shape, old.shape.devices)
             # The event may be older than our own write, whose outcome is not known yet.
             if old.state is State.BINDING and new.state is State.PENDING:
                 new.state, new.node = old.state, old.node

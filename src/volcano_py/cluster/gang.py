@@ -48,6 +48,8 @@ class Gang:
     started: int = 0
     started_by_role: dict[str, int] = field(default_factory=dict)
     allocated: Resources = field(default_factory=dict)
+    with_costs: int = 0
+    """How many shared costs its waiting and placed pods have."""
     refusal: Refusal | None = None
     placed_in: str | None = None
     """The queue that its active pods were placed in. No edit moves it while one is left."""
@@ -201,6 +203,7 @@ class Gang:
             self.releases = self.bind_failures = 0
 
     def move_to(self, queue: Queue) -> None:
+        self._count_costs(-1)
         demand = dict(self.allocated)
         for pod in self.pending.values():
             add_to(demand, pod.shape.request)
@@ -210,6 +213,15 @@ class Gang:
                 for total, part in zip(ancestor.totals, mine, strict=True):
                     add_to(total, part, step)
         self.queue = queue
+        self._count_costs(1)
+
+    def _count_costs(self, step: int) -> None:
+        for pod in self.pods.values() if self.with_costs else ():
+            for cost in pod.costs:
+                if pod.state in DEMANDING:
+                    cost.count((self.queue, "demand"), step)
+                if pod.state in ACTIVE:
+                    cost.charge(self, step)
 
     def recommit(self) -> Resources:
         """Update what admission counts for this gang, and give what it gave up."""
@@ -261,8 +273,13 @@ class Gang:
                 add_to(self.allocated, pod.shape.request, step)
                 for queue in self.queue.lineage:
                     add_to(queue.allocated, pod.shape.request, step)
+                for cost in pod.costs:
+                    cost.charge(self, step)
 
     def _count_demand(self, pod: Pod, step: int) -> None:
         if pod.state in DEMANDING:
             for queue in self.queue.lineage:
                 add_to(queue.demand, pod.shape.request, step)
+            for cost in pod.costs:
+                self.with_costs += step
+                cost.count((self.queue, "demand"), step)

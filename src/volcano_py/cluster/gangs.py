@@ -8,11 +8,13 @@ from volcano_py.api.builtin import PRIORITY_CLASS, WORKLOADS, PriorityClass, Wor
 from volcano_py.api.coscheduling import COSCHEDULING_GROUP, CoschedulingGroup
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.podgroup import POD_GROUP, PodGroup
+from volcano_py.api.quantity import raise_to
 from volcano_py.api.queue import DEFAULT_QUEUE
 from volcano_py.cluster.gang import Gang, GangSpec
 from volcano_py.cluster.grouping import Grouping, Owner
-from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.pod import DEMANDING, Pod
 from volcano_py.cluster.queues import Queue, Queues
+from volcano_py.cluster.shared_cost import least_total
 from volcano_py.cluster.waiting import Signal, Waiting
 
 _UNSETTLED = GangSpec(DEFAULT_QUEUE, missing="its definition")
@@ -111,6 +113,11 @@ class Gangs:
         old, gang.spec = gang.spec, self.grouping.spec_of(gang)
         if gang.active and gang.placed_in is not None and gang.placed_in != gang.spec.queue:
             gang.spec = gang.spec._replace(queue=gang.placed_in)
+        if gang.with_costs:
+            costs = (pod.costs for pod in gang.pods.values() if pod.state in DEMANDING)
+            least = least_total(gang.key, costs, gang.spec.min_member)
+            raise_to(least, gang.spec.min_resources)
+            gang.spec = gang.spec._replace(min_resources=least)
         if old is _UNSETTLED or gang.spec.queue != old.queue:
             left = gang.queue
             gang.move_to(self._queues.join(gang.namespace, gang.spec.queue))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volcano_py.api.quantity import Resources, add_to
+from volcano_py.cluster.devices.sites import Sites
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.nodes import Nodes, Rows
 from volcano_py.cluster.queues import Queue
@@ -50,10 +51,11 @@ class Hold:
 class Holds:
     """Held room counts as used. A trial for the holder lifts the hold first."""
 
-    def __init__(self, nodes: Nodes, waiting: Waiting) -> None:
+    def __init__(self, nodes: Nodes, waiting: Waiting, sites: Sites) -> None:
         self.by_gang: dict[Gang, Hold] = {}
         self._nodes = nodes
         self._waiting = waiting
+        self._sites = sites
 
     def having(self, purpose: Purpose) -> list[Hold]:
         holds = (hold for hold in self.by_gang.values() if hold.purpose is purpose)
@@ -73,7 +75,7 @@ class Holds:
         for hold in self.by_gang.values():
             for queue in placed.keys() & hold.queue.lineage if hold.queue else ():
                 for seat in hold.seats:
-                    add_to(placed[queue], seat.shape.request, -1)
+                    add_to(placed[queue], seat.shape.charge, -1)
         return placed
 
     def put(self, hold: Hold) -> None:
@@ -111,5 +113,7 @@ class Holds:
     def _charge(self, hold: Hold, step: int) -> None:
         for seat in hold.seats:
             self._nodes.charge(seat.node, seat.shape.request, step)
+            if seat.shape.devices:
+                self._sites.hold(seat.node, seat.shape.devices, step)
             for queue in hold.queue.lineage if hold.queue else ():
-                add_to(queue.allocated, seat.shape.request, step)
+                add_to(queue.allocated, seat.shape.charge, step)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,9 @@ from volcano_py.api.quantity import (
 )
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.shape import Taint
+
+if TYPE_CHECKING:
+    from volcano_py.cluster.devices.sites import Sites
 
 Mask: TypeAlias = NDArray[np.bool_]
 Scores: TypeAlias = NDArray[np.float64]
@@ -86,6 +89,9 @@ class Domains(NamedTuple):
 
 class Nodes:
     """Rows are in name order, so the first best row is also the first by name."""
+
+    sites: "Sites"
+    """The claimable devices that they reach. The supply of devices sets it."""
 
     def __init__(self) -> None:
         self.by_name: dict[str, Node] = {}
@@ -170,6 +176,12 @@ class Nodes:
         self._derived.clear()
         self.revision += 1
         self.stale = False
+
+    def offer_devices(self, by_class: Resources) -> None:
+        """Devices that are claimed by class count in the total, though in no node's columns."""
+        on_nodes = {name: q for name, q in self.total.items() if name in self.resources}
+        self.total = on_nodes | by_class
+        self.revision += 1
 
     def _node(self, name: str) -> Node:
         return self.by_name.get(name) or self.by_name.setdefault(name, Node(name))

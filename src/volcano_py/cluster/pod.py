@@ -19,6 +19,7 @@ from volcano_py.cluster.relations import Relations, relations_of
 from volcano_py.cluster.shape import Shape, shape_of
 
 if TYPE_CHECKING:
+    from volcano_py.cluster.shared_cost import SharedCost
     from volcano_py.cluster.supply import Supply
 
 NONE: Mapping[Any, Any] = MappingProxyType({})
@@ -93,6 +94,8 @@ class Pod:
     """What it needs besides its node's resources. Empty for most pods."""
     grants: "Mapping[Supply, Any]" = field(default_factory=lambda: NONE)
     """What it was given for each need when we placed it."""
+    costs: "tuple[SharedCost, ...]" = ()
+    """What its queue pays for it besides its request."""
 
     @property
     def name(self) -> str:
@@ -226,8 +229,6 @@ def _shared(amounts: tuple[tuple[str, int], ...]) -> Resources:
 
 
 def _unsupported(spec: PodSpec) -> str:
-    if spec.resource_claims:
-        return "resource claims"
     for volume in spec.volumes:
         if volume.is_inline_disk:
             return f"inline disks, such as its volume {volume.name}; use a PersistentVolumeClaim"

@@ -124,6 +124,7 @@ class Queue:
             for name, limit in queue.capability.items():
                 if name in request and request[name] > (left := limit - used.get(name, 0)):
                     detail = "over the queue's capability"
+                    detail += " (dra-resource-exceeded)" * ("deviceclass/" in name)
                     helps = request[name] <= limit
                     return Refusal(
                         Cause.QUOTA, detail, queue.scope, name, request[name], left, (), helps

@@ -1,6 +1,6 @@
 """What a pod asks of a node. Pods that ask the same share one Shape, and all work cached on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -8,6 +8,7 @@ from volcano_py.api.pod import PodSpec, PodStatus
 from volcano_py.api.quantity import PODS, Resources
 from volcano_py.api.requests import effective_requests
 from volcano_py.api.selectors import NodeSelectorTerm, Selector, equalities
+from volcano_py.cluster.devices.wants import Wish
 
 
 class Taint(NamedTuple):
@@ -55,16 +56,33 @@ class Shape:
     preferred_nodes: tuple[tuple[int, NodeTerm], ...]
     tolerations: tuple[Toleration, ...]
     images: tuple[str, ...]
+    devices: Wish | None = None
+    """What it waits for through claims that no other pod uses."""
+    without_devices: "Shape | None" = None
+
+    @property
+    def charge(self) -> Resources:
+        """The least that it costs a queue."""
+        return self.request | self.devices.least if self.devices else self.request
 
     @property
     def request_free(self) -> bool:
-        return len(self.request) == 1
+        return len(self.request) == 1 and not self.devices
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
 
 
 _SHAPES: WeakValueDictionary[object, Shape] = WeakValueDictionary()
+
+
+def with_devices(shape: Shape, devices: Wish | None) -> Shape:
+    plain = shape.without_devices or shape
+    if devices is None:
+        return plain
+    return _SHAPES.get((plain, devices)) or _SHAPES.setdefault(
+        (plain, devices), replace(plain, devices=devices, without_devices=plain)
+    )
 
 
 def shape_of(spec: PodSpec, status: PodStatus | None = None) -> Shape:

@@ -25,7 +25,7 @@ from typing import Any, ClassVar, NamedTuple
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.pod import PodObject
 from volcano_py.catalogue import definitions
-from volcano_py.cluster.nodes import Mask, Nodes
+from volcano_py.cluster.nodes import Mask, Nodes, Scores
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.waiting import Topic, Waiting
@@ -76,6 +76,10 @@ class Supply(ABC):
     @abstractmethod
     def preparations(self, pods: Sequence[Pod]) -> Iterable[object]:
         """What must be written before these pods of one plan bind, as plain data."""
+
+    def preference(self, pod: Pod) -> Scores | None:
+        """What to add to the score of each node."""
+        return None
 
     def delay(self, pod: Pod) -> Delay | None:
         """What others must still do before a placed pod binds.

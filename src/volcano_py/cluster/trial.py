@@ -20,6 +20,7 @@ class Trial:
         self._absent: dict[Pod, Gang | None] = {}
         self._borrowed: list[Hold] = []
         self._undo: list[Callable[[], None]] = []
+        self._looking_ahead = False
         self._signals = {Signal.NEIGHBOURS}
 
     def __enter__(self) -> Self:
@@ -31,6 +32,8 @@ class Trial:
             self.spare(pod)
         for hold in self._borrowed:
             self._cluster.holds.restore(hold)
+        if self._looking_ahead:
+            self._cluster.devices.claims.look_ahead(-1)
 
     def place(self, gang: Gang, pod: Pod, row: int) -> None:
         cluster = self._cluster
@@ -67,11 +70,19 @@ class Trial:
         self._cluster.holds.restore(hold)
         self._undo.append(undo)
 
+    def look_ahead(self) -> None:
+        """Until the trial ends, count as free the devices of claims whose pods have all gone."""
+        if not self._looking_ahead:
+            self._looking_ahead = True
+            self._cluster.devices.claims.look_ahead(1)
+
     def evict(self, pod: Pod, gang: Gang | None = None) -> None:
         """Take a pod off its node, and out of `gang` and its queue, until it is spared.
 
         Marks do not cover this, and the end of the trial spares it even if the trial is kept.
         """
+        if pod.needs:
+            self.look_ahead()
         self._cluster.vacate(pod)
         if gang:
             gang.remove(pod)

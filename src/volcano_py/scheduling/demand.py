@@ -17,6 +17,8 @@ class Demand(NamedTuple):
     """In order of preference."""
     needed: int
     by_role: Mapping[str, int] = {}
+    for_quota: bool = False
+    """Whether its request includes claimed devices, which are in no node's columns."""
 
     @classmethod
     def minimum_of(cls, gang: Gang, pods: Sequence[Pod]) -> "Demand":
@@ -37,12 +39,13 @@ class Demand(NamedTuple):
     def least_request(self) -> Resources:
         """A lower bound on what any choice of pods adds up to; exact if they have one shape."""
         if len(self.pods) == 1:
-            return self.pods[0].shape.request
+            return self.pods[0].shape.charge if self.for_quota else self.pods[0].shape.request
         shapes = Counter(pod.shape for pod in self.pods)
+        requests = [(s.charge if self.for_quota else s.request, n) for s, n in shapes.items()]
         least: Resources = {}
-        for name in dict.fromkeys(name for shape in shapes for name in shape.request):
+        for name in dict.fromkeys(name for request, _ in requests for name in request):
             left = self.needed
-            for amount, pods in sorted((s.request.get(name, 0), n) for s, n in shapes.items()):
+            for amount, pods in sorted((request.get(name, 0), n) for request, n in requests):
                 add_to(least, {name: amount}, min(pods, left))
                 left -= min(pods, left)
         return least

@@ -8,6 +8,7 @@ import heapq
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -24,6 +25,12 @@ _MAX_RUN = 16
 _MAX_CELLS = 2_500_000  # 40 MB of boards.
 # Adding this to a score rounds off the noise that would otherwise decide between equal nodes.
 _ROUNDING = 2.0**28
+
+
+@runtime_checkable
+class RoomScore(Protocol):
+    def score_room(self, shape: Shape, rows: Rows, before: Counts, after: Counts) -> Scores:
+        """Score some rows by what is free there, by resource, without the pod and with it."""
 
 
 @dataclass(slots=True)
@@ -56,6 +63,7 @@ class NodeFinder:
     def __init__(self, nodes: Nodes, policy: Policy) -> None:
         self._nodes = nodes
         self._policy = policy
+        self._room_scores: list[RoomScore] = policy.having(RoomScore, "enableNodeOrder")
         self._boards: OrderedDict[Shape, _Board] = OrderedDict()
         self._revision = nodes.revision
         self._foreseen: tuple[_Board | None, dict[tuple[int, ...], float]] = None, {}
@@ -76,6 +84,8 @@ class NodeFinder:
         It stops at the first pod that has another shape, depends on other pods, has needs, or
         does not fit.
         """
+        if pods[0].costs:
+            return []  # What it takes of a node's devices cannot be foreseen from amounts.
         shape = pods[0].shape
         board, first = self._board(shape), self.scores(pods[0])
         pods = pods[: min(_MAX_RUN, MAX_AMOUNT // max(shape.request.values()))]
@@ -108,6 +118,9 @@ class NodeFinder:
                 scores = np.where(passes, scores, RULED_OUT)
         if pod.needs:
             scores = np.where(self.supplied(pod), scores, RULED_OUT)
+            for supply in pod.needs:
+                if (extra := supply.preference(pod)) is not None:
+                    scores += extra
         for scorer in self._policy.neighbour_scores:
             if (extra := scorer.score_by_neighbours(pod, scores)) is not None:
                 scores = scores + extra
@@ -123,10 +136,15 @@ class NodeFinder:
 
     def fits(self, shape: Shape) -> bool:
         """Whether some node has room, other pods' rules aside."""
+        if shape.devices:
+            return bool(self.feasible(shape).any())
         return bool(self._board(shape).scores.max(initial=RULED_OUT) > RULED_OUT)
 
     def feasible(self, shape: Shape) -> Mask:
-        return self._board(shape).scores > RULED_OUT
+        feasible = self._board(shape).scores > RULED_OUT
+        if shape.devices:
+            feasible &= self._nodes.sites.slots(shape.devices) > 0
+        return feasible
 
     def eligible(self, shape: Shape) -> Mask:
         """The nodes that the shape may use, whatever their load."""
@@ -138,6 +156,8 @@ class NodeFinder:
         room = self._nodes.allocatable if if_empty else self._nodes.free
         asked = np.flatnonzero(board.request)
         counts = (room[asked].take(rows, axis=1) // board.request[asked]).min(axis=0)
+        if shape.devices and not if_empty:
+            counts = np.minimum(counts, self._nodes.sites.slots(shape.devices)[rows])
         return np.where(board.base[rows] > RULED_OUT, counts.clip(0, 2**31), 0)
 
     def most_ever(self, shape: Shape) -> int:
@@ -213,6 +233,8 @@ class NodeFinder:
 
     def _foresee(self, shape: Shape, board: _Board, likely: list[int], count: int) -> None:
         """Pods that depend on others go one by one, but one pass can still serve their patches."""
+        if self._room_scores:
+            return  # They may read more of a node than its free room.
         rows, earlier = _depths(likely, count)
         free = self._nodes.free.take(rows, axis=1) - board.request * earlier
         states = zip(rows.tolist(), *free.tolist(), strict=True)
@@ -225,6 +247,8 @@ class NodeFinder:
         for rule in self._policy.node_filters:
             for _, passes in rule.filter_nodes(shape):
                 eligible &= passes
+        if shape.devices:
+            eligible &= self._nodes.sites.possible(shape.devices)
         base = np.where(eligible, _ROUNDING, RULED_OUT)
         for scorer in self._policy.node_scores:
             if (extra := scorer.score_nodes(shape, eligible)) is not None:
@@ -248,6 +272,8 @@ class NodeFinder:
             if (extra := scorer.score_load(shape, load)) is not None:
                 total = extra if total is None else total + extra
         scores = board.base.take(rows)
+        for room_scorer in self._room_scores:
+            scores += room_scorer.score_room(shape, rows, free, free - board.request)
         if total is not None:
             scores += total
         scores[np.logical_or.reduce(free < board.least_free)] = RULED_OUT

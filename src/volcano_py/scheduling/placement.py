@@ -39,7 +39,7 @@ class Placement:
         The pods first take their best nodes in order. If that fails and order could matter, a
         search looks for any arrangement at all.
         """
-        least = demand.least_request()
+        least = Demand(demand.pods, demand.needed, demand.by_role, for_quota=True).least_request()
         if refusal := self.over_quota(least):
             return refusal
         if demand.needed > 1 and (refusal := self.too_few_slots(demand, within)):
@@ -86,7 +86,7 @@ class Placement:
                 ahead = demand.pods[number - 1 : number - 1 + tally.needed]
                 run = self.finder.best_for_run(ahead, within)[::-1]
                 in_runs = bool(run)
-            if mixed and (over := self.over_quota(pod.shape.request)):
+            if mixed and (over := self.over_quota(pod.shape.charge)):
                 refusal = refusal or over
             elif (row := run.pop() if run else self.finder.best(pod, within)) is None:
                 refusal = refusal or self._no_node(
@@ -124,6 +124,8 @@ class Placement:
         return self._no_node(pod, demand, room, within)
 
     def _no_node(self, pod: Pod, demand: Demand, fitted: int, within: Rows | None) -> Refusal:
+        if pod.costs and (over := self.cluster.devices.over_quota(pod)):
+            return over
         total = len(self.cluster.nodes) if within is None else len(within)
         reasons = self.finder.diagnose(pod, within)
         detail = f"{total - sum(count for _, count in reasons)}/{total} nodes are available"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from volcano_py.cluster.cache import Cluster
@@ -36,6 +36,9 @@ class Session:
     ledger: Ledger
     _claimants: Claimants
     refused: dict[Gang, Refusal] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.cluster.devices.quota.of_plugins = partial(self.policy.over_quota, borrowing=True)
 
     @cached_property
     def claimants(self) -> list[Gang]:

@@ -119,6 +119,9 @@ class Sharing(Plugin[A], ABC):
         `request` is what the claimant has yet to take. Without it, a claimant is taken to need
         next to nothing, which is enough to list candidates but not to rule out a tug of war.
         """
+        if request is None and any("deviceclass/" in name for name in freed):
+            # It may hold the same devices under another class.
+            freed = freed | {name: 1 for name in victim_queue.allocated if "deviceclass/" in name}
         losing = self._side(victim_queue, claimant_queue)
         gaining = self._side(claimant_queue, victim_queue)
         if not losing:

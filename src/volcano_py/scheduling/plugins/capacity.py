@@ -12,7 +12,7 @@ from volcano_py.scheduling.sharing import Sharing
 
 class CapacityArguments(Arguments):
     ancestor_reclaim_level: int = Field(0, ge=0, alias="ancestorReclaimLevel")
-    # Read so that Volcano's configs load. Whatever a pod requests is counted.
+    # Read so that Volcano's configs load. Whatever a pod requests or claims is counted.
     devices: bool = Field(True, alias="capacity.DynamicResourceAllocationEnable")
     device_capacity: bool = Field(True, alias="capacity.DRAConsumableCapacityEnable")
 

@@ -1,0 +1,72 @@
+"""The device classes, and the devices that drivers publish now."""
+
+from typing import NamedTuple
+
+from volcano_py.api.devices import DeviceClass, DeviceClassSpec, ResourceSlice
+from volcano_py.cluster.devices.device import Device, DeviceId, Traits
+
+
+class _Slice(NamedTuple):
+    pool: tuple[str, str]
+    generation: int
+    siblings: int
+    devices: tuple[Device, ...]
+
+
+class Inventory:
+    def __init__(self) -> None:
+        self.classes: dict[str, DeviceClassSpec] = {}
+        self.by_id: dict[DeviceId, Device] = {}
+        self.local: dict[str, list[Device]] = {}
+        """By node, in the order of their slices."""
+        self.remote: list[list[Device]] = []
+        """Runs of devices that the same nodes reach."""
+        self.incomplete: set[tuple[str, str]] = set()
+        """The pools of which some slices are missing, by driver and name."""
+        self.stale = False
+        self._slices: dict[str, _Slice] = {}
+
+    def put_class(self, name: str, seen: DeviceClass | None) -> None:
+        old = self.classes.pop(name, None)
+        if seen:
+            self.classes[name] = seen.spec
+        self.stale |= old != self.classes.get(name)
+
+    def put_slice(self, name: str, seen: ResourceSlice | None) -> None:
+        self._slices.pop(name, None)
+        if seen:
+            spec, pool = seen.spec, seen.spec.pool
+            devices = tuple(Device.of(device, spec) for device in spec.devices or ())
+            self._slices[name] = _Slice(
+                (spec.driver, pool.name), pool.generation, pool.resource_slice_count, devices
+            )
+        self.stale = True
+
+    def traits(self, device: DeviceId) -> Traits | None:
+        return self.by_id[device].traits if device in self.by_id else None
+
+    def lay_out(self) -> None:
+        """Only a pool's newest generation counts, and none of a pool that repeats a name."""
+        pools: dict[tuple[str, str], list[_Slice]] = {}
+        for _, each in sorted(self._slices.items()):
+            pools.setdefault(each.pool, []).append(each)
+        self.by_id, self.local, self.remote, self.incomplete = {}, {}, [], set()
+        for pool, slices in sorted(pools.items()):
+            newest = max(each.generation for each in slices)
+            slices = [each for each in slices if each.generation == newest]
+            if len(slices) != slices[0].siblings:
+                self.incomplete.add(pool)
+            devices = [device for each in slices for device in each.devices]
+            if len({device.id for device in devices}) == len(devices):
+                for device in devices:
+                    self._add(device)
+        self.stale = False
+
+    def _add(self, device: Device) -> None:
+        self.by_id[device.id] = device
+        if device.node:
+            self.local.setdefault(device.node, []).append(device)
+        elif self.remote and self.remote[-1][0].reach == device.reach:
+            self.remote[-1].append(device)
+        else:
+            self.remote.append([device])

@@ -1,0 +1,84 @@
+"""Edits a ResourceClaim without touching a byte of its drivers' opaque parameters.
+
+The API server compares those bytes when it checks that a spec or an allocation has not changed,
+and every write in JSON spells them anew. So it refuses any patch to a claim whose author put a
+space in them. Protobuf carries them as they are.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+import aiohttp
+
+from volcano_py.api.devices import Consumer
+from volcano_py.kube.client import ApiError, Client
+
+_PROTOBUF = "application/vnd.kubernetes.protobuf"
+_MAGIC = b"k8s\0"
+_TIMEOUT = aiohttp.ClientTimeout(total=30)
+# Paths of field numbers, from the envelope that holds the object.
+_VERSION, _FINALIZERS, _CONSUMERS = (2, 1, 6), (2, 1, 14), (2, 3, 2)
+
+Change: TypeAlias = tuple[tuple[int, ...], list[bytes]]
+
+
+def finalizers(names: Iterable[str]) -> Change:
+    return _FINALIZERS, [name.encode() for name in names]
+
+
+def consumers(references: Iterable[Consumer]) -> Change:
+    parts = ({1: c.api_group, 3: c.resource, 4: c.name, 5: c.uid} for c in references)
+    return _CONSUMERS, [b"".join(_field(n, text.encode()) for n, text in p.items()) for p in parts]
+
+
+async def rewrite(client: Client, path: str, version: str, change: Change) -> str:
+    """Make the change if the claim is still at `version`, and give its new version."""
+    url, headers = client.credentials.server + path, {"Content-Type": _PROTOBUF}
+    try:
+        async with client.credentials.session() as session:
+            async with session.get(url, headers={"Accept": _PROTOBUF}, timeout=_TIMEOUT) as answer:
+                if not answer.ok:
+                    raise ApiError(answer.status, f"cannot read {path}: {answer.reason}")
+                stored = (await answer.read()).removeprefix(_MAGIC)
+            body = _MAGIC + _replaced(_replaced(stored, *change), _VERSION, [version.encode()])
+            async with session.put(url, data=body, headers=headers, timeout=_TIMEOUT) as answer:
+                written = await answer.json()
+    except (aiohttp.ClientError, OSError) as error:
+        raise ApiError(0, f"cannot write {path}: {error}") from error
+    if not answer.ok:
+        raise ApiError(answer.status, written["message"])
+    return str(written["metadata"]["resourceVersion"])
+
+
+def _replaced(message: bytes, path: tuple[int, ...], values: list[bytes]) -> bytes:
+    fields = list(_fields(message))
+    if len(path) > 1:
+        inner = b"".join(value for number, value, _ in fields if number == path[0])
+        values = [_replaced(inner, path[1:], values)]
+    others = b"".join(whole for number, _, whole in fields if number != path[0])
+    return others + b"".join(_field(path[0], value) for value in values)
+
+
+def _fields(message: bytes) -> Iterator[tuple[int, bytes, bytes]]:
+    """Each field's number, content and whole encoding. These types have no fixed-width field."""
+    end = 0
+    while (start := end) < len(message):
+        tag, position = _read_varint(message, start)
+        size, position = _read_varint(message, position)
+        end = position + size if tag & 7 == 2 else position
+        yield tag >> 3, message[position:end], message[start:end]
+
+
+def _read_varint(message: bytes, position: int) -> tuple[int, int]:
+    if (byte := message[position]) < 128:
+        return byte, position + 1
+    rest, end = _read_varint(message, position + 1)
+    return byte - 128 + (rest << 7), end
+
+
+def _field(number: int, value: bytes) -> bytes:
+    return _varint(number << 3 | 2) + _varint(len(value)) + value
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 128 else bytes([value % 128 + 128]) + _varint(value >> 7)

@@ -1,0 +1,155 @@
+import pytest
+
+from tests.unit.device_sim import CAPACITY, GPU_MEMORY, GPUS, DeviceSim
+from volcano_py.api.builtin import PRIORITY_CLASS
+from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE
+from volcano_py.cluster.refusal import Cause
+from volcano_py.sandbox.devices import claim, device_class, request, using
+
+GI = 2**30
+
+
+@pytest.fixture
+def sim():
+    return DeviceSim(CAPACITY, [FEATURE_GATE])
+
+
+def memory(amount, count=1):
+    return request(count, capacity={"memory": amount})
+
+
+def test_a_shared_claim_is_charged_once_until_its_last_pod_leaves(sim):
+    sim.add_gpu_nodes(1, 8, shared=True)
+    sim.add_queue("q", capability={GPUS: 4, GPU_MEMORY: "64Gi"})
+    sim.add(claim("shared", memory("16Gi", 2)))
+    for name in "ab":
+        sim.add_pod(name, queue="q", cpu=1, spec=using("shared"))
+    sim.run()
+    assert sim.allocated("q") == {GPUS: 2, GPU_MEMORY: 32 * GI}
+
+    sim.add_claimant("large", memory("24Gi", 2), queue="q")
+    sim.add_claimant("small", memory("16Gi", 2), queue="q")
+    assert sim.run().keys() == {"a", "b", "small"}
+    assert sim.refusal("large").resource == GPU_MEMORY
+
+    sim.remove("small", "a")
+    assert sim.run().keys() == {"b"}
+    assert "dra-resource-exceeded" in str(sim.refusal("large"))
+    sim.remove("b")
+    assert sim.run().keys() == {"large"}
+    sim.restart()
+    sim.run()
+    assert sim.allocated("q") == {GPUS: 2, GPU_MEMORY: 48 * GI}
+
+
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize(
+    ("capability", "asked"),
+    [
+        ({GPUS: 0}, request()),
+        ({GPUS: 3}, request(None)),
+        ({GPUS: 1, "deviceclass/other": 1}, [request(2), request(2, device_class="other")]),
+        ({GPU_MEMORY: "79Gi"}, request()),
+        ({GPUS: 4}, memory("1Gi")),
+    ],
+    ids=["zero", "all", "first available", "no capacity named", "unlisted dimension"],
+)
+def test_no_form_of_request_escapes_an_ancestors_capability(sim, capability, asked, shared):
+    sim.add_gpu_nodes(1, 4, shared=shared)
+    sim.add(device_class("other"))
+    sim.add_queue("parent", capability=capability)
+    sim.add_queue("child", parent="parent")
+    sim.add_claimant("pod", asked, queue="child")
+    assert not sim.run()
+    assert sim.refusal("pod").cause is Cause.QUOTA
+
+
+def test_a_device_that_is_not_shared_costs_all_its_capacity(sim):
+    sim.add_gpu_nodes(1, 4)
+    sim.add_queue("q", capability={GPU_MEMORY: "100Gi"})
+    for name in "ab":
+        sim.add_claimant(name, memory("1Gi"), queue="q")
+    assert sim.run().keys() == {"a"}
+    sim.remove("a")
+    assert sim.run().keys() == {"b"}
+
+
+def test_a_request_falls_back_to_what_the_queue_can_afford(sim):
+    sim.add_gpu_nodes(1, 4)
+    sim.add_gpu_nodes(1, 2)
+    sim.add_queue("q", capability={GPUS: 3})
+    sim.add_claimant("a", request(None), queue="q")
+    sim.add_claimant("b", [request(2), request(1)], queue="q")
+    assert sim.run() == {"a": "n1", "b": "n0"}
+    assert sim.allocated("q") == {GPUS: 3} | {GPU_MEMORY: 240 * GI}
+
+
+def test_a_claim_that_another_queue_allocated_is_charged_to_this_one_too(sim):
+    sim.add_gpu_nodes(1, 2)
+    sim.add_queue("q", capability={GPUS: 1})
+    sim.add_claimant("owner", request(2))
+    sim.run()
+    sim.add_pod("guest", queue="q", cpu=1, spec=using("owner"))
+    assert sim.run().keys() == {"owner"}
+    assert sim.refusal("guest").cause is Cause.QUOTA
+
+
+def test_a_namespace_queue_is_held_to_its_own_capability(sim):
+    sim.add_gpu_nodes(1, 4)
+    sim.add_queue("q", allowedNamespaces=["*"])
+    sim.put(NAMESPACE_QUEUE, "mine", spec={"parent": "cluster/q", "capability": {GPUS: 1}})
+    for name in "ab":
+        sim.add_claimant(name, queue="namespace/mine")
+    assert sim.run().keys() == {"a"}
+    assert sim.allocated("q")[GPUS] == 1
+
+
+def test_guaranteed_devices_are_not_lent(sim):
+    sim.add_gpu_nodes(1, 4)
+    sim.add_queue("owner", deserved={GPUS: 3}, guarantee={"resource": {GPUS: 3}})
+    sim.add_claimant("a", request(None))
+    sim.add_claimant("b")
+    sim.add_claimant("c")
+    sim.run()
+    assert sim.run(90).keys() == {"b"}
+
+
+@pytest.mark.parametrize("borrowed_as", ["gpu.example.com", "other"])
+def test_a_queue_gets_its_deserved_devices_back_from_a_borrower(sim, borrowed_as):
+    def borrow(*names):
+        for name in names:
+            sim.add_claimant(name, request(2, device_class=borrowed_as), queue="borrower")
+
+    sim.add_gpu_nodes(2, 4)
+    sim.add(device_class("other"))
+    sim.add_queue("owner", deserved={GPUS: 4})
+    sim.add_queue("borrower", deserved={f"deviceclass/{borrowed_as}": 4}, priority=1)
+    borrow("a", "b", "c", "d")
+    sim.add_pod("bystander", cpu=1, queue="borrower")
+    sim.run()
+
+    sim.add_claimant("job", request(4), queue="owner")
+    sim.run(5)
+    first, second = sim.evicted
+    borrow("replacement")
+    sim.remove(first)
+    assert "replacement" not in sim.run(5)
+    sim.remove(second, deallocate=False)
+    sim.run(40)
+    sim.deallocate()
+
+    assert sim.run(5).keys() == {*"abcd", "bystander", "job"} - {first, second}
+    sim.add_claimant("beyond-deserved", queue="owner")
+    sim.run(5)
+    assert sim.evicted == [first, second]
+
+
+def test_an_urgent_gang_preempts_for_devices_within_its_queue(sim):
+    sim.add_gpu_nodes(2, 2)
+    sim.put(PRIORITY_CLASS, "urgent", value=100)
+    sim.add_claiming_gang("old", 2, request(2))
+    sim.run()
+    sim.add_claiming_gang("new", 2, request(2), group={"priorityClassName": "urgent"})
+    sim.run(5)
+    sim.remove(*sim.evicted)
+    assert sim.run(5).keys() == {"new-0", "new-1"}
