@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from volcano_py.api.quantity import CPU, MEMORY, parse_amount
-from volcano_py.sandbox import manifests
+from volcano_py.sandbox import devices, manifests
 from volcano_py.sandbox.control_plane import Sandbox
 from volcano_py.sandbox.interrupts import interrupt_on_termination
 from volcano_py.sandbox.network import racks_and_spines
@@ -63,6 +63,14 @@ def _resource(text: str) -> tuple[str, str]:
     help="An extended resource of each node. Repeatable.",
 )
 @click.option(
+    "--devices",
+    "device_count",
+    type=click.IntRange(min=0, max=128),
+    default=0,
+    help=f"GPUs of each node to publish in a ResourceSlice, of the class {devices.DRIVER}.",
+)
+@click.option("--shared-devices", is_flag=True, help="Let claims share those GPUs by memory.")
+@click.option(
     "--racks", type=click.IntRange(min=0), default=0, help="Tier-1 HyperNodes to share the nodes."
 )
 @click.option(
@@ -78,11 +86,15 @@ def command(
     cpu: str,
     memory: str,
     resources: tuple[tuple[str, str], ...],
+    device_count: int,
+    shared_devices: bool,
     racks: int,
     spines: int,
     scheduler_conf: Path | None,
 ) -> None:
     """Run a local cluster with simulated nodes, scheduled by volcano-py."""
+    if shared_devices and not device_count:
+        raise click.UsageError("--shared-devices needs --devices")
     capacity = {CPU: cpu, MEMORY: memory, **dict(resources)}
     names = [f"node-{number}" for number in range(nodes)]
     hypernodes = racks_and_spines(names, racks, spines)
@@ -94,6 +106,11 @@ def command(
         sandbox.kube_scheduler.start(wait=False)
         sandbox.api.create_all(manifests.node(name, resources=capacity) for name in names)
         sandbox.api.create_all(hypernodes)
+        if device_count:
+            sandbox.api.create(devices.device_class())
+            sandbox.api.create_all(
+                devices.gpu_slice(name, device_count, shared=shared_devices) for name in names
+            )
         sandbox.start_cluster()
         operator.wait_until_ready()
         click.echo(
