@@ -209,7 +209,7 @@ class Arrangement:
         """One row of each likeness that the pod fits, tightest first, then perhaps skipping it."""
         pod, nodes = self._pods[index], self._cluster.nodes
         options: list[int] = []
-        if self._tally.wants(pod) and not self._over_quota(pod.shape.request):
+        if self._tally.wants(pod) and not self._over_quota(pod.shape.charge):
             rows = self._rows[self._open[self._kinds[pod]][self._rows]]
             rows = rows[self._finder.scores(pod)[rows] > RULED_OUT]
             rows = rows[np.unique(self._likeness[rows], return_index=True)[1]]

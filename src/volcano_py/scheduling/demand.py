@@ -1,13 +1,14 @@
 """What must be placed in one go."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.shape import Shape
 
 
 class Demand(NamedTuple):
@@ -17,8 +18,6 @@ class Demand(NamedTuple):
     """In order of preference."""
     needed: int
     by_role: Mapping[str, int] = {}
-    for_quota: bool = False
-    """Whether its request includes claimed devices, which are in no node's columns."""
 
     @classmethod
     def minimum_of(cls, gang: Gang, pods: Sequence[Pod]) -> "Demand":
@@ -38,10 +37,17 @@ class Demand(NamedTuple):
 
     def least_request(self) -> Resources:
         """A lower bound on what any choice of pods adds up to; exact if they have one shape."""
+        return self._least(lambda shape: shape.request)
+
+    def least_charge(self) -> Resources:
+        """The same for its queue, which also pays for claimed devices."""
+        return self._least(lambda shape: shape.charge)
+
+    def _least(self, amounts: Callable[[Shape], Resources]) -> Resources:
         if len(self.pods) == 1:
-            return self.pods[0].shape.charge if self.for_quota else self.pods[0].shape.request
+            return amounts(self.pods[0].shape)
         shapes = Counter(pod.shape for pod in self.pods)
-        requests = [(s.charge if self.for_quota else s.request, n) for s, n in shapes.items()]
+        requests = [(amounts(shape), count) for shape, count in shapes.items()]
         least: Resources = {}
         for name in dict.fromkeys(name for request, _ in requests for name in request):
             left = self.needed

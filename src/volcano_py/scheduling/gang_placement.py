@@ -152,7 +152,7 @@ def _obstacle(placement: Placement, goal: Goal) -> Refusal | None:
         rest = goal.least._replace(pods=[*goal.loose, *others])
         if Goal(gang, rest, goal.by_policy, goal.required).missing_members():
             return next(filter(None, barred.values()))
-    return placement.over_quota(goal.least.least_request())
+    return placement.over_quota(goal.least.least_charge())
 
 
 def _roomiest(placement: Placement, allowed: Mask, pods: list[Pod]) -> int | None:

@@ -39,7 +39,7 @@ class Placement:
         The pods first take their best nodes in order. If that fails and order could matter, a
         search looks for any arrangement at all.
         """
-        least = Demand(demand.pods, demand.needed, demand.by_role, for_quota=True).least_request()
+        least = demand.least_charge()
         if refusal := self.over_quota(least):
             return refusal
         if demand.needed > 1 and (refusal := self.too_few_slots(demand, within)):

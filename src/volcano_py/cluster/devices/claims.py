@@ -1,6 +1,6 @@
 """All ResourceClaims, whoever allocated them, kept in step with what the devices have left."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from volcano_py.cluster.devices.claim import Claim
 from volcano_py.cluster.devices.sites import Sites
@@ -27,6 +27,16 @@ class Claims:
         self._looking_ahead += step
         for claim in [claim for claim in self.unattended if claim.draining]:
             self.count(claim)
+
+    def draining_on(self, nodes: Container[str]) -> bool:
+        """Whether devices of these nodes are about to be given back."""
+        known = self._sites.inventory.by_id
+        return any(
+            device in known and known[device].node in nodes
+            for claim in self.unattended
+            if claim.stored and claim.draining
+            for device, _ in claim.stored.grants
+        )
 
     def count(self, claim: Claim) -> bool:
         """Call after any change to a claim. Says whether it gave up devices."""

@@ -80,7 +80,7 @@ def reclaim(session: Session, action: str) -> Steps[None]:
         return _limited(Grounds((action, queue, names), candidates, levels), arguments)
 
     def grounds_of(claim: Claim) -> Grounds | None:
-        queue, request = claim.gang.queue, claim.demand.least_request()
+        queue, request = claim.gang.queue, claim.demand.least_charge()
         grounds = lenders(queue, frozenset(request))
         if grounds is None or not sharing.may_reclaim(claim.gang, request):
             return None

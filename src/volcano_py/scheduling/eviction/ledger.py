@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.devices.gpus import asked_parts
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.nodes import Node, Rows, Scores
 from volcano_py.cluster.pod import ACTIVE, Pod, State
@@ -143,6 +144,7 @@ class Ledger:
         records: list[tuple[float, ...]] = []
         shapes: dict[Shape, int] = {}
         kinds, nodes, protects = [], self._cluster.nodes.by_name, self._policy.protects
+        devices = self._cluster.devices
         for gang in gangs:
             pods = [pod for _, pod in sorted(gang.pods.items()) if pod.state in ACTIVE]
             own = self._entries[gang] = entries[len(records) : len(records) + len(pods)]
@@ -160,7 +162,7 @@ class Ledger:
                         len(pods),
                         queue,
                         gang.spec.priority,
-                        0,  # The worth follows from the shape.
+                        sum(asked_parts(devices, pod)) if pod.costs else 0,  # Its shape adds more.
                         started,
                         progress.at_risk_since(gang, pod, started),
                         started + progress.run_time(gang, pod),
@@ -173,7 +175,7 @@ class Ledger:
                     )
                 )
         self._table[entries] = np.array(records, _COLUMNS)
-        self["worth"][entries] = np.array([progress.worth(s.request) for s in shapes])[kinds]
+        self["worth"][entries] += np.array([progress.worth(s.request) for s in shapes])[kinds]
         self.requests[entries] = np.array([self.vector(s) for s in shapes], np.float64)[kinds]
 
     def _grow(self, count: int) -> None:

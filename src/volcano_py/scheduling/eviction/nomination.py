@@ -22,6 +22,7 @@ _CHECK_SECONDS = 30
 
 def look_past_leaving(session: Session, trial: Trial) -> None:
     """Make the cache show the room as it will be once the terminating pods have gone."""
+    trial.look_ahead()
     for pod in session.cluster.leaving.values():
         if _on_its_way(session, pod):
             trial.evict(pod)
@@ -127,6 +128,10 @@ def _on_its_way(session: Session, pod: Pod) -> bool:
 
 def _awaits_someone(session: Session, hold: Hold) -> bool:
     nodes = {seat.node for seat in hold.seats}
+    if any(seat.shape.devices for seat in hold.seats) and (
+        session.cluster.devices.claims.draining_on(nodes)
+    ):
+        return True
     return any(
         (key in hold.awaited or pod.node in nodes) and _on_its_way(session, pod)
         for key, pod in session.cluster.leaving.items()

@@ -91,7 +91,7 @@ class Reservations:
                 if claim.demand.missing_members():
                     continue
                 wanted = dict(held)
-                add_to(wanted, claim.demand.least_request())
+                add_to(wanted, claim.demand.least_charge())
                 if new and dominant_share(wanted, cluster.nodes.total) > self._arguments.max_share:
                     break
                 drain = Drain(claim, overruns.get(gang, False))

@@ -83,6 +83,8 @@ class Victims:
         freed: Resources = {}
         for each in pods:
             add_to(freed, each.shape.request)
+        for cost in dict.fromkeys(cost for each in pods for cost in each.costs):
+            add_to(freed, cost.amounts)
         if not (self._grounds.yields(gang, freed) and self._policy.may_disrupt(pods, self.pods)):
             return False
         self.retake(entries)

@@ -159,5 +159,5 @@ class FairShare(Plugin[FairShareArguments]):
 
 def _wanted(gang: Gang, name: str) -> int:
     """What it has yet to take. A Job's pods do not exist until it is admitted."""
-    pending = sum(pod.shape.request.get(name, 0) for pod in gang.pending.values())
+    pending = sum(pod.shape.charge.get(name, 0) for pod in gang.pending.values())
     return max(pending, 0 if gang.admitted else gang.spec.min_resources.get(name, 0))

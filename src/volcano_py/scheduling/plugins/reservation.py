@@ -3,6 +3,7 @@ import math
 from pydantic import Field
 
 from volcano_py.api.quantity import accelerators
+from volcano_py.cluster.devices.gpus import asked_parts
 from volcano_py.cluster.gang import Gang
 from volcano_py.scheduling.hooks import Arguments, Number, Plugin
 
@@ -25,6 +26,7 @@ class Reservation(Plugin[ReservationArguments]):
         pods = gang.pending.values()
         if least := self.arguments.min_accelerators:
             asked = sum(accelerators(pod.shape.request) for pod in pods)
-            if max(asked, accelerators(gang.spec.min_resources)) < least:
+            claimed = sum(sum(asked_parts(self.cluster.devices, pod)) for pod in pods if pod.costs)
+            if max(asked + claimed, accelerators(gang.spec.min_resources)) < least:
                 return math.inf
         return gang.spec.created + self.arguments.wait
