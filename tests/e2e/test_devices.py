@@ -111,6 +111,13 @@ def random_case(random, name):
     return gpus, claim_template(name, *requests, constraints=constraints, config=CONFIG)
 
 
+def slices(name, gpus):
+    """kube-scheduler judges any share by what is left of the first device in its slice."""
+    if not gpus[0].get("allowMultipleAllocations"):
+        return [resource_slice(name, gpus)]
+    return [resource_slice(f"{name}-{each['name']}", [each], nodeName=name) for each in gpus]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_same_claims_are_met_as_under_kube_scheduler(cluster, operator, kube_scheduler, seed):
     """Each case has a node for each scheduler, whose first device the other may have taken."""
@@ -123,7 +130,7 @@ def test_the_same_claims_are_met_as_under_kube_scheduler(cluster, operator, kube
         for asker, other in (schedulers, schedulers[::-1]):
             name = f"{asker}-{case}"
             here = {"cpu": 1, "nodeSelector": {"kubernetes.io/hostname": name}}
-            world += [node(name), resource_slice(name, gpus)]
+            world += [node(name), *slices(name, gpus)]
             resident = pod(f"on-{name}", scheduler=other, **here, **using(template="first"))
             residents += [resident] * crowded
             questions.append(pod(name, scheduler=asker, **here, **using(template=f"case-{case}")))
