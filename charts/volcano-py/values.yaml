@@ -18,6 +18,18 @@ scheduler:
     requests: {cpu: 500m, memory: 512Mi}
     limits: {memory: 2Gi}
 
+# The fast path for single pods with schedulerName: volcano-py-agent. See docs/agents.md.
+agent:
+  enabled: false
+  replicas: 2
+  # Its scheduler config as text, instead of the chart's agent.conf.
+  config: ""
+  # Agent pods are in no queue. If any namespace is listed, those of all others are refused.
+  namespaces: []
+  resources:
+    requests: {cpu: 500m, memory: 256Mi}
+    limits: {memory: 2Gi}
+
 controllers:
   # One leads, and all serve the webhook.
   replicas: 2

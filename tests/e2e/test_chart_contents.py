@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 import yaml
 
-from tests.e2e.harness.chart import CHART, RELEASE, render
+from tests.e2e.harness.chart import CHART, EVERY_COMPONENT, RELEASE, render
 from volcano_py.api.crds import custom_resource_definitions
 from volcano_py.catalogue import definitions
 from volcano_py.controllers.base import Controller, Validator
@@ -14,9 +14,10 @@ from volcano_py.kube.context import Context
 from volcano_py.kube.watches import Watches
 from volcano_py.kube.writer import Writer
 from volcano_py.operator.options import FEATURE_GATES
-from volcano_py.schedulers.batch import BatchScheduler
+from volcano_py.schedulers.agent import agent_loop
+from volcano_py.schedulers.batch import batch_loop
 from volcano_py.schedulers.config_file import ConfigFile
-from volcano_py.scheduling.config import DEFAULT_CONFIG, parse_config
+from volcano_py.scheduling.config import DEFAULT_AGENT_CONFIG, DEFAULT_CONFIG, parse_config
 
 NAMESPACE_QUEUES = "--set=custom.namespace_queue_enable=true"
 PRESETS = sorted(path.stem for path in (CHART / "presets").glob("*.conf"))
@@ -24,7 +25,7 @@ PRESETS = sorted(path.stem for path in (CHART / "presets").glob("*.conf"))
 
 @pytest.fixture(scope="module")
 def chart():
-    return render(NAMESPACE_QUEUES)
+    return render(NAMESPACE_QUEUES, *EVERY_COMPONENT)
 
 
 def parts(base, mark):
@@ -36,12 +37,14 @@ def config_of(chart):
     return chart["ConfigMap", f"{RELEASE}-scheduler-configmap"]["data"]["volcano-scheduler.conf"]
 
 
-@pytest.mark.parametrize("component", ["scheduler", "controllers"])
+@pytest.mark.parametrize("component", ["scheduler", "agent", "controllers"])
 def test_a_component_may_watch_what_its_code_watches(chart, component):
     watches = Watches(Mock())
     context = Context(Mock(), watches, Writer(), Mock(), ("volcano",), frozenset(FEATURE_GATES))
     if component == "scheduler":
-        BatchScheduler(context, ConfigFile(None))
+        batch_loop(context, ConfigFile(None))
+    elif component == "agent":
+        agent_loop(context, ConfigFile(None, agent=True))
     else:
         for part in parts(Controller, "name") + parts(Validator, "kind"):
             part(context)
@@ -81,6 +84,7 @@ def test_the_crds_and_the_version_are_those_of_the_code(chart):
 def test_by_default_the_config_is_the_built_in_one_and_namespace_queues_are_off():
     chart = render()
     assert config_of(chart) == DEFAULT_CONFIG
+    assert (CHART / "agent.conf").read_text() == DEFAULT_AGENT_CONFIG
     assert ("ClusterRole", f"{RELEASE}-tenant") not in chart
     assert "--feature-gates" not in str(chart)
 

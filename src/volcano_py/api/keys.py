@@ -1,6 +1,7 @@
 """Annotation and label keys, and the scheduler names that we answer to."""
 
 BATCH_SCHEDULER_NAMES = ("volcano-py", "volcano")
+AGENT_SCHEDULER_NAMES = ("volcano-py-agent", "agent-scheduler")
 
 GROUP_NAME = "scheduling.k8s.io/group-name"
 GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"

@@ -26,6 +26,7 @@ from volcano_py.cluster.queues import Queues
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.shape import with_devices
 from volcano_py.cluster.supply import supply_types
+from volcano_py.cluster.territory import Territory
 from volcano_py.cluster.topology import Topology
 from volcano_py.cluster.waiting import Signal, Waiting
 
@@ -49,6 +50,7 @@ class Cluster:
         self.changes = 0
         self.namespaces: dict[str, Object] = {}
         self.nodes = Nodes()
+        self.territory = Territory(self.nodes)
         self.census = Census(self.nodes, self.namespaces)
         self.topology = Topology(self.nodes)
         self.waiting = Waiting()
@@ -162,9 +164,12 @@ class Cluster:
                 self.occupy(new)
                 signals.add(Signal.NEIGHBOURS)
 
+    def record(self, seen: PodObject) -> Pod | None:
+        return pod_record(seen, self.scheduler_names, self.supplies)
+
     def _put_pod(self, change: Change[PodObject]) -> None:
         old, seen = self.pods.get(change.key), change.object
-        new = pod_record(seen, self.scheduler_names, self.supplies) if seen else None
+        new = self.record(seen) if seen else None
         if old and new and old.uid == new.uid:
             if old.shape.devices:
                 new.shape = with_devices(new.shape, old.shape.devices)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-ROLES = ("batch", "controllers", "webhook")
+ROLES = ("batch", "agent", "controllers", "webhook")
 FEATURE_GATES = ("NamespaceQueue",)
 
 
@@ -20,6 +20,7 @@ class Options:
     scheduler_conf: Path | None
     scheduler_names: tuple[str, ...]
     roles: frozenset[str]
+    agent_namespaces: tuple[str, ...]
     feature_gates: frozenset[str]
     controller_configmap: str
     listen_address: Address
@@ -29,3 +30,7 @@ class Options:
     leader_elect: bool
     lease_namespace: str | None
     lease_seconds: int
+
+    @property
+    def scheduler_role(self) -> str | None:
+        return next((role for role in ("batch", "agent") if role in self.roles), None)

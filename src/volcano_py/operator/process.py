@@ -25,8 +25,10 @@ from volcano_py.kube.writer import Lane, Writer
 from volcano_py.operator.options import Options
 from volcano_py.operator.probes import serve_probes
 from volcano_py.operator.webhook import serve_admission
-from volcano_py.schedulers.batch import BatchScheduler
+from volcano_py.schedulers.agent import agent_loop
+from volcano_py.schedulers.batch import batch_loop
 from volcano_py.schedulers.config_file import ConfigFile
+from volcano_py.schedulers.loop import Loop
 
 # With the release of a Lease, inside the 30 s that Kubernetes gives by default.
 _BIND_GRACE_SECONDS = 20
@@ -38,7 +40,7 @@ log = logging.getLogger(__name__)
 
 async def run_operator(options: Options) -> None:
     """Run until a signal comes. A task that dies ends the process with its error."""
-    config = ConfigFile(options.scheduler_conf)
+    config = ConfigFile(options.scheduler_conf, agent="agent" in options.roles)
     credentials = Credentials(options.kubeconfig)
     async with Client(credentials) as unfenced:
         await unfenced.get("/version")
@@ -79,7 +81,7 @@ class _Process:
         )
         self._registry = kopf.OperatorRegistry()
         self._settings = _kopf_settings(options.watch_timeout)
-        self._scheduler = BatchScheduler(context, config) if "batch" in options.roles else None
+        self._scheduler = _scheduler(options, context, config)
         self._controllers = _controllers(context) if "controllers" in options.roles else []
         if "webhook" in options.roles:
             serve_admission(options, context, self._registry, self._settings)
@@ -178,10 +180,10 @@ class _Process:
             else:
                 metrics.LEADER.labels(role).set(1)
 
-        async def schedule(scheduler: BatchScheduler) -> None:
+        async def schedule(scheduler: Loop, role: str) -> None:
             async with asyncio.TaskGroup() as tasks:
                 standing_by = tasks.create_task(scheduler.stand_by())
-                await lead("batch")
+                await lead(role)
                 standing_by.cancel()
             await scheduler.run()
 
@@ -197,8 +199,8 @@ class _Process:
         async with asyncio.TaskGroup() as tasks:
             if self._controllers:
                 tasks.create_task(control())
-            if self._scheduler:
-                tasks.create_task(schedule(self._scheduler))
+            if self._scheduler and (role := self._options.scheduler_role):
+                tasks.create_task(schedule(self._scheduler, role))
 
     def _make_way(self) -> None:
         """A flood of Events would slow the successor. They trickle behind a status write."""
@@ -222,6 +224,17 @@ async def _drain(lane: Lane, seconds: float) -> bool:
     if len(lane):
         log.warning("stopping with %d %s writes unsent", len(lane), lane.name)
     return not len(lane)
+
+
+def _scheduler(options: Options, context: Context, config: ConfigFile) -> Loop | None:
+    if "agent" in options.roles:
+        log.warning(
+            "the agent scheduler has no shard, so it races the batch scheduler on every node that"
+            " both may use: both can take the same room at once, and the kubelet then rejects a"
+            " pod"
+        )
+        return agent_loop(context, config, options.agent_namespaces)
+    return batch_loop(context, config) if "batch" in options.roles else None
 
 
 def _controllers(context: Context) -> list[Controller]:

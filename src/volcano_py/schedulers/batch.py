@@ -1,186 +1,19 @@
-"""The batch role: drain the inbox, run a session, carry out its plans, report, and again."""
+"""The batch role: gangs and queues, with every attendant."""
 
-import asyncio
-import contextlib
-import gc
-import logging
-import time
-from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Any
-
-from volcano_py import metrics
-from volcano_py.api.kinds import Change
-from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.catalogue import definitions
-from volcano_py.cluster.audit import drifts, recount
 from volcano_py.cluster.cache import Cluster
 from volcano_py.kube.context import Context
-from volcano_py.schedulers.attendant import Attendant, Errand
+from volcano_py.schedulers.attendant import Attendant
 from volcano_py.schedulers.config_file import ConfigFile
-from volcano_py.schedulers.executor import Executor
-from volcano_py.schedulers.meter import Meter
-from volcano_py.schedulers.reporter import Reporter
-from volcano_py.scheduling.plan import Plan
+from volcano_py.schedulers.loop import Loop
 from volcano_py.scheduling.scheduler import Scheduler
 
-# Deciding far ahead of the API server would only make the decisions stale.
-_MAX_UNSENT_BINDS = 1024
-_RESUME_AT_UNSENT_BINDS = 256
-_ALLOCATIONS_PER_COLLECTION = 20_000
-_TICK_SECONDS = 0.5
-_TURN_SECONDS = 0.005
-_STUCK_SECONDS = 60
-_AUDIT_SECONDS = 300
 
-log = logging.getLogger(__name__)
-
-
-class BatchScheduler:
-    def __init__(self, context: Context, config: ConfigFile) -> None:
-        self._config = config
-        self._binds = context.writer.binds
-        self._scheduler = Scheduler(
-            Cluster(context.scheduler_names, context.feature_gates), config.config
-        )
-        self._executor = Executor(context, self._post_to_cluster)
-        self._reporter = Reporter(context)
-        self._meter = Meter(self._scheduler.cluster)
-        self._last_plans: deque[Plan] = deque(maxlen=_MAX_UNSENT_BINDS)
-        self._attendants = [
-            value(context, self._post)
-            for value in definitions("volcano_py.schedulers")
-            if isinstance(value, type) and issubclass(value, Attendant) and hasattr(value, "name")
-        ]
-        self._inbox: deque[Change[Any] | Errand] = deque()
-        self._nudged = asyncio.Event()
-        self._running = False
-        self._turn_began = time.monotonic()
-        for kind in self._scheduler.cluster.handlers:
-            context.watches.subscribe(kind, self._receive)
-
-    @property
-    def stuck(self) -> bool:
-        return self._running and time.monotonic() - self._turn_began > _STUCK_SECONDS
-
-    async def stand_by(self) -> None:
-        """Keep the cache and the config current until cancelled. Decide and write nothing."""
-        cluster = self._scheduler.cluster
-        try:
-            while True:
-                if self._config.reload():
-                    self._scheduler.configure(self._config.config)
-                cluster.settle(time.time())  # Or finished gangs would pile up.
-                await asyncio.sleep(1)
-        finally:
-            # The cache reads what a scheduler wrote in a PodGroup only on first sight of it.
-            for gang in list(cluster.gangs):
-                if group := gang.group:
-                    cluster.apply(Change(POD_GROUP, gang.key, None))
-                    cluster.apply(Change(POD_GROUP, gang.key, group))
-
-    def withdraw_plans(self) -> None:
-        """Once `run` has ended, leave to a successor the plans of which nothing was sent."""
-        for plan in reversed(self._last_plans):
-            if plan.evictions or not self._executor.commits.withdraw(plan):
-                break
-
-    async def run(self) -> None:
-        """Call once the watches are synced."""
-        for attendant in self._attendants:
-            await attendant.prepare(self._scheduler)
-        self._running, self._turn_began = True, time.monotonic()
-        # The first list is most of what we will ever hold, and need not be scanned again.
-        gc.freeze()
-        # A burst of binds makes many objects that live on, and almost no cycles.
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-        async with asyncio.TaskGroup() as tasks:
-            for attendant in self._attendants:
-                tasks.create_task(attendant.run())
-            tasks.create_task(self._keep_house())
-            while True:
-                await self._cycle()
-                await self._rest()
-
-    def _receive(self, change: Change[Any]) -> None:
-        if self._running:
-            self._post(change)
-        else:  # No session can be open, and the first list is too large to keep as models.
-            self._scheduler.cluster.apply(change)
-
-    def _post(self, item: Change[Any] | Errand) -> None:
-        self._inbox.append(item)
-        self._nudged.set()
-
-    def _post_to_cluster(self, errand: Callable[[Cluster], None]) -> None:
-        self._post(lambda scheduler: errand(scheduler.cluster))
-
-    async def _cycle(self) -> None:
-        cluster = self._scheduler.cluster
-        self._nudged.clear()
-        await self._in_turns(self._drain())
-        self._executor.commits.review(cluster)
-        if self._binds.unsent > _RESUME_AT_UNSENT_BINDS:
-            cluster.settle(time.time())
-        else:
-            await self._in_turns(self._meter.session(self._session()))
-        await self._in_turns(self._reporter.report(cluster, time.time()))
-        metrics.UNSCHEDULED_GANGS.set(len(cluster.waiting.asleep))
-
-    def _drain(self) -> Iterator[None]:
-        for _ in range(len(self._inbox)):
-            item = self._inbox.popleft()
-            if isinstance(item, Change):
-                self._scheduler.cluster.apply(item)
-            else:
-                item(self._scheduler)
-            yield
-
-    def _session(self) -> Iterator[None]:
-        with contextlib.closing(
-            self._scheduler.session(time.time(), self._meter.action)
-        ) as session:
-            for plan in session:
-                if plan:
-                    self._executor.execute(plan)
-                    self._meter.count(plan)
-                    self._last_plans.append(plan)
-                    if self._binds.unsent >= _MAX_UNSENT_BINDS:
-                        break
-                yield
-
-    async def _in_turns(self, steps: Iterator[None]) -> None:
-        """Run to the end, but let binds, watches and probes go on every few milliseconds."""
-        self._turn_began = time.monotonic()
-        for _ in steps:
-            if time.monotonic() - self._turn_began > _TURN_SECONDS:
-                await asyncio.sleep(0)
-                self._turn_began = time.monotonic()
-
-    async def _rest(self) -> None:
-        if self._binds.unsent > _RESUME_AT_UNSENT_BINDS:
-            await asyncio.sleep(4 * _TURN_SECONDS)
-        elif self._scheduler.unfinished or self._nudged.is_set():
-            await asyncio.sleep(0)
-        else:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_TICK_SECONDS):
-                    await self._nudged.wait()
-
-    async def _keep_house(self) -> None:
-        audited = time.monotonic()
-        while True:
-            await asyncio.sleep(1)
-            if self._config.reload():
-                self._post(lambda scheduler: scheduler.configure(self._config.config))
-            if time.monotonic() - audited > _AUDIT_SECONDS:
-                audited = time.monotonic()
-                self._post(_audit)
-
-
-def _audit(scheduler: Scheduler) -> None:
-    scheduler.cluster.settle(time.time())
-    if drift := next(drifts(scheduler.cluster), None):
-        log.error("rebuilding the cache's totals: %s is %s, but a recount gives %s", *drift)
-        metrics.CACHE_REBUILDS.inc()
-        recount(scheduler.cluster)
+def batch_loop(context: Context, config: ConfigFile) -> Loop:
+    attendants = [
+        value
+        for value in definitions("volcano_py.schedulers")
+        if isinstance(value, type) and issubclass(value, Attendant) and hasattr(value, "name")
+    ]
+    cluster = Cluster(context.scheduler_names, context.feature_gates)
+    return Loop(context, config, Scheduler(cluster, config.config), attendants)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from volcano_py import metrics
 from volcano_py.errors import UserError
-from volcano_py.scheduling.config import DEFAULT_CONFIG, parse_config
+from volcano_py.scheduling.config import DEFAULT_AGENT_CONFIG, DEFAULT_CONFIG, parse_config
 from volcano_py.scheduling.document import MAX_BYTES
 
 log = logging.getLogger(__name__)
@@ -14,10 +14,11 @@ log = logging.getLogger(__name__)
 class ConfigFile:
     """Compared by content, since a mounted ConfigMap changes by swapping a link."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, *, agent: bool = False) -> None:
         self._path = path
+        self._agent = agent
         self._last_seen: bytes | str = self._read()
-        self.config = parse_config(self._last_seen, str(path))
+        self.config = parse_config(self._last_seen, str(path), agent=agent)
         for result in ("ok", "error"):
             metrics.CONFIG_RELOADS.labels(result)
 
@@ -28,7 +29,7 @@ class ConfigFile:
             seen = self._read()
             if seen == self._last_seen:
                 return False
-            self.config = parse_config(seen, str(self._path))
+            self.config = parse_config(seen, str(self._path), agent=self._agent)
         except UserError as error:
             if seen != self._last_seen:
                 log.error("keeping the previous config: %s", error)
@@ -42,7 +43,7 @@ class ConfigFile:
 
     def _read(self) -> bytes:
         if self._path is None:
-            return DEFAULT_CONFIG.encode()
+            return (DEFAULT_AGENT_CONFIG if self._agent else DEFAULT_CONFIG).encode()
         try:
             with self._path.open("rb") as file:
                 return file.read(MAX_BYTES + 1)

@@ -47,7 +47,7 @@ class Meter:
         now = time.time()
         for bind in plan.binds:
             self._assumed.observe(1000 * max(now - self._cluster.pods[bind.pod].created, 0))
-        if gang.started == len(plan.binds) and not ran_before(gang):
+        if gang.queue.spec and gang.started == len(plan.binds) and not ran_before(gang):
             waited = max(now - gang.spec.created, 0)
             metrics.GANG_LATENCY.observe(1000 * waited)
             metrics.QUEUE_WAIT.observe(gang.queue.name, waited)

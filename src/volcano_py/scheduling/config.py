@@ -35,6 +35,15 @@ tiers:
   - name: binpack
 """
 
+DEFAULT_AGENT_CONFIG = """\
+actions: "allocate"
+tiers:
+- plugins:
+  - name: predicates
+  - name: nodeorder
+"""
+
+_AGENT_PLUGINS = ("binpack", "nodeorder", "predicates")
 _VOLCANO_PLUGINS = (
     "cdp deviceshare extender nodegroup numa-aware resource-strategy-fit task-topology tdm"
 )
@@ -74,12 +83,14 @@ class _Flag(Arguments):
     value: bool
 
 
-def parse_config(source: bytes | str, file_name: str = "config") -> Config:
+def parse_config(source: bytes | str, file_name: str = "config", *, agent: bool = False) -> Config:
     document = Document(source, file_name)
     file = _validated(_File, document.value, document, ())
     actions = tuple(name.strip() for name in file.actions.split(",") if name.strip())
     for name in actions:
         _check_name("action", name, ACTIONS, (), document, ("actions",))
+        if agent and name != "allocate":
+            raise document.error(("actions",), f"the role agent only allocates; remove {name!r}")
     if "allocate" not in actions:
         raise document.error(("actions",), "without 'allocate' no pod would be placed; add it")
     arguments = {name: action.arguments_model() for name, action in ACTIONS.items()}
@@ -97,6 +108,9 @@ def parse_config(source: bytes | str, file_name: str = "config") -> Config:
     for index, tier in enumerate(tiers):
         for position, (plugin, *_) in enumerate(tier):
             where = ("tiers", index, "plugins", position, "name")
+            if agent and plugin.name not in _AGENT_PLUGINS:
+                message = f"the role agent takes only {', '.join(_AGENT_PLUGINS)}"
+                raise document.error(where, f"{message}; remove {plugin.name!r}")
             if issubclass(plugin, LoadAware) and file.metrics is None:
                 message = "needs the address of a Prometheus; add the top-level key 'metrics'"
                 raise document.error(where, f"plugin {plugin.name!r} {message}")

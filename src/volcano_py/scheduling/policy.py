@@ -1,5 +1,6 @@
 """The configured plugins, and how their answers combine."""
 
+import copy
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.queues import Queue
 from volcano_py.cluster.refusal import Refusal
+from volcano_py.cluster.territory import Territory
 from volcano_py.scheduling import hooks
 from volcano_py.scheduling.hooks import Arguments, Plugin
 
@@ -59,6 +61,16 @@ class Policy:
         self.protections: list[hooks.Protection] = self.having(hooks.Protection)
         self.budgets: list[hooks.Budget] = self.having(hooks.Budget)
         self.deadlines: list[hooks.Deadline] = self.having(hooks.Deadline)
+        if cluster.territory.limited:
+            self.node_filters.insert(0, cluster.territory)
+            self.node_scores.append(cluster.territory)
+
+    def filters_only(self, territory: Territory) -> "Policy":
+        """For asking what would fit in another territory. Of its nodes, the first wins."""
+        other = copy.copy(self)
+        other.node_filters = [territory, *self.having(hooks.NodeFilter, "enablePredicate")]
+        other.plugins, other.node_scores, other.load_scores, other.neighbour_scores = {}, [], [], []
+        return other
 
     def having(self, hook: type, flag: str = "") -> list[Any]:
         """The plugins that implement a hook and do not have it turned off, in config order."""

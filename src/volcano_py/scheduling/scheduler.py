@@ -1,6 +1,6 @@
 """The core's front door."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from volcano_py.cluster.cache import Cluster
@@ -46,6 +46,9 @@ class Scheduler:
             if not (hold.purpose is Purpose.NOMINATION and self._evicts):
                 self.cluster.holds.drop(gang)
         self.cluster.waiting.wake_all()
+
+    def meet(self, name: str, replicas: Mapping[str, frozenset[str]]) -> None:
+        """Learn our name among this scheduler's replicas, and the nodes that each uses."""
 
     @property
     def unfinished(self) -> bool:

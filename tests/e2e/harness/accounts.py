@@ -2,22 +2,27 @@
 
 import contextlib
 
-from tests.e2e.harness.chart import NAMESPACE, RELEASE, render
+from tests.e2e.harness.chart import EVERY_COMPONENT, NAMESPACE, RELEASE, render
 from volcano_py.kube.client import ApiError
 
 HOW_TO_GRANT = "grant this in charts/volcano-py/templates/*-rbac.yaml"
 
-_COMPONENTS = {"batch": "scheduler", "controllers": "controllers", "webhook": "controllers"}
+_COMPONENTS = {
+    "batch": "scheduler",
+    "agent": "agent",
+    "controllers": "controllers",
+    "webhook": "controllers",
+}
 _BOTH = "both"
 
 
 class Accounts:
-    """The chart's two accounts, and one with the rights of both for a process with all roles."""
+    """The chart's accounts, and one with the rights of all for a process with several roles."""
 
     def __init__(self, sandbox):
         self._api = sandbox.api
         sandbox.add_namespace(NAMESPACE)
-        self._objects = list(render().values())
+        self._objects = list(render(*EVERY_COMPONENT).values())
         for binding in self._of_kinds("ClusterRoleBinding", "RoleBinding"):
             binding["subjects"].append(binding["subjects"][0] | {"name": f"{RELEASE}-{_BOTH}"})
         metadata = {"namespace": NAMESPACE, "name": f"{RELEASE}-{_BOTH}"}

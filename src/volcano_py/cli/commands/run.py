@@ -3,7 +3,7 @@ from typing import Any
 import click
 import uvloop
 
-from volcano_py.api.keys import BATCH_SCHEDULER_NAMES
+from volcano_py.api.keys import AGENT_SCHEDULER_NAMES, BATCH_SCHEDULER_NAMES
 from volcano_py.cli.kubectl import checked_name
 from volcano_py.cli.parameters import (
     FILE,
@@ -33,11 +33,19 @@ def _namespaced_name(text: str) -> str:
     "--scheduler-name",
     "scheduler_names",
     multiple=True,
-    default=BATCH_SCHEDULER_NAMES,
+    show_default=f"{', '.join(BATCH_SCHEDULER_NAMES)}; as agent {', '.join(AGENT_SCHEDULER_NAMES)}",
     help="Schedule pods with this schedulerName. Repeatable.",
 )
 @click.option(
     "--roles", type=names_from(ROLES), default="batch,controllers", help=f"Of {', '.join(ROLES)}."
+)
+@click.option(
+    "--agent-namespace",
+    "agent_namespaces",
+    type=checked_name,
+    multiple=True,
+    metavar="NAMESPACE",
+    help="As agent, refuse the pods of all other namespaces. Repeatable.",
 )
 @click.option("--feature-gates", type=feature_gates, default="", metavar="NAME=true,...")
 @click.option(
@@ -81,7 +89,17 @@ def _namespaced_name(text: str) -> str:
 )
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
 @click.option("--log-level", type=click.Choice(["debug", "info", "warning"]), default="info")
-def command(log_format: str, log_level: str, **options: Any) -> None:
+def command(log_format: str, log_level: str, **given: Any) -> None:
     """Run the scheduler and its controllers against a cluster."""
+    names = AGENT_SCHEDULER_NAMES if "agent" in given["roles"] else BATCH_SCHEDULER_NAMES
+    options = Options(scheduler_names=given.pop("scheduler_names") or names, **given)
+    _check(options)
     configure_logs(log_format, log_level)
-    uvloop.run(run_operator(Options(**options)))
+    uvloop.run(run_operator(options))
+
+
+def _check(options: Options) -> None:
+    if "agent" in options.roles and len(options.roles) > 1:
+        raise click.UsageError("the role agent needs a process of its own")
+    if options.agent_namespaces and "agent" not in options.roles:
+        raise click.UsageError("--agent-namespace needs --roles agent")

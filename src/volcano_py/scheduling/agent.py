@@ -1,0 +1,87 @@
+"""The agent scheduler's session: single pods by priority, then as they came, with no queues."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.territory import named, rendezvous
+from volcano_py.scheduling.actions.allocate import try_minimum
+from volcano_py.scheduling.config import Config
+from volcano_py.scheduling.finder import RULED_OUT, NodeFinder
+from volcano_py.scheduling.plan import Steps
+from volcano_py.scheduling.scheduler import Around, Scheduler
+from volcano_py.scheduling.session import Session
+
+_PATIENCE_SECONDS = 1.0
+# An owner that is working off a backlog has left nothing waiting, and a race would slow both.
+_PATIENCE_PER_POD_AHEAD = 0.005
+
+
+class AgentScheduler(Scheduler):
+    def __init__(self, cluster: Cluster, config: Config) -> None:
+        self._name = ""
+        self._replicas: Mapping[str, frozenset[str]] = {}
+        self._deferred: dict[Gang, float] = {}
+        """Until when each is left to another replica."""
+        super().__init__(cluster, config)
+        cluster.gangs.followers[AgentScheduler] = self._note
+
+    def configure(self, config: Config) -> None:
+        super().configure(config)
+        everywhere = replace(self.cluster.territory, shard=None)
+        self._everywhere = NodeFinder(self.cluster.nodes, self.policy.filters_only(everywhere))
+
+    def meet(self, name: str, replicas: Mapping[str, frozenset[str]]) -> None:
+        if (name, replicas) != (self._name, self._replicas):
+            self._name, self._replicas = name, replicas
+            self.cluster.waiting.wake_all()
+            for gang in self._deferred:
+                self.cluster.waiting.wake(gang)
+
+    def session(self, now: float, around: Around = lambda name, steps: steps) -> Steps[None]:
+        session = self.open(now)
+        self.cluster.waiting.rouse(self.finder.fits)
+        yield from around("allocate", self._allocate(session))
+
+    def _allocate(self, session: Session) -> Steps[None]:
+        waiting, shared = self.cluster.waiting, len(self._replicas) > 1
+        for gang in sorted(waiting.awake, key=lambda gang: -gang.spec.priority):
+            ahead = self._replicas_ahead(gang) if shared else []
+            gang.admitted = True
+            if ahead and self._defers(gang, ahead, session.now):
+                gang.refusal = None
+                waiting.forget(gang)
+            elif refusal := (yield from try_minimum(session, gang, borrowing=True)):
+                session.refuse(gang, refusal)
+                if ahead:
+                    gang.refusal = None  # Only its owner says why it waits.
+            else:
+                continue  # Its plan was the place to pause.
+            yield None
+
+    def _replicas_ahead(self, gang: Gang) -> list[str]:
+        order = rendezvous(gang.key, self._replicas)
+        return order[: order.index(self._name)]
+
+    def _defers(self, gang: Gang, ahead: list[str], now: float) -> bool:
+        """Whether a replica with a better claim has room for the pod, and time left to bind it."""
+        (pod,) = gang.pending.values()
+        patience = _PATIENCE_SECONDS + _PATIENCE_PER_POD_AHEAD * len(self._deferred)
+        until = self._deferred.get(gang, now + patience)
+        if until <= now:
+            if not pod.needs:
+                return False
+            until = now + patience  # Its owner may be waiting for a volume.
+        feasible, nodes = self._everywhere.scores(pod) > RULED_OUT, self.cluster.nodes
+        if self.cluster.territory.soft or any(
+            feasible[named(nodes, self._replicas[name])].any() for name in ahead
+        ):
+            self._deferred[gang] = until
+            self.cluster.waiting.set_alarm(gang, until)
+            return True
+        return False
+
+    def _note(self, gang: Gang) -> None:
+        if not gang.pending:
+            self._deferred.pop(gang, None)
