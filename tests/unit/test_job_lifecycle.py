@@ -112,6 +112,20 @@ def replaced(before, world):
     return {name for name, uid in world.uids().items() if before[name] != uid}
 
 
+def test_a_pod_that_found_its_node_full_is_replaced_and_spends_no_retry():
+    world = World(task("w", 2), policies=[on("PodEvicted", "AbortJob")]).run("w-0")
+    before = world.uids()
+    world.set("w-1", phase="Failed", found_node_full=True).settle().run()
+    assert replaced(before, world) == {"w-1"}
+    assert (world.phases, world.status.retry_count) == (["Pending", "Running"], 0)
+
+
+@pytest.mark.parametrize("event", ["PodFailed", "*"])
+def test_a_policy_for_failures_also_answers_a_full_node(event):
+    world = World(task("w", 2), policies=[on(event, "AbortJob")]).run("w-0")
+    assert world.set("w-1", phase="Failed", found_node_full=True).settle().phase == "Aborted"
+
+
 def test_a_job_runs_once_its_minimum_has_started_and_keeps_its_ended_pods():
     world = World(task("w", 2), plugins={"svc": []})
     assert world.run("w-0").phase == "Pending"

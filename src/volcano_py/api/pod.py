@@ -177,12 +177,21 @@ class ContainerStatus(Model):
 class PodStatus(Model):
     phase: str = "Pending"
     reason: str = ""
+    message: str = ""
     start_time: datetime | None = None
     nominated_node_name: str = ""
     conditions: tuple[PodCondition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodClaim, ...] = ()
+
+    @property
+    def found_node_full(self) -> bool:
+        """Whether its kubelet rejected the pod for lack of room, as after a race of schedulers."""
+        return self.phase == "Failed" and (
+            self.reason.startswith("OutOf")
+            or (self.reason == "UnexpectedAdmissionError" and "devices unavailable" in self.message)
+        )
 
     def condition(self, type_: str) -> PodCondition | None:
         for condition in self.conditions:

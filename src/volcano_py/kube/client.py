@@ -15,6 +15,7 @@ from volcano_py.errors import UserError
 from volcano_py.kube.credentials import Credentials
 
 JSON = "application/json"
+JSON_PATCH = "application/json-patch+json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 PAGE_SIZE = 500

@@ -20,7 +20,6 @@ from volcano_py.controllers.job.group import build_group, group_name
 from volcano_py.controllers.job.lifecycle import advance, expiry
 from volcano_py.controllers.job.observed import Observed, Obstacle
 from volcano_py.controllers.job.requests import (
-    JSON_PATCH,
     Blocked,
     Requests,
     refusal_as,
@@ -28,7 +27,7 @@ from volcano_py.controllers.job.requests import (
 )
 from volcano_py.controllers.job.roster import Roster, owning_job
 from volcano_py.controllers.queue.admission import QueueRules
-from volcano_py.kube.client import ApiError
+from volcano_py.kube.client import JSON_PATCH, ApiError
 from volcano_py.kube.context import Context
 from volcano_py.kube.watches import Store
 

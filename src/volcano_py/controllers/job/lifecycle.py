@@ -25,6 +25,7 @@ from volcano_py.controllers.job.observed import (
     Obstacle,
     Slot,
     current_pods,
+    gets_another_try,
     ranges_by_task,
     recorded_slots,
 )
@@ -133,6 +134,7 @@ def _ledger(job: Job, seen: Observed, pods: Mapping[Slot, Member], due: list[Tri
     """A slot stays recorded until its pod is gone and the policy for that has been applied."""
     unanswered = {(t.task, t.index) for t in due if t.event == "PodEvicted" and not t.timed}
     kept = {slot for slot in recorded_slots(job) if slot in seen.pods or slot in unanswered}
+    kept -= {slot for slot, pod in seen.pods.items() if gets_another_try(job, pod)}
     kept.update(slot for slot, pod in pods.items() if pod.version >= job.status.version)
     return _with(job.status.ledger, pods=ranges_by_task(kept), timers=as_timers(due))
 

@@ -33,6 +33,7 @@ class Member:
     dismissed: bool = False
     """Volcano was about to delete it."""
     phase: str = "Pending"
+    found_node_full: bool = False
     terminating: bool = False
     ready: bool = False
     restarts: int = 0
@@ -68,6 +69,7 @@ def member_of(pod: PodObject, job_name: str, job_uid: str) -> Member | None:
         version=int(version),
         dismissed=keys.OUT_OF_SYNC in metadata.annotations,
         phase=status.phase,
+        found_node_full=status.found_node_full,
         terminating=metadata.deletion_timestamp is not None,
         ready=status.phase == "Running" and all(c.ready for c in status.container_statuses),
         restarts=sum(c.restart_count for c in containers),
@@ -105,7 +107,17 @@ def current_pods(job: Job, seen: Observed) -> dict[Slot, Member]:
         slot: pod
         for slot, pod in seen.pods.items()
         if not pod.terminating and not pod.dismissed and has_slot(job, slot)
+        if not gets_another_try(job, pod)
     }
+
+
+def gets_another_try(job: Job, pod: Member) -> bool:
+    """A pod that lost a race for its node is replaced, unless a policy answers its failure."""
+    if not pod.found_node_full:
+        return False
+    task = job.spec.tasks_by_name.get(pod.slot.task)
+    policies = (*(task.policies if task else ()), *job.spec.policies)
+    return not any(policy.all_events & {"PodFailed", "*"} for policy in policies)
 
 
 def has_slot(job: Job, slot: Slot) -> bool:

@@ -17,9 +17,8 @@ from volcano_py.controllers.job.plugins import load_plugins, plugins_to_remove
 from volcano_py.controllers.job.plugins.base import Companion
 from volcano_py.controllers.job.pods import build_pod, claim_name, owned_metadata
 from volcano_py.controllers.job.roster import Roster, owning_job
-from volcano_py.kube.client import ApiError, Client
+from volcano_py.kube.client import JSON_PATCH, ApiError, Client
 
-JSON_PATCH = "application/json-patch+json"
 # Jobs take turns, so that one gang can be bound while the next is created.
 _JOBS_AT_ONCE = 2
 _POD_WRITES_PER_JOB = 32
