@@ -45,6 +45,13 @@ webhook:
   # Ignore lets writes through while no replica is up.
   failurePolicy: Fail
 
+# Each adds the plugin of that name to the scheduler config, and the rights that it needs.
+coexistence:
+  # fence: taint the nodes whose room is held for a waiting gang, so that kube-scheduler keeps off.
+  fence: false
+  # gang-budget: a PodDisruptionBudget per running gang. It also makes `kubectl drain` wait.
+  gangBudget: false
+
 nodeSelector: {}
 tolerations: []
 logFormat: text

@@ -48,3 +48,27 @@ namespace: {{ (first .).Release.Namespace | quote }}
   {{- $_ := set .Values "tls" $data }}
 {{- end }}
 {{- end }}
+
+{{/*
+The head of an admission policy that narrows a right of the scheduler's further than RBAC can.
+The caller adds the rest of its spec. Takes (list $ NAME).
+*/}}
+{{- define "volcano-py.schedulerLimit" }}
+{{- $release := (first .).Release }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- include "volcano-py.clusterMetadata" . | nindent 2 }}
+spec:
+  policyName: {{ $release.Name }}-{{ last . }}
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "volcano-py.clusterMetadata" . | nindent 2 }}
+spec:
+  matchConditions:
+    - name: the-scheduler
+      expression: request.userInfo.username == 'system:serviceaccount:{{ $release.Namespace }}:{{ $release.Name }}-scheduler'
+{{- end }}

@@ -1,5 +1,22 @@
 {{/* The text of volcano-scheduler.conf. */}}
 {{- define "volcano-py.schedulerConfig" -}}
+{{- $text := include "volcano-py.chosenConfig" . }}
+{{- $listed := include "volcano-py.plugins" $text | fromYaml }}
+{{- $added := list }}
+{{- range $name, $on := dict "fence" .Values.coexistence.fence "gang-budget" .Values.coexistence.gangBudget }}
+  {{- if and $on (not (hasKey $listed $name)) }}
+    {{- $added = append $added (dict "name" $name) }}
+  {{- end }}
+{{- end }}
+{{- if $added }}
+  {{- $config := fromYaml $text }}
+  {{- set $config "tiers" (append ($config.tiers | default list) (dict "plugins" $added)) | toYaml }}
+{{- else }}
+  {{- $text }}
+{{- end }}
+{{- end }}
+
+{{- define "volcano-py.chosenConfig" -}}
 {{- $text := .Values.scheduler.config | default (include "volcano-py.preset" .) }}
 {{- $config := fromYaml $text }}
 {{- if $config.Error }}

@@ -36,18 +36,7 @@ spec:
       priorityClassName: {{ $root.Release.Name }}-critical
       enableServiceLinks: false
       terminationGracePeriodSeconds: 40
-      {{- with $values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
-      {{- end }}
-      nodeSelector:
-        {{- merge (dict "kubernetes.io/os" "linux") $values.nodeSelector | toYaml | nindent 8 }}
-      {{- with $values.tolerations }}
-      tolerations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "volcano-py.podSettings" $root | nindent 6 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -56,9 +45,6 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "volcano-py.selector" $id | nindent 14 }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: {{ .name }}
           image: {{ include "volcano-py.image" $root | quote }}
@@ -133,6 +119,25 @@ spec:
     {{- include "volcano-py.selector" $id | nindent 4 }}
   ports:
     - {name: metrics, port: 8080, targetPort: metrics}
+{{- end }}
+
+{{/* The fields that all of our pods share. */}}
+{{- define "volcano-py.podSettings" -}}
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+nodeSelector:
+  {{- merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml | nindent 2 }}
+{{- /* Or the fences could lock out the only pods that take them down. */}}
+{{- $fence := dict "key" "scheduling.volcano.sh/held" "operator" "Exists" "effect" "NoSchedule" }}
+tolerations:
+  {{- append (.Values.tolerations | default list) $fence | toYaml | nindent 2 }}
 {{- end }}
 
 {{/* Binds the role RELEASE-NAME to a component. Takes (list $ COMPONENT NAME NAMESPACE). */}}

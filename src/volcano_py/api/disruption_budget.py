@@ -1,4 +1,4 @@
-"""The part of a PodDisruptionBudget that eviction reads."""
+"""The part of a PodDisruptionBudget that we read."""
 
 from pydantic import Field
 
@@ -9,6 +9,7 @@ from volcano_py.api.selectors import LabelSelector
 
 class BudgetSpec(Model):
     selector: LabelSelector | None = None
+    min_available: int | str | None = None
 
 
 class BudgetStatus(Model):

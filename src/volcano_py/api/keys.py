@@ -16,6 +16,13 @@ RESTARTABLE = "volcano.sh/restartable"
 RUNNING_ESTIMATE = "volcano.sh/running-estimate"
 SLA_WAITING_TIME = "sla-waiting-time"
 
+FENCE = "scheduling.volcano.sh/held"
+"""A taint. Its value is the name of the scheduler that set it."""
+BUDGET_OF = "scheduling.volcano.sh/budget-of"
+"""A label on the PodDisruptionBudgets that we make, with the same value."""
+GANG_UID = "scheduling.volcano.sh/gang-uid"
+"""A label on pods, by which those budgets select them."""
+
 JOB_NAME = "volcano.sh/job-name"
 JOB_NAMESPACE = "volcano.sh/job-namespace"
 JOB_QUEUE = "volcano.sh/queue-name"

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from volcano_py.api.base import Model, Object
+from volcano_py.api.keys import FENCE
 from volcano_py.api.kinds import Kind
 
 
@@ -15,6 +16,11 @@ class NodeTaint(Model):
 class NodeSpec(Model):
     unschedulable: bool = False
     taints: tuple[NodeTaint, ...] = ()
+
+    @property
+    def fence(self) -> NodeTaint | None:
+        """The taint by which a scheduler keeps the others off room that it holds."""
+        return next((t for t in self.taints if (t.key, t.effect) == (FENCE, "NoSchedule")), None)
 
 
 class Image(Model):

@@ -46,10 +46,10 @@ class Cluster:
         self.leaving: dict[str, Pod] = {}
         """The terminating pods."""
         self.budgets: dict[str, dict[str, DisruptionBudget]] = {}
-        """By namespace."""
+        """By namespace. Without those that we make for gangs, which are meant for others."""
         self.changes = 0
         self.namespaces: dict[str, Object] = {}
-        self.nodes = Nodes()
+        self.nodes = Nodes(self.scheduler_names)
         self.territory = Territory(self.nodes)
         self.census = Census(self.nodes, self.namespaces)
         self.topology = Topology(self.nodes)
@@ -200,7 +200,7 @@ class Cluster:
         namespace, name = split_key(change.key)
         budgets = self.budgets.pop(namespace, {})
         budgets.pop(name, None)
-        if change.object:
+        if change.object and keys.BUDGET_OF not in change.object.metadata.labels:
             budgets[name] = change.object
         if budgets:
             self.budgets[namespace] = budgets

@@ -1,6 +1,6 @@
 """Nodes as records for accounting and as numpy columns for placement."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
@@ -41,8 +41,11 @@ class Description(NamedTuple):
     allocatable: Resources
 
     @classmethod
-    def of(cls, node: NodeObject) -> "Description":
-        taints = tuple(Taint(taint.key, taint.value, taint.effect) for taint in node.spec.taints)
+    def of(cls, node: NodeObject, scheduler_names: Collection[str] = ()) -> "Description":
+        """Our own fence is left out, so that it bars none of our pods and rebuilds nothing."""
+        fence = node.spec.fence
+        ours = fence if fence and fence.value in scheduler_names else None
+        taints = tuple(Taint(t.key, t.value, t.effect) for t in node.spec.taints if t is not ours)
         allocatable = parse_resources(node.status.allocatable)
         return cls(node.metadata.labels, taints, node.spec.unschedulable, allocatable)
 
@@ -93,7 +96,8 @@ class Nodes:
     sites: "Sites"
     """The claimable devices that they reach. The supply of devices sets it."""
 
-    def __init__(self) -> None:
+    def __init__(self, scheduler_names: Collection[str] = ()) -> None:
+        self._scheduler_names = scheduler_names
         self.by_name: dict[str, Node] = {}
         self.image_holders: dict[str, dict[str, int]] = {}
         """For each image, its size on every node that has it."""
@@ -116,7 +120,7 @@ class Nodes:
 
     def put(self, name: str, seen: NodeObject | None) -> None:
         node = self._node(name)
-        description = Description.of(seen) if seen else None
+        description = Description.of(seen, self._scheduler_names) if seen else None
         if description != node.description:
             node.description = description
             self.stale = True
