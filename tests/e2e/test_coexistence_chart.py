@@ -33,7 +33,7 @@ def test_the_values_add_each_plugin_once_and_the_rights_follow_the_config():
 
 def kubeconfig_of(cluster, account):
     token = cluster.sandbox.service_account_token(NAMESPACE, account)
-    return cluster.sandbox.write_kubeconfig(account, token, namespace=cluster.namespace)
+    return cluster.sandbox.write_kubeconfig(f"{account}.kubeconfig", token)
 
 
 def with_hook(cluster, plugin, helm):

@@ -5,6 +5,7 @@ from volcano_py.api import keys
 from volcano_py.api.disruption_budget import DISRUPTION_BUDGET
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD, PodStatus
+from volcano_py.cluster.territory import Territory
 
 
 @pytest.fixture
@@ -64,6 +65,14 @@ def test_a_fence_stands_from_the_hold_until_the_binds_have_landed(sim):
     for bind in plan.binds:
         sim.start_pod(bind.pod, bind.node)
     assert fenced(sim, "n0", "n1") == set()
+
+
+def test_a_replica_owns_only_the_nodes_in_both_its_selector_and_its_shard(sim):
+    for name in ("a0", "a1", "b0"):
+        sim.add_node(name, labels={"pool": name[0]})
+    sim.run()
+    territory = Territory(sim.cluster.nodes, (("pool", "a"),), frozenset(["a0", "b0"]), soft=True)
+    assert [name for name in ("a0", "a1", "b0", "gone") if territory.owns(name)] == ["a0"]
 
 
 @pytest.mark.parametrize(("labels", "victims"), [({}, 0), ({keys.BUDGET_OF: "volcano-py"}, 2)])

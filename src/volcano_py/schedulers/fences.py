@@ -29,6 +29,7 @@ class Fences(Attendant):
         super().__init__(context, post)
         self._taints: dict[str, Taints] = {}
         self._standing: set[str] = set()
+        self._raised: set[str] = set()
         self._idle_looks: dict[str, int] = {}
         self._sent: dict[str, float] = {}
         """When, if since the last watch event, so that a refused write is not made at each look."""
@@ -55,7 +56,13 @@ class Fences(Attendant):
         self._looked.set()
         plugin = scheduler.policy.plugins.get(Fence.name)
         wanted = plugin.wanted(self._standing) if isinstance(plugin, Fence) else set()
-        self._idle_looks = {n: self._idle_looks.get(n, 0) + 1 for n in self._standing - wanted}
+        self._raised = (self._raised & self._standing) | wanted
+        idle = self._standing - wanted
+        if idle and scheduler.cluster.territory.limited:
+            # Another replica may need the others. One that left our shard is still ours to remove.
+            scheduler.cluster.settle(time.time())
+            idle = {n for n in idle if n in self._raised or scheduler.cluster.territory.owns(n)}
+        self._idle_looks = {n: self._idle_looks.get(n, 0) + 1 for n in idle}
         missing = {n for n in wanted if n in self._taints and not self._taints[n].fence}
         expired = {n for n, looks in self._idle_looks.items() if looks > _LINGER_LOOKS}
         client, now = self.context.client, time.monotonic()

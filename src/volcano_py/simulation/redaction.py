@@ -24,6 +24,8 @@ def redacted(seen: Object) -> Json:
     body = seen.wire()
     if annotations := body["metadata"].get("annotations"):
         body["metadata"]["annotations"] = {k: v for k, v in annotations.items() if _is_read(k)}
+    if isinstance(seen, PodObject) and seen.status.message:
+        del body["status"]["message"]
     if isinstance(seen, PodObject) and seen.status.conditions:
         conditions = body["status"]["conditions"]
         body["status"]["conditions"] = [c for c in conditions if c["type"] in _POD_CONDITIONS]
