@@ -171,6 +171,16 @@ class ResourceClaim(Object):
     status: ResourceClaimStatus = Field(default_factory=ResourceClaimStatus)
 
 
+class TemplateSpec(Model):
+    spec: ResourceClaimSpec = Field(default_factory=ResourceClaimSpec)
+
+
+class ResourceClaimTemplate(Object):
+    """Only a dry run reads it. In a cluster, kube-controller-manager makes the claims."""
+
+    spec: TemplateSpec = Field(default_factory=TemplateSpec)
+
+
 DEVICE_CLASS = Kind(
     API_VERSION, "DeviceClass", "deviceclasses", DeviceClass, namespaced=False, optional=True
 )
@@ -178,3 +188,10 @@ RESOURCE_SLICE = Kind(
     API_VERSION, "ResourceSlice", "resourceslices", ResourceSlice, namespaced=False, optional=True
 )
 RESOURCE_CLAIM = Kind(API_VERSION, "ResourceClaim", "resourceclaims", ResourceClaim, optional=True)
+RESOURCE_CLAIM_TEMPLATE = Kind(
+    API_VERSION,
+    "ResourceClaimTemplate",
+    "resourceclaimtemplates",
+    ResourceClaimTemplate,
+    optional=True,
+)

@@ -6,6 +6,7 @@ from pydantic import Field, ValidationError
 
 from volcano_py.api.base import Json, Model
 from volcano_py.api.pod import PodSpec
+from volcano_py.errors import first_problem
 
 
 class _Metadata(Model):
@@ -53,5 +54,4 @@ def pod_spec(template: Json) -> PodSpec:
         _Editable.model_validate(template)
         return _Readable.model_validate(template).spec
     except ValidationError as error:
-        first = error.errors()[0]
-        raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+        raise ValueError(first_problem(error)) from error

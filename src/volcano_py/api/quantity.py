@@ -1,7 +1,7 @@
 """Kubernetes quantities as exact integers: CPU in millicores, everything else in whole units."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_UP, Context
 from fractions import Fraction
 from functools import lru_cache
@@ -97,7 +97,19 @@ def accelerators(amounts: Mapping[str, int]) -> int:
 
 @lru_cache(maxsize=1024)
 def is_accelerator(resource: str) -> bool:
-    return "/" in resource and bool(_ACCELERATOR.search(resource)) and not _PART.search(resource)
+    named = is_extended(resource) and _ACCELERATOR.search(resource)
+    return bool(named) and not _PART.search(resource)
+
+
+def is_extended(resource: str) -> bool:
+    """Whether it is none of Kubernetes' own, as nvidia.com/gpu is not."""
+    return "/" in resource
+
+
+def headline_resources(names: Iterable[str]) -> list[str]:
+    """What to show unasked: the accelerators, else other extended resources, else cpu."""
+    extended = sorted(filter(is_extended, names))
+    return list(filter(is_accelerator, extended)) or extended or [CPU]
 
 
 def _is_cpu(resource: str) -> bool:

@@ -38,6 +38,15 @@ def output_option(command: _F) -> _F:
     return click.option("-o", "--output", type=formats, help="Print as data.")(command)
 
 
+def connection_options(command: _F) -> _F:
+    """Passes `kubeconfig` and `context`."""
+    file = click.option(
+        "--kubeconfig", metavar="FILE", help="Else KUBECONFIG, else ~/.kube/config."
+    )
+    name = click.option("--context", metavar="NAME", help="Else the kubeconfig's current context.")
+    return file(name(command))
+
+
 def with_client(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
     """Add --kubeconfig and --context, and run an async command with a Client as first argument.
 
@@ -48,8 +57,7 @@ def with_client(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
         async with Client(credentials) as client:
             await command(client, **options)
 
-    @click.option("--kubeconfig", metavar="FILE", help="Else KUBECONFIG, else ~/.kube/config.")
-    @click.option("--context", metavar="NAME", help="Else the kubeconfig's current context.")
+    @connection_options
     @functools.wraps(command)
     def run(kubeconfig: str | None, context: str | None, **options: Any) -> None:
         credentials = Credentials(kubeconfig, context)
@@ -105,11 +113,19 @@ def print_list(items: Iterable[Json], output: str) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    for line in table_lines(header, rows):
+        click.echo(indent + line)
+
+
+def table_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
     """Plain columns. No cell is cut, wrapped, or read as markup or as a number."""
     lines = [list(header), *([printable(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        click.echo(indent + "   ".join(map(str.ljust, line, widths)).rstrip())
+    return ["   ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+
+
+def warn(text: str) -> None:
+    click.echo(printable(text), err=True)
 
 
 def printable(text: str) -> str:

@@ -7,12 +7,11 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-import click
-
 from volcano_py.api.base import Json, Object
 from volcano_py.api.job_kinds import CONFIG_MAP
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE
+from volcano_py.cli.kubectl import warn
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.mirror import Mirror
@@ -26,13 +25,15 @@ _CHART = "app.kubernetes.io/name=volcano-py"
 _CONFIG_KEY = "volcano-scheduler.conf"
 
 
-async def read_objects(client: Client, wanted: Iterable[Kind[Any]]) -> list[Change[Any]]:
+async def read_objects(
+    client: Client, wanted: Iterable[Kind[Any]], namespace: str = ""
+) -> list[Change[Any]]:
     changes: list[Change[Any]] = []
     for kind in wanted:
         mirror = Mirror(kind, client)
         mirror.subscribers.append(changes.append)
         try:
-            await mirror.relist()
+            await mirror.relist(namespace)
         except ApiError as error:
             # Only a feature gate makes the scheduler need NamespaceQueues.
             dispensable = kind.optional or kind is NAMESPACE_QUEUE
@@ -53,7 +54,7 @@ async def take_snapshot(client: Client, scheduler_conf: Path | None) -> Snapshot
             raise
         if scheduler_conf is None:
             advice = "Assuming the default; pass --scheduler-conf FILE for another."
-            click.echo(f"The scheduler's config is unknown: {error}. {advice}", err=True)
+            warn(f"The scheduler's config is unknown: {error}. {advice}")
     return with_config(snapshot, scheduler_conf)
 
 

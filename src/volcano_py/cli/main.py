@@ -25,7 +25,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except UserError as error:
-            raise click.ClickException(str(error)) from error
+            raise _failure(error) from error
         except ExceptionGroup as group:
             expected, unexpected = group.split(UserError)
             if unexpected:
@@ -33,7 +33,13 @@ class _Commands(click.Group):
             first: BaseException | None = expected
             while isinstance(first, ExceptionGroup):
                 first = first.exceptions[0]
-            raise click.ClickException(str(first)) from group
+            raise _failure(first) from group
+
+
+def _failure(error: BaseException | None) -> click.ClickException:
+    from volcano_py.cli.kubectl import printable  # Slow to import, and --version needs none of it.
+
+    return click.ClickException("\n".join(map(printable, str(error).split("\n"))))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -83,6 +83,19 @@ class Gang:
         return split_key(self.key)[0]
 
     @property
+    def title(self) -> str:
+        """The key that its user knows: its owner's or its only pod's, if its own is generated."""
+        pod = next(iter(self.pods.values()), None)
+        if self.group:
+            owner = self.group.metadata.controller
+            generated = owner is not None and owner.uid in self.key
+            return f"{self.namespace}/{owner.name}" if owner and generated else self.key
+        if pod and pod.member and pod.member.automatic:
+            owner = pod.member.controller
+            return f"{self.namespace}/{owner.name}" if owner else pod.key
+        return self.key
+
+    @property
     def active(self) -> int:
         return self.started - self.counts[State.SUCCEEDED]
 

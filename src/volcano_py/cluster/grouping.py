@@ -133,9 +133,15 @@ class Grouping:
         return named or DEFAULT_QUEUE
 
     def _priority(self, class_name: str) -> int:
-        if class_name in self.priority_classes:
-            return self.priority_classes[class_name].value
-        return min((c.value for c in self.priority_classes.values() if c.global_default), default=0)
+        found = self.priority_class(class_name)
+        return found.value if found else 0
+
+    def priority_class(self, name: str) -> PriorityClass | None:
+        """The class of that name, or else the default one."""
+        if name in self.priority_classes:
+            return self.priority_classes[name]
+        defaults = (found for found in self.priority_classes.values() if found.global_default)
+        return min(defaults, key=lambda found: found.value, default=None)
 
 
 def is_automatic(group: PodGroup) -> bool:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from volcano_py import metrics
 from volcano_py.api.base import Json, object_key
 from volcano_py.api.kinds import Change, Kind, T
+from volcano_py.errors import first_problem
 from volcano_py.kube.client import PAGE_SIZE, ApiError, Client
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class Mirror(Generic[T]):
         elif (version := int(raw["metadata"]["resourceVersion"])) > self._listed_version:
             self._publish(_key_of(raw), version, None)
 
-    async def relist(self) -> int:
+    async def relist(self, namespace: str = "") -> int:
         """Publish how a consistent list differs from what we knew, and give its version."""
         async with self._listing:
             self._deleted_while_listing.clear()
@@ -63,7 +64,7 @@ class Mirror(Generic[T]):
             params = {"limit": str(PAGE_SIZE)}
             while True:
                 page = self._parse_page(
-                    await self._client.request("GET", self.kind.path(), params=params)
+                    await self._client.request("GET", self.kind.path(namespace), params=params)
                 )
                 if page.metadata.version < newest:
                     # etcd was restored from a backup, so our versions mean nothing now.
@@ -117,9 +118,7 @@ class Mirror(Generic[T]):
         try:
             return self.kind.model.model_validate(raw)
         except ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"]))
-            log.warning("ignoring %s %s: %s: %s", self.kind.name, _key_of(raw), place, first["msg"])
+            log.warning("ignoring %s %s: %s", self.kind.name, _key_of(raw), first_problem(error))
             metrics.UNREADABLE_OBJECTS.labels(str(self.kind)).inc()
             return None
 

@@ -6,6 +6,7 @@ import time
 from itertools import chain
 
 from volcano_py import metrics
+from volcano_py.api.quantity import is_extended
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.nodes import Nodes
 from volcano_py.schedulers.attendant import Attendant
@@ -37,7 +38,7 @@ def survey_devices(nodes: Nodes) -> None:
     for gauge in gauges:
         gauge.clear()
     for name, index in nodes.resources.items():
-        if "/" in name:  # An extended resource, such as nvidia.com/gpu.
+        if is_extended(name):
             allocatable, free = nodes.allocatable[index].astype(float), nodes.free[index].clip(0)
             fragmented = free[free < allocatable]
             counts = (allocatable, allocatable - free, fragmented)

@@ -1,5 +1,8 @@
 """A YAML document that remembers where each value stood."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
 from typing import TypeAlias
 
 import yaml
@@ -11,21 +14,45 @@ Place: TypeAlias = tuple[str | int, ...]
 MAX_BYTES = 1 << 20  # What a ConfigMap holds.
 _MAX_VALUES = 100_000
 _MAX_DEPTH = 32
+_MAX_EXPANDED_MIB = 8
 
 
 class Document:
     def __init__(self, source: bytes | str, name: str) -> None:
         self._name = name
+        self._values = self._characters = 0
+        with self._reading(source):
+            loader = yaml.SafeLoader(source)
+            self._take(loader, loader.get_single_node())
+
+    @classmethod
+    def each(cls, source: str, name: str) -> list["Document"]:
+        """The documents of a file that may hold several. The limits are for all together."""
+        reader, documents = cls("{}", name), []
+        with reader._reading(source):
+            loader = yaml.SafeLoader(source)
+            while loader.check_node():
+                reader._take(loader, loader.get_node())
+                if reader.value is not None:
+                    documents.append(copy(reader))
+        if not documents:
+            raise UserError(f"{name}: is empty")
+        return documents
+
+    def _take(self, loader: yaml.SafeLoader, root: yaml.Node | None) -> None:
+        if root is None:
+            raise UserError(f"{self._name}: is empty")
+        self._check(root, 0)
+        self._root: yaml.Node | None = root
+        self.value = loader.construct_document(root)
+
+    @contextmanager
+    def _reading(self, source: bytes | str) -> Iterator[None]:
+        name = self._name
         if len(source) > MAX_BYTES:
             raise UserError(f"{name}: is larger than 1 MiB")
         try:
-            loader = yaml.SafeLoader(source)
-            self._root = loader.get_single_node()
-            if self._root is None:
-                raise UserError(f"{name}: is empty")
-            self._values = 0
-            self._check(self._root, 0)
-            self.value = loader.construct_document(self._root)
+            yield
         except yaml.MarkedYAMLError as error:
             problem = ", ".join(filter(None, (error.context, error.problem)))
             hint = "check the indentation, quotes and brackets up to here"
@@ -43,8 +70,8 @@ class Document:
         node = self._root
         mark = node.start_mark if node else None
         for step in place:
-            if isinstance(node, yaml.SequenceNode) and isinstance(step, int):
-                node = node.value[step]
+            if isinstance(node, yaml.SequenceNode) and step in range(len(node.value)):
+                node = node.value[int(step)]
                 mark = node.start_mark
             elif isinstance(node, yaml.MappingNode):
                 key, node = next((p for p in node.value if p[0].value == step), (None, None))
@@ -63,7 +90,9 @@ class Document:
             raise self._at(node.start_mark, f"is nested more than {_MAX_DEPTH} deep")
         if self._values > _MAX_VALUES:
             raise self._at(node.start_mark, f"expands to more than {_MAX_VALUES:,} values")
-        if isinstance(node, yaml.SequenceNode):
+        if isinstance(node, yaml.ScalarNode):
+            self._count_text(node)
+        elif isinstance(node, yaml.SequenceNode):
             for item in node.value:
                 self._check(item, depth + 1)
         elif isinstance(node, yaml.MappingNode):
@@ -74,4 +103,10 @@ class Document:
                 if key.value in keys:
                     raise self._at(key.start_mark, f"{key.value!r} is given twice; remove one")
                 keys.add(key.value)
+                self._count_text(key)
                 self._check(value, depth + 1)
+
+    def _count_text(self, node: yaml.ScalarNode) -> None:
+        self._characters += len(node.value)
+        if self._characters > _MAX_EXPANDED_MIB << 20:
+            raise self._at(node.start_mark, f"expands to more than {_MAX_EXPANDED_MIB} MiB")

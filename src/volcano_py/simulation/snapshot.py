@@ -13,6 +13,7 @@ from pydantic_core import from_json
 
 from volcano_py.api import keys
 from volcano_py.api.base import Json, Model, rfc3339
+from volcano_py.api.devices import RESOURCE_CLAIM_TEMPLATE
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.cluster.cache import Cluster
 from volcano_py.errors import UserError, first_problem, suggest
@@ -89,8 +90,9 @@ class _File(Model, extra="forbid"):
 
 @cache
 def kinds() -> dict[str, Kind[Any]]:
-    """All that the cache can hold, by the names that the file uses."""
-    return {str(kind): kind for kind in Cluster(feature_gates=FEATURE_GATES).handlers}
+    """All that the cache or a dry run can use, by the names that the file gives them."""
+    cached = Cluster(feature_gates=FEATURE_GATES).handlers
+    return {str(kind): kind for kind in (*cached, RESOURCE_CLAIM_TEMPLATE)}
 
 
 def load(path: Path) -> Snapshot:

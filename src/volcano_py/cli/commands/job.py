@@ -12,7 +12,7 @@ from volcano_py.api.job import JOB, Job
 from volcano_py.api.pod import POD, PodObject
 from volcano_py.cli import kubectl
 from volcano_py.controllers.job.lifecycle import COMMAND_PHASES
-from volcano_py.errors import UserError
+from volcano_py.errors import UserError, first_problem
 from volcano_py.kube.client import Client
 
 _COUNTS = ("pending", "running", "succeeded", "failed")
@@ -119,10 +119,8 @@ def _read(raw: Json) -> Job:
     try:
         return Job.model_validate(raw)
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
         name = raw["metadata"]["name"]
-        raise UserError(f"job {name} is unreadable: {place}: {first['msg']}") from error
+        raise UserError(f"job {name} is unreadable: {first_problem(error)}") from error
 
 
 def _row(raw: Json) -> list[object]:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from volcano_py.api.base import Json
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE, NamespaceQueue
-from volcano_py.api.quantity import CPU, PODS, Resources, format_amount, parse_resources
+from volcano_py.api.quantity import Resources, format_amount, headline_resources, parse_resources
 from volcano_py.api.queue import QUEUE, QueueObject
 from volcano_py.cli import kubectl
 from volcano_py.cluster.queues import Queue, Queues
@@ -17,7 +17,7 @@ from volcano_py.controllers.queue.commands import CLOSE, OPEN, objection
 from volcano_py.controllers.queue.directory import AnyQueue, kind_of, parent_key
 from volcano_py.controllers.queue.groups import PHASES
 from volcano_py.controllers.queue.status import complaint
-from volcano_py.errors import UserError
+from volcano_py.errors import UserError, first_problem
 from volcano_py.kube.client import ApiError, Client
 
 _BAR_WIDTH = 20
@@ -32,7 +32,7 @@ def command() -> None:
 
 
 @command.command("list")
-@click.option("-r", "--resource", help="The resource to draw. Else the first GPU, else cpu.")
+@click.option("-r", "--resource", help="The resource to draw. Else an accelerator, else cpu.")
 @click.option("-n", "--namespace", "only", help="Only this namespace's NamespaceQueues.")
 @kubectl.output_option
 @kubectl.with_client
@@ -147,11 +147,7 @@ def _read(raw: Json) -> AnyQueue:
     try:
         seen: AnyQueue = kind.model.model_validate(raw)
     except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"]))
-        raise UserError(
-            f"{kind.name} {raw['metadata']['name']}: {place}: {problem['msg']}"
-        ) from error
+        raise UserError(f"{kind.name} {raw['metadata']['name']}: {first_problem(error)}") from error
     return seen
 
 
@@ -168,7 +164,7 @@ def _print_tree(objects: list[AnyQueue], resource: str | None, *, whole: bool) -
     tree, by_key = _tree(objects), {seen.metadata.key: seen for seen in objects}
     used = {key: parse_resources(seen.status.allocated) for key, seen in by_key.items()}
     mentioned = {n for q in tree for n in (*used.get(q.name, ()), *q.deserved, *q.capability)}
-    name = resource or min((n for n in mentioned - {PODS} if "gpu" in n.lower()), default=CPU)
+    name = resource or headline_resources(mentioned)[0]
     amounts = [(used[q.name], q.deserved, q.capability) for q in tree if q.spec]
     scale = max(column.get(name, 0) for columns in amounts for column in columns)
     rows, drawn = [], set[Queue]()

@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 import click
 import numpy as np
@@ -8,13 +7,13 @@ import numpy as np
 from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
-from volcano_py.api.quantity import CPU, format_amount
+from volcano_py.api.quantity import format_amount, headline_resources
 from volcano_py.cli.kubectl import print_table, printable, with_client
+from volcano_py.cli.live import read_objects
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.topology_tree import ROOT, Tree
 from volcano_py.errors import UserError, suggest
-from volcano_py.kube.client import ApiError, Client
-from volcano_py.kube.mirror import Mirror
+from volcano_py.kube.client import Client
 
 
 @click.command("topology")
@@ -23,7 +22,7 @@ from volcano_py.kube.mirror import Mirror
     "resources",
     multiple=True,
     metavar="NAME",
-    help="Show this resource. Repeatable. By default all extended resources, or else cpu.",
+    help="Show this resource. Repeatable. By default the accelerators, or else cpu.",
 )
 @with_client
 async def command(client: Client, resources: tuple[str, ...]) -> None:
@@ -33,7 +32,7 @@ async def command(client: Client, resources: tuple[str, ...]) -> None:
     for name in resources:
         if name not in nodes.resources:
             raise UserError(f"no node offers {name!r}; {suggest(name, nodes.resources)}")
-    shown = resources or [name for name in nodes.resources if "/" in name] or [CPU]
+    shown = resources or headline_resources(nodes.resources)
     schedulable = np.array([not description.cordoned for description in nodes.described], bool)
     free, total = tree.totals(nodes.free.clip(0) * schedulable), cluster.topology.allocatable
 
@@ -56,13 +55,8 @@ async def command(client: Client, resources: tuple[str, ...]) -> None:
 async def _read(client: Client) -> Cluster:
     """Count as the scheduler counts."""
     cluster = Cluster(scheduler_names=())
-    for kind in (HYPER_NODE, NODE, POD):
-        mirror = Mirror[Any](kind, client)
-        mirror.subscribers.append(cluster.apply)
-        try:
-            await mirror.relist()
-        except ApiError as error:
-            raise UserError(f"cannot list {kind}: {error}") from error
+    for change in await read_objects(client, (HYPER_NODE, NODE, POD)):
+        cluster.apply(change)
     cluster.settle(0)
     return cluster
 

@@ -28,6 +28,11 @@ def idle_parts(sites: Sites, rows: Rows, wish: Wish | None) -> tuple[Scores, Sco
     return before, after
 
 
+def idle_on(sites: Sites, node: str) -> list[float]:
+    """The idle part of each of a node's own GPUs."""
+    return [sites.usage.idle(d) for d in sites.inventory.local.get(node, ()) if _is_gpu(d)]
+
+
 def asked_parts(devices: Devices, pod: Pod) -> list[float]:
     """The part of each GPU that the pod has claimed, or would get on some node."""
     sites = devices.sites

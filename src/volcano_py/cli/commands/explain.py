@@ -1,0 +1,176 @@
+import time
+from collections.abc import Sequence
+from http import HTTPStatus
+from pathlib import Path
+
+import click
+import uvloop
+
+from volcano_py.api.base import Object
+from volcano_py.api.job import JOB
+from volcano_py.api.keys import BATCH_SCHEDULER_NAMES
+from volcano_py.api.pod import POD
+from volcano_py.api.podgroup import POD_GROUP
+from volcano_py.cli import kubectl
+from volcano_py.cli.answers import print_answers
+from volcano_py.cli.live import read_objects, take_snapshot, with_config
+from volcano_py.cli.parameters import FILE
+from volcano_py.errors import UserError
+from volcano_py.explanation.answer import Answer
+from volcano_py.explanation.manifests import Manifest, read_manifests
+from volcano_py.explanation.rehearsal import Rehearsal
+from volcano_py.explanation.subject import Neighbourhood, split_name
+from volcano_py.explanation.submission import Submission
+from volcano_py.kube.client import ApiError, Client
+from volcano_py.kube.credentials import Credentials
+from volcano_py.scheduling.node_load import LoadAware
+from volcano_py.scheduling.plugins.fairshare import FairShare
+from volcano_py.simulation.snapshot import Snapshot, load
+
+
+@click.command("explain")
+@click.argument("name", required=False)
+@click.option(
+    "-f",
+    "--filename",
+    "files",
+    type=FILE,
+    multiple=True,
+    help="Try these manifests in a dry run. Repeatable; - is standard input.",
+)
+@click.option("--snapshot", type=FILE, help="Work offline, from this file.")
+@click.option("--scheduler-conf", type=FILE, help="Else the installed or recorded config.")
+@kubectl.namespace_option
+@kubectl.output_option
+@kubectl.connection_options
+def command(
+    name: str | None,
+    files: tuple[Path, ...],
+    snapshot: Path | None,
+    scheduler_conf: Path | None,
+    namespace: str | None,
+    output: str | None,
+    kubeconfig: str | None,
+    context: str | None,
+) -> None:
+    """Say why a Job, PodGroup or pod waits, or what would become of new ones.
+
+    NAME may also be job/NAME, pg/NAME or pod/NAME. Nothing is written to the cluster.
+    """
+    if (name is None) != bool(files):
+        raise click.UsageError("give either NAME or -f FILE")
+    manifests = [manifest for path in files for manifest in read_manifests(path)]
+    if snapshot:
+        state = with_config(load(snapshot), scheduler_conf)
+        if state.config_text is None:
+            kubectl.warn("The snapshot has no config, so the default one is assumed.")
+        now, place = state.taken, kubectl.checked_name(namespace or "default")
+        answers = (
+            [_explain(state, place, name)] if name is not None else _try(state, place, manifests)
+        )
+    else:
+        credentials = Credentials(kubeconfig, context)
+        now, place = time.time(), kubectl.checked_name(namespace or credentials.namespace)
+        answers = uvloop.run(_ask(credentials, scheduler_conf, place, name, manifests))
+    if output:
+        kubectl.print_data(
+            {"items": [answer.model_dump(by_alias=True) for answer in answers]}, output
+        )
+    else:
+        print_answers(answers, now, dry_run=name is None)
+
+
+async def _ask(
+    credentials: Credentials,
+    config: Path | None,
+    namespace: str,
+    name: str | None,
+    manifests: Sequence[Manifest],
+) -> list[Answer]:
+    async with Client(credentials) as client:
+        # One's own namespace comes first: it is quick, and may be all that one can read.
+        known = None if name is None else await _on_record(client, namespace, name)
+        if known and (known.verdict != "Waits" or known.remedy):
+            return [known]
+        try:
+            state = await take_snapshot(client, config)
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            if known is None:
+                advice = "ask for a `volcano-py snapshot`, and pass it as --snapshot"
+                raise UserError(f"a dry run reads the whole cluster; {advice} ({error})") from error
+            kubectl.warn("You may not read the whole cluster, so this is what is on record.")
+            return [known]
+    return _try(state, namespace, manifests) if name is None else [_explain(state, namespace, name)]
+
+
+async def _on_record(client: Client, namespace: str, text: str) -> Answer:
+    kinds, name = split_name(text)
+    kubectl.checked_name(name)
+    objects: list[Object] = []
+    refusals = []
+    for kind in (POD_GROUP, POD):
+        try:
+            objects += [c.object for c in await read_objects(client, [kind], namespace) if c.object]
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            refusals.append(error)
+    near = Neighbourhood(namespace, objects, BATCH_SCHEDULER_NAMES)
+    for wanted in kinds:
+        if subject := near.find(wanted, name):
+            return subject.recorded()
+        if wanted == JOB.name and (answer := await _job_without_group(client, namespace, name)):
+            return answer
+    raise refusals[0] if refusals else near.not_found(kinds, name)
+
+
+async def _job_without_group(client: Client, namespace: str, name: str) -> Answer | None:
+    try:
+        job = await client.get(JOB.path(namespace, name))
+    except ApiError as error:
+        if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+            raise
+        return None
+    state = job.get("status", {}).get("state", {})
+    phase = state.get("phase", "Pending")
+    ended = phase in ("Completed", "Failed", "Terminated")
+    suspended = phase in ("Aborting", "Aborted")
+    remedy = f"volcano-py job {'resume' if suspended else 'describe'} {name} -n {namespace}"
+    return Answer(
+        kind=JOB.name,
+        namespace=namespace,
+        name=name,
+        verdict="Ended" if ended else "Waits",
+        reason=": ".join(filter(None, (f"it is {phase}, with no PodGroup", state.get("message")))),
+        remedy=None if ended else f"`{remedy}`" if suspended else f"see `{remedy}`",
+    )
+
+
+def _explain(state: Snapshot, namespace: str, text: str) -> Answer:
+    kinds, name = split_name(text)
+    objects = [change.object for change in state.objects if change.object]
+    rehearsal = _rehearse(state)
+    near = Neighbourhood(namespace, objects, state.scheduler_names)
+    for kind in kinds:
+        if subject := near.find(kind, name):
+            return rehearsal.answer(subject)
+    raise near.not_found(kinds, name)
+
+
+def _try(state: Snapshot, namespace: str, manifests: Sequence[Manifest]) -> list[Answer]:
+    submission = Submission(_rehearse(state), namespace)
+    try:
+        return submission.answers(manifests)
+    finally:
+        for note in submission.notes:
+            kubectl.warn(note)
+
+
+def _rehearse(state: Snapshot) -> Rehearsal:
+    rehearsal = Rehearsal(state)
+    for name, plugin in rehearsal.scheduler.policy.plugins.items():
+        if isinstance(plugin, FairShare | LoadAware):
+            kubectl.warn(f"The plugin {name} runs here without the scheduler's measurements.")
+    return rehearsal

@@ -1,0 +1,83 @@
+"""Lays an overview out as lines that fit a terminal."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from volcano_py.cli.kubectl import age, printable, table_lines
+from volcano_py.explanation.overview import NodeRow, Overview
+
+_BAR_WIDTH = 8
+_GAP = "   "
+_FRAME_LINES = 4  # The summary, and a blank line above each section.
+
+
+def draw(overview: Overview, now: float, width: int, height: int | None) -> list[Text]:
+    """With no height, nothing is left out or cut."""
+    queues, waiting, nodes = overview.queues(), overview.waiting, overview.nodes
+    cell_width = max((cell_len(node.name) for node in nodes), default=0)
+    cells = [_cell(node, cell_width) for node in nodes]
+    widest = max((cell.cell_len for cell in cells), default=1)
+    across = max(1, (width + len(_GAP)) // (widest + len(_GAP)))
+    wanted = [len(queues), len(waiting), math.ceil(len(cells) / across)]
+    room = wanted if height is None else _shared(wanted, height - _FRAME_LINES - len(wanted))
+
+    used, total = sum(node.used for node in nodes), sum(node.total for node in nodes)
+    summary = (
+        f"{_number(used)} of {_number(total)} {', '.join(overview.resources)} in use"
+        f" on {len(nodes)} nodes; {len(waiting)} waiting"
+    )
+    gangs = map(overview.gang_row, waiting[: room[1]])
+    lines = [Text(printable(summary), "bold"), Text()]
+    header = [_title("QUEUE", room[0], len(queues)), "STATE", "RUNNING", "WAITING", "USED", "LIMIT"]
+    lines += _table(header, queues[: room[0]])
+    header = [_title("WAITING", room[1], len(waiting)), "QUEUE", "PODS", "WANTS", "AGE", "REASON"]
+    lines += _table(header, ([*row[:4], age(row.since, now), row.reason] for row in gangs))
+    if room[2] * across < len(cells):  # Then those with most to give are worth the space.
+        order = sorted(range(len(nodes)), key=lambda n: nodes[n].used - nodes[n].total)
+        cells = [cells[n] for n in order[: room[2] * across]]
+    lines.append(Text(_title("NODES", len(cells), len(nodes)), "bold"))
+    for cell in cells:
+        cell.pad_right(widest - cell.cell_len)
+    lines += [Text(_GAP).join(cells[n : n + across]) for n in range(0, len(cells), across)]
+    for line in lines:
+        line.rstrip()
+        if height is not None:
+            line.truncate(width, overflow="ellipsis")
+    return lines[:height]
+
+
+def _shared(wanted: list[int], lines: int) -> list[int]:
+    """Equal parts, and what one does not need goes to the others."""
+    given = [0] * len(wanted)
+    for done, section in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
+        given[section] = max(0, min(wanted[section], (lines - sum(given)) // (len(wanted) - done)))
+    return given
+
+
+def _title(name: str, shown: int, total: int) -> str:
+    return name if shown >= total else f"{name} ({shown} of {total})"
+
+
+def _table(header: list[str], rows: Iterable[Sequence[object]]) -> list[Text]:
+    first, *rest = table_lines(header, rows)
+    return [Text(first, "bold"), *map(Text, rest), Text()]
+
+
+def _cell(node: NodeRow, name_width: int) -> Text:
+    part = min(1, node.used / node.total)
+    # Any use shows, and so does any room.
+    filled = min(math.ceil(part * _BAR_WIDTH), _BAR_WIDTH - (part < 1))
+    return Text.assemble(
+        printable(node.name).ljust(name_width + 1),
+        ("█" * filled, "cyan"),
+        ("·" * (_BAR_WIDTH - filled), "dim"),
+        f" {_number(node.used)}/{_number(node.total)}",
+        (" cordoned" * node.cordoned, "yellow"),
+    )
+
+
+def _number(amount: float) -> str:
+    return f"{amount:.1f}".removesuffix(".0")

@@ -1,0 +1,1 @@
+"""Why work waits, and what would become of new work: the real core, run on a snapshot."""

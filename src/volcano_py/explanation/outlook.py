@@ -1,0 +1,113 @@
+"""What would unblock a refused gang, and when that should happen."""
+
+from volcano_py.api.quantity import Resources, format_amount
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.holds import Hold, Purpose
+from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.trial import Trial
+from volcano_py.explanation.answer import few
+from volcano_py.scheduling.eviction.claim import Claim
+from volcano_py.scheduling.eviction.drain import Drain
+from volcano_py.scheduling.eviction.nomination import look_past_leaving
+from volcano_py.scheduling.session import Session, unsupported
+
+_ADMITTED = "it is admitted, and waits for its pods to be created"
+_NO_PODS = "its controller creating the pods, or a lower minimum; see the controller's Events"
+_USUAL = {
+    Cause.NODES: "more nodes that suit it, or a smaller request",
+    Cause.QUOTA: "the end of other work of its namespace in the queue",
+    Cause.SHARE: "the end of other work in the queue",
+    Cause.QUEUE: "an open leaf queue that takes this namespace; see `volcano-py queue list`",
+    Cause.MEMBERS: _NO_PODS,
+    Cause.ROLE_MEMBERS: _NO_PODS,
+    Cause.UNSUPPORTED: "a change to its spec or to the cluster; waiting will not help",
+    Cause.ERROR: "nothing; the scheduler tries again",
+}
+
+
+class Outlook:
+    def __init__(
+        self, session: Session, gang: Gang, refusal: Refusal | None, gates: str | None
+    ) -> None:
+        self._session, self._gang = session, gang
+        self.start: float | None = None
+        self.needs: Resources = gang.spec.min_resources
+        if gates and (refusal is None or refusal.cause in (Cause.MEMBERS, Cause.ROLE_MEMBERS)):
+            self.reason, self.remedy = gates, "whoever set spec.schedulingGates removing them"
+        elif refusal is None:
+            self.reason, self.remedy = _ADMITTED, _NO_PODS
+        else:
+            self.reason, self.remedy = str(refusal), self._remedy(refusal)
+
+    def _remedy(self, refusal: Refusal) -> str:
+        session, gang = self._session, self._gang
+        pods = session.placeable(gang)
+        claim = Claim(session, gang, pods[:1] if gang.ready else pods)
+        whole = bool(pods) and not claim.demand.missing_members()
+        if whole:
+            self.needs = claim.demand.least_charge()
+        if refusal in map(unsupported, gang.pending.values()):
+            return "mending what the reason names; free room will not help"
+        if refusal.cause is Cause.NODES and whole:
+            return self._room(claim)
+        if refusal.resource:
+            return self._amount(refusal)
+        if gang.queue.fifo and refusal.cause is Cause.QUOTA:
+            return "the start of the gangs ahead of it, or a higher priority"
+        return _USUAL[refusal.cause]
+
+    def _amount(self, refusal: Refusal) -> str:
+        cluster, name = self._session.cluster, refusal.resource
+
+        def amount(number: int) -> str:
+            return f"{format_amount(name, number)} {name}"
+
+        for queue in self._gang.queue.lineage:
+            if refusal.needed > (limit := queue.capability.get(name, refusal.needed)):
+                return (
+                    f"raising the capability of {queue.scope} from {amount(limit)} to at least "
+                    f"{format_amount(name, refusal.needed)}, or a smaller request"
+                )
+        short, total = refusal.needed - refusal.available, cluster.nodes.total.get(name, 0)
+        if refusal.needed > total and (refusal.cause is Cause.NODES or total):
+            return f"more nodes or a smaller request: the whole cluster has {amount(total)}"
+        more = "more nodes" if refusal.cause is Cause.NODES else "a larger share or limit"
+        return f"{amount(short)} more for {refusal.scope}, from work that ends or from {more}"
+
+    def _room(self, claim: Claim) -> str:
+        cluster = self._session.cluster
+        hold = cluster.holds.of(claim.gang, Purpose.RESERVATION) or self._soonest_room(claim)
+        if hold is None:
+            return f"{_USUAL[Cause.NODES]}; it would not fit even if all batch work ended"
+        self.start = hold.expected_start
+        nodes = sorted({seat.node for seat in hold.seats})
+        pods = (pod for node in nodes for pod in cluster.nodes.by_name[node].pods.values())
+        users = {gang.title for pod in pods if (gang := cluster.gangs.of(pod))}
+        users.discard(claim.gang.title)
+        holders = {
+            other.gang.title
+            for other in cluster.holds.by_gang.values()
+            if other.gang is not claim.gang and any(seat.node in nodes for seat in other.seats)
+        }
+        if holders:
+            self.start = self.start if hold.gang in cluster.holds.by_gang else None
+        parts = [f"room on {few(nodes)}"]
+        parts += [f"now used by {few(sorted(users))}"] if users else []
+        parts += [f"held for {few(sorted(holders))}"] if holders else []
+        return ", ".join(parts)
+
+    def _soonest_room(self, claim: Claim) -> Hold | None:
+        """The room that a reservation would choose."""
+        session = self._session
+        session.ledger.refresh(session.now)
+        with Trial(session.cluster) as future:
+            look_past_leaving(session, future)
+            for holder in list(session.cluster.holds.by_gang):
+                future.borrow_hold(holder)
+            steps = Drain(claim, False).hold(0)
+            try:
+                while True:
+                    next(steps)
+            except StopIteration as end:
+                hold: Hold | None = end.value
+                return hold

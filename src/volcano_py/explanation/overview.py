@@ -1,0 +1,112 @@
+"""The cache as `top` shows it: queues, waiting gangs and accelerators by node."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from volcano_py.api.quantity import CPU, format_amount, headline_resources, is_accelerator
+from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.devices.gpus import idle_on
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.nodes import Node
+from volcano_py.cluster.pod import State
+from volcano_py.cluster.queues import Queue
+from volcano_py.explanation.subject import Subject
+from volcano_py.scheduling.fifo import place_in_line
+
+
+class QueueRow(NamedTuple):
+    name: str
+    state: str
+    running: int
+    waiting: int
+    used: str
+    limit: str
+
+
+class GangRow(NamedTuple):
+    name: str
+    queue: str
+    pods: str
+    wants: str
+    since: float
+    reason: str
+
+
+class NodeRow(NamedTuple):
+    name: str
+    used: float
+    total: float
+    cordoned: bool
+
+
+class Overview:
+    """It runs no session: the reasons are those that the scheduler has recorded."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        claimable = [
+            name
+            for name in cluster.devices.sites.totals()
+            if name.startswith("deviceclass/") and is_accelerator(f"{name.partition('/')[2]}/")
+        ]
+        offered = headline_resources(cluster.nodes.resources)
+        if claimable and not any(map(is_accelerator, offered)):
+            offered = []
+        self._offered, self._claims = offered, bool(claimable)
+        self.resources = offered + claimable
+        self.waiting = sorted(filter(_waits, cluster.gangs), key=place_in_line)
+        self.nodes = [row for row in map(self._node_row, cluster.nodes.rows) if row.total]
+
+    def queues(self) -> list[QueueRow]:
+        """The busy ones first, in case not all can be shown."""
+        running = Counter(q for g in self._cluster.gangs if g.active for q in g.queue.lineage)
+        waiting = Counter(q for gang in self.waiting for q in gang.queue.lineage)
+
+        def row(queue: Queue) -> QueueRow:
+            state = queue.state if queue.spec else "Missing"
+            used, limit = self._amount(queue.allocated) or "0", self._amount(queue.capability)
+            return QueueRow(queue.name, state, running[queue], waiting[queue], used, limit or "-")
+
+        rows = [
+            row(queue) for queue in self._cluster.queues if queue is not self._cluster.queues.root
+        ]
+        return sorted(rows, key=lambda row: (not (row.running or row.waiting), row.name))
+
+    def gang_row(self, gang: Gang) -> GangRow:
+        pods = list(gang.pods.values())
+        subject = Subject("PodGroup", gang.namespace, "", gang.key, gang.group, pods)
+        wants = Counter[str]()
+        for pod in gang.pending.values():
+            wants.update(pod.shape.charge)
+        return GangRow(
+            gang.title,
+            gang.queue.name,
+            f"{gang.active}/{max(len(pods) - gang.finished, gang.spec.min_member)}",
+            self._amount(wants or gang.spec.min_resources) or "-",
+            gang.spec.created,
+            subject.gates() or subject.recorded_reason or "",
+        )
+
+    def _amount(self, amounts: dict[str, int]) -> str:
+        """Accelerators of all makes count alike."""
+        named = [amounts[name] for name in self.resources if name in amounts]
+        return format_amount(self.resources[0], sum(named)) if named else ""
+
+    def _node_row(self, node: Node) -> NodeRow:
+        assert node.description
+        unit = 1000 if self._offered == [CPU] else 1
+        used, total = (
+            sum(amounts.get(name, 0) for name in self._offered) / unit
+            for amounts in (node.used, node.description.allocatable)
+        )
+        idle = idle_on(self._cluster.devices.sites, node.name) if self._claims else []
+        used, total = used + len(idle) - sum(idle), total + len(idle)
+        return NodeRow(node.name, used, total, node.description.cordoned)
+
+
+def _waits(gang: Gang) -> bool:
+    if gang.pending or gang.counts[State.GATED]:
+        return True
+    # A Job has no pods until it is admitted.
+    declared = gang.group if not gang.spec.automatic else None
+    return bool(declared and not gang.pods and declared.status.phase in ("Pending", "Inqueue"))

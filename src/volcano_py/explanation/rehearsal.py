@@ -1,0 +1,108 @@
+"""Runs the scheduler on a snapshot, and keeps its plans instead of carrying them out."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+from volcano_py.api.base import rfc3339, split_key
+from volcano_py.api.kinds import Change
+from volcano_py.api.pod import POD
+from volcano_py.api.quantity import format_resources
+from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.holds import Purpose
+from volcano_py.explanation.answer import Answer, Victim
+from volcano_py.explanation.outlook import Outlook
+from volcano_py.explanation.subject import Subject
+from volcano_py.scheduling.fifo import place_in_line
+from volcano_py.scheduling.plan import Bind, Plan
+from volcano_py.simulation.snapshot import Snapshot
+
+# The core lets a second pass before it places a new constrained gang, or looks again for victims.
+_SECONDS = 2
+_MAX_SESSIONS_PER_SECOND = 20
+_AHEAD_NAMED = 10
+
+
+class Rehearsal:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.scheduler = snapshot.scheduler()
+        self.cluster = self.scheduler.cluster
+        self.now = snapshot.taken
+        self.objects = {(change.kind, change.key): change.object for change in snapshot.objects}
+        self._plans: dict[str, list[Plan]] = {}
+        self.run()
+
+    def put(self, changes: Iterable[Change[Any]]) -> None:
+        for change in changes:
+            self.objects[change.kind, change.key] = change.object
+            if change.kind in self.cluster.handlers:
+                self.cluster.apply(change)
+
+    def run(self) -> None:
+        for _ in range(_SECONDS):
+            self.now += 1
+            for _ in range(_MAX_SESSIONS_PER_SECOND):
+                plans = [plan for plan in self.scheduler.session(self.now) if plan]
+                for plan in plans:
+                    self._plans.setdefault(plan.gang, []).append(plan)
+                    self.put(map(self._bound, plan.binds))
+                if not plans and not self.scheduler.unfinished:
+                    break
+
+    def answer(self, subject: Subject) -> Answer:
+        recorded, gang = subject.recorded(), self.cluster.gangs.by_key.get(subject.gang_key)
+        if recorded.verdict != "Waits" or gang is None:
+            return recorded
+        plans = self._plans.get(gang.key, [])
+        mine = {pod.key for pod in subject.pods}
+        hold = self.cluster.holds.of(gang, Purpose.NOMINATION)
+        bound = {bind.pod: bind.node for plan in plans for bind in plan.binds if bind.pod in mine}
+        seats = {s.pod: s.node for s in hold.seats if s.pod in mine} if hold else {}
+        coming = {split_key(key)[1]: node for key, node in (bound | seats).items()}
+        left = [pod for key, pod in gang.pending.items() if key in mine and key not in seats]
+        said: dict[str, Any] = {
+            "queue": gang.queue.name,
+            "placements": recorded.placements | coming,
+            "recorded_reason": subject.recorded_reason,
+        }
+        if left or not coming:
+            refusal = (left[0].refusal if left and subject.kind == "Pod" else None) or gang.refusal
+            outlook = Outlook(self.scheduler.open(self.now), gang, refusal, subject.gates())
+            start = recorded.expected_start or (outlook.start and rfc3339(outlook.start))
+            said |= self._place_in_queue(gang) | {
+                "reason": outlook.reason,
+                "needs": format_resources(outlook.needs) or None,
+                "remedy": outlook.remedy,
+                "expected_start": start or None,
+                "reserved": recorded.reserved or gang in self.cluster.holds.by_gang,
+            }
+            if outlook.reason in (subject.recorded_reason or ""):
+                said["recorded_reason"] = None
+        if not coming:
+            return subject.answer("Waits").model_copy(update=said)
+        said["evictions"] = [
+            Victim(pod=evict.pod, node=self.cluster.pods[evict.pod].node, reason=evict.message)
+            for plan in plans
+            for evict in plan.evictions
+        ]
+        return subject.answer("StartsAfterEvictions" if seats else "Starts").model_copy(update=said)
+
+    def _bound(self, bind: Bind) -> Change[Any]:
+        """The API server's part. Until it shows a bind, the pod could not be a victim."""
+        pod = self.objects[POD, bind.pod]
+        assert pod
+        spec = pod.spec.model_copy(update={"node_name": bind.node})
+        return Change(POD, bind.pod, pod.model_copy(update={"spec": spec}))
+
+    def _place_in_queue(self, gang: Gang) -> dict[str, Any]:
+        waiting = self.cluster.waiting
+        line = {other for other in chain(waiting.asleep, [gang]) if other.queue is gang.queue}
+        ordered = sorted(
+            line, key=place_in_line if gang.queue.fifo else self.scheduler.policy.gang_key
+        )
+        ahead = ordered[: ordered.index(gang)]
+        return {
+            "position": len(ahead) + 1,
+            "waiting": len(ordered),
+            "ahead": [other.title for other in ahead[:_AHEAD_NAMED]],
+        }

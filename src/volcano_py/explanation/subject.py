@@ -1,0 +1,132 @@
+"""Finds what a name stands for, and what its own namespace has on record about it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from volcano_py.api.base import Object
+from volcano_py.api.keys import AGENT_SCHEDULER_NAMES
+from volcano_py.api.pod import PodObject
+from volcano_py.api.podgroup import PodGroup
+from volcano_py.cluster.pod import Pod, State, pod_record
+from volcano_py.errors import UserError, suggest
+from volcano_py.explanation.answer import Answer, Verdict
+
+KINDS = ("Job", "PodGroup", "Pod")
+_SPELLINGS = {
+    **dict.fromkeys(("job", "jobs", "vcjob", "vj"), "Job"),
+    **dict.fromkeys(("podgroup", "podgroups", "pg"), "PodGroup"),
+    **dict.fromkeys(("pod", "pods", "po"), "Pod"),
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    kind: str
+    namespace: str
+    name: str
+    gang_key: str
+    group: PodGroup | None = None
+    pods: Sequence[Pod] = ()
+    """As they were seen, before any rehearsal."""
+
+    def answer(self, verdict: Verdict) -> Answer:
+        return Answer(kind=self.kind, namespace=self.namespace, name=self.name, verdict=verdict)
+
+    @cached_property
+    def recorded_reason(self) -> str | None:
+        pods = [pod.condition.message for pod in self.pods if pod.condition]
+        conditions = self.group.status.conditions if self.group else ()
+        group = [c.message for c in conditions if (c.type, c.status) == ("Unschedulable", "True")]
+        found = (*pods, *group) if self.kind == "Pod" else (*group, *pods)
+        return next(filter(None, found), None)
+
+    def recorded(self) -> Answer:
+        """All that can be said with no view of the cluster."""
+        states = {pod.state for pod in self.pods}
+        group, phase = self.group, self.group.status.phase if self.group else None
+        placements = {pod.name: pod.node for pod in self.pods if pod.node}
+        ended = states <= {State.SUCCEEDED, State.FAILED} if states else phase == "Completed"
+        if ended:
+            return self.answer("Ended")
+        if not states & {State.PENDING, State.GATED} and (
+            phase == "Running" or (states and (self.kind == "Pod" or not self.recorded_reason))
+        ):
+            return self.answer("Placed").model_copy(update={"placements": placements})
+        start = group.status.expected_start_time if group else None
+        known = {
+            "reason": self.gates() or self.recorded_reason or "the scheduler has recorded none yet",
+            "queue": group.spec.queue if group else None,
+            "expected_start": start,
+            "reserved": bool(start),
+            "placements": placements,
+        }
+        return self.answer("Waits").model_copy(update=known)
+
+    def gates(self) -> str | None:
+        gated = sum(pod.state is State.GATED for pod in self.pods)
+        return f"scheduling gates hold back {gated} of {len(self.pods)} pods" if gated else None
+
+
+def split_name(text: str) -> tuple[Sequence[str], str]:
+    """Read NAME or KIND/NAME, and give the kinds to look among."""
+    kind, slash, name = text.rpartition("/")
+    if not slash:
+        return KINDS, name
+    if (known := _SPELLINGS.get(kind.partition(".")[0].lower())) is None:
+        raise UserError(f"{text!r} is not NAME, job/NAME, pg/NAME or pod/NAME; -n sets a namespace")
+    return (known,), name
+
+
+class Neighbourhood:
+    """The PodGroups and pods of one namespace."""
+
+    def __init__(
+        self, namespace: str, objects: Sequence[Object], scheduler_names: Collection[str]
+    ) -> None:
+        self._namespace = namespace
+        scheduler_names = (*scheduler_names, *AGENT_SCHEDULER_NAMES)
+        # The newest first, since an owner's namesake may have left objects behind.
+        here = [seen for seen in objects if seen.metadata.namespace == namespace]
+        here.sort(key=lambda seen: (-seen.metadata.created, seen.metadata.name))
+        self._groups = {seen.metadata.key: seen for seen in here if isinstance(seen, PodGroup)}
+        self._pods = {seen.metadata.name: seen for seen in here if isinstance(seen, PodObject)}
+        records = (pod_record(seen, scheduler_names) for seen in self._pods.values())
+        self._ours = {pod.name: (pod, pod.member) for pod in records if pod and pod.member}
+        self._scheduler_names = scheduler_names
+
+    def find(self, kind: str, name: str) -> Subject | None:
+        """Any kind but PodGroup and Pod is known by what it owns."""
+        if kind == "Pod":
+            return self._pod(name)
+        if kind == "PodGroup":
+            keys = [key for key, group in self._groups.items() if group.metadata.name == name]
+        else:
+            owners = [(key, group.metadata.controller) for key, group in self._groups.items()]
+            owners += [(member.gang_key, member.controller) for _, member in self._ours.values()]
+            keys = [
+                key for key, owner in owners if owner and (owner.kind, owner.name) == (kind, name)
+            ]
+        if not keys:
+            return None
+        pods = [pod for pod, member in self._ours.values() if member.gang_key == keys[0]]
+        return Subject(kind, self._namespace, name, keys[0], self._groups.get(keys[0]), pods)
+
+    def not_found(self, kinds: Sequence[str], name: str) -> UserError:
+        owners = (group.metadata.controller for group in self._groups.values())
+        names = {*self._pods, *(owner.name for owner in owners if owner)}
+        names |= {group.metadata.name for group in self._groups.values()}
+        hint = suggest(name, names - {name})
+        what = f"no {' or '.join(kinds)} {name!r} is scheduled in namespace {self._namespace!r}"
+        return UserError(f"{what}; {hint}" if hint.startswith("did you") else what)
+
+    def _pod(self, name: str) -> Subject | None:
+        if (seen := self._pods.get(name)) is None:
+            return None
+        if (scheduler := seen.spec.scheduler_name) not in self._scheduler_names:
+            raise UserError(f"pod {name} has the schedulerName {scheduler!r}, which is not ours")
+        if name not in self._ours:
+            raise UserError(f"pod {name} is being deleted")
+        pod, member = self._ours[name]
+        group = self._groups.get(member.gang_key)
+        return Subject("Pod", self._namespace, name, member.gang_key, group, [pod])
