@@ -83,6 +83,7 @@ class Client:
         *,
         params: Mapping[str, str] | None = None,
         content_type: str = JSON,
+        accept: str = "*/*",
     ) -> bytes:
         """Send one request. Only a 429 is retried here, since it alone is known to do nothing."""
         data = None if body is None else self._encoded(body, "dryRun" in (params or ()))
@@ -94,7 +95,7 @@ class Client:
                     self.credentials.server + path,
                     data=data,
                     params=params,
-                    headers={"Content-Type": content_type},
+                    headers={"Content-Type": content_type, "Accept": accept},
                     timeout=_REQUEST_TIMEOUT,
                 ) as response:
                     answer = await response.read()
@@ -172,7 +173,7 @@ class Client:
             raise self._unreachable(error) from error
 
     def _encoded(self, body: object, dry_run: bool) -> bytes | _FencedBody:
-        data = json.dumps(body).encode()
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
         return _FencedBody(data, self._may_write) if self._may_write and not dry_run else data
 
     def _unreachable(self, error: Exception) -> ApiError:

@@ -2,20 +2,18 @@
 
 The API server compares those bytes when it checks that a spec or an allocation has not changed,
 and every write in JSON spells them anew. So it refuses any patch to a claim whose author put a
-space in them. Protobuf carries them as they are.
+space in them, as Python's client does. Protobuf carries them as they are.
 """
 
+import json
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
-import aiohttp
-
 from volcano_py.api.devices import Consumer
-from volcano_py.kube.client import ApiError, Client
+from volcano_py.kube.client import JSON, Client
 
 _PROTOBUF = "application/vnd.kubernetes.protobuf"
 _MAGIC = b"k8s\0"
-_TIMEOUT = aiohttp.ClientTimeout(total=30)
 # Paths of field numbers, from the envelope that holds the object.
 _VERSION, _FINALIZERS, _CONSUMERS = (2, 1, 6), (2, 1, 14), (2, 3, 2)
 
@@ -33,21 +31,10 @@ def consumers(references: Iterable[Consumer]) -> Change:
 
 async def rewrite(client: Client, path: str, version: str, change: Change) -> str:
     """Make the change if the claim is still at `version`, and give its new version."""
-    url, headers = client.credentials.server + path, {"Content-Type": _PROTOBUF}
-    try:
-        async with client.credentials.session() as session:
-            async with session.get(url, headers={"Accept": _PROTOBUF}, timeout=_TIMEOUT) as answer:
-                if not answer.ok:
-                    raise ApiError(answer.status, f"cannot read {path}: {answer.reason}")
-                stored = (await answer.read()).removeprefix(_MAGIC)
-            body = _MAGIC + _replaced(_replaced(stored, *change), _VERSION, [version.encode()])
-            async with session.put(url, data=body, headers=headers, timeout=_TIMEOUT) as answer:
-                written = await answer.json()
-    except (aiohttp.ClientError, OSError) as error:
-        raise ApiError(0, f"cannot write {path}: {error}") from error
-    if not answer.ok:
-        raise ApiError(answer.status, written["message"])
-    return str(written["metadata"]["resourceVersion"])
+    stored = (await client.request("GET", path, accept=_PROTOBUF)).removeprefix(_MAGIC)
+    body = _MAGIC + _replaced(_replaced(stored, *change), _VERSION, [version.encode()])
+    written = await client.request("PUT", path, body, content_type=_PROTOBUF, accept=JSON)
+    return str(json.loads(written)["metadata"]["resourceVersion"])
 
 
 def _replaced(message: bytes, path: tuple[int, ...], values: list[bytes]) -> bytes:
