@@ -1,5 +1,6 @@
 """Claims through the real API server, beside kube-controller-manager and kube-scheduler."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from random import Random
@@ -66,7 +67,7 @@ def verdicts(cluster, names):
         if "nodeName" in found["spec"]:
             return True
         (message,) = [c.get("message", "") for c in found["status"]["conditions"]]
-        assert "cannot allocate all claims" in message or "without free devices" in message, message
+        assert re.search("cannot allocate all claims|without (free|the) devices", message), message
         return False
 
     def decided():
@@ -177,6 +178,25 @@ def test_both_schedulers_write_the_same_and_join_each_others_claims(
     eventually(lambda: allocated(cluster), set())
 
 
+def test_pods_that_share_a_claim_do_not_void_each_others_writes(cluster, start_operator):
+    def conflicts():
+        series = cluster.api.run(cluster.api.client.request("GET", "/metrics")).decode()
+        start = 'apiserver_request_total{code="409"'
+        return sum(
+            int(each.split()[-1])
+            for each in series.splitlines()
+            if each.startswith(start) and '"resourceclaims"' in each
+        )
+
+    cluster.create(device_class(), node("n"), gpu_slice("n", 1), claim("shared"))
+    cluster.create_all(pod(f"pod-{n}", cpu="100m", **using("shared")) for n in range(40))
+    before = conflicts()
+    start_operator()
+    eventually(lambda: len(cluster.bound()), 40)
+    assert len(statuses(cluster)["shared"]["reservedFor"]) == 40
+    assert conflicts() - before < 40
+
+
 def refuse(cluster, resource, operation, names, probe):
     """Have the API server refuse a write to these objects, and wait until `probe` meets that."""
     typed = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "refusal"}}
@@ -276,3 +296,25 @@ def test_training_takes_back_the_gpus_that_inference_borrowed(cluster, start_ope
     key = "memory.deviceclass/inference"
     eventually(lambda: cluster.get("queue", "inference")["status"]["allocated"][key], "640Gi")
     assert_nothing_is_given_twice(cluster)
+
+
+@pytest.mark.long
+def test_a_cluster_without_the_api_schedules_as_before_and_may_gain_it(cluster, start_operator):
+    server = cluster.sandbox.api_server
+    server.command.append("--runtime-config=resource.k8s.io/v1=false")
+    try:
+        server.restart()
+        with pytest.raises(ApiError):
+            cluster.list("resourceclaims")
+        operator = start_operator("--watch-timeout=2")
+        cluster.create(node("n"), gang("job", 2, cpu=1), pod("claimant", cpu=1, **using("gpu")))
+        eventually(cluster.bound, {"job-0": "n", "job-1": "n"})
+        eventually(lambda: "waiting for ResourceClaim" in str(cluster.get("pod", "claimant")))
+        assert "resource.k8s.io" not in operator.log
+        operator.freeze()  # An API server that is starting refuses it, for want of its roles.
+    finally:
+        server.command.pop()
+        server.restart()
+    operator.thaw()
+    cluster.create(device_class(), gpu_slice("n", 1), claim("gpu"))
+    eventually(lambda: "claimant" in cluster.bound())

@@ -2,8 +2,11 @@
 
 import asyncio
 import time
+from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
+from itertools import chain
+from weakref import WeakValueDictionary
 
 from volcano_py.api.base import Json
 from volcano_py.api.devices import FINALIZER, RESOURCE_CLAIM, Consumer, ResourceClaim
@@ -20,12 +23,47 @@ _SWEEP_SECONDS = 1
 _JSON_PATCH = "application/json-patch+json"
 
 
+@dataclass
+class _Line:
+    """The writes to one claim, which would void each other if they went at once."""
+
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    unwritten: dict[tuple[Consumer, ...], Assignment] = field(default_factory=dict)
+
+
 class ClaimPreparer(Preparer[Reservation]):
     """Every write names the version that it builds on, so it overwrites no one else's."""
 
     handles = Reservation
 
+    def __init__(self, client: Client) -> None:
+        super().__init__(client)
+        self._lines: WeakValueDictionary[str, _Line] = WeakValueDictionary()
+
     async def write(self, reservation: Reservation) -> None:
+        """Whoever has the turn also writes the pods that wait for the same allocation."""
+        line, own = self._line(reservation), reservation.consumers
+        line.unwritten[own] = reservation.assignment
+        try:
+            async with line.turn:
+                if own in line.unwritten:
+                    same = reservation.assignment.same
+                    alike = [pods for pods, theirs in line.unwritten.items() if same(theirs)]
+                    await self._write(reservation._replace(consumers=tuple(chain(*alike))))
+                    for pods in alike:
+                        line.unwritten.pop(pods, None)
+        finally:
+            line.unwritten.pop(own, None)
+
+    async def undo(self, reservation: Reservation) -> None:
+        line = self._line(reservation)
+        async with line.turn:
+            await self._undo(reservation)
+
+    def _line(self, reservation: Reservation) -> _Line:
+        return self._lines.setdefault(reservation.claim.metadata.uid, _Line())
+
+    async def _write(self, reservation: Reservation) -> None:
         claim: ResourceClaim | None = reservation.claim
         for _ in range(_ATTEMPTS):
             if claim is None or claim.metadata.deletion_timestamp:
@@ -38,7 +76,7 @@ class ClaimPreparer(Preparer[Reservation]):
             claim = await self._read(reservation)
         raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, f"{reservation.key} keeps changing")
 
-    async def undo(self, reservation: Reservation) -> None:
+    async def _undo(self, reservation: Reservation) -> None:
         for _ in range(_ATTEMPTS):
             try:
                 if claim := await self._read(reservation):
@@ -92,8 +130,17 @@ class ClaimSweeper(Attendant):
     def _sweep(self, scheduler: Scheduler) -> None:
         scheduler.cluster.settle(time.time())
         for reservation in scheduler.cluster.devices.abandoned():
-            write = partial(release, self.context.client, reservation)
+            write = partial(self._release, reservation)
             self.context.writer.binds.submit(("release", reservation.key), write)
+
+    async def _release(self, reservation: Reservation) -> None:
+        """Its pods wait for the claim to change, so a refused write must be tried again."""
+        try:
+            await release(self.context.client, reservation)
+        except ApiError as error:
+            if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                raise
+            raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from error
 
 
 async def release(client: Client, reservation: Reservation) -> None:
