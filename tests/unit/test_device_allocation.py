@@ -197,6 +197,7 @@ def test_a_claim_from_a_template_is_awaited_and_must_be_the_pods_own(sim):
     [
         (request(1, "device.driver =="), "selector for request r0 that does not compile"),
         (request(1, f"{attribute('absent')} == 1"), "1 where a device selector fails"),
+        (request(1, f"{attribute('index')} == 9"), "1 without the devices that it claims"),
         (request(device_class="typo"), "DeviceClass typo, which does not exist"),
         (request() | {"adminAccess": True}, "does not schedule pods with adminAccess"),
         (request() | {"allocationMode": "Some"}, "the allocationMode Some"),

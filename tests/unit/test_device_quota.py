@@ -153,3 +153,55 @@ def test_an_urgent_gang_preempts_for_devices_within_its_queue(sim):
     sim.run(5)
     sim.remove(*sim.evicted)
     assert sim.run(5).keys() == {"new-0", "new-1"}
+
+
+def test_the_victim_is_the_one_that_loses_the_least_work_on_claimed_devices(sim):
+    sim.add_gpu_nodes(1, 5)
+    sim.put(PRIORITY_CLASS, "urgent", value=100)
+    sim.add_claimant("many-gpus", request(4), cpu=1)
+    sim.add_claimant("many-cores", request(1), cpu=32)
+    sim.run()
+    sim.add_claiming_gang("new", 1, request(1), group={"priorityClassName": "urgent"})
+    sim.run(60)
+    assert sim.evicted == ["many-cores"]
+
+
+def test_reclaim_leaves_a_queue_the_devices_that_it_is_guaranteed(sim):
+    sim.add_gpu_nodes(1, 4)
+    sim.add_queue("borrower", deserved={GPUS: 2}, guarantee={"resource": {GPUS: 2}})
+    sim.add_claimant("large", request(4), queue="borrower")
+    sim.run()
+    sim.add_queue("owner", deserved={GPUS: 2})
+    sim.add_claimant("job", request(2), queue="owner")
+    sim.run(60)
+    assert not sim.evicted
+
+
+def test_nobody_is_evicted_for_devices_that_are_about_to_be_given_back(sim):
+    sim.add_gpu_nodes(1, 2)
+    sim.put(PRIORITY_CLASS, "urgent", value=100)
+    sim.add_claimant("ending")
+    sim.add_claimant("staying")
+    sim.run()
+    sim.remove("ending", deallocate=False)
+    sim.add_claiming_gang("new", 1, group={"priorityClassName": "urgent"})
+    sim.run(5)
+    sim.deallocate()
+    assert sim.run(5).keys() == {"staying", "new-0"}
+    assert not sim.evicted
+
+
+def test_a_reservation_for_claimed_accelerators_keeps_smaller_claims_out(sim):
+    arguments = "{reservation.minAccelerators: 2}"
+    plugins = f"[{{name: reservation, arguments: {arguments}}}]"
+    sim.configure(f"{{actions: allocate, tiers: [{{plugins: {plugins}}}]}}")
+    sim.add_gpu_nodes(1, 2)
+    sim.add_claimant("resident")
+    sim.add_claimant("large", request(2))
+    sim.run()
+    sim.now += 3600
+    sim.run()
+    sim.add_claimant("small")
+    assert sim.run().keys() == {"resident"}
+    sim.remove("resident")
+    assert sim.run().keys() == {"large"}

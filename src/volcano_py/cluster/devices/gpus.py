@@ -41,7 +41,7 @@ def asked_parts(devices: Devices, pod: Pod) -> list[float]:
         if claim.assignment:
             grants += claim.assignment.grants
         elif claim.wish:
-            grants += grants_of(next(filter(None, sites.stock(claim.wish.variants[0]).picks), ()))
+            grants += grants_of(sites.example(claim.wish))
     known = ((sites.inventory.by_id.get(device), grant) for device, grant in grants)
     return [fraction(device.traits, grant) for device, grant in known if device and _is_gpu(device)]
 

@@ -116,6 +116,14 @@ class Sites:
         by_site: Mask = np.any([self._surveyed(v).possible for v in wish.variants], axis=0)
         return by_site[self.site_of]
 
+    def example(self, wish: Wish) -> list[Pick]:
+        """What it would get at the first site that has the right devices, were they idle."""
+        for variant in wish.variants:
+            stock = self._surveyed(variant)
+            if stock.possible[site := int(stock.possible.argmax())]:
+                return allocate(variant, stock.offers[site], Usage()) or []
+        return []
+
     def reaching(self, selector: NodeSelector) -> Mask:
         return self._nodes.derived(selector, lambda: reached(self._nodes, selector))
 

@@ -150,6 +150,9 @@ class Devices(Supply):
                 passes = np.ones_like(free)
                 passes[sites] = free[sites]
                 yield problem, passes[site_of]
+        if not free.all():
+            possible = np.any([stock.possible for stock in stocks], axis=0)
+            yield "without the devices that it claims", possible[site_of]
         yield "without free devices for its claims", free[site_of]
         yield "whose devices are beyond the queue's quota", affordable[site_of]
 

@@ -1,13 +1,10 @@
 """Admits gangs to their queues, which lets their controllers create the pods."""
 
 from collections import Counter
-from collections.abc import Callable
-from functools import cache, partial
 
 from pydantic import Field
 
 from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.queues import Queue
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.scheduling.agenda import Agenda
 from volcano_py.scheduling.hooks import Arguments, Number
@@ -17,8 +14,6 @@ from volcano_py.scheduling.sharing import Sharing
 
 _RECLAIMING = frozenset(("reclaim", "gangreclaim"))
 
-_PREEMPTING = frozenset(("preempt", "gangpreempt"))
-
 
 class EnqueueArguments(Arguments):
     admission_hold_seconds: Number = Field(60, alias="admissionHoldSeconds")
@@ -26,12 +21,9 @@ class EnqueueArguments(Arguments):
 
 def enqueue(session: Session) -> Steps[None]:
     session.cluster.gangs.deciding = True
-    awake, held = session.cluster.waiting.awake, cache(partial(_held_by_priority, session))
+    awake = session.cluster.waiting.awake
     for gang in Agenda(session, [gang for gang in awake if not gang.admitted], admitting=True):
-        refusal = session.obstacle(gang) or _vote(session, gang)
-        if refusal and _may_preempt_devices(session, gang, refusal, held):
-            refusal = _refusal_beyond_eviction(session, gang)
-        _decide(session, gang, refusal)
+        _decide(session, gang, session.obstacle(gang) or _vote(session, gang))
         yield None
 
 
@@ -79,25 +71,6 @@ def _may_reclaim(session: Session, gang: Gang) -> bool:
         isinstance(plugin, Sharing) and plugin.entitled(gang)
         for plugin in session.policy.plugins.values()
     )
-
-
-def _may_preempt_devices(
-    session: Session, gang: Gang, refusal: Refusal, held: Callable[[Queue, str], Counter[int]]
-) -> bool:
-    """The preempt action admits gangs by the nodes' columns, which claimed devices are not in."""
-    if "deviceclass/" not in refusal.resource or _PREEMPTING.isdisjoint(session.actions):
-        return False
-    by_priority = held(gang.queue, refusal.resource).items()
-    lower = sum(amount for priority, amount in by_priority if priority < gang.spec.priority)
-    return refusal.eviction_helps and lower >= refusal.needed - refusal.available
-
-
-def _held_by_priority(session: Session, queue: Queue, resource: str) -> Counter[int]:
-    held = Counter[int]()
-    for gang in session.cluster.gangs:
-        if gang.queue is queue:
-            held[gang.spec.priority] += gang.allocated.get(resource, 0)
-    return held
 
 
 def _refusal_beyond_eviction(session: Session, gang: Gang) -> Refusal | None:

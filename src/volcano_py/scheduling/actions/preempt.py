@@ -54,9 +54,14 @@ def preempt(session: Session, action: str) -> Steps[None]:
 
     if session.claimants:
         ledger.refresh(session.now)
+        held: dict[Hashable, float] = {}
         for gang in session.claimants:
-            if not gang.admitted and (grounds := grounds_of(gang)):
-                _admit_if_enough(session, gang, grounds)
+            # Work of lower priority must not keep out the very gang that may preempt it.
+            if not gang.admitted and (refusal := gang.refusal) and (grounds := grounds_of(gang)):
+                if (key := (grounds.key, refusal.resource)) not in held:
+                    held[key] = ledger.held(grounds.candidates, refusal.resource)
+                if held[key] and held[key] >= refusal.needed - refusal.available:
+                    admit_to_make_room(session, gang)
         tactic = OnGrounds(lambda claim: grounds_of(claim.gang), why, known.clear)
         yield from make_room(session, action, tactic)
 
@@ -104,12 +109,3 @@ def _limited(grounds: Grounds, arguments: ReclaimArguments) -> Grounds | None:
         trims=lambda gang: arguments.trim_surplus,
         max_domains=arguments.max_domains,
     )
-
-
-def _admit_if_enough(session: Session, gang: Gang, grounds: Grounds) -> None:
-    """Work of lower priority must not keep out the very gang that may preempt it."""
-    refusal, resources = gang.refusal, session.cluster.nodes.resources
-    if refusal and refusal.resource in resources:
-        lower = session.ledger.requests[:, resources[refusal.resource]] @ grounds.candidates
-        if lower >= refusal.needed - refusal.available:
-            admit_to_make_room(session, gang)

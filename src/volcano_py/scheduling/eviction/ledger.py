@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.devices.gpus import asked_parts
 from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.nodes import Node, Rows, Scores
+from volcano_py.cluster.nodes import Mask, Node, Rows, Scores
 from volcano_py.cluster.pod import ACTIVE, Pod, State
 from volcano_py.cluster.queues import Queue
 from volcano_py.cluster.shape import Shape
@@ -111,6 +111,16 @@ class Ledger:
         free, rows = self._cluster.nodes.free, self["row"][entries]
         freed = [np.bincount(rows, amounts, free.shape[1]) for amounts in self.requests[entries].T]
         return np.array(freed, dtype=np.float64) + free.astype(np.float64)
+
+    def held(self, entries: Mask, resource: str) -> float:
+        """What these pods have in all, of a resource of nodes or of a class of devices."""
+        if (column := self._resources.get(resource)) is not None:
+            return float(self.requests[:, column] @ entries)
+        if "deviceclass/" not in resource:
+            return 0
+        pods = (self.member(entry)[1] for entry in np.flatnonzero(entries).tolist())
+        costs = {cost for pod in pods for cost in pod.costs}
+        return sum(cost.amounts.get(resource, 0) for cost in costs)
 
     def vector(self, shape: Shape) -> list[float]:
         return [shape.request.get(name, 0) for name in self._cluster.nodes.resources]
