@@ -29,6 +29,7 @@ spec:
   capability:
     deviceclass/training: 16
     deviceclass/inference: 0
+    deviceclass/gpu.example.com: 0  # Any other class of the same GPUs would be unlimited.
 ---
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: Queue
@@ -40,3 +41,4 @@ spec:
   capability:
     memory.deviceclass/inference: 1280Gi
     deviceclass/training: 0
+    deviceclass/gpu.example.com: 0

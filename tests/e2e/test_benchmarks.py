@@ -46,6 +46,10 @@ def test_cold_start_reports_both_schedulers():
     assert benchmark("cold_start", "--nodes=10").stdout.count(" MiB ") == 2
 
 
+def test_devices_compares_both_schedulers():
+    assert benchmark("devices", "--pods=40", "--repeats=1").stdout.count("| 1/1 ") == 2
+
+
 def test_gang_start_reports_each_size():
     done = benchmark("gang_start", "--nodes=2", "--size=2", "--size=4", "--gangs=2")
 
