@@ -45,6 +45,19 @@ def test_only_the_newest_write_follows_the_one_in_flight():
     assert log == ["first", "third"]
 
 
+def test_writes_that_go_ahead_keep_their_own_order():
+    log = []
+
+    async def story(writer):
+        for key in ("later", "first", "cancelled", "second"):
+            writer.binds.submit(key, writing(log, key), ahead=key != "later")
+        writer.binds.cancel("cancelled")
+        await writer.binds.drained()
+
+    run(story)
+    assert log == ["first", "second", "later"]
+
+
 def test_transient_failures_are_retried_and_others_are_not():
     log = []
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -43,6 +43,7 @@ class Lane:
         self._limit = limit
         self._trickle = _TRICKLE_SECONDS * len(behind) ** 2  # The further back, the slower.
         self._ready: OrderedDict[Hashable, _Entry] = OrderedDict()
+        self._ahead: deque[Hashable] = deque()
         self._in_flight: dict[Hashable, _Entry | None] = {}  # The value is its successor.
         self._backing_off: dict[Hashable, _Entry] = {}
         self._has_work = asyncio.Event()
@@ -59,9 +60,12 @@ class Lane:
         """Without those that wait to be retried, which must not hold up other work."""
         return len(self._ready) + len(self._in_flight)
 
-    def submit(self, key: Hashable, write: Write) -> None:
+    def submit(self, key: Hashable, write: Write, *, ahead: bool = False) -> None:
+        """`ahead` is for the rest of a job that has had its turn in the line already."""
         self._backing_off.pop(key, None)
         self._enqueue(key, _Entry(write))
+        if ahead:
+            self._ahead.append(key)
         if self._limit and len(self._ready) > self._limit:
             self._ready.popitem(last=False)
             metrics.WRITES.labels(self.name, "dropped").inc()
@@ -114,7 +118,13 @@ class Lane:
                         while busy := [lane for lane in self._behind if not lane._idle.is_set()]:
                             await busy[0]._idle.wait()
             if self._ready:
-                await self._send(*self._ready.popitem(last=False))
+                await self._send(*self._next())
+
+    def _next(self) -> tuple[Hashable, _Entry]:
+        while self._ahead:
+            if entry := self._ready.pop(key := self._ahead.popleft(), None):
+                return key, entry
+        return self._ready.popitem(last=False)
 
     async def _send(self, key: Hashable, entry: _Entry) -> None:
         self._in_flight[key] = None

@@ -55,7 +55,8 @@ class Executor:
     def _bind_all(self, plan: Plan) -> None:
         for bind in plan.binds:
             self._writer.status.cancel(("condition", bind.uid))
-            self._writer.binds.submit(bind.uid, partial(self._bind, bind, _Attempts()))
+            write = partial(self._bind, bind, _Attempts())
+            self._writer.binds.submit(bind.uid, write, ahead=bool(plan.preparations))
 
     async def _bind(self, bind: Bind, attempts: _Attempts) -> None:
         """Raising an ApiError has the lane try again later, with the room still taken."""
