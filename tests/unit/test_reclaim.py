@@ -81,3 +81,13 @@ def test_priority_does_not_shield_borrowed_room_but_a_queues_priority_orders_it(
     sim.submit("b", gpus=8, queue="b")
     sim.run()
     assert sim.evicted == ["plain-0"]
+
+
+def test_a_gang_with_more_than_the_limit_to_lose_is_not_reclaimed():
+    for minutes, victims in ((29, ["borrower-0", "borrower-1"]), (31, [])):
+        sim = Contest(config(actions="reclaim", arguments="{maxLostHours: 8}"))
+        sim.add_queue("other")
+        sim.start("borrower", sim.add_nodes(2, gpus=8), gpus=8, age=60 * minutes)
+        sim.submit("owner", gpus=8, queue="other")
+        sim.run()
+        assert sim.evicted == victims

@@ -53,6 +53,8 @@ class Holds:
 
     def __init__(self, nodes: Nodes, waiting: Waiting, sites: Sites) -> None:
         self.by_gang: dict[Gang, Hold] = {}
+        self.reserved: Resources = {}
+        """The part of the nodes' use that is reservations, which overlap the pods still there."""
         self._nodes = nodes
         self._waiting = waiting
         self._sites = sites
@@ -82,6 +84,7 @@ class Holds:
         """Replace the gang's hold."""
         old = self.lift(hold.gang)
         self.restore(hold)
+        self._waiting.single_out(hold.gang)
         if hold.expiry < math.inf:
             self._waiting.set_alarm(hold.gang, hold.expiry)
         if old and old.seats != hold.seats:
@@ -113,6 +116,8 @@ class Holds:
     def _charge(self, hold: Hold, step: int) -> None:
         for seat in hold.seats:
             self._nodes.charge(seat.node, seat.shape.request, step)
+            if hold.purpose is Purpose.RESERVATION:
+                add_to(self.reserved, seat.shape.request, step)
             if seat.shape.devices:
                 self._sites.hold(seat.node, seat.shape.devices, step)
             for queue in hold.queue.lineage if hold.queue else ():

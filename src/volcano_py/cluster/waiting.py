@@ -1,9 +1,17 @@
-"""Which gangs are worth a try. A refused gang sleeps until something happens that could help."""
+"""Which gangs are worth a try. A refused gang sleeps until something happens that could help.
+
+Gangs that must fare alike sleep as one cohort. A signal wakes only its first member, and each that
+gets its way wakes the next, so a freed GPU costs the same whatever the length of the backlog.
+"""
 
 import heapq
-from collections.abc import Callable, Iterable
+import math
+from bisect import bisect_left, insort
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TypeAlias
+from itertools import islice
+from typing import NamedTuple, TypeAlias
 
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.shape import Shape
@@ -28,12 +36,38 @@ A resource's name is a narrower QUOTA, both as a trigger and as a signal.
 """
 
 
+class _Member(NamedTuple):
+    created: float
+    key: str
+    run_time: float
+    gang: Gang
+
+
+@dataclass(eq=False, slots=True)
+class _Cohort:
+    key: tuple[Hashable, tuple[Trigger, ...]]
+    """What its members have in common, and what wakes it."""
+    admitted: bool
+    members: list[_Member] = field(default_factory=list)
+    """Oldest first."""
+
+
+class _Turn(NamedTuple):
+    cohort: _Cohort
+    member: _Member
+    longest: float
+    """Members that would run longer than this have no chance."""
+
+
 class Waiting:
     def __init__(self) -> None:
         self.awake: dict[Gang, None] = {}
-        self.asleep: dict[Gang, tuple[Trigger, ...]] = {}
+        self.asleep: dict[Gang, tuple[_Cohort, _Member]] = {}
         self.signals: set[Signal | str] = set()
-        self._sleepers: dict[Trigger, dict[Gang, None]] = {}
+        self._cohorts: dict[Hashable, _Cohort] = {}
+        self._sleepers: dict[Trigger, dict[_Cohort, None]] = {}
+        self._turns: dict[Gang, _Turn] = {}
+        """The gangs that were woken on behalf of their cohorts."""
         self._alarms: list[tuple[float, str]] = []
         self._alarm_set: set[tuple[float, str]] = set()
 
@@ -41,24 +75,80 @@ class Waiting:
     def next_alarm(self) -> float | None:
         return self._alarms[0][0] if self._alarms else None
 
+    @property
+    def restless(self) -> bool:
+        """Whether any gang is awake, or may be woken by what has already happened."""
+        if self.signals == {Signal.NEIGHBOURS} and Signal.NEIGHBOURS not in self._sleepers:
+            return bool(self.awake or self._turns)
+        return bool(self.awake or self._turns or self.signals)
+
+    def firsts(self) -> Iterator[Gang]:
+        """One sleeper for each cohort."""
+        return (cohort.members[0].gang for cohort in self._cohorts.values())
+
+    def cohort_size(self, gang: Gang) -> int:
+        return len(self.asleep[gang][0].members)
+
+    def cohort_of(self, gang: Gang) -> Iterator[Gang]:
+        """The gang, and those asleep behind it. Valid until any gang wakes or falls asleep."""
+        if gang not in self.asleep:
+            return iter([gang])
+        cohort, member = self.asleep[gang]
+        return (m.gang for m in islice(cohort.members, bisect_left(cohort.members, member), None))
+
     def wake(self, gang: Gang) -> None:
         self._unfile(gang)
         self.awake[gang] = None
 
     def wake_all(self) -> None:
-        for gang in list(self.asleep):
-            self.wake(gang)
+        self.awake |= dict.fromkeys(self.asleep)
+        for index in (self.asleep, self._cohorts, self._sleepers, self._turns):
+            index.clear()
 
     def announce(self, topic: Topic) -> None:
-        for gang in list(self._sleepers.get(topic, ())):
-            self.wake(gang)
+        self._call_firsts(list(self._sleepers.get(topic, ())))
 
-    def sleep(self, gang: Gang, triggers: Iterable[Trigger]) -> None:
+    def sleep(
+        self,
+        gang: Gang,
+        triggers: Iterable[Trigger],
+        likeness: Hashable | None = None,
+        run_time: float = math.inf,
+    ) -> None:
         """Any change to the gang itself, the nodes, the queues or the config also wakes it."""
         self.forget(gang)
-        self.asleep[gang] = tuple(dict.fromkeys(triggers))
-        for trigger in self.asleep[gang]:
-            self._sleepers.setdefault(trigger, {})[gang] = None
+        key = likeness or gang, tuple(dict.fromkeys(triggers))
+        if (cohort := self._cohorts.get(key)) is None:
+            cohort = self._cohorts[key] = _Cohort(key, gang.admitted)
+            for trigger in key[1]:
+                self._sleepers.setdefault(trigger, {})[cohort] = None
+        member = _Member(gang.spec.created, gang.key, run_time, gang)
+        insort(cohort.members, member)
+        self.asleep[gang] = cohort, member
+
+    def single_out(self, gang: Gang) -> None:
+        """Take a sleeper out of its cohort, since it is no longer like the others."""
+        if gang in self.asleep:
+            self.sleep(gang, self.asleep[gang][0].key[1])
+
+    def pass_turn(self, gang: Gang, lendable: Callable[[float], float]) -> Gang | None:
+        """Call once a gang has been served. Wakes and gives the next of its cohort worth a try.
+
+        Given the run time of one that was refused, `lendable` says how short another's must be.
+        """
+        if (turn := self._turns.get(gang)) is None:
+            return None
+        cohort, member, longest = turn
+        if gang in self.awake and gang.admitted == cohort.admitted:
+            return None  # It has yet to learn its fate.
+        del self._turns[gang]
+        if gang in self.asleep and self.asleep[gang][0] is cohort:
+            longest = lendable(member.run_time) if cohort.admitted else 0
+        start = bisect_left(cohort.members, member[:2]) if longest > 0 else len(cohort.members)
+        for other in islice(cohort.members, start, None):
+            if other.run_time <= longest and other.gang is not gang:
+                return self._call(cohort, other, longest)
+        return None
 
     def forget(self, gang: Gang) -> None:
         self._unfile(gang)
@@ -89,14 +179,34 @@ class Waiting:
                 return trigger in signals or any(isinstance(signal, str) for signal in signals)
             return trigger in signals or (isinstance(trigger, str) and Signal.QUOTA in signals)
 
-        for trigger in list(self._sleepers) if signals else ():
-            if trigger in self._sleepers and fired(trigger):
-                for gang in list(self._sleepers[trigger]):
-                    self.wake(gang)
-        self.signals.clear()
+        # A turn is left over if its gang was deleted, or its session was closed early.
+        cohorts = dict.fromkeys(turn.cohort for turn in self._turns.values())
+        self._turns.clear()
+        for trigger, sleepers in self._sleepers.items() if signals else ():
+            if fired(trigger):
+                cohorts |= sleepers
+        self._call_firsts(cohorts)
+        signals.clear()
+
+    def _call_firsts(self, cohorts: Iterable[_Cohort]) -> None:
+        for cohort in cohorts:
+            if cohort.members:
+                self._call(cohort, cohort.members[0], math.inf)
+
+    def _call(self, cohort: _Cohort, member: _Member, longest: float) -> Gang:
+        self.wake(member.gang)
+        if cohort.members:
+            self._turns[member.gang] = _Turn(cohort, member, longest)
+        return member.gang
 
     def _unfile(self, gang: Gang) -> None:
-        for trigger in self.asleep.pop(gang, ()):
-            del self._sleepers[trigger][gang]
-            if not self._sleepers[trigger]:
-                del self._sleepers[trigger]
+        if gang not in self.asleep:
+            return
+        cohort, member = self.asleep.pop(gang)
+        del cohort.members[bisect_left(cohort.members, member)]
+        if not cohort.members:
+            del self._cohorts[cohort.key]
+            for trigger in cohort.key[1]:
+                del self._sleepers[trigger][cohort]
+                if not self._sleepers[trigger]:
+                    del self._sleepers[trigger]

@@ -50,6 +50,7 @@ class Agenda:
     def __init__(self, session: Session, gangs: Iterable[Gang], *, admitting: bool = False) -> None:
         """With `admitting`, a queue is ranked as if all that it was admitted for were running."""
         self._policy = policy = session.policy
+        self._session = session
         self._admitting = admitting
         self._nested = any(isinstance(o, Sharing) and o.nested for o in policy.queue_orders)
         self._rankers = [_ranker(order) for order in policy.queue_orders]
@@ -65,7 +66,7 @@ class Agenda:
         self._lines = Lines(session, {q for q in by_queue if q.fifo}, admitting=admitting)
 
     def put_back(self, gang: Gang) -> None:
-        """Give the gang that is being served another turn, at its new rank."""
+        """Give the gang that is being served another turn, or one of its cohort a first."""
         assert self._lane.order
         heapq.heappush(self._lane.heap, (self._lane.order(gang), gang))
 
@@ -79,6 +80,8 @@ class Agenda:
             self._lane, gang = branch, heapq.heappop(branch.heap)[1]
             if not (fifo and self._lines.hold_back(gang)):
                 yield gang
+            if follower := self._session.cluster.waiting.pass_turn(gang, self._session.lendable):
+                self.put_back(follower)
             if self._history:
                 self._history.catch_up()
             for parent in reversed(trail):

@@ -29,6 +29,7 @@ class AgentScheduler(Scheduler):
 
     def configure(self, config: Config) -> None:
         super().configure(config)
+        self.policy.cohorts = False  # Only an Agenda passes a turn on.
         everywhere = replace(self.cluster.territory, shard=None)
         self._everywhere = NodeFinder(self.cluster.nodes, self.policy.filters_only(everywhere))
 

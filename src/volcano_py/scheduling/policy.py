@@ -39,6 +39,8 @@ class Policy:
     def __init__(self, cluster: Cluster, tiers: Sequence[Sequence[PluginChoice]]) -> None:
         built = [[c.plugin(cluster, c.arguments, c.flags) for c in tier] for tier in tiers]
         self.plugins = {plugin.name: plugin for tier in built for plugin in tier}
+        self.cohorts = all(p.__module__.startswith("volcano_py.") for p in self.plugins.values())
+        """Whether like gangs may sleep as one. Others' plugins can tell them apart by anything."""
         self.queue_orders: list[hooks.QueueOrder] = self.having(
             hooks.QueueOrder, "enableQueueOrder"
         )

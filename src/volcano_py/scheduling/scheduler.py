@@ -53,7 +53,7 @@ class Scheduler:
     @property
     def unfinished(self) -> bool:
         """Whether another session could do more even if nothing changes."""
-        return bool(self.cluster.waiting.awake or self.cluster.waiting.signals)
+        return self.cluster.waiting.restless
 
     def open(self, now: float) -> Session:
         """Settle the cache and ready the plugins, but decide nothing."""

@@ -1,6 +1,6 @@
 """One pass over the waiting work: what the actions share, and how they record a decision."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -22,6 +22,7 @@ from volcano_py.scheduling.plan import Bind, Evict, Plan
 from volcano_py.scheduling.policy import Policy
 
 _SHORTAGES = (Cause.NODES, Cause.QUOTA, Cause.SHARE)
+_WAITING_TIME = "sla-waiting-time"
 
 
 @dataclass
@@ -59,6 +60,11 @@ class Session:
             or ends <= hold.lend_until
             or (own and own.position <= hold.position)
         ]
+
+    def lendable(self, run_time: float) -> float:
+        """The longest run time that gets reserved room which this one does not."""
+        windows = (hold.lend_until - self.now for hold in self.cluster.holds.by_gang.values())
+        return max((window for window in windows if window < run_time), default=0)
 
     def placement(self, trial: Trial, gang: Gang, *, borrowing: bool) -> Placement:
         if self.cluster.holds.by_gang:
@@ -119,7 +125,36 @@ class Session:
         if per_pod or refusal != gang.refusal:
             self.cluster.gangs.unreported[gang] = None
         gang.refusal = self.refused[gang] = refusal
-        self.cluster.waiting.sleep(gang, self._triggers(gang, refusal))
+        self.cluster.waiting.sleep(
+            gang,
+            self._triggers(gang, refusal),
+            self._likeness(gang, refusal),
+            longest_run_time(gang, gang.pending.values()),
+        )
+
+    def _likeness(self, gang: Gang, refusal: Refusal) -> Hashable | None:
+        """Equal for gangs that are served by age and fare alike, but for their run times."""
+        spec, cluster = gang.spec, self.cluster
+        if refusal.cause not in _SHORTAGES or not self.policy.cohorts or gang.queue.fifo:
+            return None
+        if spec.subgroups or not len(gang.pods) == len(gang.pending) <= max(spec.min_member, 1):
+            return None
+        if max(gang.retry_at, self.ledger.backoff.paused_until(gang.key)) > self.now:
+            return None
+        if any(holder.key == gang.key for holder in cluster.holds.by_gang):
+            return None
+        pods = []
+        for pod in gang.pending.values():
+            if pod.relations or pod.needs or cluster.census.terms_about(pod) or unsupported(pod):
+                return None
+            pods.append((pod.shape, pod.role, pod.member and pod.member.may_preempt))
+        return (
+            (gang.queue, gang.namespace, gang.admitted, refusal.cause, refusal.scope),
+            (spec.priority, spec.min_member, spec.topology, *spec.min_by_role.items()),
+            tuple(spec.min_resources.items()),
+            tuple([item for item in spec.annotations.items() if item[0].endswith(_WAITING_TIME)]),
+            *pods,
+        )
 
     def _triggers(self, gang: Gang, refusal: Refusal) -> Iterable[Trigger]:
         if not gang.admitted:

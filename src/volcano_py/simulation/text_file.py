@@ -9,8 +9,7 @@ from volcano_py.errors import UserError
 STANDARD_INPUT = Path("-")
 
 
-def read_text(path: Path, max_mib: int) -> str:
-    """Takes UTF-8 and, since PowerShell redirects into it, UTF-16."""
+def read_bytes(path: Path, max_mib: int) -> bytes:
     try:
         with sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb") as file:
             data = file.read((max_mib << 20) + 1)
@@ -18,6 +17,12 @@ def read_text(path: Path, max_mib: int) -> str:
         raise UserError(f"{path}: cannot read it: {error.strerror}") from error
     if len(data) > max_mib << 20:
         raise UserError(f"{path}: is larger than {max_mib} MiB")
+    return data
+
+
+def read_text(path: Path, max_mib: int) -> str:
+    """Takes UTF-8 and, since PowerShell redirects into it, UTF-16."""
+    data = read_bytes(path, max_mib)
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:

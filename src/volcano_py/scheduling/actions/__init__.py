@@ -28,7 +28,7 @@ ACTIONS = {
     "enqueue": Action(enqueue.enqueue, enqueue.EnqueueArguments),
     "allocate": Action(_allocate, allocate.AllocateArguments),
     "backfill": Action(allocate.backfill, allocate.BackfillArguments),
-    "shuffle": Action(shuffle.shuffle, Arguments, evicts=True),
+    "shuffle": Action(shuffle.shuffle, shuffle.ShuffleArguments, evicts=True),
     # Volcano's gang actions differ from its others in what is always so here.
     **{
         name: Action(partial(run, action=name), arguments, evicts=True)

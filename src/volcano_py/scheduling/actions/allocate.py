@@ -80,6 +80,8 @@ def try_minimum(session: Session, gang: Gang, *, borrowing: bool) -> Steps[Refus
 def _serve(session: Session, gangs: list[Gang]) -> Steps[None]:
     """Every queue gets its share before any borrows what is then still idle."""
     for borrowing in (False, True):
+        if not gangs:
+            return
         agenda, gangs = Agenda(session, gangs), []
         surplus: dict[Gang, deque[Pod]] = {}
         for gang in agenda:

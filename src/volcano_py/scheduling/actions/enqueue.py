@@ -21,8 +21,8 @@ class EnqueueArguments(Arguments):
 
 def enqueue(session: Session) -> Steps[None]:
     session.cluster.gangs.deciding = True
-    awake = session.cluster.waiting.awake
-    for gang in Agenda(session, [gang for gang in awake if not gang.admitted], admitting=True):
+    gangs = [gang for gang in session.cluster.waiting.awake if not gang.admitted]
+    for gang in Agenda(session, gangs, admitting=True) if gangs else ():
         _decide(session, gang, session.obstacle(gang) or _vote(session, gang))
         yield None
 

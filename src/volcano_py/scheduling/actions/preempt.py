@@ -8,9 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.holds import Purpose
 from volcano_py.cluster.queues import Queue
 from volcano_py.scheduling.actions.allocate import BackfillArguments
 from volcano_py.scheduling.actions.enqueue import admit_to_make_room
+from volcano_py.scheduling.actions.shuffle import ShuffleArguments
 from volcano_py.scheduling.eviction.claim import Claim
 from volcano_py.scheduling.eviction.turns import OnGrounds, make_room
 from volcano_py.scheduling.eviction.victims import Grounds
@@ -19,7 +21,7 @@ from volcano_py.scheduling.session import Session
 from volcano_py.scheduling.sharing import Sharing
 
 
-class ReclaimArguments(BackfillArguments):
+class ReclaimArguments(BackfillArguments, ShuffleArguments):
     max_domains: int = Field(8, ge=1, alias="maxDomains")
     whole_gangs: bool = Field(True, alias="allowWholeBundle")
     trim_surplus: bool = Field(True, alias="trimSurplus")
@@ -37,6 +39,7 @@ class PreemptArguments(ReclaimArguments):
 
 def preempt(session: Session, action: str) -> Steps[None]:
     arguments, ledger = session.arguments[action], session.ledger
+    holds = session.cluster.holds
     known: dict[Hashable, Grounds | None] = {}
 
     def grounds_of(gang: Gang) -> Grounds | None:
@@ -46,7 +49,7 @@ def preempt(session: Session, action: str) -> Steps[None]:
             lower &= ledger["queue"] == ledger.queues.get(gang.queue, -1)
             if arguments.shield_never:
                 lower &= ~ledger["never_preempts"]
-            known[key] = _limited(Grounds(key, lower, ledger["priority"]), arguments)
+            known[key] = _limited(session, Grounds(key, lower, ledger["priority"]), arguments)
         return known[key]
 
     def why(gang: Gang) -> str:
@@ -61,9 +64,12 @@ def preempt(session: Session, action: str) -> Steps[None]:
                 if (key := (grounds.key, refusal.resource)) not in held:
                     held[key] = ledger.held(grounds.candidates, refusal.resource)
                 if held[key] and held[key] >= refusal.needed - refusal.available:
-                    admit_to_make_room(session, gang)
-        tactic = OnGrounds(lambda claim: grounds_of(claim.gang), why, known.clear)
-        yield from make_room(session, action, tactic)
+                    for each in list(session.cluster.waiting.cohort_of(gang)):
+                        admit_to_make_room(session, each)
+        # Most often all work has one priority, and there is nothing to plan or to review.
+        if any(map(grounds_of, session.claimants)) or holds.having(Purpose.NOMINATION):
+            tactic = OnGrounds(lambda claim: grounds_of(claim.gang), why, known.clear)
+            yield from make_room(session, action, tactic)
 
 
 def reclaim(session: Session, action: str) -> Steps[None]:
@@ -82,7 +88,7 @@ def reclaim(session: Session, action: str) -> Steps[None]:
         candidates = ledger["evictable"] & (yielding[ledger["queue"]] > 0)
         # A queue of higher priority is reclaimed last, whatever its gangs' priorities.
         levels = (precedence[ledger["queue"]] << 32) + ledger["priority"] + 2**31
-        return _limited(Grounds((action, queue, names), candidates, levels), arguments)
+        return _limited(session, Grounds((action, queue, names), candidates, levels), arguments)
 
     def grounds_of(claim: Claim) -> Grounds | None:
         queue, request = claim.gang.queue, claim.demand.least_charge()
@@ -100,11 +106,13 @@ def reclaim(session: Session, action: str) -> Steps[None]:
     yield from make_room(session, action, OnGrounds(grounds_of, why, lenders.cache_clear))
 
 
-def _limited(grounds: Grounds, arguments: ReclaimArguments) -> Grounds | None:
+def _limited(session: Session, grounds: Grounds, arguments: ReclaimArguments) -> Grounds | None:
     if not grounds.candidates.any():
         return None
+    cheap = session.ledger.losing_at_most(arguments.max_lost_hours, session.now)
     return replace(
         grounds,
+        candidates=grounds.candidates & cheap,
         whole_gangs=arguments.whole_gangs,
         trims=lambda gang: arguments.trim_surplus,
         max_domains=arguments.max_domains,

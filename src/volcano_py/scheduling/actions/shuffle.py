@@ -1,14 +1,21 @@
 """Moves running pods, for the plugins `defrag` and `rescheduling`."""
 
+from pydantic import Field
+
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.defragmentation import Defragmentation
 from volcano_py.scheduling.eviction.nomination import look_past_leaving, review_nominations
 from volcano_py.scheduling.eviction.rebalancing import Rebalancing
 from volcano_py.scheduling.eviction.turns import make_room
+from volcano_py.scheduling.hooks import Arguments, Number
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.plugins.defrag import Defrag
 from volcano_py.scheduling.plugins.rescheduling import Rescheduling
 from volcano_py.scheduling.session import Session
+
+
+class ShuffleArguments(Arguments):
+    max_lost_hours: Number | None = Field(None, alias="maxLostHours")
 
 
 def shuffle(session: Session) -> Steps[None]:

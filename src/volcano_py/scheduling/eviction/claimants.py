@@ -23,7 +23,7 @@ class Claimants:
         if cluster.changes != self._changes_seen:
             if now >= self._checked_at + _RECHECK_SECONDS:
                 self._checked_at, self._changes_seen = now, cluster.changes
-                refused = waiting.asleep
+                refused = dict.fromkeys([*waiting.firsts(), *refused])
             elif sleeper := next(iter(waiting.asleep), None):
                 waiting.set_alarm(sleeper, self._checked_at + _RECHECK_SECONDS)
         holders = cluster.holds.by_gang

@@ -106,6 +106,15 @@ class Ledger:
         lost: Scores = self["worth"] * ((now - self["at_risk_since"]).clip(0) + 1)
         return lost
 
+    def losing_at_most(self, hours: float | None, now: float) -> Mask:
+        """The entries whose gangs have no more accelerator-hours to lose. Servers have none."""
+        if hours is None:
+            return np.ones(len(self._table), bool)
+        lost = self.lost_work(now) * (self["row"] >= 0) * ~self["serves_for_ever"]
+        whole = np.bincount(self["gang"], lost)[self["gang"]]
+        cheap: Mask = np.where(self["independent"], lost, whole) <= hours * 3600
+        return cheap
+
     def room_without(self, entries: Rows) -> Scores:
         """Resource by node: what would be free once these pods had gone."""
         free, rows = self._cluster.nodes.free, self["row"][entries]

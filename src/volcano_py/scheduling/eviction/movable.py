@@ -16,11 +16,12 @@ def movable(session: Session, most: int, open_nodes: Mask | None = None) -> Mask
     """The entries of the ledger that a plan of at most so many pods might move."""
     ledger, waiting = session.ledger, session.cluster.waiting
     allowed: Mask = ledger["evictable"] & ledger["movable"]
+    allowed &= ledger.losing_at_most(session.arguments["shuffle"].max_lost_hours, session.now)
     allowed &= ledger["independent"] | (ledger["size"] <= most)
     if any(session.arguments[action].shield_never for action in ("preempt", "gangpreempt")):
         allowed &= ~ledger["never_preempts"]
     # Pods that wait already would take the room of the replacements.
-    for gang in (*waiting.asleep, *waiting.awake):
+    for gang in (*waiting.firsts(), *waiting.awake):
         if gang.pending and gang.active:
             allowed[ledger.entries_of(gang)] = False
     singles = np.flatnonzero(allowed & ledger["independent"])

@@ -31,10 +31,11 @@ from volcano_py.scheduling.shares import dominant_share
 
 _MAX_RESERVATIONS = 8
 _MAX_CONSIDERED = 32
+_REVIEW_SECONDS = 600
 
 
 class Reservations:
-    """Worked out anew, most urgent first, when room is freed or an overdue gang is refused."""
+    """Worked out anew, most urgent first, when the overdue gangs or their prospects change."""
 
     def __init__(self, policy: Policy) -> None:
         plugin = policy.plugins.get(Reservation.name)
@@ -43,36 +44,73 @@ class Reservations:
         )
         self._overdue: dict[Gang, float] = {}
         self._held_since: dict[Gang, float] = {}
+        self._asked: dict[Gang, object] = {}
+        """What each overdue gang last asked for."""
         self._planned = False
+        self._planned_at = -math.inf
+        self._awaited: object = None
+        self._considered: set[Gang] = set()
+        self._cut: tuple[int, float, str] | None = None
 
     def before_allocating(self, session: Session, *, room_freed: bool) -> Steps[None]:
         """So that what has just been freed is not given away first."""
-        self._planned = room_freed and bool(self._overdue)
+        self._planned = (
+            room_freed
+            and bool(self._overdue)
+            and (self._forget_served() or self._outdated(session))
+        )
         if self._planned:
             yield from self._plan(session)
 
     def after_allocating(self, session: Session) -> Steps[None]:
-        before, due = set(self._overdue), False
-        for gang in list(session.refused) if session.policy.deadlines else ():
+        if not session.policy.deadlines:
+            return
+        changed = due = False
+        for gang in list(session.refused):
             time = session.policy.overdue_at(gang)
             if time > session.now:
                 if math.isfinite(time):
                     session.cluster.waiting.set_alarm(gang, time)
             elif _lacks_room(gang) and (gang.admitted or admit_to_make_room(session, gang)):
-                self._overdue[gang] = time
-                due = True
-        self._forget_served(session)
-        if before != set(self._overdue) or (due and not self._planned):
+                asked = gang.spec, [pod.uid for pod in gang.pending.values()]
+                self._overdue[gang], due = time, True
+                changed |= asked != self._asked.get(gang) and self._in_reach(gang)
+                self._asked[gang] = asked
+        changed |= self._forget_served()
+        if changed or (due and not self._planned and self._outdated(session)):
             yield from self._plan(session)
         yield from self._evict_overruns(session)
 
-    def _forget_served(self, session: Session) -> None:
-        for gang in [gang for gang in self._overdue if not (gang.admitted and _lacks_room(gang))]:
-            del self._overdue[gang]
+    def _forget_served(self) -> bool:
+        served = [gang for gang in self._overdue if not (gang.admitted and _lacks_room(gang))]
+        for gang in served:
+            del self._overdue[gang], self._asked[gang]
+        return any(gang in self._considered for gang in served)
+
+    def _place_in_line(self, gang: Gang) -> tuple[int, float, str]:
+        return -gang.spec.priority, self._overdue[gang], gang.key
+
+    def _in_reach(self, gang: Gang) -> bool:
+        """False if it stands behind the gang at which the last plan had held all it may."""
+        return (
+            self._cut is None or gang in self._considered or self._place_in_line(gang) < self._cut
+        )
+
+    def _outdated(self, session: Session) -> bool:
+        """Most pods end far from the held room and free too little to offer a better place."""
+        cluster, now = session.cluster, session.now
+        holds = cluster.holds.having(Purpose.RESERVATION)
+        return (
+            not 0 < len(holds) == len(cluster.holds.by_gang)
+            or now >= self._planned_at + _REVIEW_SECONDS
+            or any(0 < hold.lend_until <= now for hold in holds)
+            or self._awaited != _in_held_room(session)
+            or any(map(session.finder.fits, {seat.shape for h in holds for seat in h.seats}))
+        )
 
     def _plan(self, session: Session) -> Steps[None]:
         cluster, holds = session.cluster, session.cluster.holds
-        self._forget_served(session)
+        self._forget_served()
         session.ledger.refresh(session.now)
         old = {hold.gang: hold for hold in holds.having(Purpose.RESERVATION)}
         overruns = {
@@ -85,14 +123,17 @@ class Reservations:
             review_nominations(session, [g for g in self._overdue if g in cluster.waiting.asleep])
             for gang in old:
                 future.borrow_hold(gang)
-            line = sorted(self._overdue, key=lambda g: (-g.spec.priority, self._overdue[g], g.key))
+            line = sorted(self._overdue, key=self._place_in_line)
+            self._considered, self._cut = set(old), None
             for gang in [gang for gang in line if gang not in holds.by_gang][:_MAX_CONSIDERED]:
+                self._considered.add(gang)
                 claim = Claim(session, gang, session.placeable(gang))
                 if claim.demand.missing_members():
                     continue
                 wanted = dict(held)
                 add_to(wanted, claim.demand.least_charge())
                 if new and dominant_share(wanted, cluster.nodes.total) > self._arguments.max_share:
+                    self._cut = self._place_in_line(gang)
                     break
                 drain = Drain(claim, overruns.get(gang, False))
                 if hold := (yield from drain.hold(len(new))):
@@ -113,6 +154,7 @@ class Reservations:
                 cluster.waiting.signals.add(Signal.ROOM)
             if (overrun := hold.lend_until + self._arguments.grace) > session.now:
                 cluster.waiting.set_alarm(hold.gang, overrun)
+        self._planned_at, self._awaited = session.now, _in_held_room(session)
 
     def _overruns(self, session: Session, hold: Hold) -> Mask:
         """The gangs that came into the held room on the strength of an estimate, and broke it."""
@@ -141,6 +183,12 @@ class Reservations:
                 if eviction and eviction.victims:
                     why = "this pod outlasted its estimate in room that was reserved"
                     yield evict_for(session, future, claim, eviction, "reservation", why)
+
+
+def _in_held_room(session: Session) -> object:
+    nodes, holds = session.cluster.nodes, session.cluster.holds.having(Purpose.RESERVATION)
+    names = {seat.node for hold in holds for seat in hold.seats}
+    return nodes.revision, {pod for name in names for pod in nodes.by_name[name].pods.values()}
 
 
 def _keeps_guarantees(claimant: Gang, victim: Gang, freed: Resources) -> bool:

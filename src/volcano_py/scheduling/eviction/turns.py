@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Protocol
 
 from volcano_py.cluster.gang import Gang
@@ -67,7 +68,9 @@ def make_room(session: Session, action: str, tactic: Tactic) -> Steps[None]:
         planner = Planner(session)
         tactic.forget()
         hopeful = _hopeful(session, partial(tactic.may_help, planner), upset)
-        for gang in Agenda(session, hopeful):
+        agenda = Agenda(session, hopeful)
+        for gang in agenda:
+            followers = list(islice(cluster.waiting.cohort_of(gang), 1, 2))
             for claim in _claims(session, gang):
                 # Room that was freed for it may still do, and must then be held again.
                 seats = (yield from claim.prove(None)) if gang in upset else None
@@ -84,6 +87,8 @@ def make_room(session: Session, action: str, tactic: Tactic) -> Steps[None]:
                 yield evict_for(session, future, claim, eviction, action, tactic.why(gang))
                 planner.forget()
                 tactic.forget()
+                if followers:
+                    agenda.put_back(followers.pop())
             yield None
 
 

@@ -30,6 +30,7 @@ class Overcommit(Plugin[OvercommitArguments]):
             if guaranteed or available(nodes.total, name) == math.inf:
                 continue
             taken = nodes.used.get(name, 0) + promised.get(name, 0)
+            taken -= self.cluster.holds.reserved.get(name, 0)  # Or no backfill would be admitted.
             left = round(factor * 1000) * nodes.total.get(name, 0) // 1000 - taken
             if needed > left:
                 return Refusal(Cause.NODES, "not admitted", "cluster", name, needed, left, (), True)

@@ -46,9 +46,10 @@ class Proportion(Sharing[ProportionArguments]):
         """A Job has no pods until it is admitted, but wants its share all the same."""
         waiting = self.cluster.waiting
         unborn: dict[Queue, Resources] = {}
-        for gang in chain(waiting.awake, waiting.asleep):
-            if not gang.pods and not gang.admitted:
-                add_to(unborn.setdefault(gang.queue.anchor, {}), gang.spec.min_resources)
+        for first in chain(waiting.awake, waiting.firsts()):
+            if not first.pods and not first.admitted:
+                count = 1 if first in waiting.awake else waiting.cohort_size(first)
+                add_to(unborn.setdefault(first.queue.anchor, {}), first.spec.min_resources, count)
         return unborn
 
     def _grew(self, queue: Queue, before: dict[str, float]) -> bool:
