@@ -173,7 +173,7 @@ def test_a_dry_run_names_each_move_once_and_makes_none():
 
 
 def test_a_gang_that_holds_a_reservation_is_served_by_a_move():
-    sim = Contest(PRESET)
+    sim = Contest(PRESET.replace("minAccelerators: 16", "minAccelerators: 8"))
     sim.add_nodes(2, gpus=8)
     sim.start("small", ["n0"], gpus=4, annotations={keys.PREEMPTABLE: "false"})
     sim.start("other", ["n1"], gpus=4, owner=None)
@@ -237,3 +237,14 @@ def test_moved_pods_all_land_and_the_cluster_settles(seed):
     for _ in range(3):
         sim.run(700)
         assert (len(sim.evicted), sim.let_victims_go(recreate=True)) == settled
+
+
+def test_the_preset_moves_no_job_that_has_more_than_a_node_hour_to_lose():
+    for minutes, moved in ((110, ["small-0"]), (130, [])):
+        sim = Contest(PRESET)
+        sim.add_nodes(2, gpus=8)
+        sim.start("small", ["n0"], gpus=4, age=60 * minutes)
+        sim.start("other", ["n1"], gpus=4, owner=None)
+        sim.submit("large", gpus=8)
+        sim.run(60)
+        assert sim.evicted == moved

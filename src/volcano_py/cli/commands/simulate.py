@@ -1,0 +1,149 @@
+import gc
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+
+from volcano_py.cli.kubectl import output_option, print_data, print_table, printable
+from volcano_py.cli.parameters import FILE
+from volcano_py.errors import UserError, suggest
+from volcano_py.scheduling.config import Config, parse_config
+from volcano_py.scheduling.document import MAX_BYTES
+from volcano_py.simulation import report, sample
+from volcano_py.simulation.presets import presets
+from volcano_py.simulation.replay import Replay
+from volcano_py.simulation.results import Outcome
+from volcano_py.simulation.site import MAX_NODES, Site, read_nodes, read_weights, uniform_nodes
+from volcano_py.simulation.snapshot import Snapshot, load
+from volcano_py.simulation.text_file import read_text
+from volcano_py.simulation.trace import ESTIMATES, Job, read_trace, with_estimates
+
+_LOAD = 0.85
+_RECORDED = "snapshot"
+
+
+@click.command("simulate")
+@click.argument("trace_file", metavar="[TRACE]", type=FILE, required=False)
+@click.option(
+    "--scheduler-conf",
+    "config_names",
+    multiple=True,
+    metavar="PRESET|FILE",
+    help="Repeatable. Else default, or the snapshot's own, beside gpu-cluster.",
+)
+@click.option("--nodes", type=click.IntRange(1, MAX_NODES), help="Else enough for 85% load.")
+@click.option("--gpus-per-node", type=click.IntRange(1, 1024), help="Else 8.")
+@click.option("--node-list", type=FILE, help="Take the nodes from a CSV in openb's layout.")
+@click.option("--snapshot", type=FILE, help="Start from this cluster, with its queues and pods.")
+@click.option("--tenants", type=FILE, help="A CSV of tenant and weight. Else all weigh the same.")
+@click.option(
+    "--estimates",
+    type=click.Choice(list(ESTIMATES)),
+    help="Run-time estimates from the durations. Else the trace's own.",
+)
+@click.option(
+    "--large",
+    type=click.IntRange(min=1),
+    default=16,
+    show_default=True,
+    metavar="GPUS",
+    help="Also show the waits of jobs this large.",
+)
+@click.option("--report", "report_file", type=FILE, help="Write an HTML report with plots.")
+@output_option
+def command(
+    trace_file: Path | None,
+    config_names: tuple[str, ...],
+    nodes: int | None,
+    gpus_per_node: int | None,
+    node_list: Path | None,
+    snapshot: Path | None,
+    tenants: Path | None,
+    estimates: str | None,
+    large: int,
+    report_file: Path | None,
+    output: str | None,
+) -> None:
+    """Replay a job trace on a virtual clock, and compare scheduler configs.
+
+    TRACE is a CSV with the columns submit_time, duration and gpus (of each pod), and optionally
+    pods, tenant, priority and estimate. The Philly, Helios and openb traces are read as they are.
+    Without one, a small built-in workload runs.
+    """
+    if sum(map(bool, (nodes or gpus_per_node, node_list, snapshot))) > 1:
+        raise click.UsageError("give only one of --nodes, --node-list and --snapshot")
+    if report_file:
+        _check_target(report_file, trace_file, node_list, snapshot, tenants, *config_names)
+    trace = read_trace(trace_file) if trace_file else sample.sample_trace()
+    jobs = with_estimates(trace.jobs, ESTIMATES[estimates]) if estimates else trace.jobs
+    if snapshot:
+        state = load(snapshot)
+    elif node_list:
+        state = read_nodes(node_list)
+    else:
+        gpus = gpus_per_node or 8
+        usual = _enough_nodes(jobs, gpus) if trace_file or gpus_per_node else sample.NODES
+        state = uniform_nodes(nodes or usual, gpus)
+    site = Site(state, read_weights(tenants) if tenants else {})
+    names = config_names or (_RECORDED if state.config_text else "default", "gpu-cluster")
+    outcomes = _replay(site, jobs, {name: _config(name, state) for name in names})
+
+    name = trace_file.name if trace_file else "the built-in workload"
+    data = report.comparison(name, outcomes, large, trace.notes)
+    if output:
+        print_data(data, output)
+    else:
+        click.echo(f"{report.headline(data)}\n")
+        header, *rows = report.table(data)
+        print_table([printable(cell) for cell in header], rows)
+        for remark in report.remarks(data):
+            click.echo(printable(remark))
+    if report_file:
+        try:
+            report_file.write_text(report.html(data), "utf-8", "replace")
+        except OSError as error:
+            raise UserError(f"{report_file}: cannot write it: {error.strerror}") from error
+
+
+def _check_target(target: Path, *inputs: Path | str | None) -> None:
+    """Before the replay, which may take minutes."""
+    if not target.parent.is_dir():
+        raise UserError(f"{target}: cannot write it: there is no folder {target.parent}")
+    if any(Path(each).resolve() == target.resolve() for each in inputs if each):
+        raise UserError(f"{target}: is also an input; give the report another name")
+
+
+def _enough_nodes(jobs: Sequence[Job], gpus: int) -> int:
+    seconds = max(jobs[-1].submit, *(job.duration for job in jobs))
+    busy = sum(job.size * job.duration for job in jobs) / seconds / gpus
+    widest = max(job.pods / (gpus // max(job.gpus, 1) or 1) for job in jobs)
+    return min(math.ceil(max(busy / _LOAD, widest)), MAX_NODES)
+
+
+def _config(name: str, state: Snapshot) -> Config:
+    known = presets() | ({_RECORDED: state.config_text} if state.config_text else {})
+    if name in known:
+        return parse_config(known[name], name)
+    if not Path(name).exists():
+        raise UserError(f"{name!r} is neither a file nor a preset; {suggest(name, known)}")
+    return parse_config(read_text(Path(name), MAX_BYTES >> 20), name)
+
+
+def _replay(site: Site, jobs: Sequence[Job], configs: dict[str, Config]) -> dict[str, Outcome]:
+    console, outcomes = Console(stderr=True, emoji=False), {}
+    gc.freeze()  # The trace stays, and need not be scanned again and again.
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        bars = {name: progress.add_task(escape(printable(name)), start=False) for name in configs}
+        for name, config in configs.items():
+            replay = Replay(site, jobs, config)
+            progress.start_task(bars[name])
+            for step, finished in enumerate(replay.play()):
+                if step % 100 == 0:
+                    progress.update(bars[name], completed=finished, total=len(jobs))
+            progress.update(bars[name], completed=len(jobs))
+            outcomes[name] = replay.outcome()
+    return outcomes
