@@ -5,6 +5,7 @@ import json
 import random
 import time
 from collections import Counter
+from contextlib import aclosing
 
 import pytest
 
@@ -13,6 +14,7 @@ from tests.job_manifests import job, on, task
 from volcano_py.api.base import Metadata
 from volcano_py.api.job import JOB
 from volcano_py.cli.kubectl import send_command
+from volcano_py.sandbox.manifests import pod
 
 SIZE = 3
 # The policy, what befalls each attempt, and then the phase, retryCount and number of pods made.
@@ -54,10 +56,22 @@ class Life:
 
 
 def pods_made_since(cluster, version):
-    params = {"watch": "true", "resourceVersion": version, "timeoutSeconds": "1"}
-    history = cluster.api.run(cluster.api.client.request("GET", cluster.path("pod"), params=params))
-    added = (e["object"] for e in map(json.loads, history.splitlines()) if e["type"] == "ADDED")
-    return Counter(pod["metadata"]["labels"]["volcano.sh/job-name"] for pod in added)
+    """Replay the history, up to a pod that is made now to mark its end."""
+
+    async def replay():
+        made, params = Counter(), {"watch": "true", "resourceVersion": version}
+        stream = cluster.api.client.stream(cluster.path("pod"), params, seconds=120)
+        async with aclosing(stream):
+            async for lines in stream:
+                for event in map(json.loads, lines):
+                    metadata = event["object"]["metadata"]
+                    if metadata["name"] == "the-end":
+                        return made
+                    made[metadata["labels"]["volcano.sh/job-name"]] += event["type"] == "ADDED"
+        raise AssertionError("the history ended early")
+
+    cluster.create(pod("the-end"))
+    return cluster.api.run(replay())
 
 
 @pytest.mark.parametrize(
