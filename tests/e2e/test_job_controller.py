@@ -293,7 +293,7 @@ def test_commands_restart_terminate_and_complete_and_strays_are_dropped(cluster,
         uid = cluster.create(job(name=name))["metadata"]["uid"]
         cluster.create(
             command("AbortJob", name, "an-earlier-uid"),
-            command("AbortJob", "no/such job", uid),
+            *(command("AbortJob", odd, uid) for odd in ("no/such job", "..", f"{name}?")),
             command("Explode", name, uid),
             command(action, name, uid),
         )

@@ -11,6 +11,7 @@ Count: TypeAlias = Annotated[int, Field(ge=0, le=2**31 - 1, json_schema_extra={"
 Name: TypeAlias = Annotated[str, Field(max_length=253)]
 Timestamp: TypeAlias = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
+NAME_PATTERN = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
 STORED_DEFAULT = "x-stored-default"
 
 

@@ -11,7 +11,7 @@ import click
 import uvloop
 import yaml
 
-from volcano_py.api.base import Json, Metadata
+from volcano_py.api.base import NAME_PATTERN, Json, Metadata
 from volcano_py.api.command import COMMAND
 from volcano_py.api.kinds import Kind
 from volcano_py.errors import UserError
@@ -19,7 +19,7 @@ from volcano_py.kube.client import Client
 from volcano_py.kube.credentials import Credentials
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
+_NAME = re.compile(NAME_PATTERN)
 
 
 def namespace_option(command: _F) -> _F:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from http import HTTPStatus
 from typing import Any, Self
@@ -9,7 +10,7 @@ from typing import Any, Self
 import aiohttp
 from aiohttp.abc import AbstractStreamWriter
 
-from volcano_py.api.base import Json
+from volcano_py.api.base import NAME_PATTERN, Json
 from volcano_py.api.kinds import Kind
 from volcano_py.errors import UserError
 from volcano_py.kube.credentials import Credentials
@@ -122,6 +123,15 @@ class Client:
             if error.status == HTTPStatus.NOT_FOUND:
                 return None
             raise
+
+    async def look_up(self, kind: Kind[Any], key: str) -> Json | None:
+        """As `find`, for a key that is free text. No quoting keeps a slash out of a path."""
+        parts = key.split("/")
+        if len(parts) != 1 + kind.namespaced or not all(
+            re.fullmatch(NAME_PATTERN, p) for p in parts
+        ):
+            return None
+        return await self.find(kind.path_of(key))
 
     async def items(self, kind: Kind[Any], namespace: str = "", **params: str) -> list[Json]:
         """List whole objects, page by page."""

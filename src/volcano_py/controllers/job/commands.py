@@ -4,7 +4,6 @@ One is deleted only after the Job's status names it as taken, so it runs exactly
 """
 
 from collections.abc import Callable
-from urllib.parse import quote
 
 from volcano_py.api.base import object_key
 from volcano_py.api.command import COMMAND, Command
@@ -49,7 +48,7 @@ class Commands:
             if command.metadata.uid != taken:
                 return command
         else:
-            live = await self._client.find(JOB.path_of(key))
+            live = await self._client.look_up(JOB, key)
             if live and _aims_at(command, live["metadata"].get("uid", "")):
                 return None  # It has overtaken its Job, which the watch will bring.
         await self._client.delete(COMMAND.path_of(command.metadata.key), command.metadata.uid)
@@ -57,8 +56,7 @@ class Commands:
 
 
 def _is_for_a_job(command: Command) -> bool:
-    named = command.target is not None and bool(command.target.name.strip("."))
-    return named and names_a_job(command.target) and not command.metadata.deletion_timestamp
+    return names_a_job(command.target) and not command.metadata.deletion_timestamp
 
 
 def _aims_at(command: Command, uid: str) -> bool:
@@ -67,5 +65,4 @@ def _aims_at(command: Command, uid: str) -> bool:
 
 def _job_key(command: Command) -> str:
     assert command.target
-    # The name is free text here, and the key becomes a request path.
-    return object_key(command.metadata.namespace, quote(command.target.name, safe=""))
+    return object_key(command.metadata.namespace, command.target.name)

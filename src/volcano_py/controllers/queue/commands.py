@@ -1,7 +1,5 @@
 """Opens and closes Queues as Commands ask. A Command is deleted once its effect is stored."""
 
-from urllib.parse import quote
-
 from volcano_py.api.command import COMMAND, Command
 from volcano_py.api.namespace_queue import FEATURE_GATE
 from volcano_py.api.queue import CLOSED_BY_PARENT, QUEUE, ROOT_QUEUE, QueueObject
@@ -86,9 +84,7 @@ class QueueCommands(Controller):
 
 
 async def _find(client: Client, name: str) -> QueueObject | None:
-    # The name is free text here, and becomes a request path.
-    usable = name.strip(".") and quote(name, safe="") == name
-    found = await client.find(QUEUE.path_of(name)) if usable else None
+    found = await client.look_up(QUEUE, name)
     return QueueObject.model_validate(found) if found else None
 
 

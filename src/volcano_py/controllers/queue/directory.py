@@ -4,9 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 from typing import Any, TypeAlias
-from urllib.parse import quote
 
-from volcano_py.api.base import split_key
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.namespace_queue import NAMESPACE_QUEUE, NamespaceQueue, parent_identity
 from volcano_py.api.queue import QUEUE, ROOT_QUEUE, QueueObject
@@ -59,12 +57,8 @@ class Directory:
                     key = parent_key(self.objects[key]) if key in self.objects else None
 
     async def _see(self, key: str) -> None:
-        # The key is free text here, and becomes a request path.
-        namespace, name = (quote(part, safe="") for part in split_key(key))
-        if not name.strip(".") or "%" in namespace + name:
-            return
         while True:
-            live = await self._context.client.find(kind_of(key).path(namespace, name))
+            live = await self._context.client.look_up(kind_of(key), key)
             seen = self.objects.get(key)
             if live is None and seen is None:
                 return

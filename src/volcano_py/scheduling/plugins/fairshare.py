@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from volcano_py.api.base import NAME_PATTERN
 from volcano_py.api.quantity import CPU, MEMORY, format_amount
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gang import Gang
@@ -18,7 +19,6 @@ from volcano_py.scheduling.usage_history import Account, UsageHistory
 
 _BY_QUEUE = "fairshare.resourceKey.<queue>"
 _PREFIX = _BY_QUEUE.removesuffix("<queue>")
-_NAME = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
 
 
 class FairShareArguments(Arguments):
@@ -28,9 +28,11 @@ class FairShareArguments(Arguments):
     half_life_minutes: int = Field(240, gt=0, le=10**9, alias="fairshare.halfLifeMinutes")
     gate: bool = Field(False, alias="fairshare.enableEnqueueGate")
     persist: bool = Field(False, alias="fairshare.persistState")
-    state_namespace: str = Field("volcano-system", pattern=_NAME, alias="fairshare.stateNamespace")
+    state_namespace: str = Field(
+        "volcano-system", pattern=NAME_PATTERN, alias="fairshare.stateNamespace"
+    )
     state_name: str = Field(
-        "fairshare-usage-state", pattern=_NAME, alias="fairshare.stateConfigMap"
+        "fairshare-usage-state", pattern=NAME_PATTERN, alias="fairshare.stateConfigMap"
     )
     flush_seconds: int = Field(30, gt=0, le=10**9, alias="fairshare.flushIntervalSeconds")
 
