@@ -36,6 +36,7 @@ def test_a_gang_that_needs_one_rack_is_told_which_is_closest_and_who_is_in_the_w
     sim.add_tree(2, 2, gpus=8)
     for node, gpus in (("node0", 8), ("node2", 4)):
         sim.add_pod(f"on-{node}", node=node, gpus=gpus)
+    sim.add_pod("bystander", node="node3", cpu=1)
     sim.add_job("train", 2, hard(1), gpus=8, cpu=1)
     sim.run(5)
 
@@ -87,6 +88,7 @@ def test_the_expected_start_comes_from_the_estimates_of_running_work(answer, res
         ({"gpus": 4, "queue": "small"}, "has 6 left", f"from 6 {GPU} to at least 8"),
         ({"gpus": 1, "queue": "none"}, "queue/none does not exist", "an open leaf queue"),
         ({"gpus": 9}, f"short of {GPU}", "would not fit even if all batch work ended"),
+        ({"foreign": True}, "train-0 names the scheduler default-scheduler", "schedulerName"),
         ({"gpus": 1, "minimum": 3}, "1 more of the gang's pods", "creating the pods"),
         ({"spec": {"schedulingGates": [{"name": "a"}]}}, "gates hold back 2 of 2", "removing them"),
         (

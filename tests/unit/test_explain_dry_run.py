@@ -181,6 +181,7 @@ def _aliases(levels, leaf):
         ([job(minAvailable=2)], "minAvailable: must not exceed"),
         ([job(plugins={"shh": []})], "did you mean 'ssh'"),
         ([job(priorityClassName="urgnet"), URGENT], "did you mean 'urgent'"),
+        ([job(name="My job")], "metadata.name: use lower case"),
         ([job(), job()], "Job team/train exists already"),
         ([manifests.pod("a", scheduler="other")], "set it to volcano"),
     ],

@@ -1,12 +1,16 @@
 import json
+from pathlib import Path
 
 import pytest
 
-from tests.unit.explaining import saved, snapshot_of
+from tests.unit.device_sim import DeviceSim
+from tests.unit.explaining import cli, saved, snapshot_of
 from volcano_py.api import keys
+from volcano_py.api.devices import RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE
 from volcano_py.api.pod import POD
 from volcano_py.api.resource_quota import RESOURCE_QUOTA
 from volcano_py.errors import UserError
+from volcano_py.sandbox import devices
 from volcano_py.simulation import snapshot as snapshots
 
 SECRET = "hunter2"
@@ -94,3 +98,33 @@ def test_a_snapshot_past_the_size_limit_is_refused(sim, tmp_path, monkeypatch):
     path.write_text(path.read_text() + " " * 2**20)
     with pytest.raises(UserError, match="larger than 1 MiB"):
         snapshots.load(path)
+
+
+def test_a_file_of_version_1_is_read_for_ever():
+    """The file was taken from a sandbox. Never edit it or take it again."""
+    path = Path(__file__).parents[1] / "data/snapshot-v1.json"
+
+    loaded = snapshots.load(path)
+    cluster = loaded.cluster()
+    said = json.loads(cli("explain", "train", "--snapshot", path, "-o", "json").stdout)["items"][0]
+
+    assert (len(loaded.objects), len(cluster.nodes), len(cluster.pods)) == (39, 6, 7)
+    assert "preempt" in loaded.config.actions
+    assert cluster.queues.by_name["research"].allocated["nvidia.com/gpu"] == 20
+    assert cluster.queues.by_name["default"].allocated["deviceclass/gpu.example.com"] == 1
+    assert "needs 16 nvidia.com/gpu, hypernode/rack-3 has 12 left" in said["reason"]
+    assert said["expectedStart"] == "2026-12-25T14:34:50Z"
+
+
+def test_what_drivers_are_told_is_not_saved():
+    config = [{"opaque": {"driver": "a", "parameters": {"token": SECRET}}}]
+    sim = DeviceSim()
+    sim.add(devices.device_class(config=config), devices.claim("a", config=config))
+    sim.patch(RESOURCE_CLAIM, "a", status={"allocation": {"devices": {"config": config}}})
+    template = devices.claim_template("a", config=config)
+    sim.objects[RESOURCE_CLAIM_TEMPLATE, "a"] = template
+
+    text = "".join(snapshot_of(sim).lines())
+
+    assert text.count('"opaque"') == 4
+    assert SECRET not in text

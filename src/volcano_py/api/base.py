@@ -1,5 +1,6 @@
 """What every model shares: camelCase on the wire, metadata, and marks for the CRD generator."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, TypeAlias
 
@@ -11,8 +12,8 @@ Count: TypeAlias = Annotated[int, Field(ge=0, le=2**31 - 1, json_schema_extra={"
 Name: TypeAlias = Annotated[str, Field(max_length=253)]
 Timestamp: TypeAlias = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
-NAME_PATTERN = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
 STORED_DEFAULT = "x-stored-default"
+VALID_NAME = re.compile(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")
 
 
 class Model(BaseModel):

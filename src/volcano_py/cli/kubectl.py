@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar
@@ -11,7 +10,7 @@ import click
 import uvloop
 import yaml
 
-from volcano_py.api.base import NAME_PATTERN, Json, Metadata
+from volcano_py.api.base import VALID_NAME, Json, Metadata
 from volcano_py.api.command import COMMAND
 from volcano_py.api.kinds import Kind
 from volcano_py.errors import UserError
@@ -19,7 +18,6 @@ from volcano_py.kube.client import Client
 from volcano_py.kube.credentials import Credentials
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-_NAME = re.compile(NAME_PATTERN)
 
 
 def namespace_option(command: _F) -> _F:
@@ -70,7 +68,7 @@ def with_client(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
 
 def checked_name(name: str) -> str:
     """Names go into request paths, where an empty one would mean the whole collection."""
-    if not _NAME.fullmatch(name):
+    if not VALID_NAME.fullmatch(name):
         raise UserError(f"{name!r} is not a valid name: use lower case, digits, '-' and '.'")
     return name
 

@@ -3,7 +3,7 @@
 from itertools import count
 from typing import Any
 
-from volcano_py.api.base import Json, Object, object_key
+from volcano_py.api.base import VALID_NAME, Json, Object, object_key
 from volcano_py.api.devices import RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE, ResourceClaimTemplate
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.pod import POD, PodObject, Volume
@@ -35,8 +35,9 @@ class Admission:
             "annotations": given.annotations,
             "ownerReferences": [owner.wire() for owner in given.owner_references],
         }
-        if "/" in metadata["name"] or "/" in given.namespace:
-            raise manifest.error("a name or namespace cannot hold a slash", "metadata")
+        for field in ("name", "namespace"):
+            if metadata[field] and not VALID_NAME.fullmatch(str(metadata[field])):
+                raise manifest.error("use lower case, digits, '-' and '.'", "metadata", field)
         return self.stamped(manifest.body | {"metadata": metadata})
 
     def stamped(self, body: Json) -> Json:

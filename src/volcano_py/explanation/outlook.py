@@ -1,11 +1,15 @@
 """What would unblock a refused gang, and when that should happen."""
 
-from volcano_py.api.quantity import Resources, format_amount
+from collections.abc import Iterator
+
+from volcano_py.api.quantity import Resources, add_to, excess, format_amount
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.holds import Hold, Purpose
+from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.trial import Trial
 from volcano_py.explanation.answer import few
+from volcano_py.explanation.subject import Hindrance
 from volcano_py.scheduling.eviction.claim import Claim
 from volcano_py.scheduling.eviction.drain import Drain
 from volcano_py.scheduling.eviction.nomination import look_past_leaving
@@ -27,13 +31,13 @@ _USUAL = {
 
 class Outlook:
     def __init__(
-        self, session: Session, gang: Gang, refusal: Refusal | None, gates: str | None
+        self, session: Session, gang: Gang, refusal: Refusal | None, hindrance: Hindrance | None
     ) -> None:
         self._session, self._gang = session, gang
         self.start: float | None = None
         self.needs: Resources = gang.spec.min_resources
-        if gates and (refusal is None or refusal.cause in (Cause.MEMBERS, Cause.ROLE_MEMBERS)):
-            self.reason, self.remedy = gates, "whoever set spec.schedulingGates removing them"
+        if hindrance and (refusal is None or refusal.cause in (Cause.MEMBERS, Cause.ROLE_MEMBERS)):
+            self.reason, self.remedy = hindrance
         elif refusal is None:
             self.reason, self.remedy = _ADMITTED, _NO_PODS
         else:
@@ -81,7 +85,9 @@ class Outlook:
             return f"{_USUAL[Cause.NODES]}; it would not fit even if all batch work ended"
         self.start = hold.expected_start
         nodes = sorted({seat.node for seat in hold.seats})
-        pods = (pod for node in nodes for pod in cluster.nodes.by_name[node].pods.values())
+        there = (pod for node in nodes for pod in cluster.nodes.by_name[node].pods.values())
+        # If no resource is short, a device or a rule on neighbours is, and anyone may be to blame.
+        pods = list(self._competitors(hold)) or there
         users = {gang.title for pod in pods if (gang := cluster.gangs.of(pod))}
         users.discard(claim.gang.title)
         holders = {
@@ -95,6 +101,18 @@ class Outlook:
         parts += [f"now used by {few(sorted(users))}"] if users else []
         parts += [f"held for {few(sorted(holders))}"] if holders else []
         return ", ".join(parts)
+
+    def _competitors(self, hold: Hold) -> Iterator[Pod]:
+        """The pods that have some of what the seats lack."""
+        asked: dict[str, Resources] = {}
+        for seat in hold.seats:
+            add_to(asked.setdefault(seat.node, {}), seat.shape.request)
+        for name, wanted in asked.items():
+            node = self._session.cluster.nodes.by_name[name]
+            for pod in node.pods.values():
+                add_to(wanted, pod.shape.request)
+            short = excess(wanted, node.description.allocatable if node.description else {})
+            yield from (p for p in node.pods.values() if short.keys() & p.shape.request.keys())
 
     def _soonest_room(self, claim: Claim) -> Hold | None:
         """The room that a reservation would choose."""

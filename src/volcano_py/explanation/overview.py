@@ -84,7 +84,7 @@ class Overview:
             f"{gang.active}/{max(len(pods) - gang.finished, gang.spec.min_member)}",
             self._amount(wants or gang.spec.min_resources) or "-",
             gang.spec.created,
-            subject.gates() or subject.recorded_reason or "",
+            subject.known_reason or "",
         )
 
     def _amount(self, amounts: dict[str, int]) -> str:

@@ -67,7 +67,7 @@ class Rehearsal:
         }
         if left or not coming:
             refusal = (left[0].refusal if left and subject.kind == "Pod" else None) or gang.refusal
-            outlook = Outlook(self.scheduler.open(self.now), gang, refusal, subject.gates())
+            outlook = Outlook(self.scheduler.open(self.now), gang, refusal, subject.hindrance)
             start = recorded.expected_start or (outlook.start and rfc3339(outlook.start))
             said |= self._place_in_queue(gang) | {
                 "reason": outlook.reason,
@@ -81,7 +81,11 @@ class Rehearsal:
         if not coming:
             return subject.answer("Waits").model_copy(update=said)
         said["evictions"] = [
-            Victim(pod=evict.pod, node=self.cluster.pods[evict.pod].node, reason=evict.message)
+            Victim(
+                pod=evict.pod,
+                node=self.cluster.pods[evict.pod].node,
+                reason=evict.message.replace(f"PodGroup {gang.key}", gang.title),
+            )
             for plan in plans
             for evict in plan.evictions
         ]

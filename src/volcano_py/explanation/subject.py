@@ -3,9 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
-from volcano_py.api.base import Object
-from volcano_py.api.keys import AGENT_SCHEDULER_NAMES
+from volcano_py.api.base import Object, split_key
+from volcano_py.api.keys import AGENT_SCHEDULER_NAMES, BATCH_SCHEDULER_NAMES, GROUP_NAME
 from volcano_py.api.pod import PodObject
 from volcano_py.api.podgroup import PodGroup
 from volcano_py.cluster.pod import Pod, State, pod_record
@@ -20,6 +21,13 @@ _SPELLINGS = {
 }
 
 
+class Hindrance(NamedTuple):
+    """Why the scheduler does not see some pods at all, and so can only say that they lack."""
+
+    reason: str
+    remedy: str
+
+
 @dataclass(frozen=True)
 class Subject:
     kind: str
@@ -29,6 +37,8 @@ class Subject:
     group: PodGroup | None = None
     pods: Sequence[Pod] = ()
     """As they were seen, before any rehearsal."""
+    strays: Sequence[PodObject] = ()
+    """The pods that name its PodGroup, but another scheduler."""
 
     def answer(self, verdict: Verdict) -> Answer:
         return Answer(kind=self.kind, namespace=self.namespace, name=self.name, verdict=verdict)
@@ -55,7 +65,7 @@ class Subject:
             return self.answer("Placed").model_copy(update={"placements": placements})
         start = group.status.expected_start_time if group else None
         known = {
-            "reason": self.gates() or self.recorded_reason or "the scheduler has recorded none yet",
+            "reason": self.known_reason or "the scheduler has recorded none yet",
             "queue": group.spec.queue if group else None,
             "expected_start": start,
             "reserved": bool(start),
@@ -63,9 +73,20 @@ class Subject:
         }
         return self.answer("Waits").model_copy(update=known)
 
-    def gates(self) -> str | None:
-        gated = sum(pod.state is State.GATED for pod in self.pods)
-        return f"scheduling gates hold back {gated} of {len(self.pods)} pods" if gated else None
+    @property
+    def hindrance(self) -> Hindrance | None:
+        if self.strays:
+            first = self.strays[0]
+            reason = f"pod {first.metadata.name} names the scheduler {first.spec.scheduler_name}"
+            return Hindrance(reason, f"schedulerName: {BATCH_SCHEDULER_NAMES[0]} in all its pods")
+        if gated := sum(pod.state is State.GATED for pod in self.pods):
+            reason = f"scheduling gates hold back {gated} of {len(self.pods)} pods"
+            return Hindrance(reason, "whoever set spec.schedulingGates removing them")
+        return None
+
+    @property
+    def known_reason(self) -> str | None:
+        return self.hindrance.reason if self.hindrance else self.recorded_reason
 
 
 def split_name(text: str) -> tuple[Sequence[str], str]:
@@ -110,7 +131,14 @@ class Neighbourhood:
         if not keys:
             return None
         pods = [pod for pod, member in self._ours.values() if member.gang_key == keys[0]]
-        return Subject(kind, self._namespace, name, keys[0], self._groups.get(keys[0]), pods)
+        strays = [
+            seen
+            for seen in self._pods.values()
+            if seen.spec.scheduler_name not in self._scheduler_names
+            and seen.metadata.annotations.get(GROUP_NAME) == split_key(keys[0])[1]
+        ]
+        group = self._groups.get(keys[0])
+        return Subject(kind, self._namespace, name, keys[0], group, pods, strays)
 
     def not_found(self, kinds: Sequence[str], name: str) -> UserError:
         owners = (group.metadata.controller for group in self._groups.values())

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from http import HTTPStatus
 from typing import Any, Self
@@ -10,7 +9,7 @@ from typing import Any, Self
 import aiohttp
 from aiohttp.abc import AbstractStreamWriter
 
-from volcano_py.api.base import NAME_PATTERN, Json
+from volcano_py.api.base import VALID_NAME, Json
 from volcano_py.api.kinds import Kind
 from volcano_py.errors import UserError
 from volcano_py.kube.credentials import Credentials
@@ -127,9 +126,7 @@ class Client:
     async def look_up(self, kind: Kind[Any], key: str) -> Json | None:
         """As `find`, for a key that is free text. No quoting keeps a slash out of a path."""
         parts = key.split("/")
-        if len(parts) != 1 + kind.namespaced or not all(
-            re.fullmatch(NAME_PATTERN, p) for p in parts
-        ):
+        if len(parts) != 1 + kind.namespaced or not all(map(VALID_NAME.fullmatch, parts)):
             return None
         return await self.find(kind.path_of(key))
 

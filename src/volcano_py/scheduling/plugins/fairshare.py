@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from volcano_py.api.base import NAME_PATTERN
+from volcano_py.api.base import VALID_NAME
 from volcano_py.api.quantity import CPU, MEMORY, format_amount
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gang import Gang
@@ -29,10 +29,10 @@ class FairShareArguments(Arguments):
     gate: bool = Field(False, alias="fairshare.enableEnqueueGate")
     persist: bool = Field(False, alias="fairshare.persistState")
     state_namespace: str = Field(
-        "volcano-system", pattern=NAME_PATTERN, alias="fairshare.stateNamespace"
+        "volcano-system", pattern=VALID_NAME.pattern, alias="fairshare.stateNamespace"
     )
     state_name: str = Field(
-        "fairshare-usage-state", pattern=NAME_PATTERN, alias="fairshare.stateConfigMap"
+        "fairshare-usage-state", pattern=VALID_NAME.pattern, alias="fairshare.stateConfigMap"
     )
     flush_seconds: int = Field(30, gt=0, le=10**9, alias="fairshare.flushIntervalSeconds")
 
