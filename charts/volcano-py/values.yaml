@@ -10,6 +10,10 @@ image:
 scheduler:
   # One leads, and the others stand by.
   replicas: 2
+  # With sharding.mode=hard: no replica stands by, and they divide the top-level queues.
+  allActive: false
+  # Place pods only on nodes with any of these labels, each as KEY:VALUE.
+  nodes: []
   # The scheduler config, as the name of a file in the chart's presets/ folder.
   preset: default
   # The whole scheduler config as text, instead of a preset.
@@ -21,7 +25,10 @@ scheduler:
 # The fast path for single pods with schedulerName: volcano-py-agent. See docs/agents.md.
 agent:
   enabled: false
+  # With sharding, all are active. Without, one leads.
   replicas: 2
+  # As scheduler.nodes.
+  nodes: []
   # Its scheduler config as text, instead of the chart's agent.conf.
   config: ""
   # Agent pods are in no queue. If any namespace is listed, those of all others are refused.
@@ -29,6 +36,18 @@ agent:
   resources:
     requests: {cpu: 500m, memory: 256Mi}
     limits: {memory: 2Gi}
+
+# Gives each scheduler replica nodes of its own, and moves them with the load. See docs/sharding.md.
+sharding:
+  # none, soft or hard.
+  mode: none
+  # Of the sharding controller. One leads.
+  replicas: 2
+  # The text of sharding.yaml. Empty: nodes follow the demand.
+  config: ""
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
 
 controllers:
   # One leads, and all serve the webhook.

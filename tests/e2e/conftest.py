@@ -61,7 +61,7 @@ def start_operator(cluster, accounts, request):
     under_chart = []
 
     def start(*flags, wait=True, token=None, **options):
-        if "--leader-elect" in flags:
+        if any(flag.startswith("--leader-elect") for flag in flags):
             accounts.allow_leases(cluster.namespace)
         own_token = accounts.token(options.get("roles"), bool(options.get("webhook")))
         operator = Operator(cluster, token or own_token, *flags, **options)

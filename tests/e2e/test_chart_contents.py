@@ -112,6 +112,22 @@ def test_fair_share_may_keep_its_history_where_the_config_says():
     assert role["rules"][-1]["resourceNames"] == ["fairshare-usage-state"]
 
 
+def test_replicas_are_all_active_only_where_each_has_a_shard(chart):
+    def arguments(chart, name):
+        pod = chart["Deployment", f"{RELEASE}-{name}"]["spec"]["template"]["spec"]
+        return set(pod["containers"][0]["args"])
+
+    hard = "--scheduler-sharding-mode=hard"
+    assert {hard, "--leader-elect"} <= arguments(chart, "scheduler")
+    assert arguments(chart, "agent") & {hard, "--leader-elect"} == {hard}
+    assert arguments(chart, "sharding") & {hard, "--leader-elect"} == {"--leader-elect"}
+    all_active = render("--set=sharding.mode=hard,scheduler.allActive=true")
+    assert "--leader-elect" not in arguments(all_active, "scheduler")
+    static = render("--set=agent.enabled=true,agent.nodes={pool:a},agent.namespaces={bots}")
+    expected = {"--leader-elect", "--node-selector=pool:a", "--agent-namespace=bots"}
+    assert expected <= arguments(static, "agent")
+
+
 @pytest.mark.parametrize("tag", ["20261225", "v1@sha256:abc"])
 def test_a_tag_from_a_values_file_reaches_the_image_unchanged(tmp_path, tag):
     values = tmp_path / "values.yaml"
@@ -124,6 +140,7 @@ def test_a_tag_from_a_values_file_reaches_the_image_unchanged(tmp_path, tag):
     ("values", "cause"),
     [
         ("scheduler.preset=nope", 'scheduler.preset "nope" is unknown; known: default'),
+        ("scheduler.allActive=true", "needs sharding.mode=hard"),
         ("scheduler.replica=3", "replica"),
         ("scheduler.resources.limit.memory=4Gi", "'limit' not allowed"),
         ("image.repository=example.com/volcano-py:1", "put that in image.tag"),

@@ -1,6 +1,6 @@
 {{/*
 A Deployment with its account, disruption budget and metrics Service. Takes a dict of
-root, name, args, ports, annotations, lifecycle and volumes, the last by name.
+root, name, args, allActive, ports, annotations, lifecycle and volumes, the last by name.
 */}}
 {{- define "volcano-py.workload" -}}
 {{- $root := .root }}
@@ -54,7 +54,17 @@ spec:
             {{- range .args }}
             - {{ . }}
             {{- end }}
+            {{- if not .allActive }}
             - --leader-elect
+            {{- end }}
+            {{- if has .name (list "scheduler" "agent") }}
+            {{- range $own.nodes }}
+            - {{ printf "--node-selector=%s" . | quote }}
+            {{- end }}
+            {{- if ne $values.sharding.mode "none" }}
+            - --scheduler-sharding-mode={{ $values.sharding.mode }}
+            {{- end }}
+            {{- end }}
             - --log-format={{ $values.logFormat }}
             {{- if $values.custom.namespace_queue_enable }}
             - --feature-gates=NamespaceQueue=true

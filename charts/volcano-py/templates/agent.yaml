@@ -17,6 +17,7 @@ data:
 {{- include "volcano-py.workload" (dict
   "root" .
   "name" "agent"
+  "allActive" (ne .Values.sharding.mode "none")
   "args" $args
   "volumes" (dict "config" (dict "configMap" (dict "name" (printf "%s-agent-scheduler-configmap" .Release.Name))))
 ) }}

@@ -10,6 +10,7 @@ data:
 {{- include "volcano-py.workload" (dict
   "root" .
   "name" "scheduler"
+  "allActive" .Values.scheduler.allActive
   "args" (list
     "--roles=batch"
     "--scheduler-conf=/etc/volcano-py/config/volcano-scheduler.conf")

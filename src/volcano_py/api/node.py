@@ -29,6 +29,7 @@ class Image(Model):
 
 
 class NodeStatus(Model):
+    capacity: dict[str, str | int] = Field(default_factory=dict)
     allocatable: dict[str, str | int] = Field(default_factory=dict)
     images: tuple[Image, ...] = ()
 

@@ -24,6 +24,7 @@ from volcano_py.cluster.nodes import Nodes
 from volcano_py.cluster.pod import ACTIVE, DEMANDING, NONE, ON_NODE, Pod, State, pod_record
 from volcano_py.cluster.queues import Queues
 from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.remit import Remit
 from volcano_py.cluster.shape import with_devices
 from volcano_py.cluster.supply import supply_types
 from volcano_py.cluster.territory import Territory
@@ -55,7 +56,8 @@ class Cluster:
         self.topology = Topology(self.nodes)
         self.waiting = Waiting()
         self.queues = Queues(self.feature_gates)
-        self.gangs = Gangs(self.queues, self.waiting, self.namespaces)
+        self.remit = Remit(self.queues, self.scheduler_names)
+        self.gangs = Gangs(self.queues, self.waiting, self.namespaces, self.remit)
         self.supplies = [build(self.nodes, self.waiting) for build in supply_types()]
         (self.devices,) = (supply for supply in self.supplies if isinstance(supply, Devices))
         self.devices.attach(self.gangs)
@@ -87,6 +89,8 @@ class Cluster:
             self.topology.lay_out()
         if self.queues.stale:
             self.queues.lay_out()
+            if self.remit.queues is not None:
+                self.gangs.touch_all(lambda gang: True)
         self.devices.settle()
         for key in self.waiting.due(now):
             if key in self.gangs.by_key:
@@ -169,6 +173,9 @@ class Cluster:
 
     def _put_pod(self, change: Change[PodObject]) -> None:
         old, seen = self.pods.get(change.key), change.object
+        if self.remit.beside_instances:
+            for key in self.remit.observe(change.key, seen):
+                self.gangs.touch(key)
         new = self.record(seen) if seen else None
         if old and new and old.uid == new.uid:
             if old.shape.devices:

@@ -53,6 +53,8 @@ class Gang:
     refusal: Refusal | None = None
     placed_in: str | None = None
     """The queue that its active pods were placed in. No edit moves it while one is left."""
+    ours: bool = True
+    """False if another replica or instance decides about it, and we only count it."""
 
     admitted: bool = False
     granted: Resources | None = None

@@ -14,6 +14,7 @@ from volcano_py.cluster.gang import Gang, GangSpec
 from volcano_py.cluster.grouping import Grouping, Owner
 from volcano_py.cluster.pod import DEMANDING, Pod
 from volcano_py.cluster.queues import Queue, Queues
+from volcano_py.cluster.remit import Remit
 from volcano_py.cluster.shared_cost import least_total
 from volcano_py.cluster.waiting import Signal, Waiting
 
@@ -21,7 +22,9 @@ _UNSETTLED = GangSpec(DEFAULT_QUEUE, missing="its definition")
 
 
 class Gangs:
-    def __init__(self, queues: Queues, waiting: Waiting, namespaces: Mapping[str, Object]) -> None:
+    def __init__(
+        self, queues: Queues, waiting: Waiting, namespaces: Mapping[str, Object], remit: Remit
+    ) -> None:
         self.by_key: dict[str, Gang] = {}
         self.grouping = Grouping(namespaces)
         self.unreported: dict[Gang, None] = {}
@@ -37,6 +40,7 @@ class Gangs:
             **dict.fromkeys(WORKLOADS, self._put_workload),
         }
         self._queues = queues
+        self._remit = remit
         self._waiting = waiting
         self._unsettled: dict[Gang, None] = {}
         self._no_queue = Queue("")
@@ -63,12 +67,16 @@ class Gangs:
     def settle(self, now: float) -> list[Gang]:
         """Work out what follows from the changes to each touched gang, and give those gangs."""
         touched, self._unsettled = list(self._unsettled), {}
+        limited = self._remit.limited
         for gang in touched:
             self._respecify(gang)
+            if limited:
+                self._assign(gang)
             if gang.active:
                 gang.admitted = True
             self.account(gang, now)
-            if gang.pending or (gang.group and (gang.inqueue or not gang.admitted)):
+            waits = gang.pending or (gang.group and (gang.inqueue or not gang.admitted))
+            if waits and gang.ours:
                 self._waiting.wake(gang)
             else:
                 gang.refusal = None
@@ -109,6 +117,15 @@ class Gangs:
         for follower in self.followers.values():
             follower(gang)
 
+    def _assign(self, gang: Gang) -> None:
+        """Of another's gang we know what its PodGroup says, and we set nothing aside for it."""
+        was_ours, gang.ours = gang.ours, self._remit.covers(gang)
+        if not (was_ours and gang.ours):
+            status = gang.group.status if gang.group and not gang.spec.missing else None
+            gang.admitted = status is not None and status.phase == "Inqueue"
+            gang.met_minimum = status.started_min_member if status else gang.met_minimum
+            gang.lapsed, gang.idle_since, gang.broken_since = not gang.ours, None, None
+
     def _respecify(self, gang: Gang) -> None:
         old, gang.spec = gang.spec, self.grouping.spec_of(gang)
         if gang.active and gang.placed_in is not None and gang.placed_in != gang.spec.queue:
@@ -132,7 +149,8 @@ class Gangs:
         old = self.by_key[change.key].group if change.key in self.by_key else None
         new = change.object
         same = bool(old and new and old.metadata.uid == new.metadata.uid)
-        if same and old and new and _definition(old) == _definition(new):
+        echo = same and old and new and _definition(old) == _definition(new)
+        if echo and self.by_key[change.key].ours and not self._remit.beside_instances:
             gang = self.by_key[change.key]  # Most often the echo of our own status.
         else:
             gang = self.touch(change.key)

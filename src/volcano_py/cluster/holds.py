@@ -98,6 +98,7 @@ class Holds:
         """Drop a hold that has expired, or that was made for other pods or another queue."""
         if (hold := self.by_gang.get(gang)) and (
             hold.expiry <= now
+            or not gang.ours
             or hold.queue not in (None, gang.queue)
             or not any(seat.pod in gang.pending for seat in hold.seats)
         ):

@@ -12,11 +12,10 @@ import math
 import secrets
 import socket
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from http import HTTPStatus
 
-from volcano_py import metrics
 from volcano_py.api.base import Json, Object
 from volcano_py.api.kinds import Kind
 from volcano_py.errors import UserError
@@ -38,36 +37,45 @@ def _now() -> float:
 
 
 class Lease:
-    def __init__(self, client: Client, namespace: str, role: str, seconds: int) -> None:
+    def __init__(
+        self,
+        client: Client,
+        namespace: str,
+        name: str,
+        seconds: int,
+        labels: Mapping[str, str] = {},
+    ) -> None:
         self._client = client
-        self._metadata = {"namespace": namespace, "name": f"volcano-py-{role}"}
-        self._name = "{namespace}/{name}".format(**self._metadata)
+        self._metadata = {"namespace": namespace, "name": name, "labels": dict(labels)}
+        self._name = f"{namespace}/{name}"
         self._path = LEASE.path_of(self._name)
         self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._seconds = seconds
         self._term = _TRUSTED_PART * seconds
         self._trusted_until = -math.inf
         self.acquired = False
-        metrics.LEADER.labels(role).set_function(lambda: self.held)
 
     @property
     def held(self) -> bool:
         return _now() < self._trusted_until
 
-    async def acquire(self) -> None:
+    async def acquire(self, *, wait: bool = True) -> bool:
+        """Without `wait`, give up if another holds it."""
         seen: Json | None = None
         free_at = 0.0
         while True:
             try:
                 async with asyncio.timeout(self._term / 2):
                     stored = await self._client.find(self._path)
+                    if stored and not wait and self._patience(stored):
+                        return False
                     # A deleted Lease keeps its deadline: its holder may not know yet.
                     if stored and stored != seen:
                         self._announce(stored, seen)
                         seen, free_at = stored, _now() + self._patience(stored)
                     if _now() >= free_at:
                         await self._take(stored)
-                        return
+                        return True
             except TimeoutError:
                 log.warning("no answer about the Lease %s", self._name)
             except ApiError as error:
@@ -111,13 +119,13 @@ class Lease:
             log.info("released the Lease %s", self._name)
 
     def _patience(self, stored: Json) -> float:
-        if _holder(stored) in ("", self._identity):
+        if holder(stored) in ("", self._identity):
             return 0
         return float(stored["spec"].get("leaseDurationSeconds") or self._seconds)
 
     def _announce(self, stored: Json, before: Json | None) -> None:
-        if self._patience(stored) and _holder(stored) != (before and _holder(before)):
-            log.info("standing by: %s holds the Lease %s", _holder(stored), self._name)
+        if self._patience(stored) and holder(stored) != (before and holder(before)):
+            log.info("standing by: %s holds the Lease %s", holder(stored), self._name)
 
     async def _take(self, stored: Json | None) -> None:
         sent, stamp = _now(), _timestamp()
@@ -151,7 +159,7 @@ def may_write(leases: Collection[Lease]) -> bool:
     return bool(states) and all(states)
 
 
-def _holder(stored: Json) -> str:
+def holder(stored: Json) -> str:
     return str(stored["spec"].get("holderIdentity") or "")
 
 

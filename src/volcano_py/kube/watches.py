@@ -1,7 +1,7 @@
 """One watch per kind in a process, shared by all who want it."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from volcano_py.api.kinds import Change, Kind, T
@@ -42,11 +42,11 @@ class Watches:
         for informer in self.informers.values():
             await informer.synced.wait()
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, kinds: Collection[Kind[Any]] | None = None) -> None:
         """Return once subscribers know of every change that was made before this call."""
         async with asyncio.TaskGroup() as tasks:
-            for informer in self.informers.values():
-                tasks.create_task(informer.catch_up())
+            for kind in self.informers if kinds is None else kinds:
+                tasks.create_task(self.informers[kind].catch_up())
 
     def stuck(self) -> list[str]:
         return [str(kind) for kind, informer in self.informers.items() if informer.stuck]

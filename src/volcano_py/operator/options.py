@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-ROLES = ("batch", "agent", "controllers", "webhook")
+ROLES = ("batch", "agent", "sharding", "controllers", "webhook")
+SHARDING_MODES = ("none", "soft", "hard")
 FEATURE_GATES = ("NamespaceQueue",)
 
 
@@ -21,6 +22,10 @@ class Options:
     scheduler_names: tuple[str, ...]
     roles: frozenset[str]
     agent_namespaces: tuple[str, ...]
+    node_selector: tuple[tuple[str, str], ...]
+    sharding_mode: str
+    sharding_name: str
+    sharding_configmap: str
     feature_gates: frozenset[str]
     controller_configmap: str
     listen_address: Address
@@ -30,7 +35,3 @@ class Options:
     leader_elect: bool
     lease_namespace: str | None
     lease_seconds: int
-
-    @property
-    def scheduler_role(self) -> str | None:
-        return next((role for role in ("batch", "agent") if role in self.roles), None)

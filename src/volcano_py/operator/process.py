@@ -5,30 +5,23 @@ import contextlib
 import itertools
 import logging
 import signal
-from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
 import kopf
 
-from volcano_py import metrics
-from volcano_py.catalogue import definitions
-from volcano_py.controllers.base import Controller
 from volcano_py.kube.client import Client
 from volcano_py.kube.context import Context
 from volcano_py.kube.credentials import Credentials
 from volcano_py.kube.events import Events
 from volcano_py.kube.informer import RelayedInformer
-from volcano_py.kube.lease import Lease, may_write
 from volcano_py.kube.watches import Watches
 from volcano_py.kube.writer import Lane, Writer
 from volcano_py.operator.options import Options
 from volcano_py.operator.probes import serve_probes
+from volcano_py.operator.roles import Leases, Roles
 from volcano_py.operator.webhook import serve_admission
-from volcano_py.schedulers.agent import agent_loop
-from volcano_py.schedulers.batch import batch_loop
 from volcano_py.schedulers.config_file import ConfigFile
-from volcano_py.schedulers.loop import Loop
 
 # With the release of a Lease, inside the 30 s that Kubernetes gives by default.
 _BIND_GRACE_SECONDS = 20
@@ -44,13 +37,8 @@ async def run_operator(options: Options) -> None:
     credentials = Credentials(options.kubeconfig)
     async with Client(credentials) as unfenced:
         await unfenced.get("/version")
-        namespace = options.lease_namespace or credentials.namespace
-        leases = {
-            role: Lease(unfenced, namespace, role, options.lease_seconds)
-            for role in sorted(options.roles - {"webhook"})
-            if options.leader_elect
-        }
-        fence = partial(may_write, leases.values()) if leases else None
+        leases = Leases(options, unfenced)
+        fence = leases.may_write if leases.used else None
         async with Client(credentials, fence) as client:
             # Events tell of the past, so they may follow a hand-over.
             await _Process(options, config, client, unfenced, leases).run()
@@ -63,7 +51,7 @@ class _Process:
         config: ConfigFile,
         client: Client,
         events_client: Client,
-        leases: dict[str, Lease],
+        leases: Leases,
     ) -> None:
         self._options = options
         self._leases = leases
@@ -81,8 +69,7 @@ class _Process:
         )
         self._registry = kopf.OperatorRegistry()
         self._settings = _kopf_settings(options.watch_timeout)
-        self._scheduler = _scheduler(options, context, config)
-        self._controllers = _controllers(context) if "controllers" in options.roles else []
+        self._roles = Roles(options, context, config, leases)
         if "webhook" in options.roles:
             serve_admission(options, context, self._registry, self._settings)
         self._stop = asyncio.Event()
@@ -108,7 +95,7 @@ class _Process:
 
     def _health(self) -> list[str]:
         problems = [f"the watch of {kind} is stuck" for kind in self._watches.stuck()]
-        if self._scheduler and self._scheduler.stuck:
+        if self._roles.loop and self._roles.loop.stuck:
             problems.append("the scheduling loop is stuck")
         return problems
 
@@ -152,9 +139,8 @@ class _Process:
         async with asyncio.TaskGroup() as tasks:
             edge = [tasks.create_task(self._watches.run()), tasks.create_task(self._writer.run())]
             renewals: list[asyncio.Task[None]] = []
-            roles = tasks.create_task(
-                self._run_roles(lambda lease: renewals.append(tasks.create_task(lease.keep())))
-            )
+            self._leases.renew = lambda lease: renewals.append(tasks.create_task(lease.keep()))
+            roles = tasks.create_task(self._run_roles())
             await self._stop.wait()
             log.info("stopping")
             self._ready = False
@@ -165,55 +151,29 @@ class _Process:
                 task.cancel()
             if finished:  # Else a write may yet land, and the successor must wait for it.
                 self._make_way()
-                await asyncio.gather(*(lease.release() for lease in self._leases.values()))
+                await self._leases.release()
             await _drain(self._writer.events, _HAND_OVER_SECONDS + _TRAILING_GRACE_SECONDS)
             for task in edge:
                 task.cancel()
 
-    async def _run_roles(self, renew: Callable[[Lease], None]) -> None:
-        async def lead(role: str) -> None:
-            if lease := self._leases.get(role):
-                await lease.acquire()
-                renew(lease)
-                await self._watches.catch_up()
-                log.info("leading the role %s", role)
-            else:
-                metrics.LEADER.labels(role).set(1)
-
-        async def schedule(scheduler: Loop, role: str) -> None:
-            async with asyncio.TaskGroup() as tasks:
-                standing_by = tasks.create_task(scheduler.stand_by())
-                await lead(role)
-                standing_by.cancel()
-            await scheduler.run()
-
-        async def control() -> None:
-            await lead("controllers")
-            async with asyncio.TaskGroup() as tasks:
-                for controller in self._controllers:
-                    tasks.create_task(controller.run())
-
+    async def _run_roles(self) -> None:
         await self._watches.synced()
         self._ready = True
         log.info("ready, with roles %s", ", ".join(sorted(self._options.roles)))
-        async with asyncio.TaskGroup() as tasks:
-            if self._controllers:
-                tasks.create_task(control())
-            if self._scheduler and (role := self._options.scheduler_role):
-                tasks.create_task(schedule(self._scheduler, role))
+        await self._roles.run()
 
     def _make_way(self) -> None:
         """A flood of Events would slow the successor. They trickle behind a status write."""
-        if self._leases:
+        if self._leases.used:
             self._writer.status.submit("hand-over", partial(asyncio.sleep, _HAND_OVER_SECONDS))
 
     async def _finish_writes(self) -> bool:
         """Sessions hand over whole gangs, so draining the binds finishes every gang begun."""
         writer = self._writer
-        if self._leases and self._scheduler:
-            self._scheduler.withdraw_plans()
+        if self._leases.used and self._roles.loop:
+            self._roles.loop.withdraw_plans()
         bound = await _drain(writer.binds, _BIND_GRACE_SECONDS)
-        if self._leases:
+        if self._leases.used:
             writer.status.cancel_all()  # The successor works it out anew.
         return await _drain(writer.status, _TRAILING_GRACE_SECONDS) and bound
 
@@ -224,25 +184,6 @@ async def _drain(lane: Lane, seconds: float) -> bool:
     if len(lane):
         log.warning("stopping with %d %s writes unsent", len(lane), lane.name)
     return not len(lane)
-
-
-def _scheduler(options: Options, context: Context, config: ConfigFile) -> Loop | None:
-    if "agent" in options.roles:
-        log.warning(
-            "the agent scheduler has no shard, so it races the batch scheduler on every node that"
-            " both may use: both can take the same room at once, and the kubelet then rejects a"
-            " pod"
-        )
-        return agent_loop(context, config, options.agent_namespaces)
-    return batch_loop(context, config) if "batch" in options.roles else None
-
-
-def _controllers(context: Context) -> list[Controller]:
-    return [
-        value(context)
-        for value in definitions("volcano_py.controllers")
-        if isinstance(value, type) and issubclass(value, Controller) and hasattr(value, "name")
-    ]
 
 
 def _kopf_settings(watch_timeout: int) -> kopf.OperatorSettings:

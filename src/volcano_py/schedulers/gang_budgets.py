@@ -89,6 +89,8 @@ class GangBudgets(Attendant):
         scheduler.cluster.settle(time.time())
         for key in due:
             gang, unwanted = scheduler.cluster.gangs.by_key.get(key), {**self._stored.get(key, {})}
+            if gang and not gang.ours:
+                continue
             if gang and (kept := self._keep(gang, unwanted)):
                 unwanted.pop(kept, None)
             for budget in unwanted.values():

@@ -7,7 +7,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from volcano_py import metrics
 from volcano_py.api.kinds import Change
@@ -20,7 +20,7 @@ from volcano_py.schedulers.config_file import ConfigFile
 from volcano_py.schedulers.executor import Executor
 from volcano_py.schedulers.meter import Meter
 from volcano_py.schedulers.reporter import Reporter
-from volcano_py.scheduling.plan import Plan
+from volcano_py.scheduling.plan import Plan, Steps
 from volcano_py.scheduling.scheduler import Scheduler
 
 # Deciding far ahead of the API server would only make the decisions stale.
@@ -31,6 +31,8 @@ _TICK_SECONDS = 0.5
 _TURN_SECONDS = 0.005
 _STUCK_SECONDS = 60
 _AUDIT_SECONDS = 300
+
+_T = TypeVar("_T")
 
 log = logging.getLogger(__name__)
 
@@ -45,17 +47,20 @@ class Loop:
     ) -> None:
         self._config = config
         self._binds = context.writer.binds
-        self._scheduler = scheduler
+        self.scheduler = scheduler
         self._executor = Executor(context, self._post_to_cluster)
         self._reporter = Reporter(context)
-        self._meter = Meter(self._scheduler.cluster)
+        self._meter = Meter(self.scheduler.cluster)
         self._last_plans: deque[Plan] = deque(maxlen=_MAX_UNSENT_BINDS)
         self._attendants = [build(context, self._post) for build in attendants]
-        self._inbox: deque[Change[Any] | Errand] = deque()
+        self.paused = False
+        """While set, the cache is kept current but no session runs."""
+        self.on_plan: Callable[[Plan], None] = lambda plan: None
+        self._inbox: deque[Change[Any] | Errand | Iterator[None]] = deque()
         self._nudged = asyncio.Event()
         self._running = False
         self._turn_began = time.monotonic()
-        for kind in self._scheduler.cluster.handlers:
+        for kind in self.scheduler.cluster.handlers:
             context.watches.subscribe(kind, self._receive)
 
     @property
@@ -64,11 +69,11 @@ class Loop:
 
     async def stand_by(self) -> None:
         """Keep the cache and the config current until cancelled. Decide and write nothing."""
-        cluster = self._scheduler.cluster
+        cluster = self.scheduler.cluster
         try:
             while True:
                 if self._config.reload():
-                    self._scheduler.configure(self._config.config)
+                    self.scheduler.configure(self._config.config)
                 cluster.settle(time.time())  # Or finished gangs would pile up.
                 await asyncio.sleep(1)
         finally:
@@ -87,7 +92,7 @@ class Loop:
     async def run(self) -> None:
         """Call once the watches are synced."""
         for attendant in self._attendants:
-            await attendant.prepare(self._scheduler)
+            await attendant.prepare(self.scheduler)
         self._running, self._turn_began = True, time.monotonic()
         # The first list is most of what we will ever hold, and need not be scanned again.
         gc.freeze()
@@ -101,13 +106,35 @@ class Loop:
                 await self._cycle()
                 await self._rest()
 
+    async def ask(self, errand: Callable[[Scheduler], _T]) -> _T:
+        """Run it between sessions, once the cache has every change that came before."""
+
+        def steps(scheduler: Scheduler) -> Steps[_T]:
+            yield None
+            return errand(scheduler)
+
+        return await self.work(steps)
+
+    async def work(self, steps: Callable[[Scheduler], Steps[_T]]) -> _T:
+        """Like `ask`, for what is too long to run without a pause. It must yield no plan."""
+        answer = asyncio.get_running_loop().create_future()
+
+        def run() -> Iterator[Any]:
+            result = yield from steps(self.scheduler)
+            if not answer.cancelled():
+                answer.set_result(result)
+
+        self._post(run())
+        result: _T = await answer
+        return result
+
     def _receive(self, change: Change[Any]) -> None:
         if self._running:
             self._post(change)
         else:  # No session can be open, and the first list is too large to keep as models.
-            self._scheduler.cluster.apply(change)
+            self.scheduler.cluster.apply(change)
 
-    def _post(self, item: Change[Any] | Errand) -> None:
+    def _post(self, item: Change[Any] | Errand | Iterator[None]) -> None:
         self._inbox.append(item)
         self._nudged.set()
 
@@ -115,11 +142,11 @@ class Loop:
         self._post(lambda scheduler: errand(scheduler.cluster))
 
     async def _cycle(self) -> None:
-        cluster = self._scheduler.cluster
+        cluster = self.scheduler.cluster
         self._nudged.clear()
         await self._in_turns(self._drain())
         self._executor.commits.review(cluster)
-        if self._binds.unsent > _RESUME_AT_UNSENT_BINDS:
+        if self.paused or self._binds.unsent > _RESUME_AT_UNSENT_BINDS:
             cluster.settle(time.time())
         else:
             await self._in_turns(self._meter.session(self._session()))
@@ -130,20 +157,21 @@ class Loop:
         for _ in range(len(self._inbox)):
             item = self._inbox.popleft()
             if isinstance(item, Change):
-                self._scheduler.cluster.apply(item)
+                self.scheduler.cluster.apply(item)
+            elif callable(item):
+                item(self.scheduler)
             else:
-                item(self._scheduler)
+                yield from item
             yield
 
     def _session(self) -> Iterator[None]:
-        with contextlib.closing(
-            self._scheduler.session(time.time(), self._meter.action)
-        ) as session:
+        with contextlib.closing(self.scheduler.session(time.time(), self._meter.action)) as session:
             for plan in session:
                 if plan:
                     self._executor.execute(plan)
                     self._meter.count(plan)
                     self._last_plans.append(plan)
+                    self.on_plan(plan)
                     if self._binds.unsent >= _MAX_UNSENT_BINDS:
                         break
                 yield
@@ -159,7 +187,7 @@ class Loop:
     async def _rest(self) -> None:
         if self._binds.unsent > _RESUME_AT_UNSENT_BINDS:
             await asyncio.sleep(4 * _TURN_SECONDS)
-        elif self._scheduler.unfinished or self._nudged.is_set():
+        elif (self.scheduler.unfinished and not self.paused) or self._nudged.is_set():
             await asyncio.sleep(0)
         else:
             with contextlib.suppress(TimeoutError):

@@ -49,7 +49,10 @@ class QueueAllocation(Attendant):
     def _publish(self, scheduler: Scheduler) -> None:
         cluster = scheduler.cluster
         cluster.settle(time.time())
-        for queue, placed in cluster.holds.without_seats(cluster.queues).items():
+        queues = (
+            filter(cluster.remit.serves, cluster.queues) if cluster.remit.speaks_for_all else ()
+        )
+        for queue, placed in cluster.holds.without_seats(queues).items():
             key, stored = queue.name, self._stored.get(queue.name)
             if stored and placed != self._sent.get(key, stored.allocated):
                 names = stored.allocated.keys() | self._sent.get(key, {}).keys()

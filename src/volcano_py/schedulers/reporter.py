@@ -53,7 +53,7 @@ class Reporter:
     def report(self, cluster: Cluster, now: float) -> Iterator[None]:
         """Queue the writes for whatever has changed, yielding after each gang."""
         gangs, cluster.gangs.unreported = cluster.gangs.unreported, {}
-        for gang in gangs:
+        for gang in filter(cluster.remit.reports_on, gangs) if cluster.remit.limited else gangs:
             if gang.refusal:
                 assembling = gang.refusal.cause in (Cause.MEMBERS, Cause.ROLE_MEMBERS)
                 delay = _ASSEMBLY_SECONDS if assembling else _EXPLAIN_AFTER_SECONDS

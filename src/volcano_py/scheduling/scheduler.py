@@ -1,6 +1,7 @@
 """The core's front door."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
 from volcano_py.cluster.cache import Cluster
@@ -46,6 +47,25 @@ class Scheduler:
             if not (hold.purpose is Purpose.NOMINATION and self._evicts):
                 self.cluster.holds.drop(gang)
         self.cluster.waiting.wake_all()
+
+    def select(self, labels: tuple[tuple[str, str], ...]) -> None:
+        """Keep to the nodes that have any of these labels. Call before the cache is filled."""
+        self.cluster.territory = replace(self.cluster.territory, selector=labels)
+        self.cluster.remit.beside_instances = True
+        self.configure(self.config)
+
+    def confine(self, shard: frozenset[str], queues: frozenset[str] | None, *, soft: bool) -> None:
+        """Keep to these nodes and, unless that is None, to the gangs of these queues."""
+        cluster, backoff = self.cluster, self._ledger.backoff
+        cluster.territory = replace(cluster.territory, shard=shard, soft=soft)
+        if queues != cluster.remit.queues:
+            cluster.remit.queues, self._resumed = queues, False
+            cluster.gangs.touch_all(lambda gang: True)
+        self.configure(self.config)
+        self._ledger.backoff = backoff
+        for gang, hold in list(cluster.holds.by_gang.items()):
+            if not all(cluster.territory.reaches([seat.node]) for seat in hold.seats):
+                cluster.holds.drop(gang)
 
     def meet(self, name: str, replicas: Mapping[str, frozenset[str]]) -> None:
         """Learn our name among this scheduler's replicas, and the nodes that each uses."""

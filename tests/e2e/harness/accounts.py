@@ -10,6 +10,7 @@ HOW_TO_GRANT = "grant this in charts/volcano-py/templates/*-rbac.yaml"
 _COMPONENTS = {
     "batch": "scheduler",
     "agent": "agent",
+    "sharding": "sharding",
     "controllers": "controllers",
     "webhook": "controllers",
 }

@@ -10,7 +10,7 @@ from volcano_py.sandbox import tools
 CHART = Path(__file__).parents[3] / "charts" / "volcano-py"
 RELEASE = "volcano"
 NAMESPACE = "volcano-system"
-EVERY_COMPONENT = ("--set=agent.enabled=true",)
+EVERY_COMPONENT = ("--set=agent.enabled=true", "--set=sharding.mode=hard")
 
 
 def helm():

@@ -1,9 +1,11 @@
+import re
 from typing import Any
 
 import click
 import uvloop
 
 from volcano_py.api.keys import AGENT_SCHEDULER_NAMES, BATCH_SCHEDULER_NAMES
+from volcano_py.api.nodeshard import AGENT_SHARD, BATCH_SHARD, SCHEDULER_PATTERN
 from volcano_py.cli.kubectl import checked_name
 from volcano_py.cli.parameters import (
     FILE,
@@ -16,7 +18,7 @@ from volcano_py.cli.parameters import (
 from volcano_py.kube.context import CONTROLLER_CONFIGMAP
 from volcano_py.kube.watches import WATCH_TIMEOUT_SECONDS
 from volcano_py.operator.logs import configure_logs
-from volcano_py.operator.options import ROLES, Options
+from volcano_py.operator.options import ROLES, SHARDING_MODES, Options
 from volcano_py.operator.process import run_operator
 
 
@@ -24,6 +26,18 @@ def _namespaced_name(text: str) -> str:
     if text.count("/") != 1:
         raise ValueError(f"{text!r} is not NAMESPACE/NAME")
     return "/".join(map(checked_name, text.split("/")))
+
+
+def _label(text: str) -> tuple[str, str]:
+    if not (found := re.fullmatch(r"([-\w./]+):([-\w.]*)", text)):
+        raise ValueError(f"{text!r} is not KEY:VALUE, such as pool:training")
+    return found[1], found[2]
+
+
+def _sharding_name(text: str) -> str:
+    if not re.fullmatch(SCHEDULER_PATTERN, text):
+        raise ValueError(f"{text!r} is not up to 63 of lower case, digits and '-'")
+    return text
 
 
 @click.command("run", context_settings={"show_default": True})
@@ -46,6 +60,35 @@ def _namespaced_name(text: str) -> str:
     multiple=True,
     metavar="NAMESPACE",
     help="As agent, refuse the pods of all other namespaces. Repeatable.",
+)
+@click.option(
+    "--node-selector",
+    type=_label,
+    multiple=True,
+    metavar="KEY:VALUE",
+    help="Use only the nodes that have any of these labels. Repeatable.",
+)
+@click.option(
+    "--scheduler-sharding-mode",
+    "sharding_mode",
+    type=click.Choice(SHARDING_MODES),
+    default="none",
+    help="Use only the nodes of this replica's NodeShard (hard), or those first (soft).",
+)
+@click.option(
+    "--scheduler-sharding-name",
+    "sharding_name",
+    type=_sharding_name,
+    metavar="NAME",
+    show_default=f"{BATCH_SHARD}; as agent {AGENT_SHARD}",
+    help="This scheduler's entry in the sharding config.",
+)
+@click.option(
+    "--sharding-configmap",
+    type=_namespaced_name,
+    default="volcano-system/volcano-sharding-configmap",
+    metavar="NAMESPACE/NAME",
+    help="Configures the role sharding; reloaded live.",
 )
 @click.option("--feature-gates", type=feature_gates, default="", metavar="NAME=true,...")
 @click.option(
@@ -91,8 +134,12 @@ def _namespaced_name(text: str) -> str:
 @click.option("--log-level", type=click.Choice(["debug", "info", "warning"]), default="info")
 def command(log_format: str, log_level: str, **given: Any) -> None:
     """Run the scheduler and its controllers against a cluster."""
-    names = AGENT_SCHEDULER_NAMES if "agent" in given["roles"] else BATCH_SCHEDULER_NAMES
-    options = Options(scheduler_names=given.pop("scheduler_names") or names, **given)
+    agent = "agent" in given["roles"]
+    given["scheduler_names"] = given["scheduler_names"] or (
+        AGENT_SCHEDULER_NAMES if agent else BATCH_SCHEDULER_NAMES
+    )
+    given["sharding_name"] = given["sharding_name"] or (AGENT_SHARD if agent else BATCH_SHARD)
+    options = Options(**given)
     _check(options)
     configure_logs(log_format, log_level)
     uvloop.run(run_operator(options))
@@ -103,3 +150,9 @@ def _check(options: Options) -> None:
         raise click.UsageError("the role agent needs a process of its own")
     if options.agent_namespaces and "agent" not in options.roles:
         raise click.UsageError("--agent-namespace needs --roles agent")
+    sharded = options.sharding_mode != "none"
+    if (sharded or options.node_selector) and options.roles.isdisjoint(("batch", "agent")):
+        flag = "--scheduler-sharding-mode" if sharded else "--node-selector"
+        raise click.UsageError(f"{flag} needs the role batch or agent")
+    if sharded and options.node_selector:
+        raise click.UsageError("use either --node-selector or --scheduler-sharding-mode")

@@ -12,8 +12,9 @@ from volcano_py.api.duration import parse_duration
 from volcano_py.api.hypernode import HYPER_NODE, SOURCE_LABEL, HyperNode
 from volcano_py.api.job_kinds import CONFIG_MAP, SECRET
 from volcano_py.controllers.base import Controller
+from volcano_py.controllers.settings import read
 from volcano_py.controllers.topology.node_labels import watch_node_labels
-from volcano_py.controllers.topology.settings import Source, enabled_sources, read
+from volcano_py.controllers.topology.settings import Source, enabled_sources
 from volcano_py.controllers.topology.sources import LABEL, discoverers
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError

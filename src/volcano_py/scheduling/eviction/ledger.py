@@ -168,7 +168,8 @@ class Ledger:
             pods = [pod for _, pod in sorted(gang.pods.items()) if pod.state in ACTIVE]
             own = self._entries[gang] = entries[len(records) : len(records) + len(pods)]
             queue = self.queues.setdefault(gang.queue, len(self.queues))
-            settled = not gang.counts[State.BINDING]
+            in_reach = self._cluster.territory.reaches(pod.node for pod in pods)
+            settled = in_reach and not gang.counts[State.BINDING]
             elastic = len(pods) > 1 and gang.started > gang.spec.min_member
             for entry, pod in zip(own, pods, strict=True):
                 started = pod.started or now
@@ -189,7 +190,7 @@ class Ledger:
                         elastic,
                         not (pod.member and pod.member.may_preempt),
                         progress.serves_for_ever(pod),
-                        progress.may_move(gang, pod),
+                        gang.ours and progress.may_move(gang, pod),
                         progress.independent(gang),
                     )
                 )

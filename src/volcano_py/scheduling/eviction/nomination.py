@@ -81,8 +81,11 @@ def seat_nominees(session: Session) -> Steps[None]:
 
 def restore_nominations(session: Session) -> None:
     """Rebuild the holds that an earlier process left in `nominatedNodeName`."""
-    for gang in session.cluster.gangs:
-        pods = sorted(gang.pending.items())
+    cluster = session.cluster
+    for gang in (gang for gang in cluster.gangs if gang.ours and gang not in cluster.holds.by_gang):
+        pods = sorted(
+            p for p in gang.pending.items() if cluster.territory.reaches([p[1].nominated])
+        )
         if seats := tuple(Seat(p.nominated, p.shape, key) for key, p in pods if p.nominated):
             _hold(session, gang, seats, frozenset(session.cluster.leaving))
 

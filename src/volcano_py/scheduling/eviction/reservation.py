@@ -203,5 +203,5 @@ def _keeps_guarantees(claimant: Gang, victim: Gang, freed: Resources) -> bool:
 def _lacks_room(gang: Gang) -> bool:
     refusal = gang.refusal
     if refusal is None:
-        return gang.admitted and bool(gang.pending) and not gang.ready
+        return gang.ours and gang.admitted and bool(gang.pending) and not gang.ready
     return refusal.cause is Cause.NODES and not (gang.pending and gang.ready)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import aiohttp
 from pydantic import TypeAdapter, ValidationError, field_validator
 
-from volcano_py.controllers.topology.settings import Settings, first_problem
+from volcano_py.controllers.settings import Settings, first_problem
 from volcano_py.errors import UserError
 
 MAX_BYTES = 100 << 20

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from volcano_py.api.base import Json
 from volcano_py.api.hypernode import DNS_SUBDOMAIN
 from volcano_py.cluster.topology_members import NodeLabels
-from volcano_py.controllers.topology.settings import read
+from volcano_py.controllers.settings import read
 from volcano_py.controllers.topology.sources.endpoint import Endpoint
 from volcano_py.controllers.topology.sources.fabric import hypernodes, node_name
 from volcano_py.errors import UserError

@@ -1,0 +1,69 @@
+{{- if ne .Values.sharding.mode "none" }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "volcano-py.clusterMetadata" (list . "sharding") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list, watch]
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
+    verbs: [list, watch]
+  - apiGroups: [shard.volcano.sh]
+    resources: [nodeshards]
+    verbs: [list, create, patch, delete]
+---
+{{ include "volcano-py.binding" (list . "sharding" "sharding" "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "volcano-py.metadata" (list . "sharding") | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, create, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [volcano-py-sharding]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ .Release.Name }}-sharding-configmap]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+{{ include "volcano-py.binding" (list . "sharding" "sharding" .Release.Namespace) }}
+{{- range $component := ternary (list "scheduler" "agent") (list "scheduler") .Values.agent.enabled }}
+{{- $name := printf "%s-shard" $component }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "volcano-py.clusterMetadata" (list $ $name) | nindent 2 }}
+rules:
+  - apiGroups: [shard.volcano.sh]
+    resources: [nodeshards]
+    verbs: [list, watch]
+  - apiGroups: [shard.volcano.sh]
+    resources: [nodeshards/status]
+    verbs: [patch]
+---
+{{ include "volcano-py.binding" (list $ $component $name "") }}
+---
+{{- /* A replica takes the first Lease that is free, so their names are not known here. */}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "volcano-py.metadata" (list $ $name) | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, patch]
+---
+{{ include "volcano-py.binding" (list $ $component $name $.Release.Namespace) }}
+{{- end }}
+{{- end }}

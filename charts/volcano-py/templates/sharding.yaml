@@ -1,0 +1,25 @@
+{{- if and .Values.scheduler.allActive (ne .Values.sharding.mode "hard") }}
+  {{- fail "scheduler.allActive needs sharding.mode=hard" }}
+{{- end }}
+{{- if ne .Values.sharding.mode "none" }}
+{{- if or .Values.scheduler.nodes .Values.agent.nodes }}
+  {{- fail "use either sharding.mode, or scheduler.nodes and agent.nodes" }}
+{{- end }}
+{{- with (fromYaml .Values.sharding.config).Error }}
+  {{- fail (printf "sharding.config is not a YAML mapping: %s" .) }}
+{{- end }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "volcano-py.metadata" (list . "sharding-configmap") | nindent 2 }}
+data:
+  sharding.yaml: {{ quote .Values.sharding.config }}
+---
+{{- include "volcano-py.workload" (dict
+  "root" .
+  "name" "sharding"
+  "args" (list
+    "--roles=sharding"
+    (printf "--sharding-configmap=%s/%s-sharding-configmap" .Release.Namespace .Release.Name))
+) }}
+{{- end }}

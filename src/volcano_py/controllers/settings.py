@@ -1,0 +1,42 @@
+"""Reads the controllers' configs, which are written by hand."""
+
+from typing import TypeVar
+
+import yaml
+from pydantic import ConfigDict, ValidationError
+
+from volcano_py.api.base import Model
+from volcano_py.errors import UserError
+
+_M = TypeVar("_M", bound=Model)
+
+
+class Settings(Model):
+    """A misspelt key is an error."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+def load(text: str) -> object:
+    try:
+        return yaml.safe_load(text) or {}
+    except Exception as error:  # A wrong tag, such as !!bool x, can raise anything.
+        # The parser's own message quotes the line, which may hold a token.
+        mark = getattr(error, "problem_mark", None)
+        raise UserError(f"broken YAML{f' at line {mark.line + 1}' if mark else ''}") from error
+
+
+def read(model: type[_M], value: object, *place: str) -> _M:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        raise UserError(first_problem(error, *place)) from error
+
+
+def first_problem(error: ValidationError, *place: str) -> str:
+    """Name the field but not its value, which may be secret."""
+    # A misspelt key also shows as a missing one, and the misspelling is the better clue.
+    first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    message = "unknown key" if first["type"] == "extra_forbidden" else first["msg"]
+    path = ".".join(map(str, (*place, *first["loc"])))
+    return ": ".join(filter(None, (path, message.removeprefix("Value error, "))))

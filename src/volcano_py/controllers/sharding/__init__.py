@@ -1,0 +1,1 @@
+"""The role sharding: divides the nodes among the replicas of the schedulers."""

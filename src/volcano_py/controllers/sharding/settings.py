@@ -1,0 +1,124 @@
+"""sharding.yaml, in Volcano's format."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from volcano_py.api.duration import Duration
+from volcano_py.api.nodeshard import AGENT_SHARD, BATCH_SHARD, SCHEDULER_PATTERN
+from volcano_py.controllers.settings import Settings, load, read
+
+CONFIG_KEY = "sharding.yaml"
+DEFAULT_CONFIG = f"""\
+schedulerConfigs:
+- name: {AGENT_SHARD}
+  policies:
+  - name: demand
+  - name: node-limit
+    arguments: {{minNodes: 1}}
+- name: {BATCH_SHARD}
+  policies:
+  - name: demand
+"""
+
+
+class _Band(Settings):
+    least: float = Field(0, ge=0, le=1, alias="minCPUUtil")
+    most: float = Field(0, ge=0, le=1, alias="maxCPUUtil")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.least > self.most:
+            raise ValueError("minCPUUtil is above maxCPUUtil")
+        return self
+
+
+class _Mark(Settings):
+    warmup_label: str = "node.volcano.sh/warmup"
+    warmup_label_value: str = "true"
+
+
+class Limit(Settings):
+    min_nodes: int = Field(0, ge=0)
+    max_nodes: int = Field(0, ge=0)
+    """Zero is no bound."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if 0 < self.max_nodes < self.min_nodes:
+            raise ValueError("minNodes is above maxNodes")
+        return self
+
+
+class _Policy(Settings):
+    weight: float = Field(1, ge=0, le=1e9)
+
+
+class AllocationRate(_Policy):
+    name: Literal["allocation-rate"]
+    arguments: _Band = _Band.model_validate({})
+
+
+class Warmup(_Policy):
+    name: Literal["warmup"]
+    arguments: _Mark = _Mark()
+
+
+class _NodeLimit(_Policy):
+    name: Literal["node-limit"]
+    arguments: Limit = Limit()
+
+
+class _Demand(_Policy):
+    name: Literal["demand"]
+
+
+_AnyPolicy = Annotated[AllocationRate | Warmup | _NodeLimit | _Demand, Field(discriminator="name")]
+_OLDER_FIELDS = "cpuUtilizationMin cpuUtilizationMax preferWarmupNodes minNodes maxNodes arguments"
+
+
+class Entry(Settings):
+    name: str = Field(pattern=SCHEDULER_PATTERN)
+    type: str = ""
+    policies: tuple[_AnyPolicy, ...] = ()
+
+    @property
+    def by_demand(self) -> bool:
+        return not self.policies or any(isinstance(policy, _Demand) for policy in self.policies)
+
+    @property
+    def limit(self) -> Limit:
+        return next((p.arguments for p in self.policies if isinstance(p, _NodeLimit)), Limit())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_older_fields(cls, given: Any) -> Any:
+        for field in _OLDER_FIELDS.split() if isinstance(given, dict) else ():
+            if field in given:
+                raise ValueError(f"the older field {field} is not supported; list policies instead")
+        return given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        names = [policy.name for policy in self.policies]
+        if len(set(names)) < len(names):
+            raise ValueError("a policy is listed twice")
+        if self.by_demand and not {"demand", "node-limit"}.issuperset(names):
+            raise ValueError("the policy demand goes only with node-limit")
+        return self
+
+
+class Config(Settings):
+    scheduler_configs: tuple[Entry, ...] = Field(min_length=1)
+    shard_sync_period: Duration = "60s"
+    enable_node_event_trigger: bool = True
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if len({entry.name for entry in self.scheduler_configs}) < len(self.scheduler_configs):
+            raise ValueError("two of schedulerConfigs have the same name")
+        return self
+
+
+def parse_config(text: str) -> Config:
+    return read(Config, load(text))

@@ -1,0 +1,223 @@
+"""Sharded schedulers. The `cluster` fixture fails a test that overfills a node."""
+
+import asyncio
+import itertools
+import json
+import threading
+import time
+from collections import Counter
+
+import pytest
+
+from tests.e2e.harness import GPU, consistently, eventually, gang, pod
+from volcano_py.api.nodeshard import AGENT_SHARD, BATCH_SHARD, NODE_SHARD
+from volcano_py.api.pod import POD
+from volcano_py.kube.watches import Watches
+
+AGENT = "volcano-py-agent"
+HARD = "--scheduler-sharding-mode=hard"
+# On a loaded machine, a replica with a short Lease would miss its renewals and exit.
+LEASE = "--leader-elect-lease-duration=30s"
+
+
+@pytest.fixture
+def start(cluster, start_operator):
+    def start(*roles, flags=(HARD,)):
+        config_map = f"--sharding-configmap={cluster.namespace}/volcano-sharding-configmap"
+        started = [
+            start_operator(
+                LEASE, *[config_map] if role == "sharding" else flags, roles=role, wait=False
+            )
+            for role in roles
+        ]
+        eventually(lambda: all(each.get("/readyz")[0] == 200 for each in started))
+        return started
+
+    cluster.add_queue("default")
+    return start
+
+
+def in_use(cluster, field="nodesInUse"):
+    return {s["metadata"]["name"]: set(s["status"][field]) for s in cluster.list("nsh")}
+
+
+def sizes(cluster):
+    return {name: len(nodes) for name, nodes in in_use(cluster).items()}
+
+
+def configure(cluster, text):
+    manifest = {"apiVersion": "v1", "kind": "ConfigMap", "data": {"sharding.yaml": text}}
+    manifest["metadata"] = {"name": "volcano-sharding-configmap"}
+    found = cluster.find("configmap", "volcano-sharding-configmap")
+    (cluster.replace if found else cluster.create)(manifest)
+
+
+def test_shards_follow_the_load_from_training_to_agents_and_then_stand_still(cluster, start):
+    cluster.add_nodes(4, gpus=8)
+    _, agent, _ = start("batch", "agent", "sharding")
+    eventually(lambda: sizes(cluster), {BATCH_SHARD: 2, AGENT_SHARD: 2})
+
+    cluster.add_gang("train", 3, gpus=8)
+    eventually(lambda: len(cluster.bound("train")), 3)
+    assert set(cluster.bound().values()) == in_use(cluster)[BATCH_SHARD]
+
+    cluster.create_all(pod(f"agent-{n}", gpus=1, scheduler=AGENT) for n in range(32))
+    eventually(lambda: cluster.get("nsh", AGENT_SHARD)["status"]["waiting"]["pods"], "24")
+    assert "24 pods, 24 nvidia.com/gpu" in cluster.cli("shards").stdout
+    cluster.finish(*cluster.bound("train"))
+    eventually(lambda: len(cluster.running()), 32)
+    eventually(lambda: sizes(cluster), {BATCH_SHARD: 0, AGENT_SHARD: 4})
+    consistently(lambda: sizes(cluster), {BATCH_SHARD: 0, AGENT_SHARD: 4})
+    assert "races" not in agent.log
+
+    agent.stop()
+    eventually(lambda: sizes(cluster), {BATCH_SHARD: 4})
+
+
+@pytest.mark.long
+def test_the_config_is_reloaded_and_a_wrong_one_changes_nothing(cluster, start):
+    cluster.add_nodes(2)
+    warm = cluster.add_nodes(1, labels={"node.volcano.sh/warmup": "true"})
+    start("agent", "sharding")
+    eventually(lambda: sizes(cluster), {AGENT_SHARD: 3})
+
+    policies = "[{name: warmup}, {name: node-limit, arguments: {maxNodes: 1}}]"
+    configure(cluster, f"schedulerConfigs: [{{name: {AGENT_SHARD}, policies: {policies}}}]")
+    eventually(lambda: in_use(cluster), {AGENT_SHARD: set(warm)})
+    assert "Nodes in no shard: 2" in cluster.cli("shards").stdout
+    assert cluster.cli("shards", "--nodes").stdout.count(AGENT_SHARD) == 2
+    assert len(json.loads(cluster.cli("shards", "-o", "json").stdout)["items"]) == 1
+
+    configure(cluster, "schedulerConfig: []")
+    eventually(lambda: "unknown key" in cluster.events(reason="InvalidConfig")[0]["message"])
+    assert in_use(cluster) == {AGENT_SHARD: set(warm)}
+    configure(cluster, "schedulerConfigs: [{name: another}]")
+    eventually(lambda: cluster.names("nsh"), set())
+
+
+@pytest.mark.long
+def test_soft_mode_overflows_at_once_and_the_shard_follows(cluster, start):
+    cluster.add_nodes(4, gpus=8)
+    start("batch", "agent", "sharding", flags=["--scheduler-sharding-mode=soft"])
+    eventually(lambda: sizes(cluster), {BATCH_SHARD: 2, AGENT_SHARD: 2})
+    own = in_use(cluster)[AGENT_SHARD]
+
+    cluster.create_all(pod(f"agent-{n}", gpus=8, scheduler=AGENT) for n in range(3))
+    eventually(lambda: len(cluster.bound()), 3)
+    assert own < set(cluster.bound().values())
+    eventually(lambda: sizes(cluster), {BATCH_SHARD: 1, AGENT_SHARD: 3})
+
+
+@pytest.mark.long
+def test_instances_with_node_selectors_each_lead_and_keep_to_their_own(cluster, start):
+    instances = []
+    for name in BATCH_SHARD, "second":
+        cluster.add_nodes(1, gpus=8, labels={"pool": name})
+        flags = f"--scheduler-name={name}", f"--node-selector=pool:{name}", "--leader-elect"
+        instances += start("batch", flags=flags)
+        cluster.add_gang(name, 2, gpus=1, scheduler=name)
+
+    eventually(lambda: Counter(cluster.bound("second").values()), {"node-1": 2})
+    eventually(lambda: Counter(cluster.bound(BATCH_SHARD).values()), {"node-0": 2})
+    eventually(lambda: [group["status"]["running"] for group in cluster.list("pg")], [2, 2])
+    eventually(lambda: cluster.get("queue", "default")["status"]["allocated"][GPU], "2")
+
+    def writes():
+        return [each.metric("volcano_writes_total", lane="status") for each in instances]
+
+    time.sleep(1)
+    consistently(writes, writes(), seconds=3)
+
+
+@pytest.mark.long
+def test_a_capability_on_root_leaves_all_queues_to_one_replica(cluster, start):
+    cluster.add_nodes(2, gpus=8)
+    cluster.add_queue("root", capability={GPU: "12"})
+    for number in range(8):
+        cluster.add_queue(f"q{number}")
+    first, *_ = start("batch", "batch", "sharding")
+    eventually(lambda: "cannot keep to a capability on the queue root" in first.log)
+    cluster.create_all(gang(f"g{n}", 2, gpus=1, queue=f"q{n}") for n in range(8))
+
+    eventually(lambda: len(cluster.bound()), 12)
+    consistently(lambda: len(cluster.bound()), 12, seconds=2)
+    assert not in_use(cluster, "queuesInUse")[f"{BATCH_SHARD}.1"]
+
+
+class Witness:
+    """Replays the cluster's history in the order of its resource versions."""
+
+    def __init__(self, cluster):
+        self._cluster, self._changes = cluster, []
+        watches = Watches(cluster.api.client)
+        for kind in POD, NODE_SHARD:
+            watches.subscribe(kind, self._changes.append)
+        self._task = cluster.api.run(self._begin(watches))
+
+    async def _begin(self, watches):
+        task = asyncio.create_task(watches.run())
+        await watches.synced()
+        return task
+
+    def stop(self):
+        async def cancel():
+            self._task.cancel()
+
+        self._cluster.api.run(cancel())
+
+    def history(self):
+        objects = [change.object for change in self._changes if change.object]
+        return sorted(objects, key=lambda seen: int(seen.metadata.resource_version))
+
+
+@pytest.mark.long
+def test_replicas_are_killed_and_added_under_load_while_shards_move(cluster, start, request):
+    cluster.add_nodes(12, gpus=8)
+    queues = [f"q{number}" for number in range(6)]
+    for name in queues:
+        cluster.add_queue(name, capability={GPU: "24"})
+    sharder, *replicas = start("sharding", "batch", "agent", "batch", "agent")
+    eventually(lambda: len(in_use(cluster)), 4)
+    witness, done = Witness(cluster), threading.Event()
+    request.addfinalizer(witness.stop)
+
+    def feed():
+        for n in itertools.takewhile(lambda _: not done.wait(0.5), range(240)):
+            queue, training = queues[n % 6], n // 12 % 2
+            agents = [
+                pod(f"a{n}-{i}", gpus=2, scheduler=AGENT, command="sleep 2")
+                for i in range(1 if training else 8)
+            ]
+            members = gang(f"g{n}", 3, gpus=4, queue=queue, labels={"q": queue}, command="sleep 2")
+            cluster.create_all(agents, members if training or n % 4 == 0 else [])
+
+    feeder = threading.Thread(target=feed)
+    feeder.start()
+    try:
+        for victim, role in (replicas[0], "batch"), (replicas[1], "agent"), (sharder, "sharding"):
+            before = len(cluster.bound())
+            eventually(lambda before=before: len(cluster.bound()) > before + 40, seconds=180)
+            victim.kill()
+            start(role)
+    finally:
+        done.set()
+        feeder.join()
+    # Larger than any shard, and than the capability of the other queues.
+    cluster.add_gang("large", 11, gpus=8, command="sleep 1")
+    eventually(lambda: set(cluster.phases().values()), {"Succeeded"}, seconds=180)
+    eventually(lambda: len(in_use(cluster)), 4)
+
+    claims, placed, owners = {}, {}, set()
+    for seen in witness.history():
+        name = seen.metadata.name
+        if isinstance(seen, NODE_SHARD.model):
+            claims[name] = seen.status.nodes_in_use
+        elif seen.status.phase == "Succeeded":
+            placed.pop(name, None)
+        elif (node := seen.spec.node_name) and name not in placed:
+            placed[name] = seen.metadata.labels.get("q")
+            side = AGENT_SHARD if seen.spec.scheduler_name == AGENT else BATCH_SHARD
+            owners.add((node, side))
+            assert any(s.startswith(side) and node in claims[s] for s in claims), name
+            assert max(Counter(filter(None, placed.values())).values(), default=0) * 4 <= 24
+    assert len(owners) > 12, "no node changed sides"
