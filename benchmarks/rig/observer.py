@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from collections.abc import Callable
 from typing import Self
@@ -25,11 +26,14 @@ class IncompleteRunError(UserError):
 class Arrivals:
     """Notes when each object comes to match a field selector. It decodes none of them."""
 
-    def __init__(self, api: Api, kind: AnyKind, fields: str) -> None:
+    def __init__(self, api: Api, kind: AnyKind, fields: str, labels: str = "", names: str = "") -> None:
+        """With `names`, a pattern that finds an object's name, `by_name` is filled too."""
         self.times: list[float] = []
+        self.by_name: dict[str, float] = {}
+        self._names = re.compile(names.encode()) if names else None
         self._api = api
         self._url = api.client.credentials.server + api.kind(kind).path()
-        self._params = {"watch": "true", "fieldSelector": fields}
+        self._params = {"watch": "true", "fieldSelector": fields, "labelSelector": labels}
 
     def __len__(self) -> int:
         return len(self.times)
@@ -66,7 +70,10 @@ class Arrivals:
             with contextlib.suppress(asyncio.IncompleteReadError), contextlib.closing(response):
                 while True:
                     size = int.from_bytes(await response.content.readexactly(4))
-                    seen += (await response.content.readexactly(size)).startswith(_ADDED)
+                    event = await response.content.readexactly(size)
+                    seen += event.startswith(_ADDED)
+                    if self._names and (name := self._names.search(event)):
+                        self.by_name.setdefault(name[0].decode(), time.monotonic())
                     if seen > len(self.times):
                         self.times.append(time.monotonic())
             # The server drops a watch that lags. A new one begins with all that exists.

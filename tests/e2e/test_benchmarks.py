@@ -64,3 +64,8 @@ def test_an_idle_operator_writes_only_leases():
     done = benchmark("churn", "--minutes=0", "--idle-seconds=20")
 
     assert re.search(r"Writes: \d+ to leases\.\n", done.stdout), done.stdout
+
+
+def test_agents_reports_latency_and_a_backlog_for_both_schedulers():
+    table = benchmark("agents", "--nodes=24", "--pods=50", "--repeats=1").stdout
+    assert (table.count(" ms "), table.count(" binds/s ")) == (6, 2)
