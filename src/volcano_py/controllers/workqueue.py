@@ -69,7 +69,7 @@ class WorkQueue:
             except ApiError as error:
                 level = logging.DEBUG if error.status == HTTPStatus.CONFLICT else logging.WARNING
                 log.log(level, "%s %s will be retried: %s", self._name, key, error)
-                self._back_off(key)
+                self._back_off(key, error.retry_after)
             except Exception:  # One odd object must not stop the others.
                 log.exception("%s %s will be retried", self._name, key)
                 self._back_off(key)
@@ -78,7 +78,7 @@ class WorkQueue:
                 self._ready.put_nowait(key)
             await asyncio.sleep(0)  # A run of keys that need no request must not hog the loop.
 
-    def _back_off(self, key: str) -> None:
+    def _back_off(self, key: str, at_least: float = 0) -> None:
         seconds = self._backoff.get(key, _FIRST_BACKOFF_SECONDS)
         self._backoff[key] = min(2 * seconds, _MAX_BACKOFF_SECONDS)
-        self.add_after(key, seconds)
+        self.add_after(key, max(seconds, at_least))

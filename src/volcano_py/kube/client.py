@@ -28,9 +28,11 @@ _MAX_RETRY_AFTER_SECONDS = 30
 class ApiError(UserError):
     """`status` is the HTTP status, or 0 if no answer came and the outcome is unknown."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, retry_after: int = 0) -> None:
         super().__init__(message)
         self.status = status
+        self.retry_after = retry_after
+        """The seconds that the server asked us to wait."""
 
     @property
     def transient(self) -> bool:
@@ -106,10 +108,10 @@ class Client:
             if response.ok:
                 return answer
             attempts -= 1
+            refusal = _refusal(response, answer)
             if response.status != HTTPStatus.TOO_MANY_REQUESTS or not attempts:
-                raise _refusal(response.status, answer)
-            delay = response.headers.get("Retry-After", "")
-            await asyncio.sleep(min(int(delay) if delay.isdigit() else 1, _MAX_RETRY_AFTER_SECONDS))
+                raise refusal
+            await asyncio.sleep(refusal.retry_after or 1)
 
     async def get(self, path: str, **params: str) -> Json:
         return _decoded(await self.request("GET", path, params=params))
@@ -169,7 +171,7 @@ class Client:
             url = self.credentials.server + path
             async with self._streams.get(url, params=params, timeout=timeout) as response:
                 if not response.ok:
-                    raise _refusal(response.status, await response.read())
+                    raise _refusal(response, await response.read())
                 async for lines in _lines(response.content):
                     yield lines
         except (aiohttp.ClientError, OSError) as error:
@@ -204,9 +206,11 @@ def _decoded(answer: bytes) -> Json:
     return decoded
 
 
-def _refusal(status: int, answer: bytes) -> ApiError:
+def _refusal(response: aiohttp.ClientResponse, answer: bytes) -> ApiError:
+    status, delay = response.status, response.headers.get("Retry-After", "")
     try:
         message = json.loads(answer)["message"]
     except (ValueError, KeyError, TypeError):
         message = f"HTTP {status}: {answer[:200].decode(errors='replace').strip()}"
-    return ApiError(status, message)
+    seconds = min(int(delay), _MAX_RETRY_AFTER_SECONDS) if delay.isdecimal() else 0
+    return ApiError(status, message, seconds)

@@ -20,6 +20,7 @@ from volcano_py.kube.mirror import Mirror
 _FIRST_BACKOFF_SECONDS = 0.2
 _MAX_BACKOFF_SECONDS = 3.0
 _QUIET_SECONDS = 0.15
+_SHORTEST_WATCH_SECONDS = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ class Informer(Generic[T]):
                 if error.status == HTTPStatus.NOT_FOUND and self.kind.optional:
                     return
                 log.warning("list of %s failed and will be retried: %s", self.kind, error)
-                await asyncio.sleep(1)
+                await asyncio.sleep(error.retry_after or 1)
 
     async def run(self) -> None:
         backoff = _FIRST_BACKOFF_SECONDS
@@ -94,7 +95,7 @@ class Informer(Generic[T]):
                     await asyncio.sleep(self._timeout)
                     continue
                 self._on_failure(error)
-                await asyncio.sleep(backoff)
+                await asyncio.sleep(max(backoff, error.retry_after))
                 backoff = min(2 * backoff, _MAX_BACKOFF_SECONDS)
 
     async def _watch_reaches_the_present(self) -> bool:
@@ -143,11 +144,15 @@ class Informer(Generic[T]):
         }
         # The server ends the watch on time. If it does not, the connection is dead.
         stream = self._client.stream(self.kind.path(), params, 1.25 * self._timeout + 1)
+        began, version = time.monotonic(), self._version
         async with contextlib.aclosing(stream):
             async for lines in stream:
                 for line in lines:
                     self._take(line)
                 self._heard = time.monotonic()
+        # As a server that shuts down ends it. To ask again without a pause would be a hot loop.
+        if self._version == version and time.monotonic() - began < _SHORTEST_WATCH_SECONDS:
+            raise ApiError(0, "it ended at once")
         self._heard = time.monotonic()
 
     def _take(self, line: bytes) -> None:
@@ -159,13 +164,15 @@ class Informer(Generic[T]):
                 return
         try:
             raw = json.loads(line)
-        except ValueError as error:
+            type_, seen = raw["type"], raw["object"]
+            if type_ == "ERROR":
+                raise ApiError(seen.get("code", 500), seen.get("message", ""))
+            version = str(int(seen["metadata"]["resourceVersion"]))
+        except (ValueError, LookupError, TypeError) as error:
             raise ApiError(0, f"unreadable watch event: {line[:80]!r}") from error
-        if raw["type"] == "ERROR":
-            raise ApiError(raw["object"].get("code", 500), raw["object"].get("message", ""))
-        if raw["type"] != "BOOKMARK":
-            self.mirror.observe_raw(raw["object"], deleted=raw["type"] == "DELETED")
-        self._version = raw["object"]["metadata"]["resourceVersion"]
+        if type_ != "BOOKMARK":
+            self.mirror.observe_raw(seen, deleted=type_ == "DELETED")
+        self._version = version
 
 
 class RelayedInformer(Informer[T]):

@@ -128,12 +128,12 @@ class Lane:
 
     async def _send(self, key: Hashable, entry: _Entry) -> None:
         self._in_flight[key] = None
-        retry = False
+        retry, pause = False, entry.backoff
         try:
             await entry.write()
             self._succeeded.inc()
         except ApiError as error:
-            retry = error.transient
+            retry, pause = error.transient, max(pause, error.retry_after)
             # These two mean that the object moved on, and its watch event brings the next write.
             stale = error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
             metrics.WRITES.labels(self.name, "stale" if stale else "error").inc()
@@ -143,7 +143,7 @@ class Lane:
             self._enqueue(key, successor)
         elif retry:
             self._backing_off[key] = entry
-            asyncio.get_running_loop().call_later(entry.backoff, self._retry, key, entry)
+            asyncio.get_running_loop().call_later(pause, self._retry, key, entry)
             entry.backoff = min(2 * entry.backoff, _MAX_BACKOFF_SECONDS)
         self._note_if_idle()
 
