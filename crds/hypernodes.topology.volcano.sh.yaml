@@ -125,6 +125,7 @@ spec:
                   x-kubernetes-validations:
                   - message: a member of type HyperNode must be selected by exactMatch
                     rule: self.type == 'Node' || has(self.selector.exactMatch)
+                maxItems: 20000
                 minItems: 1
                 type: array
             required:

@@ -123,7 +123,7 @@ spec:
                             description: Of any container of a failed pod.
                           timeout:
                             maxLength: 64
-                            pattern: "^\\+?(0|(([0-9]+\\.?[0-9]*|\\.[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$"
+                            pattern: "^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\.[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$"
                             type: string
                             description: Act only if the cause lasts this long.
                         required: &id006
@@ -266,7 +266,7 @@ spec:
                 type: string
               runningEstimate:
                 maxLength: 64
-                pattern: "^\\+?(0|(([0-9]+\\.?[0-9]*|\\.[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$"
+                pattern: "^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\.[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$"
                 type: string
                 description: How long it will run.
               networkTopology:
@@ -342,7 +342,7 @@ spec:
                       description: Of any container of a failed pod.
                     timeout:
                       maxLength: 64
-                      pattern: "^\\+?(0|(([0-9]+\\.?[0-9]*|\\.[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$"
+                      pattern: "^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\.[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$"
                       type: string
                       description: Act only if the cause lasts this long.
                   required: *id006
@@ -356,6 +356,8 @@ spec:
             x-kubernetes-validations:
             - message: minAvailable must not exceed the total of replicas
               rule: '!has(self.minAvailable) || self.minAvailable <= self.tasks.map(t, t.replicas).sum()'
+            - message: a Job may have at most 100,000 replicas in all; split it
+              rule: self.tasks.map(t, t.replicas).sum() <= 100000
             - message: queue cannot change
               rule: self.queue == oldSelf.queue
             - message: schedulerName cannot change

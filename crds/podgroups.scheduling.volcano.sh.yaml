@@ -173,6 +173,7 @@ spec:
                       type: object
                       x-kubernetes-validations: *id002
                   type: object
+                maxItems: 2000
                 type: array
             type: object
           status:

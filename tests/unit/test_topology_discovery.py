@@ -191,7 +191,7 @@ def test_a_bad_endpoint_or_login_sends_nothing(fabric):
         ("[{source: ufm, credentials: {secretRef: {name: ''}}}]", "secretRef.name"),
         ("[{enabled: !!bool x}]", "broken YAML"),
         ("[{interval: !!timestamp x}]", "broken YAML"),
-        ("[{token: hunter2", "^broken YAML at line 1$"),
+        ("[{token: hunter2", r"conf:1:\d+: broken YAML; check"),
     ],
 )
 def test_a_bad_config_names_its_fault(entries, cause):

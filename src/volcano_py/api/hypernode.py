@@ -1,7 +1,8 @@
 """HyperNode: a domain of the network, such as the nodes under one switch."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import islice
 from typing import Literal
 
 import re2
@@ -17,6 +18,11 @@ SOURCE_LABEL = "volcano.sh/network-topology-source"
 DNS_SUBDOMAIN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
 _MAX_TIER = 2**31 - 1
 """The API server takes any 64-bit number, but the root needs a tier above the highest."""
+_MAX_MEMBERS = 20_000
+_MAX_SEARCHES = 256  # Each may have to look at every node.
+_MAX_INSTRUCTIONS = 200_000  # A literal character takes one.
+_TOO_COMPLEX = f"the patterns compile to more than {_MAX_INSTRUCTIONS:,} RE2 instructions"
+_MAX_PROBLEMS = 5
 _OPERATORS_TAKING_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
 
 
@@ -53,27 +59,40 @@ class Member(Model):
     type: Literal["Node", "HyperNode"]
     selector: MemberSelector
 
-    @property
-    def problem(self) -> str:
-        """Why the selector cannot be evaluated, if it cannot."""
-        selector = self.selector
-        if self.type == "HyperNode" and not selector.exact_match:
-            return "a member of type HyperNode must be selected by exactMatch"
-        if selector.regex_match:
-            return _pattern_problem(selector.regex_match.pattern)
-        return selector_problem(selector.label_match)
-
 
 class HyperNodeSpec(Model):
     tier: Count = Field(
         le=_MAX_TIER, description="The lower the tier, the closer its nodes are to each other."
     )
     tier_name: Name = Field("", description="A name that workloads can give instead of the tier.")
-    members: tuple[Member, ...] = Field(min_length=1)
+    members: tuple[Member, ...] = Field(min_length=1, max_length=_MAX_MEMBERS)
 
     def problems(self) -> list[str]:
-        problems = (member.problem for member in self.members)
-        return [f"members[{index}]: {text}" for index, text in enumerate(problems) if text]
+        problems = (
+            f"members[{index}]: {text}" for index, text in enumerate(self.verdicts()) if text
+        )
+        return list(islice(problems, _MAX_PROBLEMS))
+
+    def verdicts(self) -> Iterator[str]:
+        """For each member, why its selector is not evaluated; empty if it is."""
+        searches = instructions = 0
+        for member in self.members:
+            selector = member.selector
+            searches += not selector.exact_match
+            if selector.exact_match:
+                yield ""
+            elif member.type == "HyperNode":
+                yield "a member of type HyperNode must be selected by exactMatch"
+            elif searches > _MAX_SEARCHES:
+                yield f"at most {_MAX_SEARCHES} members may use regexMatch or labelMatch"
+            elif not selector.regex_match:
+                yield selector_problem(selector.label_match)
+            elif instructions > _MAX_INSTRUCTIONS:
+                yield _TOO_COMPLEX
+            else:
+                size, problem = _compiled_size(selector.regex_match.pattern)
+                instructions += size
+                yield _TOO_COMPLEX if instructions > _MAX_INSTRUCTIONS else problem
 
 
 class HyperNodeCondition(Model):
@@ -154,9 +173,11 @@ def pattern_options() -> re2.Options:
 
 
 @lru_cache(maxsize=4096)
-def _pattern_problem(pattern: str) -> str:
+def _compiled_size(pattern: str) -> tuple[int, str]:
+    """With the reason, if it does not compile."""
     try:
-        re2.compile(pattern, pattern_options())
+        return re2.compile(pattern, pattern_options()).programsize, ""
     except re2.error as error:
-        return f"the pattern is not valid RE2: {error.args[0].decode(errors='replace')[:200]}"
-    return ""
+        cause = error.args[0].decode(errors="replace")[:200]
+        size = _MAX_INSTRUCTIONS + 1 if cause.startswith("pattern too large") else 0
+        return size, f"the pattern is not valid RE2: {cause}"

@@ -10,15 +10,17 @@ from volcano_py.api.duration import Duration
 from volcano_py.api.job_status import Action, Event, JobStatus
 from volcano_py.api.keys import BATCH_SCHEDULER_NAMES
 from volcano_py.api.kinds import AGE, Column, Definition, Kind
-from volcano_py.api.podgroup import NetworkTopology
+from volcano_py.api.podgroup import MAX_SUBGROUP_POLICIES, NetworkTopology
 from volcano_py.api.queue import DEFAULT_QUEUE
 
 MAX_NAME_LENGTH = 63
 GENERATED_CLAIM = "-pvc-[0-9a-z]{12}$"
 _DEFAULT_MAX_RETRY = 3
+MAX_REPLICAS = 100_000
+TOO_MANY_REPLICAS = f"a Job may have at most {MAX_REPLICAS:,} replicas in all; split it"
 
 # The API server prices a CEL rule by the largest list that it could meet.
-_MAX_TASKS = 2000
+_MAX_TASKS = MAX_SUBGROUP_POLICIES  # Each task may bring one.
 _MAX_ENTRIES = 64
 
 TaskName: TypeAlias = Annotated[
@@ -152,6 +154,7 @@ class JobSpec(Model):
             "!has(self.minAvailable) || self.minAvailable <= self.tasks.map(t, t.replicas).sum()",
             "minAvailable must not exceed the total of replicas",
         ),
+        (f"self.tasks.map(t, t.replicas).sum() <= {MAX_REPLICAS}", TOO_MANY_REPLICAS),
         _unchanged("queue"),
         _unchanged("schedulerName"),
         ("size(self.tasks) == size(oldSelf.tasks)", "tasks cannot be added or removed"),

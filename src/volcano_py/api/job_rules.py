@@ -8,7 +8,15 @@ from typing import Any
 
 from volcano_py.api.base import Json
 from volcano_py.api.duration import parse_duration
-from volcano_py.api.job import MAX_NAME_LENGTH, Job, JobSpec, Policy, Task
+from volcano_py.api.job import (
+    MAX_NAME_LENGTH,
+    MAX_REPLICAS,
+    TOO_MANY_REPLICAS,
+    Job,
+    JobSpec,
+    Policy,
+    Task,
+)
 from volcano_py.api.job_template import pod_spec
 from volcano_py.api.quantity import CPU, parse_amount
 from volcano_py.api.requests import quota_usage
@@ -17,6 +25,8 @@ from volcano_py.errors import suggest
 
 def spec_problems(job: Job) -> Iterator[str]:
     spec = job.spec
+    if spec.replicas > MAX_REPLICAS:  # Stored under a laxer schema.
+        yield TOO_MANY_REPLICAS
     for name in _repeated(task.name for task in spec.tasks):
         yield f"duplicated task name {name}"
     for path in _repeated(volume.mount_path for volume in spec.volumes):
@@ -47,7 +57,8 @@ def _task_problems(job: Job, task: Task) -> Iterator[str]:
     yield from _policy_problems(task.policies)
     for name in task.depends_on.name if task.depends_on else ():
         if name not in job.spec.tasks_by_name:
-            yield f"dependsOn names no task {name!r}; {suggest(name, job.spec.tasks_by_name)}"
+            hint = suggest(name, job.spec.tasks_by_name)
+            yield f"dependsOn names no task {name[:MAX_NAME_LENGTH]!r}; {hint}"
     try:
         spec = pod_spec(task.template)
         quota_usage(spec)

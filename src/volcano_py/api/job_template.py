@@ -8,6 +8,8 @@ from volcano_py.api.base import Json, Model
 from volcano_py.api.pod import PodSpec
 from volcano_py.errors import first_problem
 
+_MAX_CONTAINERS = 256
+
 
 class _Metadata(Model):
     labels: dict[str, str] = Field(default_factory=dict)
@@ -21,8 +23,8 @@ class _Container(Model):
 
 
 class _Spec(Model):
-    containers: tuple[_Container, ...] = Field(min_length=1)
-    init_containers: tuple[_Container, ...] = ()
+    containers: tuple[_Container, ...] = Field(min_length=1, max_length=_MAX_CONTAINERS)
+    init_containers: tuple[_Container, ...] = Field((), max_length=_MAX_CONTAINERS)
     hostname: str = ""
     subdomain: str = ""
 

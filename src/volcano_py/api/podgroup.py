@@ -11,6 +11,8 @@ from volcano_py.api.selectors import LabelSelector
 
 Phase: TypeAlias = Literal["Pending", "Inqueue", "Running", "Unknown", "Completed"]
 
+MAX_SUBGROUP_POLICIES = 2000
+
 
 class NetworkTopology(Model):
     """Keeps pods inside one HyperNode."""
@@ -52,7 +54,7 @@ class PodGroupSpec(Model):
     queue: Name = stored("default", description="The queue that pays for the group.")
     priority_class_name: Name = Field("", description="Unset or unknown: the default class.")
     network_topology: NetworkTopology | None = None
-    sub_group_policy: tuple[SubGroupPolicy, ...] = ()
+    sub_group_policy: tuple[SubGroupPolicy, ...] = Field((), max_length=MAX_SUBGROUP_POLICIES)
 
 
 class PodGroupCondition(Model):

@@ -18,6 +18,7 @@ from volcano_py.kube.client import Client
 from volcano_py.kube.credentials import Credentials
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+_MAX_PREFIX = 200  # A generateName is held to the 253 characters of a name.
 
 
 def namespace_option(command: _F) -> _F:
@@ -91,7 +92,7 @@ async def send_command(client: Client, kind: Kind[Any], target: Metadata, action
         "controller": True,
     }
     metadata = {
-        "generateName": f"{target.name}-{action.lower()}-",
+        "generateName": f"{target.name[:_MAX_PREFIX].rstrip('.-')}-{action.lower()}-",
         "namespace": target.namespace or "default",
         "ownerReferences": [reference],
     }

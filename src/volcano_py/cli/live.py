@@ -12,11 +12,11 @@ from volcano_py.api.job_kinds import CONFIG_MAP
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE
 from volcano_py.cli.kubectl import warn
+from volcano_py.document import MAX_BYTES
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.mirror import Mirror
 from volcano_py.scheduling.config import parse_config
-from volcano_py.scheduling.document import MAX_BYTES
 from volcano_py.simulation.snapshot import Snapshot, kinds
 from volcano_py.simulation.text_file import read_text
 

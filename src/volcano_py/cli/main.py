@@ -2,11 +2,16 @@
 
 import importlib
 import pkgutil
+import sys
 
 import click
 
 from volcano_py.cli import commands
 from volcano_py.errors import UserError
+
+# The API server stores JSON up to 10,000 levels deep in free-form fields, such as a Job's template.
+# Every list and watch of that kind must still be read, by us and by kopf.
+_RECURSION_LIMIT = 25_000
 
 
 class _Commands(click.Group):
@@ -46,3 +51,4 @@ def _failure(error: BaseException | None) -> click.ClickException:
 @click.version_option(package_name="volcano-py")
 def main() -> None:
     """A Kubernetes gang scheduler for AI clusters that speaks Volcano's API."""
+    sys.setrecursionlimit(_RECURSION_LIMIT)

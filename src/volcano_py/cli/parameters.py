@@ -20,6 +20,12 @@ def address(text: str) -> Address:
     return Address(host.strip("[]"), int(port))
 
 
+def scheduler_name(text: str) -> str:
+    if text.split() != [text] or "," in text:
+        raise ValueError(f"{text!r} is not one name such as volcano; repeat the flag for several")
+    return text
+
+
 def lease_seconds(text: str) -> int:
     seconds = parse_duration(text)
     if not (seconds.is_integer() and 3 <= seconds <= 3600):

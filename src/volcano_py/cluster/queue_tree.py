@@ -26,6 +26,9 @@ class Fault(NamedTuple):
 NOT_FOUND = Fault("NotFound", "does not exist")
 CLOSED = "QueueClosed"
 
+# Admission stops far sooner. Without it, a long chain would cost the square of its length.
+_MAX_LINKED = 32
+
 
 def parent_name(queue: Queue) -> str | None:
     if queue.spec is None or queue.name == ROOT_QUEUE:
@@ -45,6 +48,8 @@ def link(by_name: Mapping[str, Queue], root: Queue) -> None:
             parent.children.append(queue)
     reached = [root]
     for parent in reached:
+        if len(parent.lineage) > _MAX_LINKED:
+            parent.children = []
         _adopt(parent)
         reached += parent.children
     known: dict[Queue, Fault] = {}
@@ -174,6 +179,9 @@ def _adrift(queue: Queue, by_name: Mapping[str, Queue], known: dict[Queue, Fault
             known[queue] = Fault("InvalidParentReference", text)
         elif parent is None or parent.spec is None:
             known[queue] = Fault("ParentNotFound", f"has no ancestor {name}")
+        elif len(parent.lineage) > _MAX_LINKED:
+            text = f"is more than {_MAX_LINKED} queues deep"
+            known[queue] = Fault("HierarchyDepthExceeded", text)
         elif parent in chain:
             known[queue] = Fault("HierarchyCycle", "is under a cycle of parents")
         else:

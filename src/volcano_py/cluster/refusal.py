@@ -5,6 +5,8 @@ from enum import Enum, auto
 
 from volcano_py.api.quantity import format_amount
 
+_MAX_LENGTH = 2048  # It is written to every waiting pod, and can quote annotations and taints.
+
 
 class Cause(Enum):
     NODES = auto()
@@ -41,4 +43,5 @@ class Refusal:
             parts.append(f"needs {needed} {self.resource}, {self.scope} has {available} left")
         if self.nodes:
             parts.append(", ".join(f"{count} {reason}" for reason, count in self.nodes))
-        return ": ".join(parts)
+        text = ": ".join(parts)
+        return text if len(text) <= _MAX_LENGTH else f"{text[: _MAX_LENGTH - 3]}..."

@@ -14,6 +14,7 @@ Specs: TypeAlias = Mapping[str, HyperNodeSpec]
 NodeLabels: TypeAlias = Mapping[str, Mapping[str, str]]
 """By node name."""
 
+_MAX_TIERS = 32  # It bounds the depth, and the tables that have a row for each tier.
 _MAX_LISTED = 5
 
 
@@ -31,15 +32,19 @@ class Links:
         """For each node in a HyperNode, the lowest one."""
         self.faults: dict[str, Fault] = {}
         """The first that was found on each HyperNode."""
-        self._specs = specs = dict(sorted(specs.items()))
-        for name, spec in specs.items():
+        tiers = set(sorted({spec.tier for spec in specs.values()})[:_MAX_TIERS])
+        self.specs = {name: spec for name, spec in sorted(specs.items()) if spec.tier in tiers}
+        """Without the HyperNodes that are left out."""
+        message = f"the cluster has more than {_MAX_TIERS} different tiers; only the lowest count"
+        self._blame(sorted(specs.keys() - self.specs.keys()), "TooManyTiers", message)
+        for name, spec in self.specs.items():
             if problems := spec.problems():
                 self._blame([name], "InvalidSelector", problems[0])
         self._link_hypernodes()
         self._link_nodes(nodes)
 
     def _link_hypernodes(self) -> None:
-        specs = self._specs
+        specs = self.specs
         children = {name: _children(spec, specs) for name, spec in specs.items()}
         claimants = defaultdict(list)
         for parent, child in self._sound_links(children):
@@ -51,7 +56,7 @@ class Links:
                 self._blame([child, *parents], "SecondParent", _contested(child, parents))
 
     def _sound_links(self, children: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
-        tiers = {name: spec.tier for name, spec in self._specs.items()}
+        tiers = {name: spec.tier for name, spec in self.specs.items()}
         links = [(parent, child) for parent in children for child in children[parent]]
         inverted = [(parent, child) for parent, child in links if tiers[child] >= tiers[parent]]
         broken = set(inverted)
@@ -69,7 +74,7 @@ class Links:
 
     def _link_nodes(self, nodes: NodeLabels) -> None:
         claimants: dict[str, set[str]] = defaultdict(set)
-        for node, hypernode in _selections(self._specs, nodes):
+        for node, hypernode in _selections(self.specs, nodes):
             claimants[node].add(hypernode)
         for node, claims in sorted(claimants.items()):
             # To name a node again further up its own branch says nothing new.
@@ -120,9 +125,9 @@ def _selections(specs: Specs, nodes: NodeLabels) -> Iterator[tuple[str, str]]:
     patterns: list[tuple[str, str]] = []
     by_label = _LabelIndex(nodes)
     for name, spec in specs.items():
-        for member in spec.members:
+        for member, problem in zip(spec.members, spec.verdicts(), strict=True):
             selector = member.selector
-            if member.type != "Node" or member.problem:
+            if member.type != "Node" or problem:
                 continue
             if selector.exact_match and selector.exact_match.name in nodes:
                 yield selector.exact_match.name, name

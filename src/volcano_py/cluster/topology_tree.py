@@ -21,7 +21,7 @@ class Tree:
 
     def __init__(self, specs: Specs, nodes: NodeLabels) -> None:
         links = Links(specs, nodes)
-        self.faults = links.faults
+        specs, self.faults = links.specs, links.faults
         self.names: list[str] = []
         self.lineages: list[list[int]] = []
         """Each domain and its ancestors, up to the root."""

@@ -2,10 +2,10 @@
 
 from typing import TypeVar
 
-import yaml
 from pydantic import ConfigDict, ValidationError
 
 from volcano_py.api.base import Model
+from volcano_py.document import Document
 from volcano_py.errors import UserError
 
 _M = TypeVar("_M", bound=Model)
@@ -17,13 +17,8 @@ class Settings(Model):
     model_config = ConfigDict(extra="forbid")
 
 
-def load(text: str) -> object:
-    try:
-        return yaml.safe_load(text) or {}
-    except Exception as error:  # A wrong tag, such as !!bool x, can raise anything.
-        # The parser's own message quotes the line, which may hold a token.
-        mark = getattr(error, "problem_mark", None)
-        raise UserError(f"broken YAML{f' at line {mark.line + 1}' if mark else ''}") from error
+def load(text: str, name: str) -> object:
+    return Document(text, name, secret=True).value or {}
 
 
 def read(model: type[_M], value: object, *place: str) -> _M:

@@ -8,8 +8,8 @@ from pydantic import BaseModel, ValidationError
 
 from volcano_py.api.base import Json
 from volcano_py.api.job_template import cleaned
+from volcano_py.document import MAX_BYTES, Document, Place
 from volcano_py.errors import UserError
-from volcano_py.scheduling.document import MAX_BYTES, Document, Place
 from volcano_py.simulation.text_file import read_text
 
 _M = TypeVar("_M", bound=BaseModel)

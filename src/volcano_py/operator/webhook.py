@@ -5,6 +5,7 @@ from http import HTTPStatus
 from typing import Any
 
 import kopf
+from aiohttp import web
 from pydantic import ValidationError
 
 from volcano_py.api.kinds import T
@@ -13,6 +14,17 @@ from volcano_py.controllers.base import Validator
 from volcano_py.errors import UserError
 from volcano_py.kube.context import Context
 from volcano_py.operator.options import Options
+
+_MAX_REVIEW_BYTES = 8 << 20  # An update holds the object twice, and a request may have 3 MiB.
+
+
+class _Server(kopf.WebhookServer):
+    """kopf leaves aiohttp's limit of 1 MiB in place, and has no setting for it."""
+
+    @staticmethod
+    async def _serve(fn: kopf.WebhookFn, request: web.Request) -> web.Response:
+        roomy = request.clone(client_max_size=_MAX_REVIEW_BYTES)
+        return await kopf.WebhookServer._serve(fn, roomy)
 
 
 def serve_admission(
@@ -27,7 +39,7 @@ def serve_admission(
     for path in (certificate, key):
         if not path.is_file():
             raise UserError(f"the webhook role needs {path}, which does not exist")
-    settings.admission.server = kopf.WebhookServer(
+    settings.admission.server = _Server(
         addr=options.webhook_address.host,
         port=options.webhook_address.port,
         certfile=certificate,

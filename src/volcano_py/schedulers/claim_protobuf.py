@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from volcano_py.api.devices import Consumer
-from volcano_py.kube.client import JSON, Client
+from volcano_py.kube.client import JSON, ApiError, Client
 
 _PROTOBUF = "application/vnd.kubernetes.protobuf"
 _MAGIC = b"k8s\0"
@@ -31,10 +31,20 @@ def consumers(references: Iterable[Consumer]) -> Change:
 
 async def rewrite(client: Client, path: str, version: str, change: Change) -> str:
     """Make the change if the claim is still at `version`, and give its new version."""
-    stored = (await client.request("GET", path, accept=_PROTOBUF)).removeprefix(_MAGIC)
-    body = _MAGIC + _replaced(_replaced(stored, *change), _VERSION, [version.encode()])
-    written = await client.request("PUT", path, body, content_type=_PROTOBUF, accept=JSON)
-    return str(json.loads(written)["metadata"]["resourceVersion"])
+    try:
+        body = edited(await client.request("GET", path, accept=_PROTOBUF), version, change)
+        written = await client.request("PUT", path, body, content_type=_PROTOBUF, accept=JSON)
+        return str(json.loads(written)["metadata"]["resourceVersion"])
+    except (ValueError, KeyError) as error:
+        raise ApiError(0, f"cannot write {path}: {error}") from error
+
+
+def edited(stored: bytes, version: str, change: Change) -> bytes:
+    """Raises ValueError unless `stored` is an object in protobuf."""
+    if not stored.startswith(_MAGIC):
+        raise ValueError("the answer is not protobuf")
+    changed = _replaced(stored.removeprefix(_MAGIC), *change)
+    return _MAGIC + _replaced(changed, _VERSION, [version.encode()])
 
 
 def _replaced(message: bytes, path: tuple[int, ...], values: list[bytes]) -> bytes:
@@ -47,20 +57,32 @@ def _replaced(message: bytes, path: tuple[int, ...], values: list[bytes]) -> byt
 
 
 def _fields(message: bytes) -> Iterator[tuple[int, bytes, bytes]]:
-    """Each field's number, content and whole encoding. These types have no fixed-width field."""
+    """Each field's number, content and whole encoding."""
     end = 0
     while (start := end) < len(message):
         tag, position = _read_varint(message, start)
-        size, position = _read_varint(message, position)
-        end = position + size if tag & 7 == 2 else position
+        match tag & 7:
+            case 0:
+                end = _read_varint(message, position)[1]
+            case 2:
+                size, position = _read_varint(message, position)
+                end = position + size
+            case 1 | 5 as wire_type:
+                end = position + (8 if wire_type == 1 else 4)
+            case _:
+                raise ValueError("the protobuf has an unknown wire type")
+        if end > len(message):
+            raise ValueError("the protobuf is cut short")
         yield tag >> 3, message[position:end], message[start:end]
 
 
 def _read_varint(message: bytes, position: int) -> tuple[int, int]:
-    if (byte := message[position]) < 128:
-        return byte, position + 1
-    rest, end = _read_varint(message, position + 1)
-    return byte - 128 + (rest << 7), end
+    value = 0
+    for index, byte in enumerate(message[position : position + 10]):
+        value |= byte % 128 << 7 * index
+        if byte < 128:
+            return value, position + index + 1
+    raise ValueError("the protobuf has a number that does not end")
 
 
 def _field(number: int, value: bytes) -> bytes:

@@ -4,9 +4,9 @@ import logging
 from pathlib import Path
 
 from volcano_py import metrics
+from volcano_py.document import MAX_BYTES
 from volcano_py.errors import UserError
 from volcano_py.scheduling.config import DEFAULT_AGENT_CONFIG, DEFAULT_CONFIG, parse_config
-from volcano_py.scheduling.document import MAX_BYTES
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from volcano_py.catalogue import definitions
-from volcano_py.errors import suggest
+from volcano_py.document import Document, Place
+from volcano_py.errors import UserError, suggest
 from volcano_py.scheduling.actions import ACTIONS
-from volcano_py.scheduling.document import Document, Place
 from volcano_py.scheduling.hooks import Arguments, Plugin
 from volcano_py.scheduling.node_load import LoadAware, MetricsSource
 from volcano_py.scheduling.plugins.defrag import Defrag
@@ -85,6 +85,8 @@ class _Flag(Arguments):
 
 def parse_config(source: bytes | str, file_name: str = "config", *, agent: bool = False) -> Config:
     document = Document(source, file_name)
+    if document.value is None:
+        raise UserError(f"{file_name}: is empty")
     file = _validated(_File, document.value, document, ())
     actions = tuple(name.strip() for name in file.actions.split(",") if name.strip())
     for name in actions:

@@ -14,7 +14,7 @@ import yaml
 from volcano_py.api import keys, storage
 from volcano_py.api.base import Json, Model, Object
 from volcano_py.api.pod import PodObject
-from volcano_py.scheduling.document import Document
+from volcano_py.document import Document
 
 _ANNOTATIONS = frozenset([keys.GROUP_NAME, keys.SLA_WAITING_TIME, *storage.ANNOTATIONS])
 _POD_CONDITIONS = ("PodScheduled", "PodResizePending")

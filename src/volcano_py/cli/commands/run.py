@@ -14,6 +14,7 @@ from volcano_py.cli.parameters import (
     feature_gates,
     lease_seconds,
     names_from,
+    scheduler_name,
 )
 from volcano_py.kube.context import CONTROLLER_CONFIGMAP
 from volcano_py.kube.watches import WATCH_TIMEOUT_SECONDS
@@ -46,6 +47,8 @@ def _sharding_name(text: str) -> str:
 @click.option(
     "--scheduler-name",
     "scheduler_names",
+    type=scheduler_name,
+    metavar="NAME",
     multiple=True,
     show_default=f"{', '.join(BATCH_SCHEDULER_NAMES)}; as agent {', '.join(AGENT_SCHEDULER_NAMES)}",
     help="Schedule pods with this schedulerName. Repeatable.",
@@ -109,7 +112,7 @@ def _sharding_name(text: str) -> str:
 @click.option("--webhook-cert-dir", type=FOLDER, help="Holds tls.crt and tls.key.")
 @click.option(
     "--watch-timeout",
-    type=click.IntRange(min=1),
+    type=click.IntRange(1, 86400),
     default=WATCH_TIMEOUT_SECONDS,
     metavar="SECONDS",
     help="Renew each watch this often, which bounds how long a dead one goes unnoticed.",

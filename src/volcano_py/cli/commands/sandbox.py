@@ -13,6 +13,7 @@ from volcano_py.sandbox.interrupts import interrupt_on_termination
 from volcano_py.sandbox.network import racks_and_spines
 from volcano_py.sandbox.operator_process import OperatorProcess
 from volcano_py.sandbox.process import LOOPBACK
+from volcano_py.schedulers.config_file import ConfigFile
 
 _RESOURCE_NAME = r"[a-z0-9][-a-z0-9.]*/\w[-\w.]*|pods|ephemeral-storage|hugepages-\w+"
 
@@ -50,7 +51,7 @@ def _resource(text: str) -> tuple[str, str]:
 
 
 @click.command("sandbox", context_settings={"show_default": True})
-@click.option("--nodes", type=click.IntRange(min=0), default=4, help="How many to simulate.")
+@click.option("--nodes", type=click.IntRange(0, 100_000), default=4, help="How many to simulate.")
 @click.option("--cpu", type=_quantity, default="64", metavar="QUANTITY", help="Of each node.")
 @click.option("--memory", type=_quantity, default="512Gi", metavar="QUANTITY", help="Of each node.")
 @click.option(
@@ -99,6 +100,7 @@ def command(
     names = [f"node-{number}" for number in range(nodes)]
     hypernodes = racks_and_spines(names, racks, spines)
     flags = [f"--scheduler-conf={scheduler_conf}"] if scheduler_conf else []
+    ConfigFile(scheduler_conf)  # Refuses a bad one before anything has started.
     interrupt_on_termination()
     click.echo("Starting the control plane...", err=True)
     with contextlib.suppress(KeyboardInterrupt), Sandbox() as sandbox:

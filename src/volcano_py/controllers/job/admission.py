@@ -1,10 +1,13 @@
 """Whether a Job can be run. The webhook asks first, and the controller asks again."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Sequence
 from http import HTTPStatus
+from itertools import accumulate, islice
 
+from volcano_py.api.base import Json
 from volcano_py.api.job import JOB, Job, Task
 from volcano_py.api.job_kinds import POD_TEMPLATE
 from volcano_py.api.job_rules import spec_problems, update_problems
@@ -17,6 +20,8 @@ from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.context import Context
 
+_MAX_PROBLEMS = 5
+_MAX_POD_BYTES = 3 << 19  # What etcd takes.
 _PARALLEL_DRY_RUNS = 16
 # TorchX writes a task per pod, and a webhook has only seconds. The controller judges the rest.
 _TASKS_JUDGED_BY_WEBHOOK = 32
@@ -43,13 +48,14 @@ class JobValidator(Validator[Job]):
 
 
 def own_problems(job: Job) -> list[str]:
-    """All that can be told from the Job alone."""
-    problems = list(spec_problems(job))
+    """The first few that can be told from the Job alone."""
+    if problems := list(islice(spec_problems(job), _MAX_PROBLEMS)):
+        return problems
     try:
         load_plugins(job)
     except UserError as error:
-        problems.append(str(error))
-    return problems
+        return [str(error)]
+    return []
 
 
 async def template_problems(client: Client, job: Job, tasks: Sequence[Task]) -> list[str]:
@@ -61,6 +67,8 @@ async def template_problems(client: Client, job: Job, tasks: Sequence[Task]) -> 
 
     async def judge(task: Task) -> str | None:
         pod = build_pod(job, task, 0, group_name(job), plugins)
+        if _too_large(pod):
+            return f"task {task.name}: with its volumes and plugins, a pod would exceed 1.5 MiB"
         del pod["metadata"]["ownerReferences"]
         metadata = {"generateName": "volcano-py-", "namespace": job.metadata.namespace}
         try:
@@ -77,5 +85,11 @@ async def template_problems(client: Client, job: Job, tasks: Sequence[Task]) -> 
     for start in range(0, len(tasks), _PARALLEL_DRY_RUNS):
         verdicts = await asyncio.gather(*map(judge, tasks[start : start + _PARALLEL_DRY_RUNS]))
         if problems := [verdict for verdict in verdicts if verdict]:
-            return problems
+            return problems[:_MAX_PROBLEMS]
     return []
+
+
+def _too_large(pod: Json) -> bool:
+    """Containers share what plugins add, so the text of the whole pod might not fit in memory."""
+    containers = (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"])
+    return any(size > _MAX_POD_BYTES for size in accumulate(map(len, map(json.dumps, containers))))

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from volcano_py.api.base import Model, rfc3339
-from volcano_py.api.job import Job
+from volcano_py.api.job import MAX_REPLICAS, Job
 from volcano_py.api.job_status import (
     ACTIVE,
     FINISHED,
@@ -246,7 +246,7 @@ def _counted(job: Job, seen: Observed) -> JobStatus:
     total = sum(by_task.values(), Counter[str]())
     return _with(
         job.status,
-        min_available=job.spec.minimum,
+        min_available=min(job.spec.minimum, MAX_REPLICAS),  # Even an invalid Job gets a status.
         pending=total["Pending"],
         running=total["Running"],
         succeeded=total["Succeeded"],

@@ -11,6 +11,7 @@ from volcano_py.api.command import Command
 from volcano_py.api.job import Job
 from volcano_py.api.pod import PodObject
 from volcano_py.api.podgroup import PodGroup
+from volcano_py.cluster.pod import integer
 
 
 class Slot(NamedTuple):
@@ -50,8 +51,8 @@ def member_of(pod: PodObject, job_name: str, job_uid: str) -> Member | None:
     """None for a pod that names the Job as its owner but that the Job did not make."""
     metadata, status = pod.metadata, pod.status
     task, _, number = metadata.name.removeprefix(f"{job_name}-").rpartition("-")
-    version = metadata.annotations.get(keys.JOB_VERSION, "")
-    if not number.isdecimal() or not version.isdecimal():
+    version = integer(metadata.annotations.get(keys.JOB_VERSION), -1)
+    if not number.isdecimal() or version < 0:
         return None
     containers = (*status.init_container_statuses, *status.container_statuses)
     # A sidecar is killed when the pod ends, so its exit code says nothing about the work.
@@ -66,7 +67,7 @@ def member_of(pod: PodObject, job_name: str, job_uid: str) -> Member | None:
         uid=metadata.uid,
         job_uid=job_uid,
         slot=Slot(task, int(number)),
-        version=int(version),
+        version=version,
         dismissed=keys.OUT_OF_SYNC in metadata.annotations,
         phase=status.phase,
         found_node_full=status.found_node_full,

@@ -76,9 +76,9 @@ class QueueController(Controller):
             self.queue.add(parent)
 
     def _has_unfinished_groups(self, queue: Queue) -> bool:
-        subtree = {queue}
-        while below := {child for member in subtree for child in member.children} - subtree:
-            subtree |= below
+        subtree, layer = {queue}, {queue}
+        while layer := {child for member in layer for child in member.children} - subtree:
+            subtree |= layer
         return any(self._groups.of(member.name).keys() - {"completed"} for member in subtree)
 
     async def _store(self, seen: AnyQueue, fields: Json) -> None:

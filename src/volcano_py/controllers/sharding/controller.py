@@ -66,7 +66,7 @@ class Sharder:
             self._config, self._ranked_at = parse_config(text or DEFAULT_CONFIG), -math.inf
             log.info("loaded %s of the ConfigMap %s", CONFIG_KEY, self._config_map)
         except UserError as error:
-            message = f"keeping the previous config: {self._config_map}, {CONFIG_KEY}: {error}"
+            message = f"keeping the previous config: {self._config_map}: {error}"
             log.error("%s", message)
             subject = Subject(CONFIG_MAP, self._config_map, found["metadata"]["uid"])
             self._context.events.warning(subject, "InvalidConfig", message)

@@ -121,4 +121,4 @@ class Config(Settings):
 
 
 def parse_config(text: str) -> Config:
-    return read(Config, load(text))
+    return read(Config, load(text, CONFIG_KEY))

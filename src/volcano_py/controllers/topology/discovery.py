@@ -14,15 +14,13 @@ from volcano_py.api.job_kinds import CONFIG_MAP, SECRET
 from volcano_py.controllers.base import Controller
 from volcano_py.controllers.settings import read
 from volcano_py.controllers.topology.node_labels import watch_node_labels
-from volcano_py.controllers.topology.settings import Source, enabled_sources
+from volcano_py.controllers.topology.settings import CONFIG_KEY, Source, enabled_sources
 from volcano_py.controllers.topology.sources import LABEL, discoverers
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
 from volcano_py.kube.events import Subject
 from volcano_py.kube.watches import Store
-
-CONFIG_KEY = "volcano-controller.conf"
 
 _POLL_SECONDS = 3
 _GATHER_SECONDS = 0.5
@@ -104,7 +102,7 @@ class Discovery(Controller):
             self._complaints.pop("", None)
         except UserError as error:
             if not (isinstance(error, ApiError) and error.transient):
-                self._complain("", "InvalidConfig", f"ConfigMap {key}, {CONFIG_KEY}: {error}")
+                self._complain("", "InvalidConfig", f"ConfigMap {key}: {error}")
 
     async def _refresh(self, name: str, run: _Run) -> None:
         interval = parse_duration(run.settings.interval)

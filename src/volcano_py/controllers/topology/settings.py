@@ -5,11 +5,14 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
+from volcano_py.api.base import VALID_NAME
 from volcano_py.api.duration import Duration, parse_duration
 from volcano_py.controllers.settings import Settings, load, read
 from volcano_py.errors import UserError, suggest
 
-_ObjectName = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
+CONFIG_KEY = "volcano-controller.conf"
+
+_ObjectName = Annotated[str, Field(pattern=VALID_NAME.pattern)]
 
 
 class SecretReference(Settings):
@@ -42,7 +45,7 @@ class _File(Settings):
 
 def enabled_sources(text: str, known: Collection[str]) -> dict[str, Source]:
     sources: dict[str, Source] = {}
-    for entry in read(_File, load(text)).network_topology_discovery or ():
+    for entry in read(_File, load(text, CONFIG_KEY)).network_topology_discovery or ():
         if entry.enabled:
             if entry.source not in known:
                 raise UserError(f"unknown source {entry.source!r}; {suggest(entry.source, known)}")

@@ -34,9 +34,9 @@ class HyperNodeReporter(Controller):
 
     async def reconcile(self, key: str) -> None:
         tree = Tree({name: seen.spec for name, seen in self._hypernodes.items()}, self._nodes)
-        for name, size in zip(tree.names[1:], tree.sizes[1:].tolist(), strict=True):
-            seen = self._hypernodes[name]
-            status = next_status(seen, size, tree.faults.get(name), time.time())
+        sizes = dict(zip(tree.names, tree.sizes.tolist(), strict=True))
+        for name, seen in self._hypernodes.items():
+            status = next_status(seen, sizes.get(name, 0), tree.faults.get(name), time.time())
             if status.model_dump() != seen.status.model_dump():
                 patch = {
                     "metadata": {"resourceVersion": seen.metadata.resource_version},

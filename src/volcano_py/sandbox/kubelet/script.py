@@ -41,7 +41,7 @@ def annotated_seconds(annotations: Mapping[str, str], key: str, default: float =
 
 def _read_command(command: Sequence[str]) -> Script:
     line = " ".join(command)
-    line = re.sub(r"^(\S*/)?(ba|da|a|z)?sh( -\w+)* -\w*c\w* ", "", line)
+    line = re.sub(r"^(\S*/)?(ba|da|a|z)?sh( -\w+)* -[^\Wc]*c\w* ", "", line)
     seconds, status = 0.0, 0
     steps = re.split(r"(;|&&|\n)", line)
     if not line.strip():
@@ -69,5 +69,5 @@ def _read_command(command: Sequence[str]) -> Script:
 def _duration(text: str) -> float | None:
     if text in ("inf", "infinity"):
         return math.inf
-    match = re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)([smhd]?)", text)
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([smhd]?)", text)
     return float(match[1]) * _UNITS[match[2]] if match else None

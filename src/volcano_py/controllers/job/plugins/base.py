@@ -1,6 +1,6 @@
 """What a job plugin is, and the pod that it works on."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -15,6 +15,7 @@ from volcano_py.errors import UserError, suggest
 Port: TypeAlias = Annotated[int, Field(ge=1, le=65535)]
 
 _MAX_DATA_BYTES = 1024 * 1024  # Of a ConfigMap or a Secret.
+_MAX_VARIABLE_BYTES = 128 * 1024  # No process starts with a longer one.
 
 
 @dataclass(frozen=True)
@@ -106,16 +107,26 @@ class Plugin(BaseModel):
     def check(self) -> None:
         """Raise UserError if the plugin cannot serve this Job."""
 
-    def check_room_for_hosts(self, copies: int) -> None:
-        """Judge the size of a list of all hosts without building it, which might never end."""
-        job = self.job
+    def check_room_for_hosts(self, copies: int, padding: int) -> None:
+        """In a ConfigMap or a Secret, which has `padding` more characters for each host."""
+        tasks = self.job.spec.tasks_by_name
+        self._check_room(tasks, copies, padding, _MAX_DATA_BYTES, "1 MiB")
+
+    def check_room_in_variable(self, name: str, task_names: Collection[str], padding: int) -> None:
+        room = f"{name}, which Linux limits to 128 KiB"
+        self._check_room(task_names, 1, padding, _MAX_VARIABLE_BYTES, room)
+
+    def _check_room(
+        self, task_names: Collection[str], copies: int, padding: int, most: int, room: str
+    ) -> None:
+        """Judge the size of a list of hosts without building it, which might never end."""
+        counts = {name: count for name in task_names if (count := self.replicas(name))}
         size = sum(
-            task.replicas * len(f"{job.pod_name(task.name, 0)}.{job.metadata.name}")
-            for task in job.spec.tasks
+            n * (copies * len(self.host(task, n - 1)) + padding) for task, n in counts.items()
         )
-        if copies * size > _MAX_DATA_BYTES:
+        if size > most:
             raise UserError(
-                f"the host names of {job.spec.replicas} pods do not fit in 1 MiB; "
+                f"the host names of {sum(counts.values())} pods do not fit in {room}; "
                 "use fewer replicas or shorter names"
             )
 

@@ -68,6 +68,7 @@ class Mpi(_MasterAndWorkers):
             raise UserError(
                 f"--master names no task {self.master!r}; {suggest(self.master, tasks)}"
             )
+        self.check_room_in_variable("MPI_HOST", [self.worker], padding=len(","))
 
     def shape(self, pod: Draft) -> None:
         pod.open_port("mpijob-port", self.port, init=True)
@@ -95,6 +96,9 @@ class TensorFlow(Plugin):
             for task, role in self._roles.items()
             if (hosts := self.hosts(task))
         }
+
+    def check(self) -> None:
+        self.check_room_in_variable("TF_CONFIG", self._roles, padding=len(f'":{self.port}",'))
 
     def shape(self, pod: Draft) -> None:
         if len(self.job.spec.tasks) == 1 and pod.task.replicas == 1:

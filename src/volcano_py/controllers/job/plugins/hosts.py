@@ -28,7 +28,7 @@ class Svc(Plugin):
                 "the Job's name is also its Service's, so it must start with a letter and have "
                 "no dot"
             )
-        self.check_room_for_hosts(copies=2)
+        self.check_room_for_hosts(copies=2, padding=2)
 
     def shape(self, pod: Draft) -> None:
         pod.spec["hostname"] = pod.spec.get("hostname") or pod.metadata["name"]

@@ -33,7 +33,7 @@ class Ssh(Plugin):
     def check(self) -> None:
         if bool(self.ssh_private_key) != bool(self.ssh_public_key):
             raise UserError("give both --ssh-private-key and --ssh-public-key, or neither")
-        self.check_room_for_hosts(copies=3)
+        self.check_room_for_hosts(copies=3, padding=32)
 
     def shape(self, pod: Draft) -> None:
         source = {
