@@ -3,7 +3,7 @@ BIN := .venv/bin
 DOCKER ?= docker
 IMAGE ?= volcano-py:0.1.0
 
-.PHONY: install lint test test-long demo bench bench-core crds image e2e-kind lock
+.PHONY: install lint test test-long soak demo bench bench-core crds image e2e-kind lock
 
 install: .venv/installed
 
@@ -24,6 +24,9 @@ test: lint
 
 test-long: install
 	$(BIN)/pytest -m long tests/unit tests/e2e
+
+soak: install
+	$(BIN)/python -m tests.soak $(ARGS)
 
 demo: install
 	$(BIN)/volcano-py demo

@@ -20,9 +20,9 @@ class _Connection:
 class FaultProxy:
     """A connection that has lost bytes stays dead, even after `recover`."""
 
-    def __init__(self, sandbox):
+    def __init__(self, sandbox, server_port=None):
         self.port = free_port()
-        self._server_port = sandbox.port
+        self._server_port = server_port or sandbox.port
         self._run = sandbox.api.run
         self._connections = set()
         self._listener = None

@@ -1,0 +1,35 @@
+"""A slice of `make soak`, and the planted bugs that its checker must find."""
+
+import pytest
+
+from tests.soak.run import Soak
+
+LEASE_SECONDS = 9
+SLICE = (
+    *("lose_bind_answers", "fail_pod_writes", "recreate_node", "expire_watches", "throttle"),
+    *("rotate_token", "recreate_queue", "reset_connections", "recreate_hyper_node", "kill"),
+)
+
+
+def test_overlapping_faults_break_no_invariant(cluster, accounts):
+    with Soak(cluster, accounts, seed=1, lease_seconds=LEASE_SECONDS) as soak:
+        soak.round(SLICE, mean_gap=0.4)
+    assert soak.violations == []
+    assert soak.counts["workloads finished"]
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    ("bug", "rule"),
+    [
+        ("forget_terminating_pods", "node room"),
+        ("ignore_gang_minimum", "gang minimum"),
+        ("ignore_capability", "capability"),
+        ("ignore_topology", "topology"),
+    ],
+)
+def test_the_checker_finds_a_planted_bug(cluster, accounts, bug, rule):
+    with Soak(cluster, accounts, seed=1, lease_seconds=LEASE_SECONDS, bug=bug) as soak:
+        soak.round(["reset_connections"] * 30, mean_gap=1)
+    assert rule in {violation.rule for violation in soak.violations}

@@ -1,0 +1,132 @@
+"""Every change to the kinds that matter, and what the soak itself did."""
+
+import http.client
+import json
+import socket
+import ssl
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+PATHS = {
+    "Pod": "/api/v1/pods",
+    "Node": "/api/v1/nodes",
+    "PersistentVolume": "/api/v1/persistentvolumes",
+    "PersistentVolumeClaim": "/api/v1/persistentvolumeclaims",
+    "ResourceClaim": "/apis/resource.k8s.io/v1/resourceclaims",
+    "ResourceSlice": "/apis/resource.k8s.io/v1/resourceslices",
+    "PodGroup": "/apis/scheduling.volcano.sh/v1beta1/podgroups",
+    "Queue": "/apis/scheduling.volcano.sh/v1beta1/queues",
+    "NamespaceQueue": "/apis/scheduling.volcano.sh/v1beta1/namespacequeues",
+    "HyperNode": "/apis/topology.volcano.sh/v1alpha1/hypernodes",
+    "Job": "/apis/batch.volcano.sh/v1alpha1/jobs",
+    "BatchJob": "/apis/batch/v1/jobs",
+}
+
+
+class Change(NamedTuple):
+    version: int
+    """All kinds are in one etcd, so their versions give one order."""
+    at: float
+    kind: str
+    deleted: bool
+    body: dict
+
+
+class Write(NamedTuple):
+    at: float
+    role: str
+    replica: str
+    method: str
+    path: str
+    status: int
+
+
+@dataclass
+class Trouble:
+    fault: str
+    replica: str
+    began: float
+    ended: float = float("inf")
+
+    def touches(self, since, until):
+        return self.began <= until and since <= self.ended
+
+
+@dataclass
+class History:
+    changes: list[Change] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    troubles: list[Trouble] = field(default_factory=list)
+
+
+def key_of(body):
+    metadata = body["metadata"]
+    return "/".join(filter(None, (metadata.get("namespace"), metadata["name"])))
+
+
+class Recorder:
+    """Watches an API server that no fault touches, so it misses nothing."""
+
+    def __init__(self, history, address, certificate, token):
+        self._history = history
+        self._address = address
+        self._tls = ssl.create_default_context(cafile=certificate)
+        self._headers = {"Authorization": f"Bearer {token}"}
+        self._live = {kind: {} for kind in PATHS}
+        self._watches = {
+            kind: self._get(f"{p}?watch=true&timeoutSeconds=86400") for kind, p in PATHS.items()
+        }
+        self._threads = {k: threading.Thread(target=self._follow, args=[k]) for k in PATHS}
+        for thread in self._threads.values():
+            thread.start()
+
+    def close(self):
+        for kind, (connection, _) in self._watches.items():
+            if connection.sock:
+                socket.socket.shutdown(connection.sock, socket.SHUT_RDWR)
+            self._threads[kind].join()
+            connection.close()
+
+    def live(self, kind):
+        """The objects as last seen, by key."""
+        if not self._threads[kind].is_alive():
+            raise RuntimeError(f"the checker's watch of {kind} ended, so its history has a gap")
+        return self._live[kind].copy()
+
+    def caught_up(self):
+        """Whether consistent lists show just what the watches have."""
+        for kind, path in PATHS.items():
+            connection, response = self._get(path)
+            listed = json.load(response)["items"]
+            connection.close()
+            if _versions(listed) != _versions(self.live(kind).values()):
+                return False
+        return True
+
+    def _get(self, path):
+        connection = http.client.HTTPSConnection(*self._address, context=self._tls)
+        connection.request("GET", path, headers=self._headers)
+        response = connection.getresponse()
+        assert response.status == 200, f"{path}: {response.read()}"
+        return connection, response
+
+    def _follow(self, kind):
+        try:
+            for line in self._watches[kind][1]:
+                event = json.loads(line)
+                body, deleted = event["object"], event["type"] == "DELETED"
+                body["metadata"].pop("managedFields", None)
+                version = int(body["metadata"]["resourceVersion"])
+                self._history.changes.append(Change(version, time.time(), kind, deleted, body))
+                if deleted:
+                    self._live[kind].pop(key_of(body), None)
+                else:
+                    self._live[kind][key_of(body)] = body
+        except (OSError, ValueError, http.client.HTTPException):
+            return  # `live` reports it, unless the run is over.
+
+
+def _versions(bodies):
+    return {key_of(body): body["metadata"]["resourceVersion"] for body in bodies}

@@ -1,0 +1,159 @@
+"""The cluster at one point of a history, counted from the objects alone."""
+
+import re
+from collections import Counter, defaultdict
+from fractions import Fraction
+
+from tests.soak.checker.history import key_of
+
+STALE_SECONDS = 40
+"""How far a scheduler's picture may lag: a silent watch, an outage, and the list after it."""
+NEVER_FITS = "soak/never-fits"
+
+_UNITS = {"": 1, "m": Fraction(1, 1000), "k": 10**3, "M": 10**6, "G": 10**9}
+_UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
+
+
+def amounts(quantities):
+    parts = {name: re.fullmatch(r"([\d.]+)(\D*)", str(q)) for name, q in quantities.items()}
+    return Counter({name: Fraction(m[1]) * _UNITS[m[2]] for name, m in parts.items()})
+
+
+class Pod:
+    def __init__(self, body):
+        metadata, spec, status = body["metadata"], body["spec"], body.get("status", {})
+        self.body, self.key, self.uid = body, key_of(body), metadata["uid"]
+        self.namespace = metadata["namespace"]
+        self.labels = metadata.get("labels", {})
+        self.annotations = metadata.get("annotations", {})
+        self.node = spec.get("nodeName")
+        self.foreign = spec["schedulerName"] == "default-scheduler"
+        self.agent = spec["schedulerName"] == "volcano-py-agent"
+        self.succeeded = status.get("phase") == "Succeeded"
+        self.ended = status.get("phase") in ("Succeeded", "Failed")
+        self.leaving = "deletionTimestamp" in metadata
+        self.occupies = bool(self.node) and not self.ended
+        self.active = self.occupies and not self.leaving
+        self.conditions = {each["type"]: each for each in status.get("conditions", ())}
+        disruption = self.conditions.get("DisruptionTarget", {})
+        evicted = disruption.get("reason") == "PreemptionByScheduler"
+        self.eviction = disruption["message"] if evicted and disruption["status"] == "True" else ""
+        owners = [f"podgroup-{owner['uid']}" for owner in metadata.get("ownerReferences", ())]
+        group = self.annotations.get("scheduling.k8s.io/group-name", *owners[:1] or [self.uid])
+        self.gang = f"{self.namespace}/{group}"
+
+    @property
+    def requests(self):
+        (container,) = self.body["spec"]["containers"]
+        return amounts(container["resources"].get("requests", {}) | {"pods": 1})
+
+
+class Picture:
+    """The soak recreates an object just as it was, so `known` holds however stale a watch is."""
+
+    def __init__(self):
+        self.now = 0.0
+        self.live = defaultdict(dict)
+        self.known = defaultdict(dict)
+        self.missing_until = {}
+        """By kind and key, when a deleted object came back."""
+        self.pods = {}
+        self.members = defaultdict(dict)
+        """By gang and UID, also those that are gone."""
+        self.bound_at = {}
+        self.stopped_at = {}
+        """By UID, when a pod ended or its deletion began."""
+
+    def apply(self, change):
+        """For a pod, give it as it was and as it is."""
+        self.now = max(self.now, change.at)
+        kind, key = change.kind, key_of(change.body)
+        self.known[kind][key] = change.body
+        if change.deleted:
+            self.live[kind].pop(key, None)
+            self.missing_until[kind, key] = float("inf")
+        else:
+            if key not in self.live[kind] and (kind, key) in self.missing_until:
+                self.missing_until[kind, key] = self.now
+            self.live[kind][key] = change.body
+        if kind != "Pod":
+            return None, None
+        pod = Pod(change.body)
+        pod.leaving |= change.deleted
+        pod.active &= not change.deleted
+        before = self.pods.pop(pod.uid, None)
+        self.members[pod.gang][pod.uid] = pod
+        if not change.deleted:
+            self.pods[pod.uid] = pod
+        if pod.node:
+            self.bound_at.setdefault(pod.uid, self.now)
+        if pod.ended or pod.leaving:
+            self.stopped_at.setdefault(pod.uid, self.now)
+        return before, pod
+
+    def lately_missing(self, kind, key):
+        return self.missing_until.get((kind, key), 0) > self.now - STALE_SECONDS
+
+    def lately_alive(self, pod):
+        return self.stopped_at.get(pod.uid, self.now) > self.now - STALE_SECONDS
+
+    def allocatable(self, node):
+        return amounts(self.known["Node"][node]["status"]["allocatable"])
+
+    def group_spec(self, pod):
+        """An automatic group's object is written late, so the soak's pods repeat its spec."""
+        if not pod.gang.startswith(f"{pod.namespace}/podgroup-") and (
+            group := self.known["PodGroup"].get(pod.gang)
+        ):
+            return group["spec"]
+        return {
+            "minMember": int(pod.annotations.get("soak/min-member", 1)),
+            "queue": pod.annotations.get("scheduling.volcano.sh/queue-name", "default"),
+        }
+
+    def queues_of(self, pod):
+        """The kind and key of its queue and of each ancestor, upwards."""
+        if pod.foreign or pod.agent:
+            return []
+        name, lineage = self.group_spec(pod)["queue"], []
+        if name.startswith("namespace/"):
+            name = name.removeprefix("namespace/")
+            while not name.startswith("cluster/"):
+                lineage.append(("NamespaceQueue", f"{pod.namespace}/{name}"))
+                name = self.known["NamespaceQueue"][lineage[-1][1]]["spec"]["parent"]
+            name = name.removeprefix("cluster/")
+        while name and name != "root":
+            lineage.append(("Queue", name))
+            name = self.known["Queue"][name]["spec"].get("parent")
+        return lineage
+
+    def claims_of(self, pod):
+        named = pod.body["status"].get("resourceClaimStatuses", ())
+        keys = [f"{pod.namespace}/{entry['resourceClaimName']}" for entry in named]
+        return [self.known["ResourceClaim"][key] for key in keys]
+
+    def charge(self, pod):
+        """What it costs its queues."""
+        total = pod.requests
+        for claim in self.claims_of(pod):
+            for request in claim["spec"]["devices"]["requests"]:
+                exactly = request["exactly"]
+                total[f"deviceclass/{exactly['deviceClassName']}"] += exactly["count"]
+        return total
+
+    def nodes_under(self, name):
+        found = set()
+        for member in self.known["HyperNode"][name]["spec"]["members"]:
+            child = member["selector"]["exactMatch"]["name"]
+            found |= {child} if member["type"] == "Node" else self.nodes_under(child)
+        return found
+
+
+def total(counters):
+    return sum(counters, Counter())
+
+
+def beyond(used, limit):
+    """Say in which of the limited resources `used` is over."""
+    over = [name for name in limit if used[name] > limit[name]]
+    return ", ".join(f"{float(used[name]):g} of {float(limit[name]):g} {name}" for name in over)

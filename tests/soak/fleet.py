@@ -1,0 +1,165 @@
+"""Two replicas of each role, each behind its own proxies, and the API server that they use."""
+
+import base64
+import itertools
+import re
+import ssl
+import sys
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+from tests.e2e.harness import Operator, eventually
+from tests.e2e.harness.chart import NAMESPACE, RELEASE, render
+from tests.e2e.harness.proxy import FaultProxy
+from tests.soak import world
+from tests.soak.checker.safety import Finding
+from tests.soak.gateway import Gateway
+from volcano_py.sandbox.control_plane import fetch
+from volcano_py.sandbox.process import Process, free_port
+
+ROLES = {"batch": "scheduler", "controllers": "controllers", "agent": "agent"}
+"""With the chart's name for each one's account."""
+
+# An API server that has just started has not read its RBAC rules yet.
+_PASSING_ERRORS = "cannot reach|injected|Unauthorized|forbidden"
+_secret_numbers = itertools.count()
+
+
+class Replica:
+    def __init__(self, cluster, history, server_port, role, number, lease_seconds, bug):
+        self.role, self.name = role, f"{role}-{number}"
+        self.lock = threading.Lock()
+        """Held while a fault keeps the process dead or frozen."""
+        self.gateway = Gateway(cluster.sandbox, server_port, history, role, self.name)
+        self.proxy = FaultProxy(cluster.sandbox, self.gateway.port)
+        self._cluster = cluster
+        self._secret = None
+        self.process = Operator(
+            cluster,
+            self._new_token(),
+            "--leader-elect",
+            f"--leader-elect-lease-duration={lease_seconds}s",
+            f"--watch-timeout={lease_seconds * 2 // 3}",
+            "--feature-gates=NamespaceQueue=true",
+            roles="controllers,webhook" if role == "controllers" else role,
+            config=world.scheduler_config() if role == "batch" else None,
+            proxy=self.proxy,
+        )
+        if bug and role == "batch":
+            self.process.command[:3] = [
+                sys.executable,
+                str(Path(__file__).with_name("bugs.py")),
+                bug,
+            ]
+
+    def flag(self, name):
+        return next(w.partition("=")[2] for w in self.process.command if w.startswith(f"{name}="))
+
+    def rotate_token(self):
+        """A token lasts as long as the Secret that it is bound to."""
+        old, sandbox = self._secret, self._cluster.sandbox
+        options = {"port": self.proxy.port, "namespace": self._cluster.namespace}
+        draft = sandbox.write_kubeconfig(f"{self.name}.draft", self._new_token(), **options)
+        draft.replace(self.flag("--kubeconfig"))
+        self._cluster.delete("secret", old, NAMESPACE)
+
+    def _new_token(self):
+        self._secret = f"soak-token-{next(_secret_numbers)}"
+        secret = {"apiVersion": "v1", "kind": "Secret"}
+        self._cluster.create(secret | {"metadata": {"namespace": NAMESPACE, "name": self._secret}})
+        account = f"{RELEASE}-{ROLES[self.role]}"
+        path = self._cluster.path("serviceaccount", account, NAMESPACE, "token")
+        spec = {"expirationSeconds": 24 * 3600, "boundObjectRef": secret | {"name": self._secret}}
+        return self._cluster.api.request("POST", path, {"spec": spec})["status"]["token"]
+
+
+class Fleet:
+    """The sandbox's own API server stays up, so work goes on arriving while this one is down."""
+
+    def __init__(self, cluster, history, lease_seconds, bug):
+        self.lease_seconds = lease_seconds
+        self.exits = Counter()
+        self.findings = []
+        self._cluster = cluster
+        self._history = history
+        port = free_port()
+        self.api_server = _second_api_server(cluster.sandbox, port)
+        self.replicas = [
+            Replica(cluster, history, port, role, n, lease_seconds, bug)
+            for role in ROLES
+            for n in range(2)
+        ]
+
+    def start(self):
+        self.api_server.start()
+        for replica in self.replicas:
+            replica.process.start(wait=False)
+        for replica in self.replicas:
+            eventually(lambda r=replica: self.revive() or r.process.ready(), seconds=300)
+        self._cluster.create(self._webhooks())
+
+    def close(self):
+        for replica in self.replicas:
+            replica.process.kill()
+            replica.proxy.refuse()
+            replica.gateway.close()
+        self.api_server.kill()
+
+    def pick(self, role, leader):
+        renewals = (w for w in reversed(self._history.writes) if w.role == role and w.status == 200)
+        holder = next((write.replica for write in renewals if "/leases" in write.path), None)
+        pair = [replica for replica in self.replicas if replica.role == role]
+        return min(pair, key=lambda replica: (replica.name == holder) != leader)
+
+    def revive(self):
+        """Restart what has ended, as a kubelet would."""
+        for replica in self.replicas:
+            if replica.lock.acquire(blocking=False):
+                if not replica.process.running:
+                    self._judge_exit(replica)
+                    replica.process.start(wait=False)
+                replica.lock.release()
+
+    def complaints(self):
+        """What no fault should make a process log."""
+        for replica in self.replicas:
+            log = replica.process.log
+            for found in re.findall(r"(?m)^.*(?:Traceback|rebuilding the cache).*$", log)[:1]:
+                yield Finding("process", time.time(), f"{replica.name} logged: {found}")
+
+    def _judge_exit(self, replica):
+        now, status = time.time(), replica.process.wait()
+        last_words = replica.process.log.strip().rpartition("\n")[2]
+        troubles = [t for t in self._history.troubles if t.replica == replica.name]
+        provoked = any(trouble.touches(now - 2 * self.lease_seconds, now) for trouble in troubles)
+        if status == 1 and "lost the Lease" in last_words:
+            # A starved machine makes a leader give up too, and it is right to.
+            self.exits["Leases lost to a fault" if provoked else "Leases lost to load"] += 1
+        elif (
+            status == 1 and provoked and re.search(_PASSING_ERRORS, last_words)
+        ):
+            self.exits["starts that met a fault"] += 1
+        else:
+            evidence = f"{replica.name} ended with status {status}: {last_words}"
+            self.findings.append(Finding("process", now, evidence))
+
+    def _webhooks(self):
+        """The chart's, sent to one replica, so that they are down whenever it is."""
+        configuration = next(v for k, v in render().items() if k[0].startswith("Validating"))
+        address = self.pick("controllers", leader=True).flag("--webhook-address")
+        authority = base64.b64encode(self._cluster.sandbox.certificate.read_bytes()).decode()
+        for hook in configuration["webhooks"]:
+            url = f"https://{address}{hook['clientConfig']['service']['path']}"
+            hook |= {"clientConfig": {"url": url, "caBundle": authority}, "timeoutSeconds": 2}
+        return configuration
+
+
+def _second_api_server(sandbox, port):
+    command = [*sandbox.api_server.command, f"--secure-port={port}"]
+    process = Process(command, sandbox.folder / f"kube-apiserver-{port}.log")
+    tls = ssl.create_default_context(cafile=sandbox.certificate)
+    process.ready = lambda: fetch(port, "/readyz", tls)[0] == 200
+    sandbox.adopt(process)
+    return process

@@ -1,0 +1,110 @@
+"""The cluster of the soak: a dozen nodes in a network, a tree of queues, and the config."""
+
+import yaml
+
+from tests import storage_manifests
+from tests.e2e.harness import GPU, node
+from tests.e2e.harness.chart import CHART
+from volcano_py.sandbox import devices
+
+DEVICES = f"deviceclass/{devices.DRIVER}"
+LEAF_QUEUES = ("vision", "speech", "serving")
+PRIORITIES = {"soak-low": -10, "soak-middle": 0, "soak-high": 10}
+STORAGE_CLASS = "soak-scratch"
+AGENT_POOL = {
+    "nodeSelector": {"pool": "agents"},
+    "tolerations": [{"key": "agents", "operator": "Exists"}],
+}
+
+_RACKS = {f"rack-{rack}": [f"node-{3 * rack + n}" for n in range(3)] for rack in range(4)}
+_DEVICE_NODES = _RACKS["rack-3"]
+_SPINES = {"spine-0": ["rack-0", "rack-1"], "spine-1": ["rack-2", "rack-3"]}
+
+
+def scheduler_config():
+    """The preset, with queues in a tree, fair share, and waits of seconds instead of hours."""
+    config = yaml.safe_load((CHART / "presets" / "gpu-cluster.conf").read_text())
+    first, second = (tier["plugins"] for tier in config["tiers"])
+    plugins = {plugin["name"]: plugin for plugin in first + second}
+    plugins["proportion"] |= {"name": "capacity", "enableHierarchy": True}
+    plugins["reservation"]["arguments"]["reservation.waitSeconds"] = 10
+    plugins["defrag"]["arguments"] = {"defrag.waitSeconds": 3, "defrag.interval": "20s"}
+    first.append({"name": "fairshare", "arguments": {"fairshare.halfLifeMinutes": 1}})
+    second.append({"name": "fragmentation"})
+    config["configurations"] = [{"name": "allocate", "arguments": {"gangRepairSeconds": 8}}]
+    return yaml.safe_dump(config)
+
+
+def nodes():
+    racked = [name for names in _RACKS.values() for name in names]
+    taints = [{"key": "agents", "effect": "NoSchedule"}]
+    return [
+        *(node(name, cpu=32, gpus=0 if name in _DEVICE_NODES else 8) for name in racked),
+        *(node(f"agents-{n}", cpu=2, labels={"pool": "agents"}, taints=taints) for n in range(2)),
+    ]
+
+
+def hyper_nodes():
+    return [
+        _object(
+            "topology.volcano.sh/v1alpha1",
+            "HyperNode",
+            name,
+            tier=tier,
+            members=[{"type": type_, "selector": {"exactMatch": {"name": m}}} for m in members],
+        )
+        for tier, type_, domains in ((1, "Node", _RACKS), (2, "HyperNode", _SPINES))
+        for name, members in domains.items()
+    ]
+
+
+def queues(namespaces):
+    """Parents come first. Each capability is below what its queue's work asks for at times."""
+
+    def queue(name, deserved, capability, kind="Queue", namespace=None, **spec):
+        spec |= {"deserved": {GPU: deserved}, "capability": {GPU: capability, DEVICES: 12}}
+        return _object("scheduling.volcano.sh/v1beta1", kind, name, namespace, **spec)
+
+    return [
+        queue("research", 40, 48),
+        queue("vision", 24, 32, parent="research"),
+        queue("speech", 16, 24, parent="research"),
+        queue("serving", 8, 32, guarantee={"resource": {GPU: 2}}),
+        queue("shared", 24, 32, allowedNamespaces=list(namespaces)),
+        *(queue("team", 12, 24, "NamespaceQueue", n, parent="cluster/shared") for n in namespaces),
+    ]
+
+
+def fittings(namespaces):
+    """Classes, devices, and the templates of claims."""
+    shared, *whole = _DEVICE_NODES
+    templates = [
+        devices.claim_template(
+            "two-devices", devices.request(2, "!device.allowMultipleAllocations")
+        ),
+        devices.claim_template(
+            "half-a-device",
+            devices.request(1, "device.allowMultipleAllocations", capacity={"memory": "40Gi"}),
+        ),
+    ]
+    return [
+        *(
+            {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+            | {"metadata": {"name": name}, "value": value}
+            for name, value in PRIORITIES.items()
+        ),
+        storage_manifests.storage_class(STORAGE_CLASS),
+        devices.device_class(),
+        devices.gpu_slice(shared, 2, shared=True),
+        *(devices.gpu_slice(name, 4) for name in whole),
+        *(in_namespace(template, n) for n in namespaces for template in templates),
+    ]
+
+
+def in_namespace(manifest, namespace):
+    return manifest | {"metadata": manifest["metadata"] | {"namespace": namespace}}
+
+
+def _object(version, kind, name, namespace=None, **spec):
+    manifest = {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+    return in_namespace(manifest, namespace) if namespace else manifest

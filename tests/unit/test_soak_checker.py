@@ -1,0 +1,187 @@
+"""Each rule of the soak's checker fires on a short history, and not on its lawful twin."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.soak import world
+from tests.soak.checker.history import Change, History, Trouble, Write
+from tests.soak.checker.picture import NEVER_FITS
+from tests.soak.checker.rest import unsettled
+from tests.soak.checker.safety import replay
+from volcano_py.sandbox import devices
+from volcano_py.sandbox.manifests import KUBE_SCHEDULER, pod, pod_group
+
+RACK = {"mode": "hard", "highestTierAllowed": 1}
+
+
+class Story:
+    """The soak's cluster, with a change every second."""
+
+    def __init__(self):
+        self.history = History()
+        self._pods = {}
+        for manifest in (*world.nodes(), *world.hyper_nodes(), *world.fittings(["a"])):
+            self.put(manifest)
+        for manifest in world.queues(["a"]):
+            self.put(manifest)
+
+    @property
+    def now(self):
+        return len(self.history.changes)
+
+    def put(self, body, deleted=False):
+        self.history.changes.append(Change(self.now, self.now, body["kind"], deleted, body))
+
+    def gang(self, name, size, minimum=None, gpus=8, queue="serving", spec=(), **each):
+        self.put(pod_group(name, minimum or size, namespace="a", queue=queue, **dict(spec)))
+        for n in range(size):
+            body = pod(f"{name}-{n}", namespace="a", group=name, gpus=gpus, priority=0, **each)
+            self._pods[f"{name}-{n}"] = body | {"status": {}}
+            self.edit(f"{name}-{n}", "metadata", uid=f"{name}-{n}")
+
+    def edit(self, name, part, **fields):
+        self._pods[name] = self._pods[name] | {part: self._pods[name][part] | fields}
+        self.put(self._pods[name])
+
+    def bind(self, gang, *nodes):
+        for n, node in enumerate(nodes):
+            self.edit(f"{gang}-{n}", "spec", nodeName=f"node-{node}")
+
+    def evict(self, name, why="evicted for PodGroup a/other: it is within its share"):
+        condition = {"type": "DisruptionTarget", "status": "True", "message": why}
+        self.edit(name, "status", conditions=[condition | {"reason": "PreemptionByScheduler"}])
+        self.edit(name, "metadata", deletionTimestamp="now")
+
+    def verdict(self):
+        for _ in range(5):
+            self.put(world.nodes()[0])
+        return [(finding.rule, finding.excuse) for finding in replay(self.history)[0]]
+
+
+@pytest.fixture
+def story():
+    return Story()
+
+
+def test_the_checker_loads_nothing_of_the_product():
+    program = (
+        "import sys, tests.soak.checker.rest, tests.soak.checker.safety;"
+        "print([name for name in sys.modules if name.startswith('volcano_py')])"
+    )
+    root = Path(__file__).parents[2]
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=root) == b"[]\n"
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "part", "fields", "expected"),
+    [
+        ("volcano-py", "status", {"phase": "Succeeded"}, []),
+        ("volcano-py", "metadata", {"deletionTimestamp": "now"}, [("node room", "")]),
+        (KUBE_SCHEDULER, "status", {}, [("node room", "a race with kube-scheduler")]),
+    ],
+)
+def test_a_node_is_full_until_its_pod_has_ended(story, scheduler, part, fields, expected):
+    story.gang("old", 1, scheduler=scheduler)
+    story.bind("old", 0)
+    story.edit("old-0", part, **fields)
+    story.gang("new", 1)
+    story.bind("new", 0)
+    assert story.verdict() == expected
+
+
+@pytest.mark.parametrize(
+    ("size", "options", "fires"),
+    [
+        (9, {}, False),
+        (10, {}, True),
+        (2, {"minimum": 3}, True),
+        (1, {"labels": {NEVER_FITS: "true"}}, True),
+    ],
+)
+def test_a_first_bind_needs_the_members_and_the_room_of_the_minimum(story, size, options, fires):
+    story.gang("job", size, **options)
+    story.bind("job", 0)
+    assert story.verdict() == [("gang minimum", "")] * fires
+
+
+@pytest.mark.parametrize(
+    ("sizes", "fires"),
+    [
+        ({"vision": 4, "speech": 2}, False),
+        ({"speech": 4}, True),
+        ({"vision": 4, "speech": 3}, True),
+        ({"namespace/team": 4}, True),
+    ],
+)
+def test_a_queue_and_its_ancestors_stay_within_their_capability(story, sizes, fires):
+    nodes = iter(range(9))
+    for number, (queue, size) in enumerate(sizes.items()):
+        story.gang(f"job{number}", size, queue=queue)
+        story.bind(f"job{number}", *(next(nodes) for _ in range(size)))
+    assert story.verdict() == [("capability", "")] * fires
+
+
+@pytest.mark.parametrize(("second_node", "fires"), [(2, False), (3, True)])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"networkTopology": RACK},
+        {"subGroupPolicy": [{"matchLabelKeys": ["part"], "networkTopology": RACK}]},
+    ],
+)
+def test_a_hard_limit_holds_for_a_gang_and_a_partition(story, spec, second_node, fires):
+    story.gang("job", 2, spec=spec, labels={"part": "0"})
+    story.bind("job", 0, second_node)
+    assert story.verdict() == [("topology", "")] * fires
+
+
+@pytest.mark.parametrize(
+    ("shares", "fires"), [(["40Gi"] * 2, False), (["40Gi"] * 3, True), ([None] * 2, True)]
+)
+def test_a_device_is_not_given_beyond_its_capacity(story, shares, fires):
+    for number, share in enumerate(shares):
+        given = {"pool": "node-9", "device": "gpu-0"}
+        given |= {"consumedCapacity": {"memory": share}} if share else {}
+        status = {"allocation": {"devices": {"results": [given]}}}
+        story.put(devices.claim(f"claim-{number}") | {"status": status})
+    assert story.verdict() == [("devices", "")] * fires
+
+
+@pytest.mark.parametrize(
+    ("options", "victims", "fires"),
+    [
+        ({}, 2, False),
+        ({"minimum": 1}, 1, False),
+        ({}, 1, True),
+        ({"minimum": 1, "scheduler": KUBE_SCHEDULER}, 1, True),
+        ({"minimum": 1, "annotations": {"volcano.sh/preemptable": "false"}}, 1, True),
+    ],
+)
+def test_a_gang_of_ours_loses_surplus_pods_or_all(story, options, victims, fires):
+    story.gang("job", 2, **options)
+    story.bind("job", 0, 1)
+    for number in range(victims):
+        story.evict(f"job-{number}")
+    assert story.verdict() == [("eviction", "")] * fires
+
+
+def test_only_the_holder_of_the_lease_writes_but_for_what_a_freeze_held_up(story):
+    story.history.writes += [
+        Write(1, "batch", "batch-0", "PATCH", "/leases/volcano-py-batch", 200),
+        Write(2, "batch", "batch-0", "POST", "/pods/a/binding", 201),
+        Write(3, "batch", "batch-1", "PATCH", "/leases/volcano-py-batch", 200),
+        Write(4, "batch", "batch-0", "POST", "/pods/b/binding", 201),
+        Write(9, "batch", "batch-0", "POST", "/pods/c/binding", 201),
+    ]
+    story.history.troubles.append(Trouble("freeze", "batch-0", 2, 4))
+    frozen = "in flight when its process was frozen"
+    assert story.verdict() == [("one writer", frozen), ("one writer", "")]
+
+
+def test_at_rest_a_pod_that_fits_may_not_wait(story):
+    story.gang("job", 1)
+    live = replay(story.history)[1].live
+    assert "pod a/job-0 fits, but waits: None" in set(unsettled(live))
