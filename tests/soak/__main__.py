@@ -17,6 +17,8 @@ from tests.soak.faults import NAMES
 from tests.soak.run import Soak
 from volcano_py.sandbox.control_plane import Sandbox
 
+# A restart stops every role for long, so it comes half as often.
+_DECK = (*NAMES, *(name for name in NAMES if name != "restart_api_server"))
 _FAULTS_PER_ROUND = 25
 _MEAN_GAP_SECONDS = 1.5
 
@@ -31,7 +33,7 @@ def main(faults, seed, lease_seconds, plant):
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     random, plan = Random(seed), []
     while len(plan) < faults:
-        plan += random.sample(NAMES, len(NAMES))
+        plan += random.sample(_DECK, len(_DECK))
     began = time.time()
     with Sandbox() as sandbox:
         sandbox.start_cluster()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import logging
 import ssl
 import time
 from collections import Counter
@@ -21,6 +22,9 @@ _EXPIRED = {
     "reason": "Expired",
     "message": "too old",
 }
+
+# uvloop logs a traceback when a connection is reset in the middle of a TLS record.
+logging.getLogger("asyncio").addFilter(lambda record: "on SSL protocol" not in record.getMessage())
 
 
 class Gateway:

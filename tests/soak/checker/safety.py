@@ -113,8 +113,11 @@ def _topology(picture, pod, _):
             continue
         tier, nodes = limit["highestTierAllowed"], {p.node for p in pods}
         allowed = [n for n, h in picture.known["HyperNode"].items() if h["spec"]["tier"] <= tier]
-        if not any(nodes <= picture.nodes_under(name) for name in allowed):
-            yield "topology", f"{pod.key} spreads its tier-{tier} group over {sorted(nodes)}"
+        domains = [picture.nodes_under(name) for name in allowed]
+        if not any(nodes <= domain for domain in domains):
+            standing = {node for node in nodes if not picture.lately_missing("Node", node)}
+            excuse = "pods of a deleted node" * any(standing <= domain for domain in domains)
+            yield "topology", f"{pod.key} spreads a tier-{tier} group over {sorted(nodes)}", excuse
 
 
 def _supplies(picture, pod, _):
