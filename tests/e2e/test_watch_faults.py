@@ -1,4 +1,10 @@
-from tests.e2e.harness import KUBE_SCHEDULER, consistently, eventually
+import asyncio
+
+import pytest
+
+from tests.e2e.harness import KUBE_SCHEDULER, ApiError, consistently, eventually
+from volcano_py.kube.client import Client
+from volcano_py.kube.credentials import Credentials
 
 QUICK = "--watch-timeout=1"
 
@@ -44,3 +50,24 @@ def test_it_is_unhealthy_while_deaf_and_resumes_every_watch(cluster, start_opera
     eventually(cluster.running, {"job-0", "job-1"})
     eventually(lambda: operator.get("/healthz"), (200, "ok"))
     consistently(lambda: "Traceback" not in operator.log)
+
+
+def test_what_is_forbidden_just_after_an_outage_is_worth_another_try(cluster, proxy):
+    """A restarted API server forbids everything for a moment, and no write may be lost to that."""
+    token = cluster.sandbox.service_account_token(cluster.namespace, "default")
+    kubeconfig = cluster.sandbox.write_kubeconfig("no-rights", token, port=proxy.port)
+
+    async def outcome(client):
+        with pytest.raises(ApiError) as refusal:
+            await client.patch(f"/api/v1/namespaces/{cluster.namespace}/pods/any/status", {})
+        return refusal.value.status, refusal.value.transient
+
+    async def story():
+        async with Client(Credentials(str(kubeconfig))) as client:
+            assert await outcome(client) == (403, False)
+            proxy.refuse()
+            assert await outcome(client) == (0, True)
+            proxy.recover()
+            assert await outcome(client) == (403, True)
+
+    asyncio.run(story())

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import math
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from http import HTTPStatus
 from typing import Any, Self
@@ -23,6 +25,7 @@ PAGE_SIZE = 500
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=20)
 _THROTTLED_ATTEMPTS = 5
 _MAX_RETRY_AFTER_SECONDS = 30
+_SERVER_START_SECONDS = 30
 
 
 class ApiError(UserError):
@@ -38,6 +41,14 @@ class ApiError(UserError):
     def transient(self) -> bool:
         """Whether the same request may work later."""
         return self.status in (0, 401, 408, 429) or self.status >= 500
+
+
+class _ForbiddenForNow(ApiError):
+    """An API server that has just started forbids everything until it has read its RBAC rules."""
+
+    @property
+    def transient(self) -> bool:
+        return True
 
 
 class _Fenced(ConnectionAbortedError):
@@ -66,6 +77,7 @@ class Client:
         """While `may_write` says no, every write but a dry run fails unsent."""
         self.credentials = credentials
         self._may_write = may_write
+        self._unreachable_at = -math.inf
         self._requests = credentials.session()
         # A watch must not inherit a pooled connection that a load balancer has forgotten.
         self._streams = credentials.session(keep_alive=False)
@@ -109,6 +121,9 @@ class Client:
                 return answer
             attempts -= 1
             refusal = _refusal(response, answer)
+            lately_down = time.monotonic() - self._unreachable_at < _SERVER_START_SECONDS
+            if response.status == HTTPStatus.FORBIDDEN and lately_down:
+                raise _ForbiddenForNow(response.status, str(refusal))
             if response.status != HTTPStatus.TOO_MANY_REQUESTS or not attempts:
                 raise refusal
             await asyncio.sleep(refusal.retry_after or 1)
@@ -186,6 +201,7 @@ class Client:
         return _FencedBody(data, self._may_write) if self._may_write and not dry_run else data
 
     def _unreachable(self, error: Exception) -> ApiError:
+        self._unreachable_at = time.monotonic()
         cause = getattr(error, "os_error", None) or str(error) or "no answer in time"
         return ApiError(0, f"cannot reach the API server at {self.credentials.server}: {cause}")
 
