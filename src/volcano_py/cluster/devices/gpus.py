@@ -1,31 +1,56 @@
 """Claimable accelerators as plain fractions, for scores that care only about their size."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from volcano_py.api.quantity import Resources, is_accelerator
 from volcano_py.cluster.devices.device import Device, DeviceId, fraction
-from volcano_py.cluster.devices.sites import Sites, grants_of
+from volcano_py.cluster.devices.sites import Site, Sites, Stock, grants_of
 from volcano_py.cluster.devices.supply import Devices
 from volcano_py.cluster.devices.wants import Wish
-from volcano_py.cluster.nodes import Rows, Scores
+from volcano_py.cluster.nodes import Counts, Rows, Scores
 from volcano_py.cluster.pod import Pod
 
 
-def idle_parts(sites: Sites, rows: Rows, wish: Wish | None) -> tuple[Scores, Scores]:
-    """Row by GPU, the part that is idle: now, and once the wish is granted on that row."""
-    if not sites.inventory.local:
-        return np.zeros((len(rows), 0)), np.zeros((len(rows), 0))
-    stocks = [sites.stock(variant) for variant in wish.variants] if wish else []
-    usage, numbers = sites.usage, sites.site_of[rows].tolist()
-    local = [[d for d in sites.sites[site].devices if d.node and _is_gpu(d)] for site in numbers]
-    before, after = np.zeros((2, len(rows), max(map(len, local), default=0)))
-    for position, (site, devices) in enumerate(zip(numbers, local, strict=True)):
-        before[position, : len(devices)] = [usage.idle(device) for device in devices]
-        grants = grants_of(next(filter(None, (stock.picks[site] for stock in stocks)), ()))
-        usage.add(grants)
-        after[position, : len(devices)] = [usage.idle(device) for device in devices]
-        usage.add(grants, -1)
-    return before, after
+class IdleParts:
+    """The idle part of each of a node's own GPUs. Worked out again only where a site changed."""
+
+    def __init__(self, sites: Sites) -> None:
+        self._sites = sites
+        self._laid_out: list[Site] | None = None
+        self._gpus: list[list[Device]] = []
+        self._width = 0
+        self._tables: WeakKeyDictionary[Stock, tuple[Counts, Scores]] = WeakKeyDictionary()
+
+    def after(self, wish: Wish | None, rows: Rows) -> Scores:
+        """Row by GPU, once the wish is granted on that row. As it is now where it cannot be."""
+        sites = self._sites
+        if self._laid_out is not sites.sites:
+            self._laid_out = sites.sites
+            self._gpus = [[d for d in s.devices if d.node and _is_gpu(d)] for s in sites.sites]
+            self._width = max(map(len, self._gpus))
+        if not self._width:
+            return np.zeros((len(rows), 0))
+        numbers = sites.site_of[rows]
+        *better, last = map(sites.stock, wish.variants if wish else [()])
+        parts = self._table(last)[numbers]
+        for stock in reversed(better):
+            parts = np.where(stock.slots[numbers, None] > 0, self._table(stock)[numbers], parts)
+        return parts
+
+    def _table(self, stock: Stock) -> Scores:
+        if stock not in self._tables:
+            count = len(self._gpus)
+            self._tables[stock] = np.full(count, -1), np.zeros((count, self._width))
+        (versions, table), usage = self._tables[stock], self._sites.usage
+        for site in np.flatnonzero(versions != stock.versions).tolist():
+            gpus, grants = self._gpus[site], grants_of(stock.picks[site] or ())
+            usage.add(grants)
+            table[site, : len(gpus)] = sorted(map(usage.idle, gpus))
+            usage.add(grants, -1)
+        versions[:] = stock.versions
+        return table
 
 
 def idle_on(sites: Sites, node: str) -> list[float]:

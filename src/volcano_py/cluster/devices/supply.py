@@ -23,7 +23,7 @@ from volcano_py.cluster.shape import with_devices
 from volcano_py.cluster.supply import Delay, Supply
 from volcano_py.cluster.waiting import Signal, Topic, Waiting
 
-_POINTS_PER_ALTERNATIVE = 10_000  # More than the plugins' scores differ by.
+_POINTS_PER_ALTERNATIVE = 100_000  # More than the plugins' scores differ by.
 
 
 class Reservation(NamedTuple):

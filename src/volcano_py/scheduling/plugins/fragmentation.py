@@ -1,7 +1,11 @@
 """Prefers the node where a pod strands the least GPU for the pods that usually come.
 
-The measure follows Weng et al., "Beware of Fragmentation" (USENIX ATC 2023): for each common
-size of pod, the idle GPU that it could not use, weighted by how common the size is.
+For each common size of pod, two amounts of a node's idle GPU count as stranded:
+
+- fragmented: what the next such pod could not use. This is the measure of Weng et al., "Beware of
+  Fragmentation" (USENIX ATC 2023), but a size weighs more the less room the cluster has for it.
+- starved: what would still be idle when such pods have used up the node's CPU or memory. This
+  grows long before the first does, while there is still a choice of nodes.
 """
 
 from collections import Counter
@@ -13,19 +17,20 @@ from pydantic import Field
 
 from volcano_py.api.quantity import CPU, MEMORY, accelerators, is_accelerator
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.devices import gpus
+from volcano_py.cluster.devices.gpus import IdleParts, asked_parts
 from volcano_py.cluster.nodes import Counts, Rows, Scores
 from volcano_py.cluster.pod import DEMANDING, Pod
 from volcano_py.cluster.shape import Shape
 from volcano_py.scheduling.hooks import Arguments, Number, Plugin
 
 _MAX_SIZES = 64
-_POINTS_PER_GPU = 100
 _SLACK = 1e-6
+_FEW_ROWS = 16
 
 
 class FragmentationArguments(Arguments):
     weight: Number = Field(10, alias="fragmentation.weight")
+    starved: Number = Field(1, alias="fragmentation.starved")
 
 
 class _Size(NamedTuple):
@@ -36,6 +41,39 @@ class _Size(NamedTuple):
     """Of each GPU."""
 
 
+class _Mix:
+    """The common sizes. A `room` has a row per node: CPU, memory, whole GPUs, each shared GPU."""
+
+    def __init__(self, counts: Mapping[_Size, float], cluster_room: Scores) -> None:
+        sizes = np.array([(*size, count) for size, count in counts.items()]).reshape(-1, 5)
+        self._cpu, self._memory, self._gpus, parts, count = sizes.T
+        self._parts, self._part_of = np.unique(parts - _SLACK, return_inverse=True)
+        amount = self._gpus * parts
+        self._per_cpu, self._per_memory = amount / np.maximum([self._cpu, self._memory], _SLACK**2)
+        usable = self._usable(cluster_room).sum(axis=0)
+        scarcity = (cluster_room[:, 2:].sum() + amount) / (usable + amount)
+        self._fragment_weights = count / count.sum() * scarcity
+        self._starved_weights = count * amount / (count @ amount)
+
+    def stranded(self, room: Scores, starved_weight: float) -> Scores:
+        idle = room[:, 2:].sum(axis=1, keepdims=True)
+        # One unit more of each, so that a size that asks for none is never short of it.
+        fed = np.minimum((room[:, :1] + 1) * self._per_cpu, (room[:, 1:2] + 1) * self._per_memory)
+        fragmented = (idle - self._usable(room)) @ self._fragment_weights
+        starved = np.maximum(idle - fed, 0) @ self._starved_weights
+        total: Scores = fragmented + starved_weight * starved
+        return total
+
+    def _usable(self, room: Scores) -> Scores:
+        """Node by size."""
+        whole, shared = room[:, 2:3], room[:, 3:].T[:, :, None]
+        large = shared >= self._parts
+        gpus = (whole + large.sum(axis=0))[:, self._part_of]
+        fits = (room[:, :1] >= self._cpu) & (room[:, 1:2] >= self._memory) & (gpus >= self._gpus)
+        usable: Scores = fits * (whole + (shared * large).sum(axis=0))[:, self._part_of]
+        return usable
+
+
 class Fragmentation(Plugin[FragmentationArguments]):
     name = "fragmentation"
     arguments_model = FragmentationArguments
@@ -44,50 +82,63 @@ class Fragmentation(Plugin[FragmentationArguments]):
         self, cluster: Cluster, arguments: FragmentationArguments, flags: Mapping[str, bool]
     ) -> None:
         super().__init__(cluster, arguments, flags)
+        self._idle = IdleParts(cluster.devices.sites)
         self._seen: dict[_Size, float] = {}
         self._count_at = 0
-        self._mix: Scores = np.zeros((0, 5))
-        """A row for each common size: its fields, then its frequency."""
+        self._mix: _Mix | None = None
 
     def inherit(self, previous: Self) -> None:
         self._seen = previous._seen
 
     def open_session(self, now: float) -> None:
         """Count the pods again once a good part of them may have changed."""
-        cluster = self.cluster
+        cluster, nodes = self.cluster, self.cluster.nodes
         if cluster.changes < self._count_at:
             return
         self._count_at = cluster.changes + len(cluster.pods) // 4 + 1
         live = (pod for pod in cluster.pods.values() if pod.state in DEMANDING)
         seen = Counter(filter(None, map(self._size, live)))
-        weights = {size: self._seen.get(size, 0) / 2 + seen[size] for size in {*self._seen, *seen}}
-        common = sorted(weights, key=lambda size: (-weights[size], size))[:_MAX_SIZES]
-        self._seen = {size: weights[size] for size in common}
-        total = sum(self._seen.values()) or 1
-        mix = np.array([(*size, round(weights[size] / total, 3)) for size in sorted(common)])
-        if common and not np.array_equal(mix, self._mix):
-            self._mix = mix
-            cluster.nodes.revision += 1
+        if seen:  # Else the sizes last seen are the best guess, and must not fade to nothing.
+            old = self._seen
+            weights = {size: old.get(size, 0) / 2 + seen[size] for size in {*old, *seen}}
+            common = sorted(weights, key=lambda size: (-weights[size] * size.gpus, size))
+            self._seen = {size: weights[size] for size in common[:_MAX_SIZES]}
+        if self._seen:
+            idle = self._idle.after(None, np.arange(len(nodes)))
+            self._mix = _Mix(self._seen, self._room(nodes.free, idle))
+            nodes.revision += 1
 
     def score_room(self, shape: Shape, rows: Rows, before: Counts, after: Counts) -> Scores:
-        idle_before, idle_after = gpus.idle_parts(self.cluster.devices.sites, rows, shape.devices)
-        gain = self._stranded(before, idle_before) - self._stranded(after, idle_after)
-        return _POINTS_PER_GPU * self.arguments.weight * gain
+        gain = np.zeros(len(rows))
+        if self._mix is None:
+            return gain
+        now = self._room(before, self._idle.after(None, rows))
+        then = self._room(after, self._idle.after(shape.devices, rows))
+        at_stake = now[:, 2:].any(axis=1)
+        room, copies = _distinct(np.concatenate([now[at_stake], then[at_stake]]))
+        was, will_be = self._mix.stranded(room, self.arguments.starved)[copies].reshape(2, -1)
+        gain[at_stake] = was - will_be
+        # Bounded as other scores are, since the weight of a scarce size is not.
+        return 100 * self.arguments.weight * gain / (1 + np.abs(gain))
 
-    def _stranded(self, free: Counts, idle: Scores) -> Scores:
-        """By node. `free` is resource by node, and `idle` is node by claimable GPU."""
+    def _room(self, free: Counts, shared: Scores) -> Scores:
         columns = self.cluster.nodes.resources
-        whole = free[[i for name, i in columns.items() if is_accelerator(name)]].clip(0).sum(axis=0)
-        cpu, memory, count, part, frequency = self._mix.T[:, :, None]
-        large = idle >= part[:, :, None] - _SLACK
-        fits = (free[columns[CPU]] >= cpu) & (free[columns[MEMORY]] >= memory)
-        fits &= large.sum(axis=2) + whole >= count
-        usable = np.where(fits, (idle * large).sum(axis=2) + whole, 0)
-        stranded: Scores = (frequency * (idle.sum(axis=1) + whole - usable)).sum(axis=0)
-        return stranded
+        free = np.maximum(free, 0)
+        whole = free[[index for name, index in columns.items() if is_accelerator(name)]].sum(axis=0)
+        return np.column_stack([free[columns[CPU]], free[columns[MEMORY]], whole, shared])
 
     def _size(self, pod: Pod) -> _Size | None:
-        request, parts = pod.shape.request, gpus.asked_parts(self.cluster.devices, pod)
+        request = pod.shape.request
+        parts = asked_parts(self.cluster.devices, pod) if pod.needs else []
         count = accelerators(request) + len(parts)
-        part = round(max(parts, default=1.0), 6)
+        part = max(round(max(parts, default=1.0), 6), 2 * _SLACK)
         return _Size(request.get(CPU, 0), request.get(MEMORY, 0), count, part) if count else None
+
+
+def _distinct(room: Scores) -> tuple[Scores, Rows]:
+    """Many nodes are alike, and a row can be asked twice. Give each once, and which each is."""
+    if len(room) <= _FEW_ROWS:
+        return room, np.arange(len(room))
+    as_bytes = np.ascontiguousarray(room).view(f"V{room[0].nbytes}").ravel()
+    _, first, copies = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return room[first], copies
