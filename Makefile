@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DOCKER ?= docker
 IMAGE ?= volcano-py:0.1.0
+WORKERS ?= 3
 
 .PHONY: install lint test test-long soak demo bench bench-core crds image e2e-kind lock
 
@@ -9,7 +10,7 @@ install: .venv/installed
 
 .venv/installed: requirements-dev.lock pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --no-deps -r requirements-dev.lock
+	$(BIN)/pip install --quiet --no-deps -r requirements-dev.lock
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
 
@@ -19,8 +20,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Each worker has its own sandbox. The tests wait much, so there is one more than CI has cores.
 test: lint
-	$(BIN)/pytest tests/unit tests/e2e
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile tests/e2e tests/unit
 
 test-long: install
 	$(BIN)/pytest -m long tests/unit tests/e2e

@@ -41,7 +41,9 @@ shows it bound. For latency the agent runs in hard mode, beside a batch schedule
 controller; for the backlog it runs alone."""
 
 
-def steady(api: Api, name: str, scheduler: str, pods: int, rate: int, subject: Process) -> list[float]:
+def steady(
+    api: Api, name: str, scheduler: str, pods: int, rate: int, subject: Process
+) -> list[float]:
     """Create pods on a fixed beat, however late the earlier ones are. Gives P50 and P99, in ms."""
     small = {"namespace": NAMESPACE, "cpu": "100m", "memory": "128Mi", "scheduler": scheduler}
     names = [f"{name}-{number:06}" for number in range(WARM_UP_PODS + pods)]
@@ -74,7 +76,7 @@ def kube_scheduler_latency(nodes: int, pods: int, rate: int) -> list[float]:
 
 
 def agent_latency(nodes: int, pods: int, rate: int, waiting: int) -> list[float]:
-    """First in a quiet cluster, then with every GPU that training can get taken and more waiting."""
+    """First in a quiet cluster, then with training on every GPU it can get, and more waiting."""
     kept = math.ceil((2 * pods + 3 * WARM_UP_PODS) / PODS_PER_KEPT_NODE)
     config = {CONFIG_KEY: DEFAULT_CONFIG.replace("minNodes: 1", f"minNodes: {kept}")}
     with Sandbox() as sandbox:
@@ -154,7 +156,9 @@ def main(nodes: int, pods: int, rate: int, repeats: int) -> None:
         [f"P99 {beside}", f"{ours[4]:,.1f} ms", "-", f"{ours[4] / ours[2]:.2f}x its quiet P99"],
         [f"From a backlog of {5 * nodes:,}", *_compared(ours[0], theirs[0], "binds/s")],
     ]
-    click.echo("\n" + report.table([f"{nodes:,} nodes", AGENT.name, KUBE_SCHEDULER.name, "ratio"], rows))
+    click.echo(
+        "\n" + report.table([f"{nodes:,} nodes", AGENT.name, KUBE_SCHEDULER.name, "ratio"], rows)
+    )
 
 
 def _compared(ours: float, theirs: float, unit: str) -> list[str]:

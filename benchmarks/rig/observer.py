@@ -26,7 +26,9 @@ class IncompleteRunError(UserError):
 class Arrivals:
     """Notes when each object comes to match a field selector. It decodes none of them."""
 
-    def __init__(self, api: Api, kind: AnyKind, fields: str, labels: str = "", names: str = "") -> None:
+    def __init__(
+        self, api: Api, kind: AnyKind, fields: str, labels: str = "", names: str = ""
+    ) -> None:
         """With `names`, a pattern that finds an object's name, `by_name` is filled too."""
         self.times: list[float] = []
         self.by_name: dict[str, float] = {}

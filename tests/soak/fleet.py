@@ -137,9 +137,7 @@ class Fleet:
         if status == 1 and "lost the Lease" in last_words:
             # A starved machine makes a leader give up too, and it is right to.
             self.exits["Leases lost to a fault" if provoked else "Leases lost to load"] += 1
-        elif (
-            status == 1 and provoked and re.search(_PASSING_ERRORS, last_words)
-        ):
+        elif status == 1 and provoked and re.search(_PASSING_ERRORS, last_words):
             self.exits["starts that met a fault"] += 1
         else:
             evidence = f"{replica.name} ended with status {status}: {last_words}"

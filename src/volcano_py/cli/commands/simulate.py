@@ -10,9 +10,9 @@ from rich.progress import Progress
 
 from volcano_py.cli.kubectl import output_option, print_data, print_table, printable
 from volcano_py.cli.parameters import FILE
+from volcano_py.document import MAX_BYTES
 from volcano_py.errors import UserError, suggest
 from volcano_py.scheduling.config import Config, parse_config
-from volcano_py.scheduling.document import MAX_BYTES
 from volcano_py.simulation import report, sample
 from volcano_py.simulation.presets import presets
 from volcano_py.simulation.replay import Replay

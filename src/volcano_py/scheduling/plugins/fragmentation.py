@@ -119,7 +119,8 @@ class Fragmentation(Plugin[FragmentationArguments]):
         was, will_be = self._mix.stranded(room, self.arguments.starved)[copies].reshape(2, -1)
         gain[at_stake] = was - will_be
         # Bounded as other scores are, since the weight of a scarce size is not.
-        return 100 * self.arguments.weight * gain / (1 + np.abs(gain))
+        points: Scores = 100 * self.arguments.weight * gain / (1 + np.abs(gain))
+        return points
 
     def _room(self, free: Counts, shared: Scores) -> Scores:
         columns = self.cluster.nodes.resources
