@@ -12,6 +12,7 @@ import pytest
 from tests.e2e.harness import GPU, consistently, eventually, gang, pod
 from volcano_py.api.nodeshard import AGENT_SHARD, BATCH_SHARD, NODE_SHARD
 from volcano_py.api.pod import POD
+from volcano_py.controllers.sharding.settings import DEFAULT_CONFIG
 from volcano_py.kube.watches import Watches
 
 AGENT = "volcano-py-agent"
@@ -93,6 +94,20 @@ def test_the_config_is_reloaded_and_a_wrong_one_changes_nothing(cluster, start):
     assert in_use(cluster) == {AGENT_SHARD: set(warm)}
     configure(cluster, "schedulerConfigs: [{name: another}]")
     eventually(lambda: cluster.names("nsh"), set())
+
+
+@pytest.mark.long
+def test_agents_that_wait_at_max_nodes_do_not_keep_a_gang_from_its_nodes(cluster, start):
+    cluster.add_nodes(3, gpus=8)
+    configure(cluster, DEFAULT_CONFIG.replace("minNodes: 1", "minNodes: 1, maxNodes: 1"))
+    start("batch", "batch", "agent", "sharding")
+    eventually(lambda: list(sizes(cluster).values()), [1, 1, 1])
+    cluster.create_all(pod(f"agent-{n}", gpus=8, scheduler=AGENT) for n in range(3))
+    eventually(lambda: len(cluster.get("nsh", AGENT_SHARD)["status"]["nodesWanted"]), 2)
+
+    cluster.add_gang("train", 2, gpus=8)
+    eventually(lambda: len(cluster.bound("train")), 2)
+    assert len(cluster.bound()) == 3
 
 
 @pytest.mark.long

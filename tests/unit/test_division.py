@@ -82,7 +82,22 @@ def test_a_minimum_is_a_usable_node_without_accelerators_that_no_demand_takes():
 def test_demand_stops_at_max_nodes():
     config = DEFAULT_CONFIG.replace("minNodes: 1", "maxNodes: 2")
     greedy = shard(AGENT, "a", wanted="bcd", waiting_since=EARLY)
-    assert nodes("abcd", greedy, shard(BATCH, "bcd"), config=config) == {AGENT: "ab", BATCH: "cd"}
+    busy = racks(*"abcd", busy="a")
+    assert nodes(busy, greedy, shard(BATCH, "bcd"), config=config) == {AGENT: "ab", BATCH: "cd"}
+
+
+def test_at_max_nodes_an_idle_node_is_traded_for_one_that_fits_the_waiting_work():
+    config = DEFAULT_CONFIG.replace("minNodes: 1", "maxNodes: 2")
+    shards = shard(AGENT, "ab", wanted="cd", waiting_since=EARLY), shard(BATCH, "cd")
+    assert nodes(racks(*"abcd", busy="b"), *shards, config=config) == {AGENT: "bc", BATCH: "ad"}
+
+
+def test_a_want_that_max_nodes_denies_does_not_hold_up_younger_work():
+    config = DEFAULT_CONFIG.replace("minNodes: 1", "maxNodes: 1")
+    capped = shard(AGENT, "a", wanted="bc", waiting_since=EARLY)
+    gang = shard(BATCH, "b", wanted="bc", waiting_since=LATE)
+    split = nodes(racks(*"abc", busy="a"), capped, gang, shard(f"{BATCH}.1", "c"), config=config)
+    assert split == {AGENT: "a", BATCH: "bc", f"{BATCH}.1": ""}
 
 
 VOLCANOS = """

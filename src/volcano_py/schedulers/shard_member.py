@@ -174,7 +174,8 @@ class ShardMember:
                 closed.update(shard.spec.nodes_desired)
             theirs = shard.status.waiting_since
             if theirs and name != self._name and (theirs, name) < (rfc3339(since), self._name):
-                closed.update(shard.status.nodes_wanted)
+                # Only those that it was given: maxNodes may deny it the others for ever.
+                closed.update(set(shard.status.nodes_wanted) & set(shard.spec.nodes_desired))
         return closed
 
     def _note_overflow(self, plan: Plan) -> None:

@@ -128,9 +128,15 @@ class _Pool:
                 for node in sorted(wanted - spoken_for)
                 if shard.draws and node not in settling and self._owners.get(node) != shard.name
             ]
-            self._give(drawn, shard.name)
-            spoken_for |= wanted
-            for rack in dict.fromkeys(map(self._rack_of, drawn)):
+            spare = self._spare(own, spoken_for.union(wanted, kept, settling))
+            for node in drawn:
+                if not self._may_have(own, node) and spare:
+                    self._take_back(spare.pop())
+                self._give([node], shard.name)
+            # What maxNodes denies it is left to younger work.
+            spoken_for |= {node for node in wanted if self._may_have(own, node)}
+            got = (node for node in drawn if self._owners.get(node) == shard.name)
+            for rack in dict.fromkeys(map(self._rack_of, got)):
                 rest = [node for node in self._racks[rack] if self._owners.get(node) != shard.name]
                 if not any(
                     self._sites[n].pods
@@ -138,6 +144,18 @@ class _Pool:
                     for n in rest
                 ):
                     self._give(rest, shard.name)
+        self._deal({})
+
+    def _spare(self, scheduler: str, needed: Collection[str]) -> list[str]:
+        """What it can trade at maxNodes. Trading busy nodes would spread its pods over all."""
+        if not self._limits[scheduler].max_nodes:
+            return []
+        return sorted(
+            node
+            for node, owner in self._owners.items()
+            if scheduler_of(owner) == scheduler
+            and not (self._sites[node].pods or node in needed or node in self._wanted)
+        )
 
     def _deal(self, heirs: Mapping[str, str]) -> None:
         """A node with no owner stays with its scheduler and its HyperNode, where it can."""
@@ -189,11 +207,14 @@ class _Pool:
         """As many as its scheduler's maxNodes allows."""
         scheduler = scheduler_of(shard)
         for node in nodes:
-            if scheduler_of(self._owners.get(node, "")) == scheduler or self._room(scheduler) > 0:
+            if self._may_have(scheduler, node):
                 self._take_back(node)
                 self._owners[node] = shard
                 self._sizes[shard] += 1
                 self._totals[scheduler] += 1
+
+    def _may_have(self, scheduler: str, node: str) -> bool:
+        return scheduler_of(self._owners.get(node, "")) == scheduler or self._room(scheduler) > 0
 
     def _take_back(self, node: str) -> None:
         if owner := self._owners.pop(node, None):
