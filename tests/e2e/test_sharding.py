@@ -10,6 +10,8 @@ from collections import Counter
 import pytest
 
 from tests.e2e.harness import GPU, consistently, eventually, gang, pod
+from tests.e2e.harness.chart import RELEASE, render
+from volcano_py.api.keys import FENCE
 from volcano_py.api.nodeshard import AGENT_SHARD, BATCH_SHARD, NODE_SHARD
 from volcano_py.api.pod import POD
 from volcano_py.controllers.sharding.settings import DEFAULT_CONFIG
@@ -108,6 +110,21 @@ def test_agents_that_wait_at_max_nodes_do_not_keep_a_gang_from_its_nodes(cluster
     cluster.add_gang("train", 2, gpus=8)
     eventually(lambda: len(cluster.bound("train")), 2)
     assert len(cluster.bound()) == 3
+
+
+@pytest.mark.long
+def test_a_fence_that_a_crashed_replica_left_comes_down_in_the_agents_shard_too(cluster, start):
+    rights = render("--set=coexistence.fence=true")
+    cluster.create(
+        [rights[kind, f"{RELEASE}-fence"] for kind in ("ClusterRole", "ClusterRoleBinding")]
+    )
+    cluster.add_nodes(2, taints=[{"key": FENCE, "value": BATCH_SHARD, "effect": "NoSchedule"}])
+    start("agent", "sharding")
+    eventually(lambda: sizes(cluster), {AGENT_SHARD: 2})
+
+    start("batch")
+    eventually(lambda: sizes(cluster), {BATCH_SHARD: 1, AGENT_SHARD: 1})
+    eventually(lambda: [node["spec"].get("taints") for node in cluster.list("node")], [None, None])
 
 
 @pytest.mark.long

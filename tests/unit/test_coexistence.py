@@ -67,12 +67,12 @@ def test_a_fence_stands_from_the_hold_until_the_binds_have_landed(sim):
     assert fenced(sim, "n0", "n1") == set()
 
 
-def test_a_replica_owns_only_the_nodes_in_both_its_selector_and_its_shard(sim):
+def test_an_instance_tends_only_the_fences_inside_its_selector(sim):
     for name in ("a0", "a1", "b0"):
         sim.add_node(name, labels={"pool": name[0]})
     sim.run()
-    territory = Territory(sim.cluster.nodes, (("pool", "a"),), frozenset(["a0", "b0"]), soft=True)
-    assert [name for name in ("a0", "a1", "b0", "gone") if territory.owns(name)] == ["a0"]
+    territory = Territory(sim.cluster.nodes, (("pool", "a"),))
+    assert [name for name in ("a0", "a1", "b0", "gone") if territory.selects(name)] == ["a0", "a1"]
 
 
 @pytest.mark.parametrize(("labels", "victims"), [({}, 0), ({keys.BUDGET_OF: "volcano-py"}, 2)])

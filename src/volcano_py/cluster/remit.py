@@ -20,6 +20,8 @@ class Remit:
     def __init__(self, queues: Queues, scheduler_names: Collection[str] = ()) -> None:
         self.queues: frozenset[str] | None = None
         """The names of those that this replica serves. None is all."""
+        self.nodes_of_siblings: frozenset[str] = frozenset()
+        """Those that the scheduler's other replicas use."""
         self.beside_instances = False
         self._names = frozenset(scheduler_names)
         self._tree = queues

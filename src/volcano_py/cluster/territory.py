@@ -44,11 +44,10 @@ class Territory:
         """Whether the shard has any of these nodes."""
         return self.shard is None or self.soft or not self.shard.isdisjoint(names)
 
-    def owns(self, name: str) -> bool:
-        """Whether the node is this scheduler's, and not merely a fallback."""
+    def selects(self, name: str) -> bool:
+        """Whether the node passes the selector, whichever shard has it."""
         row = node.row if (node := self.nodes.by_name.get(name)) else -1
-        selected = not self.selector or (row >= 0 and bool(self._selected()[row]))
-        return selected and (self.shard is None or name in self.shard)
+        return not self.selector or (row >= 0 and bool(self._selected()[row]))
 
     def _selected(self) -> Mask:
         passes = np.zeros(len(self.nodes), bool)

@@ -58,10 +58,11 @@ class Fences(Attendant):
         wanted = plugin.wanted(self._standing) if isinstance(plugin, Fence) else set()
         self._raised = (self._raised & self._standing) | wanted
         idle = self._standing - wanted
-        if idle and scheduler.cluster.territory.limited:
-            # Another replica may need the others. One that left our shard is still ours to remove.
-            scheduler.cluster.settle(time.time())
-            idle = {n for n in idle if n in self._raised or scheduler.cluster.territory.owns(n)}
+        if idle and (cluster := scheduler.cluster).territory.limited:
+            # Another replica or instance may need its own. An agent scheduler removes none.
+            cluster.settle(time.time())
+            idle -= cluster.remit.nodes_of_siblings
+            idle = {n for n in idle if n in self._raised or cluster.territory.selects(n)}
         self._idle_looks = {n: self._idle_looks.get(n, 0) + 1 for n in idle}
         missing = {n for n in wanted if n in self._taints and not self._taints[n].fence}
         expired = {n for n, looks in self._idle_looks.items() if looks > _LINGER_LOOKS}

@@ -105,6 +105,8 @@ class ShardMember:
         cluster, replicas = scheduler.cluster, self._replicas()
         cluster.settle(time.time())
         scheduler.meet(self._name, replicas)
+        siblings = (nodes for name, nodes in replicas.items() if name != self._name)
+        cluster.remit.nodes_of_siblings = frozenset[str]().union(*siblings)
         if (own := self._shards.get(self._name)) is None:
             return frozenset()
         # Or pods would have been evicted for nothing.
