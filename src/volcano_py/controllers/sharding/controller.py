@@ -7,17 +7,14 @@ import time
 from collections.abc import Mapping
 
 from volcano_py.api.duration import parse_duration
-from volcano_py.api.job_kinds import CONFIG_MAP
 from volcano_py.api.nodeshard import NODE_SHARD, NodeShard, scheduler_of
+from volcano_py.controllers.sharding.config_source import ConfigSource
 from volcano_py.controllers.sharding.division import Allotment, Shard, divide
 from volcano_py.controllers.sharding.hysteresis import Hysteresis
 from volcano_py.controllers.sharding.ranking import Site
-from volcano_py.controllers.sharding.settings import CONFIG_KEY, DEFAULT_CONFIG, parse_config
 from volcano_py.controllers.sharding.sites import Sites
-from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import Subject
 from volcano_py.kube.replicas import Roster
 
 _SECONDS = 0.5
@@ -31,11 +28,9 @@ class Sharder:
     """It polls the few Leases and NodeShards, since freeing a node must rest on no stale watch."""
 
     def __init__(self, context: Context, roster: Roster, config_map: str) -> None:
-        self._context = context
         self._client = context.client
         self._roster = roster
-        self._config_map = config_map
-        self._config, self._config_text = parse_config(DEFAULT_CONFIG), ""
+        self._source = ConfigSource(context, config_map)
         self._sites = Sites(context.watches)
         self._hysteresis = Hysteresis()
         self._ranked: Mapping[str, Site] = {}
@@ -46,7 +41,8 @@ class Sharder:
         while True:
             try:
                 if time.monotonic() - reloaded >= _RELOAD_SECONDS:
-                    await self._reload()
+                    if await self._source.reload():
+                        self._ranked_at = -math.inf
                     reloaded = time.monotonic()
                 await self._reconcile()
                 failure = ""
@@ -55,34 +51,18 @@ class Sharder:
                     log.warning("sharding failed and will be retried: %s", failure := str(error))
             await asyncio.sleep(_SECONDS)
 
-    async def _reload(self) -> None:
-        """A config that is wrong or gone leaves the last good one in force."""
-        found = await self._client.find(CONFIG_MAP.path_of(self._config_map))
-        text = (found or {}).get("data", {}).get(CONFIG_KEY, "")
-        if not found or text == self._config_text:
-            return
-        self._config_text = text
-        try:
-            self._config, self._ranked_at = parse_config(text or DEFAULT_CONFIG), -math.inf
-            log.info("loaded %s of the ConfigMap %s", CONFIG_KEY, self._config_map)
-        except UserError as error:
-            message = f"keeping the previous config: {self._config_map}: {error}"
-            log.error("%s", message)
-            subject = Subject(CONFIG_MAP, self._config_map, found["metadata"]["uid"])
-            self._context.events.warning(subject, "InvalidConfig", message)
-
     async def _reconcile(self) -> None:
         # Before the Leases: a replica that takes one later changes its shard before it uses it.
         listed = map(NodeShard.model_validate, await self._client.items(NODE_SHARD))
         stored = {shard.metadata.name: shard for shard in listed}
         alive, ended = await self._roster.call(set(stored))
-        known = {entry.name for entry in self._config.scheduler_configs}
+        known = {entry.name for entry in self._source.config.scheduler_configs}
         new = {name for name in alive - stored.keys() if scheduler_of(name) in known}
         shards = [_seen(shard, alive=name in alive) for name, shard in stored.items()]
         now, sites = time.monotonic(), self._sites.current()
         shards = self._hysteresis.damped([*shards, *(Shard(name, new=True) for name in new)], now)
         allotments = divide(
-            self._config.scheduler_configs,
+            self._source.config.scheduler_configs,
             sites,
             shards,
             self._hysteresis.settling(now),
@@ -107,8 +87,9 @@ class Sharder:
             old = self._ranked.get(site.name)
             return not old or max(abs(site.cpu - old.cpu), abs(site.memory - old.memory)) > _JUMP
 
-        due = now - self._ranked_at >= parse_duration(self._config.shard_sync_period)
-        if due or (self._config.enable_node_event_trigger and any(map(jumped, sites.values()))):
+        config = self._source.config
+        due = now - self._ranked_at >= parse_duration(config.shard_sync_period)
+        if due or (config.enable_node_event_trigger and any(map(jumped, sites.values()))):
             self._ranked, self._ranked_at = sites, now
         return self._ranked is sites
 
