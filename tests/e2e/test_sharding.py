@@ -9,13 +9,15 @@ from collections import Counter
 
 import pytest
 
-from tests.e2e.harness import GPU, consistently, eventually, gang, pod
-from tests.e2e.harness.chart import RELEASE, render
+from tests.e2e.harness import GPU, ApiError, consistently, eventually, gang, pod
+from tests.e2e.harness.chart import EVERY_COMPONENT, RELEASE, render
 from volcano_py.api.keys import FENCE
 from volcano_py.api.nodeshard import AGENT_SHARD, BATCH_SHARD, NODE_SHARD
 from volcano_py.api.pod import POD
 from volcano_py.controllers.sharding.settings import DEFAULT_CONFIG
+from volcano_py.kube.client import MERGE_PATCH
 from volcano_py.kube.watches import Watches
+from volcano_py.sandbox.api import Api
 
 AGENT = "volcano-py-agent"
 HARD = "--scheduler-sharding-mode=hard"
@@ -125,6 +127,32 @@ def test_a_fence_that_a_crashed_replica_left_comes_down_in_the_agents_shard_too(
     start("batch")
     eventually(lambda: sizes(cluster), {BATCH_SHARD: 1, AGENT_SHARD: 1})
     eventually(lambda: [node["spec"].get("taints") for node in cluster.list("node")], [None, None])
+
+
+@pytest.mark.long
+def test_the_chart_lets_each_component_write_its_own_leases_and_no_others(cluster, start, accounts):
+    chart = render(*EVERY_COMPONENT)
+    cluster.create([item for (_, name), item in chart.items() if name.endswith("-leases")])
+    cluster.add_nodes(3)
+    lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"}
+    cluster.create(lease | {"metadata": {"name": "theirs"}})
+    _, _, agent, _ = start("batch", "batch", "agent", "sharding")
+    eventually(lambda: len(in_use(cluster)), 3)
+
+    for role, method, name in (
+        ("batch", "PATCH", "theirs"),
+        ("agent", "PATCH", f"volcano-py-shard-{BATCH_SHARD}"),
+        ("sharding", "DELETE", "theirs"),
+    ):
+        api = Api(cluster.sandbox.write_kubeconfig(f"{role}.kubeconfig", accounts.token(role)))
+        body = {"spec": {"holderIdentity": ""}} if method == "PATCH" else None
+        with pytest.raises(ApiError, match="may change no Lease but its own"):
+            api.request(method, cluster.path("lease", name), body, content_type=MERGE_PATCH)
+        api.close()
+
+    agent.stop()
+    ours = {f"volcano-py-shard-{BATCH_SHARD}{suffix}" for suffix in ("", ".1")}
+    eventually(lambda: cluster.names("lease"), {"theirs", *ours})
 
 
 @pytest.mark.long

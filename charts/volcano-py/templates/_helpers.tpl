@@ -50,10 +50,10 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{- end }}
 
 {{/*
-The head of an admission policy that narrows a right of the scheduler's further than RBAC can.
-The caller adds the rest of its spec. Takes (list $ NAME).
+The head of an admission policy that narrows a right of a component's further than RBAC can.
+The caller adds the rest of its spec. Takes (list $ COMPONENT NAME).
 */}}
-{{- define "volcano-py.schedulerLimit" }}
+{{- define "volcano-py.limit" }}
 {{- $release := (first .).Release }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -69,6 +69,6 @@ metadata:
   {{- include "volcano-py.clusterMetadata" . | nindent 2 }}
 spec:
   matchConditions:
-    - name: the-scheduler
-      expression: request.userInfo.username == 'system:serviceaccount:{{ $release.Namespace }}:{{ $release.Name }}-scheduler'
+    - name: the-{{ index . 1 }}
+      expression: request.userInfo.username == 'system:serviceaccount:{{ $release.Namespace }}:{{ $release.Name }}-{{ index . 1 }}'
 {{- end }}

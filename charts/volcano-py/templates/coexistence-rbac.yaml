@@ -11,7 +11,7 @@ rules:
 ---
 {{ include "volcano-py.binding" (list . "scheduler" "fence" "") }}
 ---
-{{- include "volcano-py.schedulerLimit" (list . "fence") }}
+{{- include "volcano-py.limit" (list . "scheduler" "fence") }}
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
@@ -42,7 +42,7 @@ rules:
 ---
 {{ include "volcano-py.binding" (list . "scheduler" "gang-budget" "") }}
 ---
-{{- include "volcano-py.schedulerLimit" (list . "gang-budget") }}
+{{- include "volcano-py.limit" (list . "scheduler" "gang-budget") }}
   matchConstraints:
     resourceRules:
       - apiGroups: [policy]

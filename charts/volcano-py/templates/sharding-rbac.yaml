@@ -66,4 +66,22 @@ rules:
 ---
 {{ include "volcano-py.binding" (list $ $component $name $.Release.Namespace) }}
 {{- end }}
+{{- /* Those rights cover every Lease of the namespace, which may be kube-system. */}}
+{{- $leases := dict "sharding" "sharding|shard-.+" "scheduler" "batch|shard-volcano-py([.][0-9]+)?" }}
+{{- if .Values.agent.enabled }}
+  {{- $_ := set $leases "agent" "agent|shard-agent-scheduler([.][0-9]+)?" }}
+{{- end }}
+{{- range $component, $names := $leases }}
+---
+{{- include "volcano-py.limit" (list $ $component (printf "%s-leases" $component)) }}
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: [v1]
+        resources: [leases]
+        operations: [CREATE, UPDATE, DELETE]
+  validations:
+    - message: volcano-py may change no Lease but its own
+      expression: request.name.matches('^volcano-py-({{ $names }})$')
+{{- end }}
 {{- end }}
