@@ -39,6 +39,7 @@ SPELLINGS = {
     "day first": dated("17/03/2025 09:00", "17.03.2025 13:30:00"),
     "named month": dated('"Mar 17, 2025 09:00"', "17-Mar-2025 13:30"),
     "zones": dated("2025-03-17T09:00:00Z", "2025-03-17T15:30:00+02:00"),
+    "seconds of the day": dated("45000", "61200"),
     "offsets": dated("100", "4:31:40").replace("5400", "1h30m"),
 }
 
@@ -66,6 +67,8 @@ def test_a_trace_reads_the_same_however_it_was_saved(saved, spelling):
         (HEADER + "0,1,200,1,a\n", "t.csv:2: has 5 values under 4 columns"),
         (HEADER + '0,1,1,"a\n0,1,1,b\n', "t.csv:2: .*quote"),
         (HEADER + "01/02/2025,5,1\n", "could have the day or the month first"),
+        (HEADER + "45733.375,5,1\n45734,5,1\n", "t.csv:2: .* could be dates or seconds"),
+        (HEADER + "20250317,5,1\n20250318,5,1\n", "t.csv:2: .* could be dates or seconds"),
         (HEADER + "2025-02-30,5,1\n", "is not a date"),
         (HEADER + "0,5,1\n2025-02-03,5,1\n", "t.csv:3: .* mixes dates and seconds"),
         (HEADER + "1742202000000,5,1\n", "is out of range"),

@@ -1,6 +1,7 @@
 """Job traces: our own CSV, and the layouts of the Philly, Helios and openb traces."""
 
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -20,6 +21,8 @@ _MAX_SECONDS = 3e9  # A century.
 _MAX_PRIORITY = 10**9
 _MAX_GPUS = 1024
 _PHILLY_NODE = 8
+# Days since 1900, as a spreadsheet keeps the years 2009 to 2036, or a date such as 20250331.
+_DATE_AS_NUMBER = re.compile(r"4\d{4}([.,]\d+)?|20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _OPTIONAL = ("pods", "tenant", "priority", "estimate")
 
 
@@ -63,11 +66,22 @@ def read_trace(path: Path) -> Trace:
                 raise sheet.error(row.line, f"the trace has more than {MAX_PODS_IN_ALL:,} pods")
     if not jobs:
         raise UserError(f"{path}: has no jobs")
+    if read is not _Reader.openb:
+        _refuse_dates_as_numbers(sheet, "timestamp" if read is _Reader.philly else "submit_time")
     notes = [f"{what}: {count:,}" for what, count in reader.liberties.items()]
     for column in sheet.columns if read is _Reader.own else ():
         if column and column not in (*next(iter(_LAYOUTS)), *_OPTIONAL):
             notes.append(f"column {column!r} is ignored; {suggest(column, _OPTIONAL)}")
     return in_order(jobs)._replace(notes=notes)
+
+
+def _refuse_dates_as_numbers(sheet: Sheet, column: str) -> None:
+    """Read as seconds, they would press months of submissions into a minute."""
+    if all(_DATE_AS_NUMBER.fullmatch(row.cells[column]) for row in sheet):
+        first = next(iter(sheet))
+        problem = f"{column}: {first.cells[column]!r} and the rest could be dates or seconds"
+        advice = "format them as 2025-03-31 14:00:00, or count the seconds from 0"
+        raise sheet.error(first.line, f"{problem}; {advice}")
 
 
 def in_order(jobs: Sequence[Job]) -> Trace:
