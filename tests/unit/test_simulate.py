@@ -72,6 +72,19 @@ def test_a_snapshot_brings_its_queues_and_pods(sim, trace, tmp_path):
     assert result["timeline"]["allocation"][0] == 1
 
 
+def test_a_snapshot_s_pods_count_for_the_whole_window_under_each_config(sim, trace, tmp_path):
+    sim.add_nodes(1, gpus=8)
+    sim.add_gang("endless", 1, gpus=8)
+    sim.run()
+    jobs = trace(f"0,{30 * 86400},1,8,default,5")
+
+    stuck, preempting = results(jobs, "--snapshot", saved(sim, tmp_path))
+
+    assert (stuck["waits"]["neverRan"], preempting["waits"]["neverRan"]) == (1, 0)
+    assert (stuck["allocation"], preempting["allocation"]) == (1, 1)
+    assert set(stuck["timeline"]["waitingGpus"]) == {8}
+
+
 def test_names_stay_text_in_the_report_and_the_terminal(trace, tmp_path):
     config, report = tmp_path / "[red]<b>\x1b[2J.conf", tmp_path / "report.html"
     config.write_text("actions: allocate")

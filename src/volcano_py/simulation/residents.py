@@ -31,8 +31,8 @@ class Residents:
 
     @property
     def stays(self) -> list[Stay]:
-        now = self._clock.elapsed
-        return self._past + [stay._replace(end=now) for stay in self._present.values()]
+        """They go on past the end of this replay, since another config's may take longer."""
+        return [*self._past, *self._present.values()]
 
     def bind(self, key: str, node: str) -> None:
         pod = self._pods[key]
@@ -54,14 +54,17 @@ class Residents:
     def _arrive(self, key: str) -> None:
         record, pod, clock = self._cluster.pods[key], self._pods[key], self._clock
         gpus = record.shape.request.get(self._accelerator, 0)
-        self._present[key] = Stay(record.node, clock.elapsed, math.inf, gpus)
+        leaves, successor = math.inf, None
         if record.state is State.TERMINATING:
-            clock.at(record.leaves_by, partial(self._leave, pod, None))
+            leaves = max(record.leaves_by, clock.now)
         elif gang := self._cluster.gangs.of(record):
             ends = (record.started or clock.now) + run_time(gang, record)
-            if clock.now < ends < math.inf:
-                done = pod.model_copy(update={"status": PodStatus(phase="Succeeded")})
-                clock.at(ends, partial(self._leave, pod, done))
+            if ends > clock.now:
+                leaves = ends
+                successor = pod.model_copy(update={"status": PodStatus(phase="Succeeded")})
+        self._present[key] = Stay(record.node, clock.elapsed, leaves - clock.start, gpus)
+        if leaves < math.inf:
+            clock.at(leaves, partial(self._leave, pod, successor))
 
     def _leave(self, pod: PodObject, successor: PodObject | None) -> None:
         key = pod.metadata.key

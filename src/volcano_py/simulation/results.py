@@ -1,5 +1,6 @@
 """The figures of a replay."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -75,7 +76,9 @@ class Outcome(NamedTuple):
         """Means over equal steps of the window, but for lost work, which adds up."""
         edges = np.linspace(0, window, _POINTS + 1)
         capacity = max(sum(self.gpus.values()), 1)
-        waiting = [(r.job.submit, r.start, r.job.size) for r in self.runs if r.start is not None]
+        waiting = [
+            (r.job.submit, math.inf if r.start is None else r.start, r.job.size) for r in self.runs
+        ]
         lost = _mean_level(_lost(self.runs), edges).cumsum() * edges[1] / 3600
         series = {
             "allocation": _mean_level(self._held(), edges) / capacity,
@@ -132,7 +135,8 @@ def _mean_level(spans: Sequence[_Span], edges: Scores) -> Scores:
     if not spans:
         return np.zeros(len(edges) - 1)
     starts, ends, gpus = np.array(spans, float).T
-    times, steps = np.concatenate([starts, ends]), np.concatenate([gpus, -gpus])
+    times = np.concatenate([starts, ends]).clip(max=edges[-1])  # Some never end.
+    steps = np.concatenate([gpus, -gpus])
     order = times.argsort()
     times, levels = times[order], steps[order].cumsum()
     area = np.concatenate([[0], (levels[:-1] * np.diff(times)).cumsum()])
