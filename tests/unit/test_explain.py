@@ -146,6 +146,7 @@ def test_another_config_shows_whom_a_waiting_gang_would_evict(answer, tmp_path):
     assert what_if["verdict"] == "StartsAfterEvictions"
     assert [victim["pod"] for victim in what_if["evictions"]] == ["team/low-0"]
     assert as_it_is["reason"] in what_if["recordedReason"]
+    assert answer(sim, "high", "--scheduler-conf=gpu-cluster")["placements"] == {"high-0": "n0"}
 
 
 def test_names_cannot_steer_the_terminal(sim, explain):

@@ -155,6 +155,11 @@ def test_what_the_dry_run_leaves_out_is_said(sim, dry_run):
         assert word in result.stderr
 
 
+def test_standard_input_named_twice_is_empty_the_second_time():
+    result = cli("explain", "-f", "-", "-f", "-", input=yaml.safe_dump(job()))
+    assert "-: is empty" in result.stderr
+
+
 def _aliases(levels, leaf):
     lines = [f"a0: &a0 {leaf}"]
     lines += [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, levels)]

@@ -103,6 +103,7 @@ def test_names_stay_text_in_the_report_and_the_terminal(trace, tmp_path):
     ("arguments", "message"),
     [
         (["--scheduler-conf=gpu-clustr"], "did you mean 'gpu-cluster'?"),
+        (["--scheduler-conf=snapshot"], "needs a --snapshot that has recorded a config"),
         (["--nodes=2", "--snapshot=a"], "give only one of"),
         (["--report", EXAMPLE], "is also an input"),
         (["--report", "no/such.html"], "there is no folder no"),

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 from http import HTTPStatus
-from pathlib import Path
 from typing import Any
 
 from volcano_py.api.base import Json, Object
@@ -12,13 +11,12 @@ from volcano_py.api.job_kinds import CONFIG_MAP
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE
 from volcano_py.cli.kubectl import warn
-from volcano_py.document import MAX_BYTES
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.mirror import Mirror
 from volcano_py.scheduling.config import parse_config
+from volcano_py.simulation.presets import config_text
 from volcano_py.simulation.snapshot import Snapshot, kinds
-from volcano_py.simulation.text_file import read_text
 
 _DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments", Object)
 _CHART = "app.kubernetes.io/name=volcano-py"
@@ -42,7 +40,7 @@ async def read_objects(
     return changes
 
 
-async def take_snapshot(client: Client, scheduler_conf: Path | None) -> Snapshot:
+async def take_snapshot(client: Client, scheduler_conf: str | None) -> Snapshot:
     """The scheduler's settings are those of the chart's release, if there is just one."""
     objects = await read_objects(client, kinds().values())
     in_use = any(change.kind is NAMESPACE_QUEUE for change in objects)
@@ -53,16 +51,16 @@ async def take_snapshot(client: Client, scheduler_conf: Path | None) -> Snapshot
         if isinstance(error, ApiError) and error.transient:
             raise
         if scheduler_conf is None:
-            advice = "Assuming the default; pass --scheduler-conf FILE for another."
+            advice = "Assuming the default; pass --scheduler-conf for another."
             warn(f"The scheduler's config is unknown: {error}. {advice}")
     return with_config(snapshot, scheduler_conf)
 
 
-def with_config(snapshot: Snapshot, path: Path | None) -> Snapshot:
-    if path is None:
+def with_config(snapshot: Snapshot, name: str | None) -> Snapshot:
+    if name is None:
         return snapshot
-    text = read_text(path, MAX_BYTES >> 20)
-    parse_config(text, str(path))  # So that an error names the file.
+    text = config_text(name)
+    parse_config(text, name)  # So that an error names the file.
     return replace(snapshot, config_text=text)
 
 

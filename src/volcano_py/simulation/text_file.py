@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from volcano_py.errors import UserError
@@ -11,7 +12,7 @@ STANDARD_INPUT = Path("-")
 
 def read_bytes(path: Path, max_mib: int) -> bytes:
     try:
-        with sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb") as file:
+        with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
             data = file.read((max_mib << 20) + 1)
     except OSError as error:
         raise UserError(f"{path}: cannot read it: {error.strerror}") from error

@@ -39,7 +39,9 @@ from volcano_py.simulation.snapshot import Snapshot, load
     help="Try these manifests in a dry run. Repeatable; - is standard input.",
 )
 @click.option("--snapshot", type=FILE, help="Work offline, from this file.")
-@click.option("--scheduler-conf", type=FILE, help="Else the installed or recorded config.")
+@click.option(
+    "--scheduler-conf", metavar="PRESET|FILE", help="Else the installed or recorded config."
+)
 @kubectl.namespace_option
 @kubectl.output_option
 @kubectl.connection_options
@@ -47,7 +49,7 @@ def command(
     name: str | None,
     files: tuple[Path, ...],
     snapshot: Path | None,
-    scheduler_conf: Path | None,
+    scheduler_conf: str | None,
     namespace: str | None,
     output: str | None,
     kubeconfig: str | None,
@@ -82,7 +84,7 @@ def command(
 
 async def _ask(
     credentials: Credentials,
-    config: Path | None,
+    config: str | None,
     namespace: str,
     name: str | None,
     manifests: Sequence[Manifest],

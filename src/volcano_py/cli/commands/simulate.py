@@ -10,16 +10,14 @@ from rich.progress import Progress
 
 from volcano_py.cli.kubectl import output_option, print_data, print_table, printable
 from volcano_py.cli.parameters import FILE
-from volcano_py.document import MAX_BYTES
-from volcano_py.errors import UserError, suggest
+from volcano_py.errors import UserError
 from volcano_py.scheduling.config import Config, parse_config
 from volcano_py.simulation import report, sample
-from volcano_py.simulation.presets import presets
+from volcano_py.simulation.presets import config_text
 from volcano_py.simulation.replay import Replay
 from volcano_py.simulation.results import Outcome
 from volcano_py.simulation.site import MAX_NODES, Site, read_nodes, read_weights, uniform_nodes
 from volcano_py.simulation.snapshot import Snapshot, load
-from volcano_py.simulation.text_file import read_text
 from volcano_py.simulation.trace import ESTIMATES, Job, read_trace, with_estimates
 
 _LOAD = 0.85
@@ -125,12 +123,11 @@ def _enough_nodes(jobs: Sequence[Job], gpus: int) -> int:
 
 
 def _config(name: str, state: Snapshot) -> Config:
-    known = presets() | ({_RECORDED: state.config_text} if state.config_text else {})
-    if name in known:
-        return parse_config(known[name], name)
-    if not Path(name).exists():
-        raise UserError(f"{name!r} is neither a file nor a preset; {suggest(name, known)}")
-    return parse_config(read_text(Path(name), MAX_BYTES >> 20), name)
+    if name != _RECORDED:
+        return parse_config(config_text(name), name)
+    if state.config_text is None:
+        raise UserError(f"--scheduler-conf {name} needs a --snapshot that has recorded a config")
+    return state.config
 
 
 def _replay(site: Site, jobs: Sequence[Job], configs: dict[str, Config]) -> dict[str, Outcome]:

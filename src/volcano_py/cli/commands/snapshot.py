@@ -13,9 +13,11 @@ from volcano_py.simulation.snapshot import Snapshot
 
 @click.command("snapshot")
 @click.argument("file", type=FILE)
-@click.option("--scheduler-conf", type=FILE, help="Record this config. Else the installed one.")
+@click.option(
+    "--scheduler-conf", metavar="PRESET|FILE", help="Record this config. Else the installed one."
+)
 @with_client
-async def command(client: Client, file: Path, scheduler_conf: Path | None) -> None:
+async def command(client: Client, file: Path, scheduler_conf: str | None) -> None:
     """Save the scheduling state in FILE, or print it if FILE is -.
 
     It holds no env values, commands or Secrets. `explain` and `simulate` read it offline.
