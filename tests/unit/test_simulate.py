@@ -56,6 +56,26 @@ def test_a_job_that_can_never_fit_is_reported_and_holds_up_nothing(trace):
     assert "1 never ran under gpu-cluster" in done.stdout
 
 
+def test_a_pod_wider_than_any_node_is_pointed_out(trace):
+    lines = cli("simulate", trace("0,60,1,16,a,0"), "--nodes=1").stdout.splitlines()
+    assert lines[0] == "1 job over 1 s on 1 node with 8 GPUs"
+    assert "jobs that ask for more GPUs in each pod than the 8 of the largest node: 1" in lines
+
+
+def test_weights_with_no_effect_are_pointed_out(sim, trace, tmp_path):
+    sim.add_nodes(1, gpus=8)
+    sim.add_queue("vision")
+    (weights := tmp_path / "weights.csv").write_text("tenant,weight\nvision,2\nspeach,3\nb,4")
+    jobs = trace("0,5,1,1,vision,0", "0,5,1,1,speech,0", "0,5,1,1,b,0")
+
+    done = cli("simulate", jobs, "--tenants", weights, "--snapshot", saved(sim, tmp_path), "-ojson")
+
+    assert json.loads(done.stdout)["notes"] == [
+        "the weight of 'vision' is ignored, since the snapshot has that Queue",
+        "'speach' has a weight but no jobs; did you mean 'speech'?",
+    ]
+
+
 def test_a_snapshot_brings_its_queues_and_pods(sim, trace, tmp_path):
     sim.add_nodes(2, gpus=8)
     sim.add_queue("capped", capability={"nvidia.com/gpu": 4})
@@ -106,6 +126,7 @@ def test_names_stay_text_in_the_report_and_the_terminal(trace, tmp_path):
         (["--scheduler-conf=snapshot"], "needs a --snapshot that has recorded a config"),
         (["--nodes=2", "--snapshot=a"], "give only one of"),
         (["--report", EXAMPLE], "is also an input"),
+        (["--report", "-"], "needs a file"),
         (["--report", "no/such.html"], "there is no folder no"),
     ],
 )

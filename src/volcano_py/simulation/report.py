@@ -31,6 +31,10 @@ def comparison(
 ) -> Json:
     """All configs share one window, so that their figures can be compared."""
     first, window = next(iter(outcomes.values())), max(o.window for o in outcomes.values())
+    largest = max(first.gpus.values(), default=0)
+    if too_wide := sum(run.job.gpus > largest for run in first.runs):
+        what = f"jobs that ask for more GPUs in each pod than the {largest} of the largest node"
+        notes = [*notes, f"{what}: {too_wide:,}"]
     return {
         "format": "volcano-py simulation",
         "version": _VERSION,
@@ -49,10 +53,11 @@ def comparison(
 
 
 def headline(data: Json) -> str:
-    return (
-        f"{data['jobs']:,} jobs over {span(data['windowSeconds'])}"
-        f" on {data['nodes']:,} nodes with {data['gpus']:,} GPUs"
+    jobs, nodes, gpus = (
+        f"{data[key]:,} {noun}{'s' * (data[key] != 1)}"
+        for key, noun in (("jobs", "job"), ("nodes", "node"), ("gpus", "GPU"))
     )
+    return f"{jobs} over {span(data['windowSeconds'])} on {nodes} with {gpus}"
 
 
 def table(data: Json) -> list[list[str]]:

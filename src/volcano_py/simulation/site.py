@@ -1,15 +1,16 @@
 """The cluster that a trace is replayed on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from volcano_py.api.kinds import Change
 from volcano_py.api.node import NODE
-from volcano_py.errors import UserError
+from volcano_py.api.queue import QUEUE
+from volcano_py.errors import UserError, suggest
 from volcano_py.simulation.sheet import Sheet
 from volcano_py.simulation.snapshot import Snapshot
-from volcano_py.simulation.trace import tenant_name
+from volcano_py.simulation.trace import Job, tenant_name
 
 GPU = "nvidia.com/gpu"
 MAX_NODES = 20_000
@@ -22,6 +23,18 @@ class Site(NamedTuple):
     """The trace begins at the moment it was taken."""
     weights: Mapping[str, int] = {}
     """By tenant, for the queues that have to be made. The default is 1."""
+
+    def notes(self, jobs: Sequence[Job]) -> Iterator[str]:
+        """The weights that have no effect."""
+        tenants = {job.tenant for job in jobs}
+        queues = {change.key for change in self.state.objects if change.kind is QUEUE}
+        unweighted = tenants - self.weights.keys()
+        for name in self.weights:
+            if name in tenants and name in queues:
+                yield f"the weight of {name!r} is ignored, since the snapshot has that Queue"
+            # A list may well name tenants that are idle, if it leaves out none that is busy.
+            elif name not in tenants and unweighted:
+                yield f"{name!r} has a weight but no jobs; {suggest(name, unweighted)}"
 
 
 def uniform_nodes(count: int, gpus: int) -> Snapshot:

@@ -91,7 +91,7 @@ def command(
     outcomes = _replay(site, jobs, {name: _config(name, state) for name in names})
 
     name = trace_file.name if trace_file else "the built-in workload"
-    data = report.comparison(name, outcomes, large, trace.notes)
+    data = report.comparison(name, outcomes, large, [*trace.notes, *site.notes(jobs)])
     if output:
         print_data(data, output)
     else:
@@ -109,6 +109,8 @@ def command(
 
 def _check_target(target: Path, *inputs: Path | str | None) -> None:
     """Before the replay, which may take minutes."""
+    if str(target) == "-":
+        raise UserError("--report needs a file; -o json prints the same figures")
     if not target.parent.is_dir():
         raise UserError(f"{target}: cannot write it: there is no folder {target.parent}")
     if any(Path(each).resolve() == target.resolve() for each in inputs if each):
