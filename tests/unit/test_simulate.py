@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -117,6 +118,13 @@ def test_names_stay_text_in_the_report_and_the_terminal(trace, tmp_path):
     assert "&lt;script&gt;alert(1)" in page
     assert page.count("<svg") == 6
     assert not [mark for mark in ("<script", "<b>", "http", "src=") if mark in page]
+
+
+def test_equal_lines_and_wide_labels_stay_visible(trace, tmp_path):
+    cli("simulate", trace(f"0,5,1,1,{'研' * 12},0"), "--report", report := tmp_path / "report.html")
+    page = report.read_text()
+    assert re.findall(r'stroke-dasharray="(.*?)"', page)[:2] == ["none", "8.0 3"]
+    assert re.search(r">研{8} ?…</text>", page)
 
 
 @pytest.mark.parametrize(

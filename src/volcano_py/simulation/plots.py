@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from html import escape
 from itertools import cycle
 
+from rich.text import Text
+
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777")
 
 _WIDTH, _HEIGHT = 520, 230
@@ -26,10 +28,13 @@ def lines(series: Sequence[Sequence[float]], span: float, unit: str, time_unit: 
         for tick in _ticks(span):
             if tick <= span:
                 yield _text(x(tick), _HEIGHT - 8, f"{tick:,g} {time_unit}", "middle")
-        for values, colour in zip(series, cycle(COLOURS)):
+        for number, (values, colour) in enumerate(zip(series, cycle(COLOURS))):
+            # Where lines agree, the gaps show the ones below.
+            dashes = f"{8 / number:.1f} 3" if number else "none"
+            pen = f'stroke="{colour}" stroke-width="1.5" stroke-dasharray="{dashes}"'
             step = span / len(values)
             points = " ".join(f"{x((n + 0.5) * step):.1f},{y(v):.1f}" for n, v in enumerate(values))
-            yield f'<polyline fill="none" stroke="{colour}" stroke-width="1.5" points="{points}"/>'
+            yield f'<polyline fill="none" {pen} points="{points}"/>'
 
     return _svg(_HEIGHT, parts())
 
@@ -45,8 +50,9 @@ def bars(labels: Sequence[str], series: Sequence[Sequence[float | None]], unit: 
             yield f'<path class="grid" d="M{x(tick):.1f} 0V{height - _BOTTOM}"/>'
             yield _text(x(tick), height - 8, f"{tick:,g} {unit}", "middle")
         for position, label in enumerate(labels):
-            shown = label if len(label) <= _MAX_LABEL else f"{label[: _MAX_LABEL - 1]}…"
-            name = _text(_LABELS - 6, (position + 0.5) * row + 4, shown, "end")
+            shown = Text(label)
+            shown.truncate(_MAX_LABEL, overflow="ellipsis")  # A CJK character counts twice.
+            name = _text(_LABELS - 6, (position + 0.5) * row + 4, shown.plain, "end")
             yield f"<g><title>{escape(label)}</title>{name}</g>"
             for number, (values, colour) in enumerate(zip(series, cycle(COLOURS))):
                 top, value = position * row + 4 + number * (_BAR + 2), values[position]
