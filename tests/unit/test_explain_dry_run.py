@@ -10,6 +10,7 @@ from tests.unit.making_room import Contest, config
 from tests.unit.sim import GPU
 from tests.unit.topology_sim import PACKING, TopologySim, hard
 from volcano_py.api import keys
+from volcano_py.api.builtin import WORKLOADS
 from volcano_py.api.devices import API_VERSION
 from volcano_py.sandbox import devices, manifests
 
@@ -114,6 +115,28 @@ def test_pods_groups_and_built_in_workloads_are_tried_too(sim, answers):
     assert placed == {"gang": 2, "lone": 1, "batch": 3, "web": 1}
     assert said["web"]["kind"] == "Deployment"
     assert GPU in said["web"]["reason"]
+
+
+def workload(api_version, kind, **spec):
+    spec["template"] = {"spec": manifests.pod("", gpus=8)["spec"]}
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": "web"}, "spec": spec}
+
+
+def test_a_deployment_that_exists_is_not_counted_twice(sim, dry_run):
+    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "u"}
+    metadata = {"name": "web-5d", "namespace": "team"}
+    metadata["ownerReferences"] = [owner | {"controller": True}]
+    replica_set = next(kind for kind in WORKLOADS if kind.name == "ReplicaSet")
+    sim.objects[replica_set, "team/web-5d"] = {"metadata": metadata}
+    result = dry_run(sim, [workload("apps/v1", "Deployment")])
+    assert "Deployment team/web exists already; explain one of its pods" in result.stderr
+
+
+def test_a_suspended_job_is_tried_as_if_resumed(sim, dry_run):
+    sim.add_nodes(1, gpus=8)
+    result = dry_run(sim, [workload("batch/v1", "Job", suspend=True)])
+    assert "Job web is suspended, and was tried as if resumed." in result.stderr
+    assert "would start now." in result.stdout
 
 
 def test_a_queue_in_the_file_replaces_the_one_in_the_cluster(sim, answers):

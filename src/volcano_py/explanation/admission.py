@@ -11,6 +11,7 @@ from volcano_py.api.requests import quota_usage
 from volcano_py.errors import suggest
 from volcano_py.explanation.manifests import Manifest
 from volcano_py.explanation.rehearsal import Rehearsal
+from volcano_py.explanation.subject import KINDS
 
 
 class Admission:
@@ -50,7 +51,7 @@ class Admission:
         seen = manifest.read(kind.model, body)
         identity = kind, seen.metadata.key
         if identity in self._rehearsal.objects or identity in self.made:
-            raise taken(manifest, *identity)
+            raise taken(manifest, kind.name, seen.metadata.key)
         self.made[identity] = seen
         return Change(*identity, seen)
 
@@ -102,6 +103,7 @@ def owner_reference(kind: Kind[Any], body: Json) -> Json:
     return {"apiVersion": kind.api_version, "kind": kind.name, "controller": True, **identity}
 
 
-def taken(manifest: Manifest, kind: Kind[Any], key: str) -> Exception:
-    problem = f"{kind.name} {key} exists already; explain it by name, or rename this one"
+def taken(manifest: Manifest, kind: str, key: str) -> Exception:
+    what = "it" if kind in KINDS else "one of its pods"
+    problem = f"{kind} {key} exists already; explain {what} by name, or rename this one"
     return manifest.error(problem, "metadata", "name")

@@ -9,7 +9,7 @@ from volcano_py.api.job import JOB, Job
 from volcano_py.api.job_template import pod_spec
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.pod import POD
-from volcano_py.api.podgroup import POD_GROUP, PodGroup
+from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.api.storage import VOLUME_CLAIM
 from volcano_py.controllers.job.admission import own_problems
 from volcano_py.controllers.job.group import build_group, group_name
@@ -35,6 +35,7 @@ class _WorkloadSpec(Model):
     replicas: int | None = None
     parallelism: int = 1
     completions: int | None = None
+    suspend: bool = False
     template: Json
 
 
@@ -59,6 +60,11 @@ class Submission:
         self._held_back: dict[str, list[Change[Any]]] = {}
         """A Job's pods, by the key of the PodGroup that must be admitted first."""
         self._asked: list[_Asked] = []
+        self._owners = {
+            (owner.api_version, owner.kind, object_key(seen.metadata.namespace, owner.name))
+            for seen in rehearsal.objects.values()
+            if seen and (owner := seen.metadata.controller)
+        }
 
     def answers(self, manifests: Sequence[Manifest]) -> list[Answer]:
         rehearsal, gangs = self._rehearsal, self._rehearsal.cluster.gangs.by_key
@@ -114,6 +120,7 @@ class Submission:
         elif kind is POD_GROUP:
             rehearsal.put([admission.create(manifest, kind, body)])
         elif kind in WORKLOADS:
+            self._check_owns_nothing(manifest, key)
             rehearsal.put([admission.create(manifest, kind, body)])
             rehearsal.put(self._pods_of(manifest, kind, body))
         elif kind is not VOLUME_CLAIM:
@@ -121,14 +128,19 @@ class Submission:
         elif old is None:
             admission.new_volume_claims.add(key)
 
+    def _check_owns_nothing(self, manifest: Manifest, key: str) -> None:
+        """A snapshot holds no Volcano Jobs or Deployments, but it holds what they own."""
+        if (*manifest.typed, key) in self._owners:
+            raise taken(manifest, manifest.body["kind"], key)
+        self._owners.add((*manifest.typed, key))
+
     def _take_job(self, manifest: Manifest, job: Job) -> None:
         admission, metadata = self._admission, job.metadata
         if problems := own_problems(job):
             raise manifest.error("; ".join(problems), "spec")
         if job.spec.minimum > job.spec.replicas:
             raise manifest.error("must not exceed the total of replicas", "spec", "minAvailable")
-        if any(_stands_for(seen, job) for seen in self._rehearsal.objects.values()):
-            raise taken(manifest, JOB, metadata.key)
+        self._check_owns_nothing(manifest, metadata.key)
         admission.new_volume_claims |= {
             object_key(metadata.namespace, claim_name(job, volume))
             for volume in job.spec.volumes
@@ -153,6 +165,8 @@ class Submission:
         pods = spec.parallelism if spec.replicas is None else spec.replicas
         pods = pods if spec.completions is None else min(pods, spec.completions)
         self._count(manifest, pods, spec.template)
+        if spec.suspend:
+            self.notes[f"Job {metadata['name']} is suspended, and was tried as if resumed."] = None
         pod_spec(spec.template)
         shared = spec.template.get("metadata", {}) | {
             "namespace": metadata["namespace"],
@@ -178,10 +192,3 @@ def _applied(old: Object | None, body: Json) -> Json:
     identity = {"uid": old.metadata.uid, "creationTimestamp": old.metadata.creation_timestamp}
     status = {"status": before["status"]} if "status" in before else {}
     return status | body | {"metadata": body["metadata"] | identity}
-
-
-def _stands_for(seen: Object | None, job: Job) -> bool:
-    if not isinstance(seen, PodGroup) or not (owner := seen.metadata.controller):
-        return False
-    key = object_key(seen.metadata.namespace, owner.name)
-    return (owner.api_version, key) == (JOB.api_version, job.metadata.key)
