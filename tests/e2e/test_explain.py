@@ -143,6 +143,22 @@ def test_a_dry_run_writes_nothing_and_foretells_what_then_happens(
     eventually(cluster.bound, answer["placements"])
 
 
+def test_a_batch_job_with_no_pods_says_why(cluster):
+    for name, scheduler in (("paused", "volcano"), ("foreign", "default-scheduler")):
+        pod = {"schedulerName": scheduler, "restartPolicy": "Never"}
+        pod["containers"] = [{"name": "main", "image": "busybox"}]
+        spec = {"suspend": True, "template": {"spec": pod}}
+        cluster.create(
+            {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
+        )
+    admin = ("--kubeconfig", cluster.kubeconfig)
+
+    answer = said("paused", *admin)
+
+    assert (answer["verdict"], answer["reason"]) == ("Waits", "it is suspended")
+    assert "'default-scheduler', which is not ours" in cli("explain", "foreign", *admin).stderr
+
+
 def test_the_config_is_that_of_the_installed_chart(cluster, accounts):
     objects = render("--set", "custom.namespace_queue_enable=true").values()
     wanted = {("Deployment", "volcano-scheduler"), ("ConfigMap", "volcano-scheduler-configmap")}

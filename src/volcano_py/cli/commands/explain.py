@@ -17,6 +17,7 @@ from volcano_py.cli.live import read_objects, take_snapshot, with_config
 from volcano_py.cli.parameters import FILE
 from volcano_py.errors import UserError
 from volcano_py.explanation.answer import Answer
+from volcano_py.explanation.groupless import ANSWERS
 from volcano_py.explanation.manifests import Manifest, read_manifests
 from volcano_py.explanation.rehearsal import Rehearsal
 from volcano_py.explanation.subject import Neighbourhood, split_name
@@ -26,6 +27,8 @@ from volcano_py.kube.credentials import Credentials
 from volcano_py.scheduling.node_load import LoadAware
 from volcano_py.scheduling.plugins.fairshare import FairShare
 from volcano_py.simulation.snapshot import Snapshot, load
+
+_NEAR = (POD_GROUP, POD)
 
 
 @click.command("explain")
@@ -112,7 +115,7 @@ async def _on_record(client: Client, namespace: str, text: str) -> Answer:
     kubectl.checked_name(name)
     objects: list[Object] = []
     refusals = []
-    for kind in (POD_GROUP, POD):
+    for kind in _NEAR:
         try:
             objects += [c.object for c in await read_objects(client, [kind], namespace) if c.object]
         except ApiError as error:
@@ -123,31 +126,21 @@ async def _on_record(client: Client, namespace: str, text: str) -> Answer:
     for wanted in kinds:
         if subject := near.find(wanted, name):
             return subject.recorded()
-        if wanted == JOB.name and (answer := await _job_without_group(client, namespace, name)):
-            return answer
+    # One who can list neither kind cannot tell that a Job has none.
+    could_be_job = JOB.name in kinds and len(refusals) < len(_NEAR)
+    if could_be_job and (answer := await _job_without_group(client, namespace, name)):
+        return answer
     raise refusals[0] if refusals else near.not_found(kinds, name)
 
 
 async def _job_without_group(client: Client, namespace: str, name: str) -> Answer | None:
-    try:
-        job = await client.get(JOB.path(namespace, name))
-    except ApiError as error:
-        if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
-            raise
-        return None
-    state = job.get("status", {}).get("state", {})
-    phase = state.get("phase", "Pending")
-    ended = phase in ("Completed", "Failed", "Terminated")
-    suspended = phase in ("Aborting", "Aborted")
-    remedy = f"volcano-py job {'resume' if suspended else 'describe'} {name} -n {namespace}"
-    return Answer(
-        kind=JOB.name,
-        namespace=namespace,
-        name=name,
-        verdict="Ended" if ended else "Waits",
-        reason=": ".join(filter(None, (f"it is {phase}, with no PodGroup", state.get("message")))),
-        remedy=None if ended else f"`{remedy}`" if suspended else f"see `{remedy}`",
-    )
+    for kind, answer in ANSWERS.items():
+        try:
+            return answer(await client.get(kind.path(namespace, name)))
+        except ApiError as error:
+            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+                raise
+    return None
 
 
 def _explain(state: Snapshot, namespace: str, text: str) -> Answer:
