@@ -203,7 +203,7 @@ def _aliases(levels, leaf):
         (_aliases(5, "x" * 9000), "expands to more than 8 MiB"),
         ([URGENT], "hold no Job"),
         ([job(workers("many"))], r"spec.tasks[0].replicas: Input should be a valid integer"),
-        ([job(workers(10**9))], "at most 10,000 pods"),
+        ([job(workers(10_001))], "at most 10,000 pods"),
         ([job(workers(1, "lots"))], "'lots' is not a quantity"),
         ([manifests.pod("a", cpu="lots")], "'lots' is not a quantity"),
         ([job(minAvailable=2)], "minAvailable: must not exceed"),
