@@ -1,5 +1,8 @@
 import json
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -118,6 +121,16 @@ def test_names_stay_text_in_the_report_and_the_terminal(trace, tmp_path):
     assert "&lt;script&gt;alert(1)" in page
     assert page.count("<svg") == 6
     assert not [mark for mark in ("<script", "<b>", "http", "src=") if mark in page]
+
+
+def test_the_report_is_written_though_nobody_reads_the_table(tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    report = tmp_path / "report.html"
+    command = [sys.executable, "-m", "volcano_py", "simulate", EXAMPLE, "--report", report]
+    with os.fdopen(writing) as pipe:
+        subprocess.run(command, stdout=pipe, check=False)
+    assert "6 jobs over 23.0 h" in report.read_text()
 
 
 def test_equal_lines_and_wide_labels_stay_visible(trace, tmp_path):

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
 
+from volcano_py.api.base import Json
 from volcano_py.cli.kubectl import output_option, print_data, print_table, printable
 from volcano_py.cli.parameters import FILE
 from volcano_py.errors import UserError
@@ -92,19 +93,29 @@ def command(
 
     name = trace_file.name if trace_file else "the built-in workload"
     data = report.comparison(name, outcomes, large, [*trace.notes, *site.notes(jobs)])
+    try:
+        _print(data, output)
+    finally:  # A pipe that closes early must not cost the report.
+        if report_file:
+            _save(data, report_file)
+
+
+def _print(data: Json, output: str | None) -> None:
     if output:
         print_data(data, output)
-    else:
-        click.echo(f"{report.headline(data)}\n")
-        header, *rows = report.table(data)
-        print_table([printable(cell) for cell in header], rows)
-        for remark in report.remarks(data):
-            click.echo(printable(remark))
-    if report_file:
-        try:
-            report_file.write_text(report.html(data), "utf-8", "replace")
-        except OSError as error:
-            raise UserError(f"{report_file}: cannot write it: {error.strerror}") from error
+        return
+    click.echo(f"{report.headline(data)}\n")
+    header, *rows = report.table(data)
+    print_table([printable(cell) for cell in header], rows)
+    for remark in report.remarks(data):
+        click.echo(printable(remark))
+
+
+def _save(data: Json, file: Path) -> None:
+    try:
+        file.write_text(report.html(data), "utf-8", "replace")
+    except OSError as error:
+        raise UserError(f"{file}: cannot write it: {error.strerror}") from error
 
 
 def _check_target(target: Path, *inputs: Path | str | None) -> None:
