@@ -1,5 +1,7 @@
 """The batch scheduler's core inside a shard, a node selector, or a share of the queues."""
 
+import pytest
+
 from tests.unit.sim import GPU, Sim
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.api.queue import QUEUE
@@ -14,8 +16,8 @@ def confine(sim, *nodes, queues=None, soft=False):
     sim.scheduler.confine(frozenset(nodes), queues and frozenset(queues), soft=soft)
 
 
-def wished(sim, closed=()):
-    steps = wish(sim.scheduler, sim.now, lambda since: set(closed))
+def wished(sim, closed=(), after=-1):
+    steps = wish(sim.scheduler, sim.now, lambda since: set(closed if since > after else ()))
     try:
         while True:
             assert next(steps) is None
@@ -79,6 +81,20 @@ def test_the_wish_names_few_nodes_that_would_do_and_changes_nothing():
     assert (found.nodes, found.waiting[GPU]) == ({"own", "n2"}, 21)
     assert sim.refusal("train-0") is refusal
     assert not sim.scheduler.unfinished
+
+
+def test_a_pod_that_fits_nowhere_does_not_lend_its_age_to_younger_work():
+    sim = Sim()
+    sim.add_nodes(3, gpus=8)
+    confine(sim)
+    sim.add_pod("too-large", gpus=9)
+    sim.run()
+    sim.now += 100
+    sim.add_pod("young", gpus=8)
+    sim.run()
+    found = wished(sim, closed={"n0", "n1"}, after=sim.now - 50)
+    assert found.since == pytest.approx(sim.now, abs=10)
+    assert found.nodes == {"n2"}
 
 
 def test_work_that_waits_for_quota_wishes_for_no_nodes():

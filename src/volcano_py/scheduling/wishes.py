@@ -62,11 +62,16 @@ def wish(scheduler: Scheduler, now: float, closed: Callable[[float], set[str]]) 
     waiting: Resources = {}
     for shape, count in Counter(p.shape for gang in gangs for p in gang.pending.values()).items():
         add_to(waiting, shape.charge, count)
-    since = min(gang.spec.created for gang in gangs)
+    oldest = min(gang.spec.created for gang in gangs)
     gangs.sort(key=session.policy.gang_key)
     reasons = [(pod, pod.refusal) for gang in gangs for pod in gang.pending.values()]
     try:
-        nodes = yield from _nodes_for(_widened(session, closed(since)), gangs)
+        barred = closed(oldest)
+        nodes, served = yield from _nodes_for(_widened(session, barred), gangs)
+        # Work that fits nowhere waits for ever, and must not lend its age to the rest.
+        since = min((gang.spec.created for gang in served), default=oldest)
+        if closed(since) != barred:
+            nodes, _ = yield from _nodes_for(_widened(session, closed(since)), gangs)
     finally:
         for pod, refusal in reasons:
             pod.refusal = refusal
@@ -84,21 +89,25 @@ def _widened(session: Session, closed: set[str]) -> Session:
     return replace(session, finder=NodeFinder(nodes, policy))
 
 
-def _nodes_for(session: Session, gangs: list[Gang]) -> Steps[set[str]]:
+def _nodes_for(session: Session, gangs: list[Gang]) -> Steps[tuple[set[str], list[Gang]]]:
+    """Also gives the gangs that those nodes would serve."""
     misfits: dict[Hashable, Gang] = {}
+    served = []
     with Trial(session.cluster) as trial:
         for gang in gangs:
-            kind = _kind(gang)
-            if kind not in misfits and not (yield from _place(session, trial, gang)):
-                misfits[kind] = gang
+            if (kind := _kind(gang)) not in misfits:
+                if (yield from _place(session, trial, gang)):
+                    served.append(gang)
+                else:
+                    misfits[kind] = gang
             if len(trial.placed) >= _MAX_PODS or len(misfits) >= _MAX_MISFITS:
                 break
             yield None
         wanted = {pod.node for pod in trial.placed}
         for gang in islice(misfits.values(), _MAX_CLAIMANTS):
             if nodes := (yield from _by_eviction(session, gang)) or _by_size(session, gang):
-                return wanted | nodes
-    return wanted
+                return wanted | nodes, [*served, gang]
+    return wanted, served
 
 
 def _kind(gang: Gang) -> Hashable:
