@@ -1,7 +1,5 @@
 """The simulator and the live operator, given the same jobs in the same order."""
 
-from itertools import groupby
-
 import pytest
 
 from tests.e2e.harness import eventually, node
@@ -17,8 +15,8 @@ JOBS = [
     Job(2, 40, 1, 7),
     Job(3, 50, 1, 1),  # Where it goes depends on the config.
     Job(4, 10, 2, 8),
-    Job(5, 10, 3, 2),
-    Job(6, 12, 2, 5),
+    Job(5, 12, 3, 2),
+    Job(6, 14, 2, 5),
 ]
 
 
@@ -42,10 +40,10 @@ def test_the_simulator_places_pods_where_the_operator_does(cluster, start_operat
     def judged(name):
         return cluster.bound(name) or cluster.get("pg", name).get("status", {}).get("conditions")
 
-    events = [(run.job.submit, name) for name, run in runs.items()]
+    events = {time: name for name, run in runs.items() for time in (run.job.submit, end(name))}
+    assert len(events) == 2 * len(JOBS), "a live cluster cannot take two events in one instant"
     present = []
-    for time, group in groupby(sorted(events + [(end(n), n) for n in runs]), lambda e: e[0]):
-        ((_, name),) = group
+    for time, name in sorted(events.items()):
         job = runs[name].job
         if time == job.submit:
             asked = {"cpu": job.gpus, "memory": f"{4 * job.gpus}Gi", "gpus": job.gpus}
