@@ -28,7 +28,8 @@ _MEAN_GAP_SECONDS = 1.5
 @click.option("--seed", default=1)
 @click.option("--lease-seconds", type=click.IntRange(6, 30), default=9, help="More if it is busy.")
 @click.option("--plant", type=click.Choice(list(BUGS)), help="Run the scheduler with this bug.")
-def main(faults, seed, lease_seconds, plant):
+@click.option("--sharded/--unsharded", default=True, help="Hard mode, with the role sharding.")
+def main(faults, seed, lease_seconds, plant, sharded):
     """Run every feature under faults, and check the invariants from outside."""
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     random, plan = Random(seed), []
@@ -37,7 +38,8 @@ def main(faults, seed, lease_seconds, plant):
     began = time.time()
     with Sandbox() as sandbox:
         sandbox.start_cluster()
-        with Soak(Cluster(sandbox), Accounts(sandbox), seed, lease_seconds, plant) as soak:
+        cluster, accounts = Cluster(sandbox), Accounts(sandbox)
+        with Soak(cluster, accounts, seed, lease_seconds, plant, sharded=sharded) as soak:
             for done in range(0, faults, _FAULTS_PER_ROUND):
                 soak.round(plan[done : min(done + _FAULTS_PER_ROUND, faults)], _MEAN_GAP_SECONDS)
                 click.echo(

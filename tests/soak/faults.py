@@ -9,10 +9,8 @@ from random import Random
 from tests.e2e.harness import ApiError, eventually
 from tests.soak import world
 from tests.soak.checker.history import Trouble
-from tests.soak.fleet import ROLES
 
 _WATCHED = ("pods", "pods", "nodes", "podgroups", "resourceclaims", "queues", "jobs", "")
-_TARGETS = (*ROLES, "batch", "batch")
 
 
 class Faults:
@@ -143,7 +141,8 @@ class Faults:
 
     @contextlib.contextmanager
     def _on_replica(self, fault, random, role=None):
-        replica = self._fleet.pick(role or random.choice(_TARGETS), leader=random.random() < 0.8)
+        role = role or random.choice((*self._fleet.roles, "batch", "batch"))
+        replica = self._fleet.pick(role, leader=random.random() < 0.8)
         with self._troubling(fault, [replica]):
             yield replica
 

@@ -11,6 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.e2e.harness import Operator, eventually
+from tests.e2e.harness.accounts import COMPONENTS
 from tests.e2e.harness.chart import NAMESPACE, RELEASE, render
 from tests.e2e.harness.proxy import FaultProxy
 from tests.soak import world
@@ -19,8 +20,7 @@ from tests.soak.gateway import Gateway
 from volcano_py.sandbox.control_plane import fetch
 from volcano_py.sandbox.process import Process, free_port
 
-ROLES = {"batch": "scheduler", "controllers": "controllers", "agent": "agent"}
-"""With the chart's name for each one's account."""
+ROLES = ("batch", "controllers", "agent", "sharding")
 
 # An API server that has just started has not read its RBAC rules yet.
 _PASSING_ERRORS = "cannot reach|injected|Unauthorized|forbidden"
@@ -28,7 +28,7 @@ _secret_numbers = itertools.count()
 
 
 class Replica:
-    def __init__(self, cluster, history, server_port, role, number, lease_seconds, bug):
+    def __init__(self, cluster, history, server_port, role, number, flags, bug):
         self.role, self.name = role, f"{role}-{number}"
         self.lock = threading.Lock()
         """Held while a fault keeps the process dead or frozen."""
@@ -39,10 +39,7 @@ class Replica:
         self.process = Operator(
             cluster,
             self._new_token(),
-            "--leader-elect",
-            f"--leader-elect-lease-duration={lease_seconds}s",
-            f"--watch-timeout={lease_seconds * 2 // 3}",
-            "--feature-gates=NamespaceQueue=true",
+            *flags,
             roles="controllers,webhook" if role == "controllers" else role,
             config=world.scheduler_config() if role == "batch" else None,
             proxy=self.proxy,
@@ -69,7 +66,7 @@ class Replica:
         self._secret = f"soak-token-{next(_secret_numbers)}"
         secret = {"apiVersion": "v1", "kind": "Secret"}
         self._cluster.create(secret | {"metadata": {"namespace": NAMESPACE, "name": self._secret}})
-        account = f"{RELEASE}-{ROLES[self.role]}"
+        account = f"{RELEASE}-{COMPONENTS[self.role]}"
         path = self._cluster.path("serviceaccount", account, NAMESPACE, "token")
         spec = {"expirationSeconds": 24 * 3600, "boundObjectRef": secret | {"name": self._secret}}
         return self._cluster.api.request("POST", path, {"spec": spec})["status"]["token"]
@@ -78,7 +75,7 @@ class Replica:
 class Fleet:
     """The sandbox's own API server stays up, so work goes on arriving while this one is down."""
 
-    def __init__(self, cluster, history, lease_seconds, bug):
+    def __init__(self, cluster, history, lease_seconds, sharded, bug):
         self.lease_seconds = lease_seconds
         self.exits = Counter()
         self.findings = []
@@ -86,9 +83,19 @@ class Fleet:
         self._history = history
         port = free_port()
         self.api_server = _second_api_server(cluster.sandbox, port)
+        self.roles = [role for role in ROLES if sharded or role != "sharding"]
+        flags = [
+            "--leader-elect",
+            f"--leader-elect-lease-duration={lease_seconds}s",
+            f"--watch-timeout={lease_seconds * 2 // 3}",
+            "--feature-gates=NamespaceQueue=true",
+        ]
+        hard = ["--scheduler-sharding-mode=hard"] * sharded
+        config_map = f"--sharding-configmap={cluster.namespace}/volcano-sharding-configmap"
+        own = {"batch": hard, "agent": hard, "sharding": [config_map]}
         self.replicas = [
-            Replica(cluster, history, port, role, n, lease_seconds, bug)
-            for role in ROLES
+            Replica(cluster, history, port, role, n, flags + own.get(role, []), bug)
+            for role in self.roles
             for n in range(2)
         ]
 
@@ -97,7 +104,10 @@ class Fleet:
         for replica in self.replicas:
             replica.process.start(wait=False)
         for replica in self.replicas:
-            eventually(lambda r=replica: self.revive() or r.process.ready(), seconds=300)
+            eventually(
+                lambda r=replica: self.revive() or self.findings or r.process.ready(), seconds=300
+            )
+        assert not self.findings, self.findings[0].evidence
         self._cluster.create(self._webhooks())
 
     def close(self):

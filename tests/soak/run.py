@@ -25,7 +25,7 @@ _MOST_REWRITES = 5
 
 
 class Soak(contextlib.ExitStack):
-    def __init__(self, cluster, accounts, seed, lease_seconds, bug=None):
+    def __init__(self, cluster, accounts, seed, lease_seconds, bug=None, *, sharded=False):
         super().__init__()
         self.history = History()
         self.findings = []
@@ -34,6 +34,7 @@ class Soak(contextlib.ExitStack):
         self._accounts = accounts
         self._seed = seed
         self._lease_seconds = lease_seconds
+        self._sharded = sharded
         self._bug = bug
         self._random = Random(seed)
         self._stalls = []
@@ -85,7 +86,7 @@ class Soak(contextlib.ExitStack):
         self.callback(sandbox.kube_scheduler.start(wait=False).kill)
         cluster.create(world.nodes(), world.hyper_nodes(), world.fittings(namespaces))
         cluster.create(world.queues(namespaces), work.residents())
-        self.fleet = Fleet(cluster, self.history, self._lease_seconds, self._bug)
+        self.fleet = Fleet(cluster, self.history, self._lease_seconds, self._sharded, self._bug)
         self.callback(self.fleet.close)
         self.fleet.start()
         self._users = Users(cluster, self._recorder, namespaces, Random(f"work {self._seed}"))

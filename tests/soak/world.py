@@ -30,7 +30,6 @@ def scheduler_config():
     plugins["reservation"]["arguments"]["reservation.waitSeconds"] = 10
     plugins["defrag"]["arguments"] = {"defrag.waitSeconds": 3, "defrag.interval": "20s"}
     first.append({"name": "fairshare", "arguments": {"fairshare.halfLifeMinutes": 1}})
-    second.append({"name": "fragmentation"})
     config["configurations"] = [{"name": "allocate", "arguments": {"gangRepairSeconds": 8}}]
     return yaml.safe_dump(config)
 

@@ -7,7 +7,7 @@ from volcano_py.kube.client import ApiError
 
 HOW_TO_GRANT = "grant this in charts/volcano-py/templates/*-rbac.yaml"
 
-_COMPONENTS = {
+COMPONENTS = {
     "batch": "scheduler",
     "agent": "agent",
     "sharding": "sharding",
@@ -31,13 +31,13 @@ class Accounts:
         self._api.create_all(self._of_kinds("ServiceAccount", "ClusterRole", "ClusterRoleBinding"))
         self._tokens = {
             name: sandbox.service_account_token(NAMESPACE, f"{RELEASE}-{name}")
-            for name in (*_COMPONENTS.values(), _BOTH)
+            for name in (*COMPONENTS.values(), _BOTH)
         }
 
     def token(self, roles=None, webhook=False):
         """`roles` is the value of --roles, or None for the default."""
         names = [*(roles or "batch,controllers").split(","), *["webhook"] * webhook]
-        components = {_COMPONENTS[name] for name in names}
+        components = {COMPONENTS[name] for name in names}
         return self._tokens[components.pop() if len(components) == 1 else _BOTH]
 
     def allow_leases(self, namespace):
