@@ -187,11 +187,16 @@ def test_shards_are_disjoint_keep_their_limits_and_come_to_rest():
 @pytest.mark.parametrize(
     ("entries", "cause"),
     [
-        ("[]", "at least 1"),
+        ("[]", "too few items; give at least 1$"),
+        ("a", "^schedulerConfigs: should be a list$"),
+        ("[a]", "0: should be a mapping of keys to values$"),
+        ("[{}]", "0.name: is required$"),
+        ("[{name: a, policies: [demand]}]", "policies.0: should be a mapping"),
+        ("[{name: a, policies: [{weight: 1}]}]", "policies.0: needs the key 'name'$"),
         ("[{name: a}, {name: a}]", "the same name"),
         ("[{name: a.b}]", "schedulerConfigs.0.name"),
         ("[{name: a, minNodes: 1}]", "older field minNodes"),
-        ("[{name: a, policies: [{name: warmth}]}]", "'warmth'.*'warmup'"),
+        ("[{name: a, policies: [{name: warmth}]}]", "unknown name 'warmth'; did you mean 'warmup'"),
         ("[{name: a, policies: [{name: warmup, weight: -1}]}]", "weight"),
         ("[{name: a, policies: [{name: warmup, arguments: {maxNodes: 1}}]}]", "unknown key"),
         ("[{name: a, policies: [{name: warmup}, {name: demand}]}]", "only with node-limit"),

@@ -202,7 +202,7 @@ def _aliases(levels, leaf):
         (_aliases(12, "x"), "expands to more than 100,000 values"),
         (_aliases(5, "x" * 9000), "expands to more than 8 MiB"),
         ([URGENT], "hold no Job"),
-        ([job(workers("many"))], r"spec.tasks[0].replicas: Input should be a valid integer"),
+        ([job(workers("many"))], r"spec.tasks[0].replicas: should be a whole number"),
         ([job(workers(10_001))], "at most 10,000 pods"),
         ([job(workers(1, "lots"))], "'lots' is not a quantity"),
         ([manifests.pod("a", cpu="lots")], "'lots' is not a quantity"),

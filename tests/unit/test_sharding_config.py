@@ -45,7 +45,7 @@ def test_nothing_is_divided_before_the_config_map_could_be_asked_for():
 
 
 def test_a_wrong_config_at_the_start_says_briefly_that_the_default_applies():
-    text = f"schedulerConfigs: [{{name: own, policies: [{{name: {'x' * 10_000}}}]}}]"
+    text = f"schedulerConfigs: [{{name: own, policies: [{{name: demand, {'x' * 1000}: 1}}]}}]"
     names, (message,) = follow({"sharding.yaml": text})
     assert (names, len(message)) == (DEFAULT_NAMES, 1000)
     assert message.startswith("using the default config: space/map: schedulerConfigs.0.policies.0")

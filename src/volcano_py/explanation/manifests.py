@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from volcano_py.api.base import Json
 from volcano_py.api.job_template import cleaned
 from volcano_py.document import MAX_BYTES, Document, Place
-from volcano_py.errors import UserError
+from volcano_py.errors import UserError, wording
 from volcano_py.simulation.text_file import read_text
 
 _M = TypeVar("_M", bound=BaseModel)
@@ -33,7 +33,7 @@ class Manifest(NamedTuple):
             return model.model_validate(body)
         except ValidationError as error:
             first = error.errors()[0]
-            raise self.error(first["msg"], *first["loc"]) from error
+            raise self.error(wording(first), *first["loc"]) from error
 
 
 def read_manifests(path: Path) -> list[Manifest]:

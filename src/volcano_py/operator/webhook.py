@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from volcano_py.api.kinds import T
 from volcano_py.catalogue import definitions
 from volcano_py.controllers.base import Validator
-from volcano_py.errors import UserError
+from volcano_py.errors import UserError, located
 from volcano_py.kube.context import Context
 from volcano_py.operator.options import Options
 
@@ -61,7 +61,7 @@ def _register(validator: Validator[T], registry: kopf.OperatorRegistry) -> None:
         try:
             after = parse(review["new"])
         except ValidationError as error:
-            problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
+            problems = [located(problem) for problem in error.errors()]
         else:
             try:
                 before = parse(review["old"])

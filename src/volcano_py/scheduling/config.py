@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from volcano_py.catalogue import definitions
 from volcano_py.document import Document, Place
-from volcano_py.errors import UserError, suggest
+from volcano_py.errors import UserError, clearest, suggest, wording
 from volcano_py.scheduling.actions import ACTIONS
 from volcano_py.scheduling.hooks import Arguments, Plugin
 from volcano_py.scheduling.node_load import LoadAware, MetricsSource
@@ -189,19 +189,14 @@ def _validated(model: type[_M], value: object, document: Document, place: Place)
     try:
         return model.model_validate(value)
     except ValidationError as error:
-        # A misspelt key also shows as a missing one, and the misspelling is the better clue.
-        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        first = clearest(error)
         place += () if model is _Flag else first["loc"]
         if first["type"] == "extra_forbidden":
             holder = _holder(model, first["loc"][:-1])
             known = [field.alias or name for name, field in holder.model_fields.items()]
             message = f"unknown key {place[-1]!r}; {suggest(str(place[-1]), known)}"
-        elif first["type"] == "missing":
-            message = "is required"
+        elif isinstance(first["input"], dict | list):
+            message = wording(first)
         else:
-            expected = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
-            if first["type"] in ("model_type", "dict_type"):
-                expected = "should be a mapping of keys to values"
-            scalar = not isinstance(first["input"], dict | list)
-            message = f"{expected}, not {str(first['input'])[:40]!r}" if scalar else expected
+            message = f"{wording(first)}, not {str(first['input'])[:40]!r}"
         raise document.error(place, message) from error

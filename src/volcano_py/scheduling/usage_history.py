@@ -9,6 +9,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field, ValidationError
 
 from volcano_py.api.base import Model, rfc3339
+from volcano_py.errors import located
 
 _NEGLIGIBLE = 0.01
 MAX_STORED_BYTES = 900_000  # A ConfigMap holds 1 MiB.
@@ -76,7 +77,7 @@ class UsageHistory:
             first = error.errors()[0]
             if first["loc"] == ("version",) and isinstance(first["input"], int):
                 raise NewerFormat(f"it has version {first['input']}") from error
-            raise ValueError(": ".join((*map(str, first["loc"]), first["msg"]))) from error
+            raise ValueError(located(first)) from error
         kept = self._kept_after(max(0, now - stored.last_cycle.timestamp()))
         for queue, by_namespace in (stored.queues or {}).items():
             for namespace, used in by_namespace.items():

@@ -10,7 +10,7 @@ from volcano_py.api import keys
 from volcano_py.api.base import Json
 from volcano_py.api.job import Job, Task
 from volcano_py.api.kinds import Kind
-from volcano_py.errors import UserError, suggest
+from volcano_py.errors import UserError, suggest, wording
 
 Port: TypeAlias = Annotated[int, Field(ge=1, le=65535)]
 
@@ -82,7 +82,7 @@ class Plugin(BaseModel):
             plugin = cls.model_validate({"job": job, **cls._parse(arguments)})
         except ValidationError as error:
             first = error.errors()[0]
-            raise UserError(f"--{first['loc'][0]}={first['input']}: {first['msg']}") from error
+            raise UserError(f"--{first['loc'][0]}={first['input']}: {wording(first)}") from error
         plugin.check()
         return plugin
 

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 import aiohttp
 from pydantic import TypeAdapter, ValidationError, field_validator
 
-from volcano_py.controllers.settings import Settings, first_problem
-from volcano_py.errors import UserError
+from volcano_py.controllers.settings import Settings
+from volcano_py.errors import UserError, first_problem
 
 MAX_BYTES = 100 << 20
 TIMEOUT_SECONDS = 30
