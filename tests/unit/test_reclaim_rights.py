@@ -131,14 +131,3 @@ def test_the_victims_parent_must_then_be_over_its_share_too():
 
 def test_a_shared_parents_share_gives_no_right_over_a_sibling():
     assert not family(1).may_give_up("p2", "p1")
-
-
-def test_victims_are_ranked_by_kinship_then_priority_then_share():
-    sim = family(0)
-    for name, priority, held in (("far-over", 0, 3), ("favoured", 1, 4)):
-        sim.allot(name, deserved=1, priority=priority)
-        sim.hold(name, held)
-    sim.run()
-    order = ["p2", "far-over", "q1", "favoured"]
-    ranks = [sim.plugin.victim_rank(sim.queue(name), sim.queue("p1")) for name in order]
-    assert ranks == sorted(set(ranks))

@@ -9,7 +9,6 @@ from volcano_py.api.quantity import Resources
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.pod import Pod
-from volcano_py.cluster.queues import Queue
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.territory import Territory
 from volcano_py.scheduling import hooks
@@ -77,9 +76,6 @@ class Policy:
     def having(self, hook: type, flag: str = "") -> list[Any]:
         """The plugins that implement a hook and do not have it turned off, in config order."""
         return [p for p in self.plugins.values() if isinstance(p, hook) and p.flags.get(flag, True)]
-
-    def queue_key(self, queue: Queue) -> tuple[Any, ...]:
-        return *[order.queue_rank(queue) for order in self.queue_orders], queue.name
 
     def gang_key(self, gang: Gang) -> tuple[Any, ...]:
         return *[order.gang_rank(gang) for order in self.gang_orders], gang.spec.created, gang.key

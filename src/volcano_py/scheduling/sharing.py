@@ -135,13 +135,6 @@ class Sharing(Plugin[A], ABC):
         # Direct work in a Queue has no side of its own against the tenants of that Queue.
         return self._prevails(gaining or self.limits.path(claimant_queue), losing, freed, request)
 
-    def victim_rank(self, victim_queue: Queue, claimant_queue: Queue) -> Rank:
-        """The nearest relatives first, then the reverse of the order in which queues are served."""
-        path = self.limits.path(claimant_queue)
-        shared = sum(queue in path for queue in self.limits.path(victim_queue))
-        ranks = self._ranks(self._side(victim_queue, claimant_queue))
-        return -shared, victim_queue.anchor.priority, *[-part for part in ranks]
-
     def _may_claim(self, gang: Gang, request: Resources, *, admitting: bool) -> bool:
         path = self.limits.path(gang.queue)
         if not path or not request.keys() - {PODS}:
