@@ -23,10 +23,13 @@ from volcano_py.cluster.devices.cel import CelSelector
 from volcano_py.controllers.job.admission import own_problems, template_problems
 from volcano_py.controllers.job.lifecycle import advance
 from volcano_py.controllers.job.observed import Observed
+from volcano_py.controllers.sharding import settings as sharding
 from volcano_py.controllers.topology.settings import enabled_sources
 from volcano_py.errors import UserError
+from volcano_py.explanation.manifests import read_manifests
 from volcano_py.sandbox.kubelet.script import RUN_SECONDS, script_of
 from volcano_py.scheduling.config import parse_config
+from volcano_py.simulation.trace import read_trace
 
 INT32 = 2**31 - 1
 EVERYTHING = (Path(__file__).parents[2] / "examples/gpu-cluster.conf").read_text()
@@ -234,12 +237,36 @@ OVERSIZED_YAML = {
 
 @pytest.mark.parametrize("name", OVERSIZED_YAML)
 @capped
-def test_both_configs_refuse_oversized_yaml(name):
+def test_configs_and_manifests_refuse_oversized_yaml(name, tmp_path):
     text, cause = OVERSIZED_YAML[name]
     with pytest.raises(UserError, match=cause):
         parse_config(text)
     with pytest.raises(UserError, match=cause):
         enabled_sources(text, ["label"])
+    with pytest.raises(UserError, match=cause):
+        sharding.parse_config(text)
+    (tmp_path / "job.yaml").write_text(text)
+    with pytest.raises(UserError, match=cause):
+        read_manifests(tmp_path / "job.yaml")
+
+
+@pytest.mark.parametrize(
+    ("piece", "count", "cause"),
+    [
+        ("1", 100_000, ":2: gpus: '1+' is longer than 256 characters"),
+        (",", 16 << 20, ":2: the row is longer than 256 KiB"),
+        (',"\n"', 1 << 20, ":2: the row is longer than 256 KiB"),
+        ("\n0,1,1", 11 << 20, "is larger than 64 MiB"),
+    ],
+    ids=["value", "cells", "cells on many lines", "file"],
+)
+@capped
+def test_an_oversized_trace_is_refused(piece, count, cause, tmp_path):
+    path = tmp_path / "trace.csv"
+    path.write_text(f"submit_time,duration,gpus\n0,1,1{piece * count}x\n")
+    with pytest.raises(UserError, match=cause):
+        read_trace(path)
+    path.unlink()
 
 
 @pytest.mark.long

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.fabric_server import FabricServer, host_port, switch_port
-from tests.job_manifests import stored_job, task
+from tests.job_manifests import job, stored_job, task
 from tests.unit.explaining import snapshot_of
 from tests.unit.fuzzing import damaged, mutated, spliced
 from tests.unit.sim import OWNER, Sim
@@ -36,15 +36,22 @@ from volcano_py.controllers.job.group import build_group
 from volcano_py.controllers.job.observed import member_of
 from volcano_py.controllers.job.plugins import load_plugins
 from volcano_py.controllers.job.pods import build_pod
+from volcano_py.controllers.sharding import settings as sharding
 from volcano_py.controllers.topology.settings import enabled_sources
 from volcano_py.controllers.topology.sources import discoverers
 from volcano_py.errors import UserError
+from volcano_py.explanation.manifests import read_manifests
+from volcano_py.explanation.rehearsal import Rehearsal
+from volcano_py.explanation.submission import Submission
+from volcano_py.sandbox import manifests
 from volcano_py.sandbox.devices import DRIVER, gpu_slice
 from volcano_py.sandbox.kubelet import script
 from volcano_py.schedulers import claim_protobuf
 from volcano_py.scheduling.config import parse_config
 from volcano_py.scheduling.usage_history import NewerFormat, UsageHistory
 from volcano_py.simulation import snapshot
+from volcano_py.simulation.site import read_nodes, read_weights
+from volcano_py.simulation.trace import MAX_PODS, read_trace
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CONFIGS = [path.read_text() for path in sorted(EXAMPLES.rglob("*.conf"))]
@@ -115,6 +122,25 @@ def test_scheduler_configs(fuzz):
             sim.add_nodes(1, gpus=8)
             sim.add_gang("a", 2, gpus=5, minimum=1)
             assert len(sim.run()) <= 1
+
+
+def test_sharding_configs(fuzz):
+    band = {"name": "allocation-rate", "weight": 2, "arguments": {"maxCPUUtil": 0.5}}
+    warmup = {"name": "warmup", "arguments": {"warmupLabel": "warm"}}
+    config = yaml.safe_load(sharding.DEFAULT_CONFIG) | {"shardSyncPeriod": "30s"}
+    config["schedulerConfigs"].append({"name": "own", "policies": [band, warmup]})
+    texts = damaged(yaml.safe_dump(config)).map(lambda data: data.decode(errors="replace"))
+
+    @fuzz(60, texts | mutated(config).map(yaml.safe_dump))
+    def check(text):
+        try:
+            read = sharding.parse_config(text)
+        except UserError as error:
+            assert not re.search("tuple|instance of|dictionary|discriminator", str(error))
+        else:
+            assert 0 <= parse_duration(read.shard_sync_period) < math.inf
+            for limit in (entry.limit for entry in read.scheduler_configs):
+                assert 0 <= limit.min_nodes <= (limit.max_nodes or math.inf)
 
 
 def test_discovery_configs(fuzz):
@@ -256,6 +282,76 @@ def test_snapshots(fuzz, tmp_path):
         with contextlib.suppress(UserError):
             loaded = snapshot.load(path)
             assert all(len(p.binds) <= 3 for p in loaded.scheduler().session(loaded.taken) if p)
+
+
+def test_manifests_of_a_dry_run(fuzz, tmp_path):
+    sim, path = Sim(), tmp_path / "job.yaml"
+    sim.add_nodes(1, gpus=8)
+    pod = manifests.pod("single", cpu="1")
+    template = {"metadata": {"labels": {"a": "b"}}, "spec": pod["spec"]}
+    deployment = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}}
+    deployment["spec"] = {"replicas": 2, "template": template}
+    queue = {"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue"}
+    queue |= {"metadata": {"name": "default"}, "spec": {"capability": {"cpu": "4"}}}
+    samples = [job(), pod, deployment, {"apiVersion": "v1", "kind": "List", "items": [queue, pod]}]
+    trees = st.one_of([mutated(sample) for sample in samples]).map(yaml.safe_dump).map(str.encode)
+
+    @fuzz(80, trees | damaged(yaml.safe_dump_all(samples[::2])))
+    def check(data):
+        path.write_bytes(data)
+        with contextlib.suppress(UserError):
+            submission = Submission(Rehearsal(snapshot_of(sim)), "team")
+            assert submission.answers(read_manifests(path))
+
+
+TRACES = [
+    (EXAMPLES / "trace.csv").read_text(),
+    "submit_time;duration;gpus\n17/03/2025 09:00;1-01:30:00;2\n18.03.2025;5.400,00;1\n",
+    "timestamp,duration,num_gpus,cluster\n2017-10-02 00:01:00,9.0,32,a\n",
+    "submit_time,duration_s,num_chips,num_nodes,tenant\n1000000,7.0,16,2,a\n",
+    "cpu_milli,memory_mib,num_gpu,gpu_milli,creation_time,scheduled_time,deletion_time\n"
+    "500,64,1,250,10,30,100\n",
+]
+
+
+@st.composite
+def sheets(draw, sample):
+    """A CSV file with damaged bytes, or with something like a number or a date in one cell."""
+    cell = draw(st.sampled_from(list(re.finditer(r"[^,;\n]+", sample))))
+    value = draw(NUMBERS | spliced("13/", "01/", "0001", "9999", "-12-31", " 23:59", ":59", "+23"))
+    edited = sample[: cell.start()] + value + sample[cell.end() :]
+    return draw(st.just(edited.encode()) | damaged(sample))
+
+
+def test_traces(fuzz, tmp_path):
+    path = tmp_path / "trace.csv"
+
+    @fuzz(100, st.one_of([sheets(sample) for sample in TRACES]))
+    def check(data):
+        path.write_bytes(data)
+        try:
+            jobs = read_trace(path).jobs
+        except UserError as error:
+            assert str(error).startswith(f"{path}:")
+        else:
+            assert jobs[0].submit == 0
+            assert all(j.duration > 0 and j.gpus >= 0 and 0 < j.pods <= MAX_PODS for j in jobs)
+
+
+def test_lists_of_nodes_and_of_tenants(fuzz, tmp_path):
+    path = tmp_path / "list.csv"
+
+    @fuzz(30, sheets("sn,cpu_milli,memory_mib,gpu\na,8000,1024,2\nb,1,1,0\n"))
+    def nodes(data):
+        path.write_bytes(data)
+        with contextlib.suppress(UserError):
+            assert read_nodes(path).cluster().nodes.total["pods"] > 0
+
+    @fuzz(30, sheets("tenant,weight\na,1\nb,20\n"))
+    def tenants(data):
+        path.write_bytes(data)
+        with contextlib.suppress(UserError):
+            assert all(weight >= 1 for weight in read_weights(path).values())
 
 
 def test_stored_fair_share_history(fuzz):

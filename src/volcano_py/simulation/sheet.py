@@ -20,7 +20,9 @@ MAX_MIB = 64
 _T = TypeVar("_T")
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 50
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_MAX_ROW_KIB = 256  # An empty cell takes one byte in the file and dozens in memory.
+_MAX_VALUE_LENGTH = 256
+_NUMBER = re.compile(r"[+-]?(\d+(?:\.\d*)?|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
 _CLOCK = re.compile(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)")
@@ -48,12 +50,19 @@ class Sheet:
         self._spellings = [date + time for date in _DATES for time in _TIMES]
 
     def __iter__(self) -> Iterator[Row]:
-        lines = islice(io.StringIO(self._text), self._header_line, None)
-        reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
-        done = self._header_line
+        done, row_length = self._header_line, 0
+
+        def lines() -> Iterator[str]:
+            nonlocal row_length
+            for text in islice(io.StringIO(self._text), self._header_line, None):
+                if (row_length := row_length + len(text)) > _MAX_ROW_KIB << 10:
+                    raise self.error(done + 1, f"the row is longer than {_MAX_ROW_KIB} KiB")
+                yield text
+
+        reader = csv.reader(lines(), delimiter=self._delimiter, skipinitialspace=True)
         try:
             for record in reader:
-                line, done = done + 1, self._header_line + reader.line_num
+                line, done, row_length = done + 1, self._header_line + reader.line_num, 0
                 cells = [cell.strip() for cell in record]
                 if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
                     continue
@@ -78,6 +87,8 @@ class Sheet:
                 raise self.error(row.line, f"{column} is empty")
             return default
         try:
+            if len(text) > _MAX_VALUE_LENGTH:
+                raise ValueError(f"is longer than {_MAX_VALUE_LENGTH} characters")
             return parse(text)
         except ValueError as error:
             raise self.error(row.line, f"{column}: {text[:40]!r} {error}") from error
