@@ -32,7 +32,7 @@ def traits():
         f'{MEMORY} == quantity("81920Mi") && {MEMORY}.compareTo(quantity("80G")) == 1',
         f'{MEMORY}.sub(quantity("79Gi")).add(1).asInteger() == 1073741825',
         'quantity("9").isLessThan(quantity("10")) && !quantity("1500m").isInteger()',
-        'quantity("-0.5").sign() == -1 && quantity("0.5").asApproximateFloat() == 0.5',
+        'sign(quantity("-0.5")) == -1 && quantity("0.5").asApproximateFloat() == 0.5',
         'isQuantity("1Ki") && !isQuantity("1KB") && !isSemver("v1.2") && isSemver("v1.2", true)',
         f'{OWN}.firmware.isGreaterThan(semver("1.9.0")) && {OWN}.firmware.minor() == 10',
         f'{OWN}.firmware.isLessThan(semver("1.10.0")) && {OWN}.firmware == semver("1.10.0-rc.2")',

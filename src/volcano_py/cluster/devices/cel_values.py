@@ -83,7 +83,7 @@ class Function(NamedTuple):
 FUNCTIONS = (
     Function("quantity", (str,), bytes, lambda text: quantity(thousandths(text))),
     Function("isQuantity", (str,), bool, _accepts(thousandths)),
-    Function(".sign", (bytes,), int, lambda q: _compare(q, quantity(0))),
+    Function("sign", (bytes,), int, lambda q: _compare(q, quantity(0))),
     Function(".isInteger", (bytes,), bool, lambda q: _amount(q) % 1000 == 0),
     Function(".asInteger", (bytes,), int, _as_integer),
     Function(".asApproximateFloat", (bytes,), float, lambda q: _amount(q) / 1000),
