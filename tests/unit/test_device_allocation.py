@@ -215,6 +215,24 @@ def test_a_claim_that_cannot_be_judged_keeps_only_its_own_pod_waiting(sim, asked
     assert reason in str(sim.refusal("bad"))
 
 
+@pytest.mark.parametrize(
+    ("requests", "constraints"),
+    [
+        ([request(5)], ONE_ISLAND),
+        ([request(2)], [{"matchAttribute": f"{DRIVER}/typo"}]),
+        ([request(3)], [{"distinctAttribute": f"{DRIVER}/island"}]),
+        ([request(5), request(4)], []),
+    ],
+)
+def test_a_claim_that_idle_devices_cannot_meet_is_not_told_they_are_busy(
+    sim, requests, constraints
+):
+    sim.add_gpu_nodes(2, 8)
+    sim.add_claimant("pod", *requests, constraints=constraints)
+    assert not sim.run()
+    assert "2 without the devices that it claims" in str(sim.refusal("pod"))
+
+
 def test_a_device_stays_taken_while_the_write_for_a_deleted_pod_may_land(sim):
     sim.add_gpu_nodes(1, 1)
     sim.add_claimant("first")

@@ -170,6 +170,8 @@ class Sites:
         stock = self._stocks[variant] = Stock(variant, len(self.sites))
         asks = dict.fromkeys(ask for want in variant for ask in want.asks)
         grants: dict[Ask, dict[Traits, Resources | None]] = {ask: {} for ask in asks}
+        # Counting is enough unless a constraint or another request narrows the choice.
+        simple = sum(len(want.asks) + len(want.constraints) for want in variant) <= 1
         for number, site in enumerate(self.sites):
             try:
                 found = {ask: self._offers(ask, site, grants[ask]) for ask in asks}
@@ -179,7 +181,9 @@ class Sites:
             usable = {a: [o for o in found[a] if not self._obstacle(a, o.device)] for a in asks}
             stock.offers.append(usable)
             short = [ask for ask in asks if len(usable[ask]) < (ask.count_ or len(found[ask]) or 1)]
-            stock.possible[number] = not short
+            stock.possible[number] = not short and (
+                simple or allocate(variant, usable, Usage()) is not None
+            )
             obstacles = (self._obstacle(ask, offer.device) for ask in short for offer in found[ask])
             if problem := problem or next(filter(None, obstacles), ""):
                 stock.problems.setdefault(problem, []).append(number)
