@@ -4,7 +4,7 @@ from tests.unit.device_sim import CAPACITY, GPU_MEMORY, GPUS, DeviceSim
 from volcano_py.api.builtin import PRIORITY_CLASS
 from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE
 from volcano_py.cluster.refusal import Cause
-from volcano_py.sandbox.devices import claim, device_class, request, using
+from volcano_py.sandbox.devices import claim, device_class, gpu, request, resource_slice, using
 
 GI = 2**30
 
@@ -72,6 +72,16 @@ def test_a_device_that_is_not_shared_costs_all_its_capacity(sim):
     assert sim.run().keys() == {"a"}
     sim.remove("a")
     assert sim.run().keys() == {"b"}
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_large_device_does_not_hide_a_small_one_that_the_queue_can_afford(sim, shared):
+    sim.add_node("n")
+    sim.add(resource_slice("n", [gpu(0, shared=shared), gpu(1, memory="40Gi", shared=shared)]))
+    sim.add_queue("q", capability={GPU_MEMORY: "40Gi"})
+    sim.add_claimant("pod", queue="q")
+    sim.run()
+    assert sim.devices("pod") == ["n/gpu-1"]
 
 
 def test_a_request_falls_back_to_what_the_queue_can_afford(sim):

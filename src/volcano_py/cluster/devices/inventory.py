@@ -18,7 +18,7 @@ class Inventory:
         self.classes: dict[str, DeviceClassSpec] = {}
         self.by_id: dict[DeviceId, Device] = {}
         self.local: dict[str, list[Device]] = {}
-        """By node, in the order of their slices."""
+        """By node, the smallest first, and then in the order of their slices."""
         self.remote: list[list[Device]] = []
         """Runs of devices that the same nodes reach."""
         self.incomplete: set[tuple[str, str]] = set()
@@ -60,6 +60,9 @@ class Inventory:
             if len({device.id for device in devices}) == len(devices):
                 for device in devices:
                     self._add(device)
+        # Of equally idle devices the first is taken, and a larger one would cost more quota.
+        for devices in self.local.values():
+            devices.sort(key=_size)
         self.stale = False
 
     def _add(self, device: Device) -> None:
@@ -70,3 +73,7 @@ class Inventory:
             self.remote[-1].append(device)
         else:
             self.remote.append([device])
+
+
+def _size(device: Device) -> list[int]:
+    return [each.size for _, each in sorted(device.traits.capacity.items())]
