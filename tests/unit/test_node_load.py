@@ -54,6 +54,16 @@ def test_a_hot_node_takes_no_pod_until_it(relief):
     assert sim.run(0 if relief == "cools" else 1) == {"pod-0": "n0"}
 
 
+@pytest.mark.parametrize(("interval", "pause"), [("30s", 30), ("5m", 240), ("1h", 240)])
+def test_a_hot_node_stays_barred_between_samples_whatever_the_interval(interval, pause):
+    sim = Contest(USAGE.replace("type: prometheus", f"interval: {interval}"))
+    sim.add_nodes(1)
+    measure(sim, n0=0.9)
+    sim.submit("pod", cpu=1)
+    assert sim.scheduler.config.metrics.pause == pause
+    assert not sim.run(pause + 20)  # The next answer may be slow.
+
+
 def crowded(nodes=2):
     sim = Contest(RESCHEDULING)
     sim.add_nodes(nodes, cpu=10)

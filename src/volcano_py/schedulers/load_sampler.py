@@ -13,7 +13,6 @@ from typing import Any
 import aiohttp
 from pydantic import BaseModel, ValidationError
 
-from volcano_py.api.duration import parse_duration
 from volcano_py.errors import UserError
 from volcano_py.kube.context import Context
 from volcano_py.schedulers.attendant import Attendant, Errand
@@ -88,7 +87,7 @@ class LoadSampler(Attendant):
         source, windows = self._source, self._windows
         if source is None or not windows:
             return []
-        self._next_request = time.monotonic() + parse_duration(source.interval)
+        self._next_request = time.monotonic() + source.pause
         try:
             async with asyncio.timeout(patience):
                 found = {window: await read_samples(source, window) for window in windows}

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import numpy as np
 from pydantic import Field, field_validator
 
+from volcano_py.api.duration import parse_duration
 from volcano_py.cluster.nodes import Scores
 from volcano_py.scheduling.eviction.rounds import Period
 from volcano_py.scheduling.hooks import A, Arguments, Number, Plugin
@@ -32,6 +33,11 @@ class MetricsSource(Arguments):
     address: str
     interval: Period = "30s"
     tls: _Tls = _Tls()
+
+    @property
+    def pause(self) -> float:
+        """Seconds between requests. With a longer one, samples would go stale in between."""
+        return min(parse_duration(self.interval), FRESH_SECONDS - 60)
 
     @field_validator("type")
     @classmethod
