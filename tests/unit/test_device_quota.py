@@ -2,6 +2,7 @@ import pytest
 
 from tests.unit.device_sim import CAPACITY, GPU_MEMORY, GPUS, DeviceSim
 from volcano_py.api.builtin import PRIORITY_CLASS
+from volcano_py.api.devices import RESOURCE_SLICE
 from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE
 from volcano_py.cluster.refusal import Cause
 from volcano_py.sandbox.devices import claim, device_class, gpu, request, resource_slice, using
@@ -82,6 +83,19 @@ def test_a_large_device_does_not_hide_a_small_one_that_the_queue_can_afford(sim,
     sim.add_claimant("pod", queue="q")
     sim.run()
     assert sim.devices("pod") == ["n/gpu-1"]
+
+
+def test_a_device_in_use_keeps_its_price_while_its_driver_restarts(sim):
+    sim.add_gpu_nodes(2, 1)
+    sim.add_queue("q", capability={GPU_MEMORY: "80Gi"})
+    for name in "ab":
+        sim.add_claimant(name, queue="q")
+    assert sim.run() == {"a": "n0"}
+    sim.delete(RESOURCE_SLICE, "n0")
+    assert sim.run() == {"a": "n0"}
+    sim.add_gpu_nodes(1, 1)
+    assert sim.run() == {"a": "n0"}
+    assert sim.allocated("q") == {GPUS: 1, GPU_MEMORY: 80 * GI}
 
 
 def test_a_request_falls_back_to_what_the_queue_can_afford(sim):

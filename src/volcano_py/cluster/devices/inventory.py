@@ -1,5 +1,6 @@
 """The device classes, and the devices that drivers publish now."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from volcano_py.api.devices import DeviceClass, DeviceClassSpec, ResourceSlice
@@ -25,6 +26,8 @@ class Inventory:
         """The pools of which some slices are missing, by driver and name."""
         self.stale = False
         self._slices: dict[str, _Slice] = {}
+        self._last_seen: dict[DeviceId, Traits | None] = {}
+        """Of the devices in use, which keep their price while a driver withdraws its slices."""
 
     def put_class(self, name: str, seen: DeviceClass | None) -> None:
         old = self.classes.pop(name, None)
@@ -43,10 +46,11 @@ class Inventory:
         self.stale = True
 
     def traits(self, device: DeviceId) -> Traits | None:
-        return self.by_id[device].traits if device in self.by_id else None
+        return self.by_id[device].traits if device in self.by_id else self._last_seen.get(device)
 
-    def lay_out(self) -> None:
+    def lay_out(self, in_use: Iterable[DeviceId]) -> None:
         """Only a pool's newest generation counts, and none of a pool that repeats a name."""
+        self._last_seen = {device: self.traits(device) for device in in_use}
         pools: dict[tuple[str, str], list[_Slice]] = {}
         for _, each in sorted(self._slices.items()):
             pools.setdefault(each.pool, []).append(each)

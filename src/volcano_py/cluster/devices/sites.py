@@ -63,7 +63,7 @@ class Sites:
     def lay_out(self) -> None:
         nodes, inventory = self._nodes, self.inventory
         if inventory.stale:
-            inventory.lay_out()
+            inventory.lay_out(self.usage)
         self._rows = nodes.rows
         reach = [reached(nodes, run[0].reach) for run in inventory.remote]
         numbers: dict[tuple[str, tuple[int, ...]], int] = {("", ()): 0}
