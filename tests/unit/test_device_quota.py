@@ -98,6 +98,17 @@ def test_a_device_in_use_keeps_its_price_while_its_driver_restarts(sim):
     assert sim.allocated("q") == {GPUS: 1, GPU_MEMORY: 80 * GI}
 
 
+@pytest.mark.parametrize("allowed", [0, 1])
+def test_an_alternative_that_names_an_unlisted_dimension_is_skipped(sim, allowed):
+    sim.add_gpu_nodes(1, 2, shared=True)
+    sim.add(device_class("premium"))
+    sim.add_queue("q", capability={"deviceclass/premium": allowed})
+    first = request(device_class="premium", capacity={"memory": "1Gi"})
+    sim.add_claimant("pod", [first, request()], queue="q")
+    sim.run()
+    assert [result["request"] for result in sim.results("pod")] == ["r0/s1"]
+
+
 def test_a_request_falls_back_to_what_the_queue_can_afford(sim):
     sim.add_gpu_nodes(1, 4)
     sim.add_gpu_nodes(1, 2)

@@ -10,7 +10,7 @@ import numpy as np
 from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.devices.claim import Claim
 from volcano_py.cluster.devices.sites import Stock
-from volcano_py.cluster.devices.wants import quota_key
+from volcano_py.cluster.devices.wants import Variant, quota_key
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.gangs import Gangs
 from volcano_py.cluster.nodes import Mask
@@ -25,6 +25,8 @@ class Quota:
 
     def affordable(self, pod: Pod, claims: list[Claim], stock: Stock) -> Mask:
         """By site, whether it has devices for the pod that the queue may take."""
+        if self._unlisted(pod, stock.variant):
+            return np.zeros(len(stock.slots), bool)
         allowed = [not refusal for refusal in self._refusals(pod, claims, stock)]
         free = stock.slots > 0
         if not all(allowed):
@@ -35,16 +37,24 @@ class Quota:
         """None if some site's devices are affordable, or if no site has any."""
         found = []
         for stock in stocks:
-            refusals = list(self._refusals(pod, claims, stock))
-            found += [refusals[code] for code in np.unique(stock.cost_codes[stock.slots > 0])]
+            if not self._unlisted(pod, stock.variant):
+                refusals = list(self._refusals(pod, claims, stock))
+                found += [refusals[code] for code in np.unique(stock.cost_codes[stock.slots > 0])]
         return found[0] if found and all(found) else None
 
     def unlisted_dimension(self, pod: Pod, claims: list[Claim]) -> Refusal | None:
+        """Refuse a claim only if that rules out all its alternatives."""
+        for claim in claims:
+            found = [self._unlisted(pod, (want,)) for want in claim.choices]
+            if found and all(found):
+                return found[0]
+        return None
+
+    def _unlisted(self, pod: Pod, variant: Variant) -> Refusal | None:
         """A queue that limits a class allows requests for only those dimensions that it lists."""
-        gang = self._gangs.of(pod)
-        assert gang
-        asks = (ask for claim in claims for want in claim.choices for ask in want.asks)
-        for ask in dict.fromkeys(ask for ask in asks if ask.capacity):
+        for ask in (ask for want in variant for ask in want.asks if ask.capacity):
+            gang = self._gangs.of(pod)
+            assert gang
             listed = {key for queue in gang.queue.lineage for key in queue.capability}
             if any(key.endswith(quota_key(ask.device_class)) for key in listed):
                 for dimension, _ in ask.capacity:
