@@ -14,7 +14,6 @@ from volcano_py.cluster.gang import Gang, GangSpec
 from volcano_py.cluster.pod import DEMANDING, NONE, Membership, Pod, automatic_group_name, integer
 
 _WATCHED_OWNERS = {(kind.api_version, kind.name) for kind in WORKLOADS}
-_JOB_QUEUE = "volcano.sh/queue-name"
 _INHERITED = tuple(
     f"volcano.sh/{name}"
     for name in (
@@ -124,7 +123,7 @@ class Grouping:
         )
 
     def _queue(self, gang: Gang, pod: Pod, member: Membership) -> str:
-        named = member.annotations.get(keys.QUEUE_NAME) or member.annotations.get(_JOB_QUEUE)
+        named = member.annotations.get(keys.QUEUE_NAME) or member.annotations.get(keys.JOB_QUEUE)
         if gang.group and (gang.active or not named):
             # It records where the pods were placed, and a namespace's default is for new groups.
             return gang.group.spec.queue
