@@ -39,6 +39,7 @@ class _Board:
     """One column, by resource."""
     least_free: Counts
     """The request, but with no demand on the resources that the shape does not ask for."""
+    eligible: Mask
     base: Scores
     """The part of the score that load does not change."""
     scores: Scores
@@ -87,7 +88,7 @@ class NodeFinder:
         if pods[0].costs:
             return []  # What it takes of a node's devices cannot be foreseen from amounts.
         shape = pods[0].shape
-        board, first = self._board(shape), self.scores(pods[0])
+        board, first = self._scored(shape), self.scores(pods[0])
         pods = pods[: min(_MAX_RUN, MAX_AMOUNT // max(shape.request.values()))]
         count = 0
         for pod in pods if first is board.scores else ():
@@ -112,7 +113,7 @@ class NodeFinder:
 
     def scores(self, pod: Pod) -> Scores:
         """Score every node for the pod. The array may be a board's: do not keep or change it."""
-        scores = self._board(pod.shape).scores
+        scores = self._scored(pod.shape).scores
         for rule in self._policy.neighbour_filters:
             for _, passes in rule.filter_by_neighbours(pod):
                 scores = np.where(passes, scores, RULED_OUT)
@@ -136,19 +137,21 @@ class NodeFinder:
 
     def fits(self, shape: Shape) -> bool:
         """Whether some node has room, other pods' rules aside."""
-        if shape.devices:
-            return bool(self.feasible(shape).any())
-        return bool(self._board(shape).scores.max(initial=RULED_OUT) > RULED_OUT)
+        return bool(self.feasible(shape).any())
 
     def feasible(self, shape: Shape) -> Mask:
-        feasible = self._board(shape).scores > RULED_OUT
+        board = self._board(shape)
+        if board.journal_read == self._nodes.journal_start + len(self._nodes.journal):
+            feasible = board.scores > RULED_OUT
+        else:
+            feasible = board.eligible & np.logical_and.reduce(self._nodes.free >= board.least_free)
         if shape.devices:
             feasible &= self._nodes.sites.slots(shape.devices) > 0
         return feasible
 
     def eligible(self, shape: Shape) -> Mask:
-        """The nodes that the shape may use, whatever their load."""
-        return self._board(shape).base > RULED_OUT
+        """The nodes that the shape may use, whatever their load. Do not change it."""
+        return self._board(shape).eligible
 
     def slots(self, shape: Shape, rows: Rows, *, if_empty: bool = False) -> Counts:
         """How many pods of the shape each row has room for, other pods' rules aside."""
@@ -158,7 +161,7 @@ class NodeFinder:
         counts = (room[asked].take(rows, axis=1) // board.request[asked]).min(axis=0)
         if shape.devices and not if_empty:
             counts = np.minimum(counts, self._nodes.sites.slots(shape.devices)[rows])
-        return np.where(board.base[rows] > RULED_OUT, counts.clip(0, 2**31), 0)
+        return np.where(board.eligible[rows], counts.clip(0, 2**31), 0)
 
     def most_ever(self, shape: Shape) -> int:
         """How many pods of the shape the nodes would hold if they were empty."""
@@ -170,7 +173,7 @@ class NodeFinder:
 
     def diagnose(self, pod: Pod, within: Rows | None = None) -> tuple[tuple[str, int], ...]:
         """Count the nodes by the first rule that each fails."""
-        board, filters = self._board(pod.shape), self._policy.neighbour_filters
+        board, filters = self._scored(pod.shape), self._policy.neighbour_filters
         # Other pods' rules come last, so they explain nothing where no node has room.
         filters = filters if self.fits(pod.shape) else []
         neighbours = [verdict for rule in filters for verdict in rule.filter_by_neighbours(pod)]
@@ -200,6 +203,7 @@ class NodeFinder:
         return tuple(counts)
 
     def _board(self, shape: Shape) -> _Board:
+        """Its scores may lag, since most questions need none and they are dear."""
         nodes, boards = self._nodes, self._boards
         if self._revision != nodes.revision:
             self._revision = nodes.revision
@@ -211,6 +215,10 @@ class NodeFinder:
             board = boards[shape] = self._new_board(shape)
         else:
             boards.move_to_end(shape)
+        return board
+
+    def _scored(self, shape: Shape) -> _Board:
+        nodes, board = self._nodes, self._board(shape)
         unread = board.journal_read - nodes.journal_start
         if unread < len(nodes.journal):
             self._patch(shape, board, unread)
@@ -255,7 +263,8 @@ class NodeFinder:
                 base += extra
         amounts = [[min(shape.request.get(name, 0), MAX_AMOUNT)] for name in nodes.resources]
         request = np.array(amounts, dtype=np.int64)
-        return _Board(request, np.where(request, request, -MAX_AMOUNT), base, base.copy())
+        least_free = np.where(request, request, -MAX_AMOUNT)
+        return _Board(request, least_free, base > RULED_OUT, base, base.copy())
 
     def _score(
         self, shape: Shape, board: _Board, rows: Rows, earlier: Rows | None = None

@@ -84,7 +84,7 @@ class Claim:
         for name, amount in shape.request.items():
             if name in resources:
                 np.minimum(counts, room[resources[name]] / amount, out=counts)
-        whole: Scores = np.floor(counts.clip(0) + 1e-9)
+        whole: Scores = np.floor(np.maximum(counts, 0) + 1e-9)
         return whole
 
     def may_fit(self, room: Scores, within: Rows | None = None) -> bool:
