@@ -4,10 +4,10 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from volcano_py.api.quantity import accelerators
+from volcano_py.api.quantity import Resources, accelerators
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.holds import Purpose
-from volcano_py.cluster.nodes import Mask
+from volcano_py.cluster.nodes import Mask, Nodes
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Cause
 from volcano_py.cluster.trial import Trial
@@ -63,9 +63,7 @@ class Defragmentation:
     def forget(self) -> None:
         self._movable: Mask | None = None
         self._hopeless: set[Hashable] = set()
-        nodes = self._session.cluster.nodes
-        free = nodes.free.clip(0).sum(axis=1, dtype=np.float64).tolist()
-        self._free = dict(zip(nodes.resources, free, strict=True))
+        self._free = _total_free(self._session.cluster.nodes)
 
     def plan(self, planner: Planner, claim: Claim) -> Steps[Eviction | None]:
         session, plugin, gang = self._session, self._plugin, claim.gang
@@ -95,19 +93,21 @@ class Defragmentation:
         gang, request = claim.gang, claim.demand.least_request()
         if not (gang.refusal and gang.refusal.cause is Cause.NODES and accelerators(request)):
             return False
-        # The room of its own hold counts as used, so the totals say nothing about a holder.
-        return gang in self._session.cluster.holds.by_gang or all(
-            amount <= self._free.get(name, 0) for name, amount in request.items()
-        )
+        # The room of its own hold counts as used, so a holder is judged only in the search.
+        return gang in self._session.cluster.holds.by_gang or _covers(self._free, request)
 
     def _search(self, planner: Planner, claim: Claim) -> Steps[Eviction | None]:
         """Plan as for preemption, and again without any gang that would find no new place."""
         session, ledger, priority = self._session, self._session.ledger, claim.gang.spec.priority
-        if self._movable is None:
-            with Trial(session.cluster) as trial:
-                # A reservation may hide the very room that its holder's victims can move to.
-                for hold in session.cluster.holds.having(Purpose.RESERVATION):
-                    trial.borrow_hold(hold.gang)
+        with Trial(session.cluster) as trial:
+            # A reservation may hide the very room that its holder's victims can move to.
+            for hold in session.cluster.holds.having(Purpose.RESERVATION):
+                trial.borrow_hold(hold.gang)
+            with Trial(session.cluster) as own:
+                own.borrow_hold(claim.gang)
+                if not _covers(_total_free(session.cluster.nodes), claim.demand.least_request()):
+                    return None
+            if self._movable is None:
                 self._movable = movable(session, self._plugin.moves_left)
         candidates, stranded = self._movable & (ledger["priority"] <= priority), list[int]()
         for _ in range(_MAX_PLANS):
@@ -158,3 +158,12 @@ class Defragmentation:
                     return {}
             found = yield from find_destinations(session, victims.pods, np.flatnonzero(open_nodes))
         return {} if isinstance(found, Gang) else found
+
+
+def _total_free(nodes: Nodes) -> dict[str, float]:
+    free = np.maximum(nodes.free, 0).sum(axis=1, dtype=np.float64).tolist()
+    return dict(zip(nodes.resources, free, strict=True))
+
+
+def _covers(free: Mapping[str, float], request: Resources) -> bool:
+    return all(amount <= free.get(name, 0) for name, amount in request.items())
