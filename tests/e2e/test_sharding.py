@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from tests.e2e.harness import GPU, ApiError, consistently, eventually, gang, pod
+from tests.e2e.harness import GPU, ApiError, consistently, eventually, gang, node, pod
 from tests.e2e.harness.chart import EVERY_COMPONENT, RELEASE, render
 from volcano_py.api.keys import FENCE
 from volcano_py.api.nodeshard import AGENT_SHARD, BATCH_SHARD, NODE_SHARD
@@ -18,6 +18,7 @@ from volcano_py.controllers.sharding.settings import DEFAULT_CONFIG
 from volcano_py.kube.client import MERGE_PATCH
 from volcano_py.kube.watches import Watches
 from volcano_py.sandbox.api import Api
+from volcano_py.sandbox.devices import gpu_slice
 
 AGENT = "volcano-py-agent"
 HARD = "--scheduler-sharding-mode=hard"
@@ -55,6 +56,13 @@ def configure(cluster, text):
     manifest["metadata"] = {"name": "volcano-sharding-configmap"}
     found = cluster.find("configmap", "volcano-sharding-configmap")
     (cluster.replace if found else cluster.create)(manifest)
+
+
+def test_the_node_that_is_kept_for_agents_has_no_gpus_of_either_kind(cluster, start):
+    cluster.create(node("a", gpus=8), node("b"), node("c"), node("d"))
+    cluster.create(gpu_slice("b", 4), gpu_slice("d", 4))
+    start("agent", "sharding")
+    eventually(lambda: [shard["spec"]["nodesKept"] for shard in cluster.list("nsh")], [["c"]])
 
 
 def test_shards_follow_the_load_from_training_to_agents_and_then_stand_still(cluster, start):

@@ -1,7 +1,9 @@
 """What the sharding controller knows of the nodes: their HyperNodes and how full they are."""
 
+from collections import Counter
 from typing import NamedTuple
 
+from volcano_py.api.devices import RESOURCE_SLICE, ResourceSlice
 from volcano_py.api.hypernode import HYPER_NODE, HyperNode
 from volcano_py.api.kinds import Change
 from volcano_py.api.node import NODE, NodeObject
@@ -13,6 +15,7 @@ from volcano_py.api.quantity import (
     Resources,
     accelerators,
     add_to,
+    is_accelerator,
     parse_resources,
 )
 from volcano_py.cluster.topology_members import Links
@@ -32,21 +35,31 @@ class Sites:
         self._nodes: dict[str, _Node] = {}
         self._pods: dict[str, tuple[str, Resources]] = {}
         self._used: dict[str, Resources] = {}
+        self._slices: dict[str, tuple[str, int]] = {}
+        """The node and the number of accelerators of each."""
         self._racks: dict[str, str] | None = None
         self._hypernodes = Store(watches, HYPER_NODE, self._put_hypernode)
         watches.subscribe(NODE, self._put_node)
         watches.subscribe(POD, self._put_pod)
+        watches.subscribe(RESOURCE_SLICE, self._put_slice)
 
     def current(self) -> dict[str, Site]:
         if self._racks is None:
             specs = {name: hypernode.spec for name, hypernode in self._hypernodes.items()}
             self._racks = Links(specs, {n: v.site.labels for n, v in self._nodes.items()}).homes
-        sites = {}
+        sites, devices = {}, Counter[str]()
+        for name, count in self._slices.values():
+            devices[name] += count
         for name, (site, capacity) in self._nodes.items():
             used = self._used.get(name, {})
             cpu, memory = (used.get(r, 0) / max(capacity.get(r, 0), 1) for r in (CPU, MEMORY))
-            rack = self._racks.get(name, "")
-            sites[name] = site._replace(rack=rack, pods=used.get(PODS, 0), cpu=cpu, memory=memory)
+            sites[name] = site._replace(
+                rack=self._racks.get(name, ""),
+                accelerators=site.accelerators + devices[name],
+                pods=used.get(PODS, 0),
+                cpu=cpu,
+                memory=memory,
+            )
         return sites
 
     def _put_hypernode(self, old: HyperNode | None, new: HyperNode | None) -> None:
@@ -69,6 +82,11 @@ class Sites:
             self._nodes[change.key] = _Node(site, capacity)
         if (old and old.site.labels) != (node and node.metadata.labels):
             self._racks = None
+
+    def _put_slice(self, change: Change[ResourceSlice]) -> None:
+        self._slices.pop(change.key, None)
+        if change.object and is_accelerator(f"{(spec := change.object.spec).driver}/"):
+            self._slices[change.key] = spec.node_name, len(spec.devices or ())
 
     def _put_pod(self, change: Change[PodObject]) -> None:
         if old := self._pods.pop(change.key, None):
