@@ -40,6 +40,7 @@ def nodes():
     return [
         *(node(name, cpu=32, gpus=0 if name in _DEVICE_NODES else 8) for name in racked),
         *(node(f"agents-{n}", cpu=2, labels={"pool": "agents"}, taints=taints) for n in range(2)),
+        node("plain", cpu=2),  # For the one node that sharding keeps for agents.
     ]
 
 
@@ -61,7 +62,8 @@ def queues(namespaces):
     """Parents come first. Each capability is below what its queue's work asks for at times."""
 
     def queue(name, deserved, capability, kind="Queue", namespace=None, **spec):
-        spec |= {"deserved": {GPU: deserved}, "capability": {GPU: capability, DEVICES: 12}}
+        most = {GPU: capability, DEVICES: 12, f"memory.{DEVICES}": "960Gi"}
+        spec |= {"deserved": {GPU: deserved}, "capability": most}
         return _object("scheduling.volcano.sh/v1beta1", kind, name, namespace, **spec)
 
     return [
