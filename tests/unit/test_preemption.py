@@ -195,6 +195,25 @@ def test_quota_that_was_won_is_not_lost_to_the_victims_replacement(sim):
     assert sim.let_victims_go() == {"high-0": "gpu"}
 
 
+@pytest.mark.parametrize("deleted", [True, False])
+def test_a_victims_quota_is_free_only_once_its_deletion_shows(sim, deleted):
+    sim.add_nodes(2, gpus=8)
+    sim.add_queue("q", capability=resources(gpus=8))
+    sim.start("low", ["n0"], gpus=8, queue="q")
+    sim.submit("high", gpus=4, priority=1, queue="q")
+    sim.submit("bystander", gpus=4, priority=-1, queue="q")
+    plans = [plan for _ in range(3) for plan in sim.scheduler.session(sim.now) if plan]
+    (victim,) = (eviction for plan in plans for eviction in plan.evictions)
+    assert not any(plan.binds for plan in plans)
+
+    if deleted:
+        sim.terminate("low-0")
+    else:
+        sim.cluster.eviction_failed(victim.pod, victim.uid)
+    assert set(sim.run()) == {"low-0", *["high-0", "bystander-0"] * deleted}
+    assert not sim.cluster.gangs.by_key["team/low"].queue.evicting
+
+
 def test_a_gang_with_no_pods_yet_is_admitted_if_it_could_preempt(sim):
     sim.start("low", sim.add_nodes(1, gpus=8), gpus=8, group={"minResources": {GPU: 8}})
     for name, priority in (("peer", 0), ("high", 1)):

@@ -16,13 +16,14 @@ from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD, PodObject
+from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.census import Census
 from volcano_py.cluster.devices.supply import Devices
 from volcano_py.cluster.gangs import Gangs
 from volcano_py.cluster.holds import Holds
 from volcano_py.cluster.nodes import Nodes
 from volcano_py.cluster.pod import ACTIVE, DEMANDING, NONE, ON_NODE, Pod, State, pod_record
-from volcano_py.cluster.queues import Queues
+from volcano_py.cluster.queues import Queue, Queues
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.remit import Remit
 from volcano_py.cluster.shape import with_devices
@@ -46,6 +47,8 @@ class Cluster:
         self.pods: dict[str, Pod] = {}
         self.leaving: dict[str, Pod] = {}
         """The terminating pods."""
+        self._victims: dict[str, tuple[tuple[Queue, ...], Resources]] = {}
+        """For each eviction that has not shown yet, the queues that still pay, and how much."""
         self.budgets: dict[str, dict[str, DisruptionBudget]] = {}
         """By namespace. Without those that we make for gangs, which are meant for others."""
         self.changes = 0
@@ -119,8 +122,12 @@ class Cluster:
 
     def evicting(self, pod: Pod) -> None:
         """Count a pod as terminating from now, before the API server says that it is."""
+        gang, charge = self.gangs.of(pod), dict(pod.shape.request)
+        for cost in pod.costs:
+            add_to(charge, cost.amounts)
+        self._victims.setdefault(pod.key, (gang.queue.lineage if gang else (), charge))
         self.replace_pod(pod, replace(pod, state=State.TERMINATING, evicted=True))
-        if gang := self.gangs.of(pod):
+        if gang:
             self.gangs.note(gang)
 
     def eviction_failed(self, key: str, uid: str) -> None:
@@ -133,12 +140,21 @@ class Cluster:
         self.census.add(pod)
         for supply in pod.needs:
             supply.occupy(pod)
+        if pod.evicted:
+            self._charge_victim(pod, 1)
 
     def vacate(self, pod: Pod) -> None:
         for supply in pod.needs:
             supply.vacate(pod)
         self.census.remove(pod)
         self.nodes.remove_pod(pod)
+        if pod.evicted:
+            self._charge_victim(pod, -1)
+
+    def _charge_victim(self, pod: Pod, times: int) -> None:
+        queues, charge = self._victims[pod.key]
+        for queue in queues:
+            add_to(queue.evicting, charge, times)
 
     def replace_pod(self, old: Pod | None, new: Pod | None) -> None:
         signals = self.waiting.signals
@@ -156,6 +172,8 @@ class Cluster:
                 stays = new and new.state in ON_NODE and new.node == old.node
                 if not (new and stays and new.shape is old.shape):
                     signals.add(Signal.ROOM)
+            if old.evicted and not (new and new.evicted):
+                signals.update(self._victims.pop(old.key)[1])
         if new:
             self.pods[new.key] = new
             if new.state is State.TERMINATING:
@@ -187,7 +205,8 @@ class Cluster:
                 new.state, new.evicted = old.state, True
             if old.state in ACTIVE and _gang_key(old) != _gang_key(new):
                 new.member = old.member  # Or an edit could take its charge out of its queue.
-            if old.same_claim(new) and (old.state is new.state or {old.state, new.state} <= ACTIVE):
+            alike = old.state is new.state or {old.state, new.state} <= ACTIVE
+            if alike and old.evicted == new.evicted and old.same_claim(new):
                 self._refresh(old, new)
                 return
             if old.node == new.node:

@@ -59,6 +59,9 @@ class Queue:
     committed: Resources = field(default_factory=dict)
     """What admission counts: allocated, plus inqueue, less what gangs hold above their minimum."""
 
+    evicting: Resources = field(default_factory=dict)
+    """What victims hold until their deletion shows. It may yet fail, so capability counts it."""
+
     def __post_init__(self) -> None:
         self.lineage, self.anchor = (self,), self
 
@@ -122,7 +125,8 @@ class Queue:
         for queue in self.lineage:
             used = queue.committed if admitting else queue.allocated
             for name, limit in queue.capability.items():
-                if name in request and request[name] > (left := limit - used.get(name, 0)):
+                left = limit - used.get(name, 0) - (0 if admitting else queue.evicting.get(name, 0))
+                if name in request and request[name] > left:
                     detail = "over the queue's capability"
                     detail += " (dra-resource-exceeded)" * ("deviceclass/" in name)
                     helps = request[name] <= limit
