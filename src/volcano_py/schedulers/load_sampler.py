@@ -7,7 +7,6 @@ import re
 import time
 from collections.abc import Callable
 from functools import partial
-from http import HTTPStatus
 from typing import Any
 
 import aiohttp
@@ -15,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from volcano_py.errors import UserError
 from volcano_py.kube.context import Context
+from volcano_py.kube.replies import read_reply
 from volcano_py.schedulers.attendant import Attendant, Errand
 from volcano_py.scheduling.node_load import LoadAware, MetricsSource, Samples
 from volcano_py.scheduling.scheduler import Scheduler
@@ -126,15 +126,10 @@ async def _query(
     session: aiohttp.ClientSession, source: MetricsSource, query: str
 ) -> dict[str, float]:
     options: dict[str, Any] = {"ssl": not source.tls.skip_verify, "allow_redirects": False}
-    url, body = f"{source.address}/api/v1/query", bytearray()
+    url = f"{source.address}/api/v1/query"
     try:
         async with session.get(url, params={"query": query}, **options) as response:
-            if response.status != HTTPStatus.OK:
-                raise UserError(f"it answered HTTP {response.status}")
-            async for chunk in response.content.iter_any():
-                body += chunk
-                if len(body) > _MAX_BYTES:
-                    raise UserError(f"its reply exceeds {_MAX_BYTES >> 20} MiB")
+            body = await read_reply(response, "the server", _MAX_BYTES)
         result = _Reply.model_validate_json(body).data.result
     except ValidationError as error:
         raise UserError("its reply is not the result of a query") from error

@@ -1,6 +1,5 @@
 """Fetches a fabric manager's reply, with bounds on its time and size."""
 
-from http import HTTPStatus
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -9,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError, field_validator
 
 from volcano_py.controllers.settings import Settings
 from volcano_py.errors import UserError, first_problem
+from volcano_py.kube.replies import read_reply
 
 MAX_BYTES = 100 << 20
 TIMEOUT_SECONDS = 30
@@ -34,7 +34,7 @@ class Endpoint(Settings):
     async def get(self, path: str, authorization: str, reply: TypeAdapter[_T]) -> _T:
         """Follows no redirect, so that the credentials go nowhere else."""
         url = self.endpoint.rstrip("/") + path if path else self.endpoint
-        host, body = urlsplit(url).netloc, bytearray()
+        host = urlsplit(url).netloc
         try:
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS)) as session,
@@ -45,12 +45,7 @@ class Endpoint(Settings):
                     allow_redirects=False,
                 ) as response,
             ):
-                if response.status != HTTPStatus.OK:
-                    raise UserError(f"{host} answered HTTP {response.status}")
-                async for chunk in response.content.iter_any():
-                    body += chunk
-                    if len(body) > MAX_BYTES:
-                        raise UserError(f"the reply of {host} exceeds {MAX_BYTES >> 20} MiB")
+                body = await read_reply(response, host, MAX_BYTES)
             return reply.validate_json(body)
         except TimeoutError as error:
             raise UserError(f"{host} did not answer within {TIMEOUT_SECONDS} s") from error
