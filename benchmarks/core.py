@@ -5,19 +5,23 @@ import resource
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
 
 import click
 
 from benchmarks.rig import report
 from benchmarks.rig.field import scheduler_conf
 from volcano_py.api import keys
-from volcano_py.api.kinds import Change
+from volcano_py.api.base import Json
+from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.api.queue import QUEUE
 from volcano_py.cluster.cache import Cluster
 from volcano_py.scheduling.config import DEFAULT_CONFIG, parse_config
+from volcano_py.scheduling.plan import Plan
 from volcano_py.scheduling.scheduler import Scheduler
 
 GPU = "nvidia.com/gpu"
@@ -32,7 +36,7 @@ columns are for a busy cluster, with ten running pods and one unplaceable pod to
 class Core:
     """A scheduler over `nodes` nodes of 8 GPUs, named node-00000 and so on."""
 
-    def __init__(self, nodes, config=DEFAULT_CONFIG):
+    def __init__(self, nodes: int, config: str = DEFAULT_CONFIG) -> None:
         self.scheduler = Scheduler(Cluster(), parse_config(config))
         self.now = 0.0
         for name in ("root", "default"):
@@ -41,24 +45,33 @@ class Core:
         for index in range(nodes):
             self.put(NODE, node_name(index), status={"allocatable": allocatable})
 
-    def put(self, kind, name, metadata=(), **fields):
+    def put(
+        self, kind: Kind[Any], name: str, metadata: Json | None = None, **fields: object
+    ) -> None:
         namespace = "bench" if kind.namespaced else ""
-        metadata = {"name": name, "namespace": namespace, "uid": name, **dict(metadata)}
+        metadata = {"name": name, "namespace": namespace, "uid": name, **(metadata or {})}
         seen = kind.model.model_validate({"metadata": metadata, **fields})
         self.scheduler.cluster.apply(Change(kind, seen.metadata.key, seen))
 
-    def add_pod(self, name, requests, annotations=(), labels=(), **spec):
+    def add_pod(
+        self,
+        name: str,
+        requests: Json,
+        annotations: Json | None = None,
+        labels: Json | None = None,
+        **spec: object,
+    ) -> None:
         containers = [{"name": "main", "resources": {"requests": requests}}]
-        metadata = {"annotations": dict(annotations), "labels": dict(labels)}
+        metadata = {"annotations": annotations or {}, "labels": labels or {}}
         spec = {"schedulerName": "volcano-py", "containers": containers, **spec}
         self.put(POD, name, metadata, spec=spec)
 
-    def add_gang(self, name, size, requests, **spec):
+    def add_gang(self, name: str, size: int, requests: Json, **spec: object) -> None:
         self.put(POD_GROUP, name, spec={"minMember": size, **spec})
         for index in range(size):
             self.add_pod(f"{name}-{index}", requests, {keys.GROUP_NAME: name})
 
-    def session(self):
+    def session(self) -> tuple[float, list[Plan]]:
         """Give the seconds that a session took, and its plans."""
         gc.collect()
         gc.freeze()  # As the operator does with its first list.
@@ -66,18 +79,18 @@ class Core:
         plans = [plan for plan in self.scheduler.session(self.now) if plan]
         return time.perf_counter() - began, plans
 
-    def rate(self, pods):
+    def rate(self, pods: int) -> float:
         """Run a session that must bind this many pods, and give pods per second."""
         seconds, plans = self.session()
         assert sum(len(plan.binds) for plan in plans) == pods
         return pods / seconds
 
 
-def node_name(index):
+def node_name(index: int) -> str:
     return f"node-{index:05}"
 
 
-def shape(number):
+def shape(number: int) -> Json:
     number %= SHAPES
     return {
         "cpu": f"{500 + 100 * (number // 4)}m",
@@ -86,7 +99,7 @@ def shape(number):
     }
 
 
-def backlog(nodes, pods, gang_size, config):
+def backlog(nodes: int, pods: int, gang_size: int, config: str) -> float:
     core = Core(nodes, config)
     core.session()
     for number in range(pods // gang_size):
@@ -97,7 +110,7 @@ def backlog(nodes, pods, gang_size, config):
     return core.rate(pods)
 
 
-def one_more_pod(nodes, config):
+def one_more_pod(nodes: int, config: str) -> list[float]:
     """Give the milliseconds of each session after one pod is added to a busy cluster."""
     core = Core(nodes, config)
     for number in range(10 * nodes):
@@ -114,11 +127,11 @@ def one_more_pod(nodes, config):
     return times
 
 
-def peak_kibibytes():
+def peak_kibibytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def measure(nodes, repeats, config):
+def measure(nodes: int, repeats: int, config: str) -> list[str]:
     empty = peak_kibibytes()
     times = one_more_pod(nodes, config)
     peak = peak_kibibytes()
@@ -142,8 +155,8 @@ def measure(nodes, repeats, config):
 @click.option("--nodes", "sizes", type=click.IntRange(min=4), multiple=True, default=SIZES)
 @click.option("--repeats", type=click.IntRange(min=1), default=3)
 @scheduler_conf
-def main(sizes, repeats, scheduler_conf):
-    config = scheduler_conf.read_bytes() if scheduler_conf else DEFAULT_CONFIG
+def main(sizes: tuple[int, ...], repeats: int, scheduler_conf: Path | None) -> None:
+    config = scheduler_conf.read_text() if scheduler_conf else DEFAULT_CONFIG
     click.echo(f"{report.machine()}\n{LEGEND}\n")
     # A process for each size, since a peak of memory cannot be reset.
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:

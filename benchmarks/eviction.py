@@ -14,7 +14,7 @@ QUIET = DEFAULT_CONFIG.replace("proportion", "capacity")
 EVICTING = QUIET.replace("backfill", "backfill, preempt, reclaim")
 
 
-def full_cluster(nodes, config, protected=0):
+def full_cluster(nodes: int, config: str, protected: int = 0) -> Core:
     """The queue `borrower` fills it, with so many pods on each node that may not be evicted."""
     core = Core(nodes, config)
     core.put(QUEUE, "borrower")
@@ -28,7 +28,7 @@ def full_cluster(nodes, config, protected=0):
     return core
 
 
-def reclaim(nodes, pods):
+def reclaim(nodes: int, pods: int) -> float:
     core = full_cluster(nodes, EVICTING)
     core.add_gang("large", pods, {"cpu": "4", "memory": "16Gi", GPU: 512 // pods}, queue="owner")
     seconds, plans = core.session()
@@ -36,7 +36,7 @@ def reclaim(nodes, pods):
     return seconds
 
 
-def hopeless(config):
+def hopeless(config: str) -> list[float]:
     """Time sessions in which 1,000 gangs ask for whole nodes, each with a protected pod on it."""
     core, times = full_cluster(1000, config, protected=1), []
     for _ in range(4):
@@ -52,7 +52,7 @@ def hopeless(config):
 
 
 @click.command(help=__doc__)
-def main():
+def main() -> None:
     for nodes in (1000, 5000):
         for pods in (64, 512):
             seconds = statistics.median(reclaim(nodes, pods) for _ in range(3))

@@ -9,11 +9,12 @@ import gc
 import itertools
 import random
 import statistics
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -21,15 +22,18 @@ import numpy as np
 from benchmarks.core import Core, node_name
 from benchmarks.rig import report
 from benchmarks.rig.workloads import OPENB_NODES
+from volcano_py.api.base import Json
 from volcano_py.api.devices import DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_SLICE
 from volcano_py.api.kinds import Change
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
 from volcano_py.api.quantity import CPU
 from volcano_py.cluster.devices.gpus import IdleParts
+from volcano_py.cluster.nodes import Counts, Rows, Scores
+from volcano_py.cluster.shape import Shape
 from volcano_py.errors import UserError
 from volcano_py.sandbox import devices
-from volcano_py.scheduling.config import parse_config
+from volcano_py.scheduling.config import Config, parse_config
 from volcano_py.scheduling.hooks import Arguments, Plugin
 from volcano_py.scheduling.policy import PluginChoice
 
@@ -55,11 +59,11 @@ class Size(NamedTuple):
     """Of each GPU, in thousandths."""
 
     @property
-    def gpu_milli(self):
+    def gpu_milli(self) -> int:
         return self.gpus * self.part
 
     @property
-    def resources(self):
+    def resources(self) -> Json:
         return {"cpu": f"{self.cpu_milli}m", "memory": f"{self.memory_mib}Mi"}
 
 
@@ -75,17 +79,17 @@ class BestFit(Plugin[Arguments]):
 
     name = "bestfit"
 
-    def __init__(self, *given):
+    def __init__(self, *given: Any) -> None:
         super().__init__(*given)
         self._idle = IdleParts(self.cluster.devices.sites)
 
-    def score_room(self, shape, rows, before, after):
+    def score_room(self, shape: Shape, rows: Rows, before: Counts, after: Counts) -> Scores:
         cpu = after[self.cluster.nodes.resources[CPU]]
         gpu = np.rint(WHOLE * self._idle.after(shape.devices, rows).sum(axis=1))
         return np.trunc(100 * (1 - cpu / 256_000 - gpu / 16_000))
 
 
-def config_of(policy):
+def config_of(policy: str) -> Config:
     if policy == "bestfit":
         tiers = ((PluginChoice(BestFit, Arguments(), {}),),)
         return replace(parse_config("actions: allocate"), tiers=tiers)
@@ -96,7 +100,7 @@ def config_of(policy):
     return replace(config, actions=("enqueue", "allocate"))  # Nothing is evicted or moved.
 
 
-def read_sizes(path, *gpu_columns):
+def read_sizes(path: Path, *gpu_columns: str) -> list[Size]:
     columns = ("cpu_milli", "memory_mib", *gpu_columns)
     try:
         with path.open() as lines:
@@ -107,7 +111,7 @@ def read_sizes(path, *gpu_columns):
         raise click.ClickException(f"{path} needs numbers in {', '.join(columns)}") from error
 
 
-def arrivals(trace, target, chance):
+def arrivals(trace: list[Size], target: float, chance: random.Random) -> list[Size]:
     """The trace in random order, with random pods dropped or copied to meet the demand."""
     pods = chance.sample(trace, len(trace))
     demand = sum(pod.gpu_milli for pod in pods)
@@ -121,7 +125,7 @@ def arrivals(trace, target, chance):
     return pods
 
 
-def build(nodes, policy):
+def build(nodes: list[Size], policy: str) -> Core:
     core = Core(0)
     core.scheduler.configure(config_of(policy))
     core.put(DEVICE_CLASS, devices.DRIVER, spec=devices.device_class()["spec"])
@@ -133,7 +137,7 @@ def build(nodes, policy):
     return core
 
 
-def place(core, name, pod):
+def place(core: Core, name: str, pod: Size) -> bool:
     """Say whether the pod was placed. If not, it is withdrawn."""
     if pod.gpus:
         share = devices.request(pod.gpus, capacity={"memory": str(pod.part)})
@@ -146,7 +150,7 @@ def place(core, name, pod):
     return False
 
 
-def run(nodes, trace, policy, seed):
+def run(nodes: list[Size], trace: list[Size], policy: str, seed: int) -> Outcome:
     gc.set_threshold(50_000)  # Nearly all that a run makes lives to its end.
     chance = random.Random(seed)
     capacity = sum(node.gpu_milli for node in nodes)
@@ -164,7 +168,7 @@ def run(nodes, trace, policy, seed):
     )
 
 
-def summary(outcomes):
+def summary(outcomes: Iterable[Outcome]) -> list[str]:
     allocated, refusal, placed, arrived = zip(*outcomes, strict=True)
     mean, spread = statistics.fmean, statistics.pstdev
     return [
@@ -192,7 +196,14 @@ def summary(outcomes):
 @click.option("--seeds", type=click.IntRange(min=1), default=10)
 @click.option("--first-seed", type=int, default=FIRST_SEED)
 @click.option("--jobs", type=click.IntRange(min=1), default=1, help="Runs at a time.")
-def main(traces, workloads, policies, seeds, first_seed, jobs):
+def main(
+    traces: Path,
+    workloads: tuple[str, ...],
+    policies: tuple[str, ...],
+    seeds: int,
+    first_seed: int,
+    jobs: int,
+) -> None:
     for policy in policies:
         try:
             config_of(policy)

@@ -6,6 +6,7 @@ import click
 
 from benchmarks.core import GPU, Core, node_name, shape
 from volcano_py.api import keys
+from volcano_py.api.base import Json
 from volcano_py.api.queue import QUEUE
 from volcano_py.scheduling.config import DEFAULT_CONFIG
 
@@ -20,7 +21,7 @@ CASES = {
 }
 
 
-def with_queues(nodes, config, fan_out):
+def with_queues(nodes: int, config: str, fan_out: tuple[int, ...]) -> tuple[Core, list[Json]]:
     """Give a core, and the pod annotations that name each of its leaves."""
     core, parents, gpus = Core(nodes, config), ["root"], 8 * nodes
     for width in fan_out:
@@ -33,7 +34,7 @@ def with_queues(nodes, config, fan_out):
     return core, [{keys.QUEUE_NAME: name} for name in (parents if fan_out else ["default"])]
 
 
-def backlog(nodes, pods, config, fan_out):
+def backlog(nodes: int, pods: int, config: str, fan_out: tuple[int, ...]) -> float:
     core, leaves = with_queues(nodes, config, fan_out)
     core.session()
     for number in range(pods):
@@ -41,7 +42,7 @@ def backlog(nodes, pods, config, fan_out):
     return core.rate(pods)
 
 
-def one_more_pod(nodes, config, fan_out):
+def one_more_pod(nodes: int, config: str, fan_out: tuple[int, ...]) -> list[float]:
     """Every queue is busy, and together they want more GPUs than there are."""
     core, leaves = with_queues(nodes, config, fan_out)
     for number in range(10 * nodes):
@@ -69,7 +70,7 @@ def one_more_pod(nodes, config, fan_out):
 @click.option("--pods", default=10_000, show_default=True)
 @click.option("--repeats", default=3, show_default=True)
 @click.option("--only", default="", help="The cases whose name has this in it.")
-def main(nodes, pods, repeats, only):
+def main(nodes: int, pods: int, repeats: int, only: str) -> None:
     print(f"{nodes:,} nodes, {pods:,} pending pods, median of {repeats}:")
     for name, (config, fan_out) in CASES.items():
         if only not in name:

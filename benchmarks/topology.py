@@ -4,15 +4,18 @@ import gc
 import math
 import statistics
 import time
+from collections.abc import Callable
 from random import Random
 
 import click
 
 from benchmarks.core import GPU, Core, node_name, shape
 from volcano_py.api import keys
+from volcano_py.api.base import Json
 from volcano_py.api.hypernode import HYPER_NODE, exact_manifest
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.scheduling.config import DEFAULT_CONFIG
+from volcano_py.scheduling.plan import Plan
 
 WITH_PLUGIN = f"""{DEFAULT_CONFIG.rstrip()}
   - name: network-topology-aware
@@ -24,7 +27,7 @@ WHOLE_NODE = {"cpu": "48", "memory": "384Gi", GPU: 8}
 PARTITIONS, PARTITION_SIZE = 128, 8
 
 
-def half_full(nodes, config, widths=WIDTHS):
+def half_full(nodes: int, config: str, widths: tuple[int, ...] = WIDTHS) -> Core:
     core = Core(nodes, config)
     members = [node_name(index) for index in range(nodes)]
     for name in Random(0).sample(members, nodes // 2):
@@ -39,7 +42,7 @@ def half_full(nodes, config, widths=WIDTHS):
     return core
 
 
-def timed_session(core):
+def timed_session(core: Core) -> tuple[float, list[Plan]]:
     """In seconds of CPU, since other load on the machine swamps a difference of a few percent."""
     gc.collect()
     gc.freeze()
@@ -48,7 +51,12 @@ def timed_session(core):
     return time.process_time() - began, plans
 
 
-def partitioned_job(nodes, tier, size=PARTITION_SIZE, requests=lambda index: WHOLE_NODE):
+def partitioned_job(
+    nodes: int,
+    tier: int | None,
+    size: int = PARTITION_SIZE,
+    requests: Callable[[int], Json] = lambda index: WHOLE_NODE,
+) -> tuple[float, str]:
     """Give the seconds of the session, and how many pods it bound or why it bound none."""
     core = half_full(nodes, WITH_PLUGIN)
     policy = {"subGroupSize": size, "matchLabelKeys": [keys.PARTITION_ID]}
@@ -64,7 +72,9 @@ def partitioned_job(nodes, tier, size=PARTITION_SIZE, requests=lambda index: WHO
     return seconds, f"refused: {refusal}" if refusal else f"{len(plans[0].binds):,} pods placed"
 
 
-def ordinary_pods(nodes, pods, gang_size, config, widths=WIDTHS):
+def ordinary_pods(
+    nodes: int, pods: int, gang_size: int, config: str, widths: tuple[int, ...] = WIDTHS
+) -> float:
     core = half_full(nodes, config, widths)
     for number in range(pods // gang_size):
         if gang_size == 1:
@@ -76,7 +86,7 @@ def ordinary_pods(nodes, pods, gang_size, config, widths=WIDTHS):
     return pods / seconds
 
 
-def gpus(*by_pod):
+def gpus(*by_pod: int) -> Callable[[int], Json]:
     return lambda index: {"cpu": "4", GPU: by_pod[index % len(by_pod)]}
 
 
@@ -95,7 +105,7 @@ JOBS = {
 @click.option("--nodes", default=5000, show_default=True)
 @click.option("--pods", default=4000, show_default=True)
 @click.option("--repeats", default=3, show_default=True)
-def main(nodes, pods, repeats):
+def main(nodes: int, pods: int, repeats: int) -> None:
     print(f"{nodes:,} nodes, half of them full, median of {repeats}")
     print(f"A job of {PARTITIONS} partitions of {PARTITION_SIZE} pods, each in one rack:")
     for name, job in JOBS.items():
