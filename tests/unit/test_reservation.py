@@ -131,6 +131,17 @@ def test_the_share_held_is_bounded_but_one_gang_may_always_hold(size, holders):
     assert list(map(len, held(sim).values())) == [size] * holders
 
 
+@pytest.mark.parametrize(("size", "holder"), [(2, "team/older"), (3, "team/younger")])
+def test_a_gang_that_needs_most_of_the_cluster_holds_before_an_older_one(size, holder):
+    sim = reserving("reservation.maxShare: 0")
+    sim.start("running", sim.add_nodes(4, gpus=8), gpus=4)
+    sim.submit("older", gpus=8)
+    sim.run(10)
+    sim.submit("younger", size, gpus=8)
+    sim.run(1)
+    assert list(held(sim)) == [holder]
+
+
 def test_higher_priority_may_use_reserved_room():
     sim = reserving()
     sim.start("resident", sim.add_nodes(1, gpus=8), gpus=4)

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from weakref import WeakSet
 
 import numpy as np
 
@@ -32,6 +33,7 @@ from volcano_py.scheduling.shares import dominant_share
 _MAX_RESERVATIONS = 8
 _MAX_CONSIDERED = 32
 _REVIEW_SECONDS = 600
+_GIANT_SHARE = 0.5
 
 
 class Reservations:
@@ -43,6 +45,8 @@ class Reservations:
             plugin.arguments if plugin else ReservationArguments()
         )
         self._overdue: dict[Gang, float] = {}
+        self._giants: WeakSet[Gang] = WeakSet()
+        """They need most of the cluster, so one drain should serve them all in turn."""
         self._held_since: dict[Gang, float] = {}
         self._asked: dict[Gang, object] = {}
         """What each overdue gang last asked for."""
@@ -50,7 +54,7 @@ class Reservations:
         self._planned_at = -math.inf
         self._awaited: object = None
         self._considered: set[Gang] = set()
-        self._cut: tuple[int, float, str] | None = None
+        self._cut: tuple[int, bool, float, str] | None = None
 
     def before_allocating(self, session: Session, *, room_freed: bool) -> Steps[None]:
         """So that what has just been freed is not given away first."""
@@ -74,6 +78,8 @@ class Reservations:
             elif _lacks_room(gang) and (gang.admitted or admit_to_make_room(session, gang)):
                 asked = gang.spec, [pod.uid for pod in gang.pending.values()]
                 self._overdue[gang], due = time, True
+                if asked != self._asked.get(gang):
+                    (self._giants.add if _is_giant(session, gang) else self._giants.discard)(gang)
                 changed |= asked != self._asked.get(gang) and self._in_reach(gang)
                 self._asked[gang] = asked
         changed |= self._forget_served()
@@ -87,8 +93,8 @@ class Reservations:
             del self._overdue[gang], self._asked[gang]
         return any(gang in self._considered for gang in served)
 
-    def _place_in_line(self, gang: Gang) -> tuple[int, float, str]:
-        return -gang.spec.priority, self._overdue[gang], gang.key
+    def _place_in_line(self, gang: Gang) -> tuple[int, bool, float, str]:
+        return -gang.spec.priority, gang not in self._giants, self._overdue[gang], gang.key
 
     def _in_reach(self, gang: Gang) -> bool:
         """False if it stands behind the gang at which the last plan had held all it may."""
@@ -183,6 +189,11 @@ class Reservations:
                 if eviction and eviction.victims:
                     why = "this pod outlasted its estimate in room that was reserved"
                     yield evict_for(session, future, claim, eviction, "reservation", why)
+
+
+def _is_giant(session: Session, gang: Gang) -> bool:
+    request = Claim(session, gang, session.placeable(gang)).demand.least_charge()
+    return dominant_share(request, session.cluster.nodes.total) > _GIANT_SHARE
 
 
 def _in_held_room(session: Session) -> object:
