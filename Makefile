@@ -21,8 +21,9 @@ lint: install
 	$(BIN)/lint-imports
 
 # Each worker has its own sandbox. The tests wait much, so there is one more than CI has cores.
+# The short unit tests come last, so that the workers end together.
 test: lint
-	$(BIN)/pytest -n $(WORKERS) --dist loadfile tests/e2e tests/unit
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder tests/e2e tests/unit
 
 test-long: install
 	$(BIN)/pytest -m long tests/unit tests/e2e
