@@ -25,7 +25,8 @@ TRACES = Path(__file__).resolve().parents[2] / "shared" / "traces"
 LEGEND = """\
 Medians of the runs that counted. binds/s spans the first bind to the last. Times run from the
 start of the process, and "written" is when the last Event and status had arrived too. CPU and
-memory are the scheduler's own, start-up included."""
+memory are the scheduler's own, start-up included. "stolen" is the share of the cores that a
+virtual machine's host took away until the last bind."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Result:
     written: float
     cpu_per_pod: float
     peak_mebibytes: float
+    stolen: float
 
 
 def measure(workload: Workload, contender: Contender) -> Result:
@@ -48,9 +50,10 @@ def measure(workload: Workload, contender: Contender) -> Result:
             Arrivals(api, "pods", "spec.nodeName!=") as binds,
             Arrivals(api, "events", "reason=Scheduled,involvedObject.kind=Pod") as events,
         ):
-            started = time.monotonic()
+            started, stolen = time.monotonic(), report.stolen_seconds()
             process = contender.process(sandbox).start(wait=False)
             wait_for(binds.__len__, pods, "binds", process)
+            stolen = (report.stolen_seconds() - stolen) / (time.monotonic() - started)
             if contender.writes_events:
                 wait_for(events.__len__, pods, "Events of pods", process)
             written = max(binds.times + events.times)
@@ -63,6 +66,7 @@ def measure(workload: Workload, contender: Contender) -> Result:
             written=written - started,
             cpu_per_pod=contenders.cpu_seconds(process) / pods,
             peak_mebibytes=contenders.peak_mebibytes(process),
+            stolen=stolen,
         )
 
 
@@ -96,7 +100,7 @@ def summary(runs: dict[str, list[Result]], repeats: int) -> str:
         return style.format(result.binds_per_second / other.binds_per_second) if other else "-"
 
     header = ["", "runs", "binds/s", "range", "vs kube-scheduler", "of ceiling"]
-    header += ["first bind", "last bind", "written", "CPU a pod", "peak memory"]
+    header += ["first bind", "last bind", "written", "CPU a pod", "peak memory", "stolen"]
     rows = []
     for name, results in runs.items():
         figures = ["-"] * (len(header) - 2)
@@ -110,6 +114,7 @@ def summary(runs: dict[str, list[Result]], repeats: int) -> str:
                 *(f"{s:.1f} s" for s in (result.first_bind, result.last_bind, result.written)),
                 f"{1000 * result.cpu_per_pod:.2f} ms",
                 f"{result.peak_mebibytes:.0f} MiB",
+                f"{result.stolen:.0%}",
             ]
         rows.append([name, f"{len(results)}/{repeats}", *figures])
     return report.table(header, rows)
@@ -126,7 +131,7 @@ def compare(workload: Workload, field: list[Contender], repeats: int) -> dict[st
                 outcome = f"does not count: {error}"
             else:
                 runs[contender.name].append(result)
-                outcome = f"{result.binds_per_second:,.0f} binds/s"
+                outcome = f"{result.binds_per_second:,.0f} binds/s, {result.stolen:.0%} stolen"
             click.echo(f"{workload.name}, {contender.name}, run {repeat}: {outcome}", err=True)
     return runs
 

@@ -17,6 +17,12 @@ def machine() -> str:
     )
 
 
+def stolen_seconds() -> float:
+    """For how long a virtual machine's host has given its cores to others, for each core."""
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
