@@ -1,5 +1,6 @@
 """Jobs go through their whole lives while the operator is killed again and again."""
 
+import asyncio
 import itertools
 import json
 import random
@@ -55,12 +56,13 @@ class Life:
         self._attempt += 1
 
 
-def pods_made_since(cluster, version):
-    """Replay the history, up to a pod that is made now to mark its end."""
+def count_pods_made(cluster):
+    """Count from now until the result is asked for. The API server keeps too little to replay."""
+    version = cluster.api.request("GET", cluster.path("pod"))["metadata"]["resourceVersion"]
 
-    async def replay():
+    async def follow():
         made, params = Counter(), {"watch": "true", "resourceVersion": version}
-        stream = cluster.api.client.stream(cluster.path("pod"), params, seconds=120)
+        stream = cluster.api.client.stream(cluster.path("pod"), params, seconds=600)
         async with aclosing(stream):
             async for lines in stream:
                 for event in map(json.loads, lines):
@@ -70,8 +72,15 @@ def pods_made_since(cluster, version):
                     made[metadata["labels"]["volcano.sh/job-name"]] += event["type"] == "ADDED"
         raise AssertionError("the history ended early")
 
-    cluster.create(pod("the-end"))
-    return cluster.api.run(replay())
+    async def begin():
+        return asyncio.create_task(follow())
+
+    def result():
+        cluster.create(pod("the-end"))
+        return cluster.api.run(asyncio.wait_for(following, None))
+
+    following = cluster.api.run(begin())
+    return result
 
 
 @pytest.mark.parametrize(
@@ -81,8 +90,7 @@ def pods_made_since(cluster, version):
 def test_killing_the_operator_at_random_changes_no_outcome(cluster, operator, seed, kills):
     chance = random.Random(seed)
     cluster.add_nodes(2)
-    start = cluster.api.request("GET", cluster.path("pod"))["metadata"]["resourceVersion"]
-    lives = []
+    pods_made, lives = count_pods_made(cluster), []
 
     def drive():
         statuses = {j["metadata"]["name"]: j["status"] for j in cluster.list("vcjob")}
@@ -105,4 +113,4 @@ def test_killing_the_operator_at_random_changes_no_outcome(cluster, operator, se
     for kind in ("pg", "service", "networkpolicy", "commands"):
         eventually(lambda kind=kind: cluster.names(kind), set())
     eventually(lambda: set(cluster.phases().values()) <= {"Succeeded", "Failed"})
-    assert pods_made_since(cluster, start) == {life.name: life.ending[2] for life in lives}
+    assert pods_made() == {life.name: life.ending[2] for life in lives}
