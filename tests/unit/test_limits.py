@@ -68,7 +68,7 @@ OVERSIZED_JOBS = {
     "do not fit in MPI_HOST": lambda: stored_job(
         task("master"), task("worker", 7000), plugins={"mpi": []}
     ),
-    "at most 256 items": lambda: stored_job(task(pod=containers(20_000))),
+    "give at most 256": lambda: stored_job(task(pod=containers(20_000))),
     "dependsOn names no task": lambda: stored_job(
         task(dependsOn={"name": [f"wroker-{n}" for n in range(50_000)]}),
         *a_task_for_each_pod(1999),
