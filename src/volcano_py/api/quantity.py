@@ -90,6 +90,11 @@ def excess(amounts: Mapping[str, int], over: Mapping[str, int]) -> Resources:
     return {name: left for name, have in amounts.items() if (left := have - over.get(name, 0)) > 0}
 
 
+def is_accelerator_driver(name: str) -> bool:
+    """For a DRA driver, or a DeviceClass that is named after one."""
+    return is_accelerator(f"{name}/")
+
+
 def accelerators(amounts: Mapping[str, int]) -> int:
     """Count the GPUs, NPUs, TPUs and the like, whoever makes them."""
     return sum(amount for name, amount in amounts.items() if is_accelerator(name))

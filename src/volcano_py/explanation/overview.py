@@ -3,7 +3,13 @@
 from collections import Counter
 from typing import NamedTuple
 
-from volcano_py.api.quantity import CPU, format_amount, headline_resources, is_accelerator
+from volcano_py.api.quantity import (
+    CPU,
+    format_amount,
+    headline_resources,
+    is_accelerator,
+    is_accelerator_driver,
+)
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.devices.gpus import idle_on
 from volcano_py.cluster.gang import Gang
@@ -47,7 +53,7 @@ class Overview:
         claimable = [
             name
             for name in cluster.devices.sites.totals()
-            if name.startswith("deviceclass/") and is_accelerator(f"{name.partition('/')[2]}/")
+            if name.startswith("deviceclass/") and is_accelerator_driver(name.partition("/")[2])
         ]
         offered = headline_resources(cluster.nodes.resources)
         if claimable and not any(map(is_accelerator, offered)):

@@ -4,7 +4,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from volcano_py.api.quantity import Resources, is_accelerator
+from volcano_py.api.quantity import Resources, is_accelerator_driver
 from volcano_py.cluster.devices.device import Device, DeviceId, fraction
 from volcano_py.cluster.devices.sites import Site, Sites, Stock, grants_of
 from volcano_py.cluster.devices.supply import Devices
@@ -72,4 +72,4 @@ def asked_parts(devices: Devices, pod: Pod) -> list[float]:
 
 
 def _is_gpu(device: Device) -> bool:
-    return is_accelerator(f"{device.id.driver}/")
+    return is_accelerator_driver(device.id.driver)

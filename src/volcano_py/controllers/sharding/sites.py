@@ -15,7 +15,7 @@ from volcano_py.api.quantity import (
     Resources,
     accelerators,
     add_to,
-    is_accelerator,
+    is_accelerator_driver,
     parse_resources,
 )
 from volcano_py.cluster.topology_members import Links
@@ -85,7 +85,7 @@ class Sites:
 
     def _put_slice(self, change: Change[ResourceSlice]) -> None:
         self._slices.pop(change.key, None)
-        if change.object and is_accelerator(f"{(spec := change.object.spec).driver}/"):
+        if change.object and is_accelerator_driver((spec := change.object.spec).driver):
             self._slices[change.key] = spec.node_name, len(spec.devices or ())
 
     def _put_pod(self, change: Change[PodObject]) -> None:
