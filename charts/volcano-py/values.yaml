@@ -11,6 +11,7 @@ scheduler:
   # One leads, and the others stand by.
   replicas: 2
   # With sharding.mode=hard: no replica stands by, and they divide the top-level queues.
+  # It does not go with a capability on the queue root.
   allActive: false
   # Place pods only on nodes with any of these labels, each as KEY:VALUE.
   nodes: []

@@ -132,7 +132,8 @@ def test_admission_keeps_the_tree_sound(cluster, start_operator):
         ("org", {"deserved": gpus(2)}, "more deserved"),
         ("org", {"parent": "l4"}, "cycle"),
         ("org", {"parent": "default"}, "more than 5 levels"),
-        ("root", {"capability": gpus(1)}, "of root cannot be changed"),
+        ("root", {"capability": gpus(1)}, "below that of the descendant org"),
+        ("root", {"deserved": gpus(1)}, "of root cannot be changed"),
     ):
         with pytest.raises(ApiError, match=why):
             cluster.patch("queue", name, {"spec": spec})

@@ -198,18 +198,37 @@ def test_instances_with_node_selectors_each_lead_and_keep_to_their_own(cluster, 
 
 
 @pytest.mark.long
-def test_a_capability_on_root_leaves_all_queues_to_one_replica(cluster, start):
-    cluster.add_nodes(2, gpus=8)
-    cluster.add_queue("root", capability={GPU: "12"})
-    for number in range(8):
-        cluster.add_queue(f"q{number}")
-    first, *_ = start("batch", "batch", "sharding")
-    eventually(lambda: "cannot keep to a capability on the queue root" in first.log)
-    cluster.create_all(gang(f"g{n}", 2, gpus=1, queue=f"q{n}") for n in range(8))
+def test_a_capability_on_root_and_a_second_replica_refuse_each_other(
+    cluster, start, start_operator
+):
+    def limit_root(gpus):
+        cluster.patch("queue", "root", {"spec": {"capability": {GPU: gpus}}})
 
+    nodes, second = set(cluster.add_nodes(2, gpus=8)), f"{BATCH_SHARD}.1"
+    for name in ("root", *(f"q{number}" for number in range(8))):
+        cluster.add_queue(name)
+    webhook = start_operator(roles="webhook", webhook=["queue"])
+    start("batch", "sharding")
+    eventually(lambda: in_use(cluster), {BATCH_SHARD: nodes})
+    limit_root("12")
+
+    start("batch")
+    (event,) = eventually(lambda: cluster.events("root", "ReplicaRefused", "default"))
+    assert f"{second} is refused and only {BATCH_SHARD} schedules" in event["message"]
+    cluster.create_all(gang(f"g{n}", 2, gpus=1, queue=f"q{n}") for n in range(8))
     eventually(lambda: len(cluster.bound()), 12)
-    consistently(lambda: len(cluster.bound()), 12, seconds=2)
-    assert not in_use(cluster, "queuesInUse")[f"{BATCH_SHARD}.1"]
+    alone = 12, {BATCH_SHARD: nodes}
+    consistently(lambda: (len(cluster.bound()), in_use(cluster)), alone, seconds=2)
+
+    limit_root(None)
+    eventually(lambda: in_use(cluster, "queuesInUse")[second])
+    eventually(lambda: len(cluster.bound()), 16)
+    with pytest.raises(ApiError, match=r"several active batch replicas .* --leader-elect"):
+        limit_root("12")
+
+    webhook.unregister_webhook()
+    limit_root("12")
+    eventually(lambda: in_use(cluster), {BATCH_SHARD: nodes})
 
 
 class Witness:

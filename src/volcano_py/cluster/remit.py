@@ -37,6 +37,7 @@ class Remit:
         """The queues that a replica should serve: whole top-level queues, by hash.
 
         No replica sees another's binds in flight, so under a capability on root one serves all.
+        The sharding controller then retires the others, but safety does not wait for that.
         """
         root, owners = self._tree.root, dict[str, str]()
 

@@ -10,19 +10,21 @@ from volcano_py.kube.client import Client
 from volcano_py.kube.lease import LEASE, Lease, holder
 
 _LABEL = "shard.volcano.sh/scheduler"
+_ROLE_LABEL = "shard.volcano.sh/role"
 _PREFIX = "volcano-py-shard-"
 
 
 async def join(
-    client: Client, namespace: str, scheduler: str, seconds: int, *, alone: bool
+    client: Client, namespace: str, scheduler: str, role: str, seconds: int, *, alone: bool
 ) -> tuple[str, Lease]:
     """Take the scheduler's first free Lease, or with `alone` wait for its very first.
 
     Gives the name of the shard that goes with it.
     """
+    labels = {_LABEL: scheduler, _ROLE_LABEL: role}
     for number in itertools.count():
         name = shard_name(scheduler, number)
-        lease = Lease(client, namespace, _PREFIX + name, seconds, {_LABEL: scheduler})
+        lease = Lease(client, namespace, _PREFIX + name, seconds, labels)
         if await lease.acquire(wait=alone):
             break
     return name, lease
@@ -41,6 +43,8 @@ class Roster:
         self._namespace = namespace
         self._seconds = seconds
         self._seen: dict[str, _Sighting] = {}
+        self.roles: dict[str, str] = {}
+        """By shard, for each Lease of the last call."""
 
     async def call(self, shards: set[str]) -> tuple[set[str], set[str]]:
         """Give the shards whose replicas live, and those whose replicas can no longer write.
@@ -49,15 +53,15 @@ class Roster:
         """
         asked = time.monotonic()
         leases = await self._client.items(LEASE, self._namespace, labelSelector=_LABEL)
-        now, listed = time.monotonic(), set()
+        now, self.roles = time.monotonic(), {}
         for lease in leases:
             name = lease["metadata"]["name"].removeprefix(_PREFIX)
             version = lease["metadata"]["resourceVersion"]
-            listed.add(name)
+            self.roles[name] = lease["metadata"]["labels"].get(_ROLE_LABEL, "")
             if name not in self._seen or self._seen[name].version != version:
                 seconds = lease["spec"].get("leaseDurationSeconds") or self._seconds
                 self._seen[name] = _Sighting(version, now + seconds if holder(lease) else -math.inf)
-        unknown = _Sighting("", now + self._seconds)
+        listed, unknown = set(self.roles), _Sighting("", now + self._seconds)
         self._seen = {name: self._seen.get(name, unknown) for name in listed | shards}
         ended = {name for name, seen in self._seen.items() if seen.ends <= asked}
         return listed - ended, ended

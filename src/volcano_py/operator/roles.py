@@ -57,10 +57,12 @@ class Leases:
             metrics.LEADER.labels(role).set(1)
         return lease is not None
 
-    async def join(self, *, alone: bool) -> str:
+    async def join(self, role: str, *, alone: bool) -> str:
         """Become a replica with a shard, and give the shard's name."""
         scheduler, seconds = self._options.sharding_name, self._options.lease_seconds
-        name, lease = await join(self._client, self.namespace, scheduler, seconds, alone=alone)
+        name, lease = await join(
+            self._client, self.namespace, scheduler, role, seconds, alone=alone
+        )
         self._all.append(lease)
         self.renew(lease)
         return name
@@ -109,7 +111,7 @@ class Roles:
             if self._member:
                 # Only in hard mode do batch replicas have queues of their own.
                 shares = role == "agent" or self._member.divides_queues
-                shard = await self._leases.join(alone=options.leader_elect or not shares)
+                shard = await self._leases.join(role, alone=options.leader_elect or not shares)
                 if not shares:  # Else gaining its nodes or queues does that.
                     await self._watches.catch_up()
             standing_by.cancel()

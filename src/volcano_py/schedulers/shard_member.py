@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from functools import partial
 from http import HTTPStatus
@@ -14,11 +14,13 @@ from volcano_py.api.base import rfc3339
 from volcano_py.api.nodeshard import NODE_SHARD, NodeShard, NodeShardStatus, scheduler_of
 from volcano_py.api.pod import POD
 from volcano_py.api.quantity import format_resources
+from volcano_py.api.queue import QUEUE, ROOT_QUEUE, QueueObject
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.holds import Purpose
 from volcano_py.cluster.pod import State
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
+from volcano_py.kube.events import Subject
 from volcano_py.kube.watches import Store
 from volcano_py.schedulers.handover import CatchUp, Claim, Handover, Publish, Request, Things, Use
 from volcano_py.schedulers.loop import Loop
@@ -53,6 +55,9 @@ class ShardMember:
         """In soft mode, when each node outside the shard last got a pod."""
         self._complaint = ""
         self.divides_queues = not (soft or self._agent)
+        self._queues: Mapping[str, QueueObject] = (
+            Store(context.watches, QUEUE) if self.divides_queues else {}
+        )
         loop.scheduler.confine(frozenset(), frozenset() if self.divides_queues else None, soft=soft)
         # Or every start would tell all pods, and so the autoscaler, that there are no nodes.
         loop.paused = not soft
@@ -187,19 +192,26 @@ class ShardMember:
                 self._overflow[bind.node] = time.time()
 
     def _complain(self, *, patient: bool) -> None:
-        before, self._complaint, replicas = self._complaint, "", self._replicas()
-        if self._name not in self._shards and not patient:
+        before, self._complaint, subject = self._complaint, "", None
+        if self._name in self._shards:
+            return
+        root, others = self._queues.get(ROOT_QUEUE), self._replicas().keys() - {self._name}
+        if root and root.spec.limits() and others:
+            subject = Subject(QUEUE, ROOT_QUEUE, root.metadata.uid)
+            self._complaint = (
+                f"the replica {self._name} is refused and only {min(others)} schedules, since"
+                " several active replicas cannot keep to the capability of the queue root; remove"
+                " the capability, or use --leader-elect (scheduler.allActive=false in the chart)"
+            )
+        elif not patient:
             self._complaint = (
                 f"there is no NodeShard {self._name}; does the role sharding run, with Leases in"
                 f" the same namespace and an entry for {scheduler_of(self._name)} in its config?"
             )
-        elif self.divides_queues and len(replicas) > 1 and self._cluster.queues.root.capability:
-            self._complaint = (
-                "several active replicas cannot keep to a capability on the queue root, so only"
-                f" {min(replicas)} schedules; remove the capability or use --leader-elect"
-            )
         if self._complaint not in ("", before):
             log.error("%s", self._complaint)
+            if subject:
+                self._context.events.warning(subject, "ReplicaRefused", self._complaint)
 
 
 def _things(nodes: Iterable[str], queues: Iterable[str]) -> Things:

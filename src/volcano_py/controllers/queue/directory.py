@@ -48,7 +48,7 @@ class Directory:
 
         One `kubectl apply` often brings a queue and then, at once, what depends on it.
         """
-        visited = {ROOT_QUEUE}
+        visited = {ROOT_QUEUE} - {key}  # It seldom changes, so it is read only if asked for.
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 while key and key not in visited and kind_of(key) in self._queues.handlers:

@@ -17,12 +17,12 @@ from volcano_py.controllers.queue.directory import AnyQueue, parent_key
 def queue_problems(tree: Queues, seen: QueueObject) -> Iterator[str]:
     draft = _draft(tree, seen)
     yield from seen.spec.contradictions()
-    if draft.name == ROOT_QUEUE:
-        return
     for descendant in _subtree(draft)[1:]:
         for name, limit in draft.capability.items():
             if descendant.capability.get(name, 0) > limit:
                 yield f"the capability of {name} is below that of the descendant {descendant.name}"
+    if draft.name == ROOT_QUEUE:
+        return
     yield from _overdrawn(draft, _subtree(draft, levels=1)[1:])
     name = parent_key(seen) or ROOT_QUEUE
     parent = tree.by_name.get(name)

@@ -3,14 +3,17 @@
 import asyncio
 from abc import abstractmethod
 from collections.abc import Iterator
+from http import HTTPStatus
 from typing import TypeVar
 
 from volcano_py.api.builtin import NAMESPACE
 from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE, NamespaceQueue
+from volcano_py.api.nodeshard import NODE_SHARD, NodeShard, scheduler_of
 from volcano_py.api.queue import DEFAULT_QUEUE, QUEUE, ROOT_QUEUE, QueueObject
 from volcano_py.controllers.base import Validator
 from volcano_py.controllers.queue import tree_rules
 from volcano_py.controllers.queue.directory import AnyQueue, Directory, parent_key
+from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.context import Context
 
 _Q = TypeVar("_Q", QueueObject, NamespaceQueue)
@@ -33,9 +36,9 @@ class _TreeValidator(Validator[_Q]):
         await directory.catch_up(parent)
         if not any(self._judge(old, new)):
             return []
-        # The same `kubectl` command may just have changed a child or a sibling.
+        # The same `kubectl` command may just have changed root, a child or a sibling.
         family = filter(None, map(directory.tree.by_name.get, (key, parent or "")))
-        relatives = [child.name for queue in family for child in queue.children]
+        relatives = [ROOT_QUEUE, *(child.name for queue in family for child in queue.children)]
         await asyncio.gather(*map(directory.catch_up, relatives[:_RELATIVES_READ_AGAIN]))
         return list(dict.fromkeys(self._judge(old, new)))
 
@@ -45,6 +48,18 @@ class _TreeValidator(Validator[_Q]):
 
 class QueueValidator(_TreeValidator[QueueObject]):
     kind = QUEUE
+
+    async def problems(self, old: QueueObject | None, new: QueueObject | None) -> list[str]:
+        problems = await super().problems(old, new)
+        limits = new.spec.limits() if new and new.metadata.name == ROOT_QUEUE else {}
+        sets_one = not limits.items() <= (old.spec.limits() if old else {}).items()
+        if sets_one and len(replicas := await _batch_replicas(self.context.client)) > 1:
+            problems.append(
+                f"several active batch replicas (the NodeShards {', '.join(replicas)}) cannot keep"
+                " to a capability on root; set it on the queues below root, or first run the"
+                " scheduler with --leader-elect (scheduler.allActive=false in the chart)"
+            )
+        return problems
 
     def _judge(self, old: QueueObject | None, new: QueueObject | None) -> Iterator[str]:
         tree, objects = self._directory.tree, self._directory.objects
@@ -71,7 +86,7 @@ class QueueValidator(_TreeValidator[QueueObject]):
             if children:
                 yield f"the queue {name} is the parent of {min(children)}; delete that first"
         else:
-            for field in ("capability", "deserved", "guarantee") if name == ROOT_QUEUE else ():
+            for field in ("deserved", "guarantee") if name == ROOT_QUEUE else ():
                 if old.spec.model_dump()[field] != new.spec.model_dump()[field]:
                     yield f"the {field} of root cannot be changed"
             for tenant in tree_rules.losing_access(queue, new.spec.allowed_namespaces):
@@ -104,6 +119,18 @@ class NamespaceQueueValidator(_TreeValidator[NamespaceQueue]):
         elif old and (queue := tree.by_name.get(old.metadata.key)):
             for child in [child for child in queue.children if child is not queue][:1]:
                 yield f"it is the parent of {child.name}; delete that first"
+
+
+async def _batch_replicas(client: Client) -> list[str]:
+    """The shards of the schedulers that divide queues. A standby has none."""
+    try:
+        shards = [NodeShard.model_validate(item) for item in await client.items(NODE_SHARD)]
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        return []
+    batch = {scheduler_of(shard.metadata.name) for shard in shards if shard.status.queues_in_use}
+    return sorted(s.metadata.name for s in shards if scheduler_of(s.metadata.name) in batch)
 
 
 def _drained(seen: AnyQueue) -> bool:

@@ -4,10 +4,11 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from volcano_py.api.duration import parse_duration
 from volcano_py.api.nodeshard import NODE_SHARD, NodeShard, scheduler_of
+from volcano_py.api.queue import QUEUE, ROOT_QUEUE, QueueObject
 from volcano_py.controllers.sharding.config_source import ConfigSource
 from volcano_py.controllers.sharding.division import Allotment, Shard, divide
 from volcano_py.controllers.sharding.hysteresis import Hysteresis
@@ -57,8 +58,13 @@ class Sharder:
         stored = {shard.metadata.name: shard for shard in listed}
         alive, ended = await self._roster.call(set(stored))
         known = {entry.name for entry in self._source.config.scheduler_configs}
-        new = {name for name in alive - stored.keys() if scheduler_of(name) in known}
-        shards = [_seen(shard, alive=name in alive) for name, shard in stored.items()]
+        barred = dict.fromkeys(await self._surplus(alive, stored), "root has a capability")
+        barred |= {
+            n: "the config has no entry for it" for n in alive if scheduler_of(n) not in known
+        }
+        active = alive - barred.keys()
+        new = active - stored.keys()
+        shards = [_seen(shard, alive=name in active) for name, shard in stored.items()]
         now, sites = time.monotonic(), self._sites.current()
         shards = self._hysteresis.damped([*shards, *(Shard(name, new=True) for name in new)], now)
         allotments = divide(
@@ -72,15 +78,34 @@ class Sharder:
         for name in sorted(ended):
             if name not in stored or await self._delete(stored[name], "its Lease has ended"):
                 await self._roster.strike(name)
+        for shard in shards:
+            if shard.name in barred:
+                await self._retire(shard, stored[shard.name], barred[shard.name])
         # Those that gain go last, so that a node is seldom in two specs.
         living = (shard for shard in shards if shard.alive)
         for shard in sorted(living, key=lambda s: not allotments[s.name].desired <= s.desired):
             if shard.new or allotments[shard.name] != (shard.desired, shard.kept):
                 await self._write(shard, allotments[shard.name])
-            elif (
-                scheduler_of(shard.name) not in known and not stored[shard.name].status.nodes_in_use
-            ):
-                await self._delete(stored[shard.name], "the config has no entry for it")
+
+    async def _surplus(self, alive: Collection[str], stored: Collection[str]) -> set[str]:
+        """The batch replicas that must stay out, since several cannot keep to a capability on root.
+
+        Of each scheduler, the first that has a shard stays, so a newcomer interrupts nothing.
+        """
+        batch = [name for name in alive if self._roster.roles[name] == "batch"]
+        first: dict[str, str] = {}
+        for name in sorted(batch, key=lambda name: (name not in stored, name)):
+            first.setdefault(scheduler_of(name), name)
+        further = set(batch).difference(first.values())
+        root = await self._client.find(QUEUE.path_of(ROOT_QUEUE)) if further else None
+        return further if root and QueueObject.model_validate(root).spec.limits() else set()
+
+    async def _retire(self, shard: Shard, stored: NodeShard, why: str) -> None:
+        """Its replica lives, so the NodeShard stays until the binds in flight have an outcome."""
+        if shard.desired:
+            await self._write(shard, Allotment(frozenset(), frozenset()))
+        elif not stored.status.nodes_in_use:
+            await self._delete(stored, why)
 
     def _rerank(self, sites: Mapping[str, Site], now: float) -> bool:
         def jumped(site: Site) -> bool:
