@@ -91,7 +91,7 @@ def test_shards_follow_the_load_from_training_to_agents_and_then_stand_still(clu
 def test_the_config_is_reloaded_and_a_wrong_one_changes_nothing(cluster, start):
     cluster.add_nodes(2)
     warm = cluster.add_nodes(1, labels={"node.volcano.sh/warmup": "true"})
-    start("agent", "sharding")
+    _, sharder = start("agent", "sharding")
     eventually(lambda: sizes(cluster), {AGENT_SHARD: 3})
 
     policies = "[{name: warmup}, {name: node-limit, arguments: {maxNodes: 1}}]"
@@ -103,7 +103,10 @@ def test_the_config_is_reloaded_and_a_wrong_one_changes_nothing(cluster, start):
 
     configure(cluster, "schedulerConfig: []")
     eventually(lambda: "unknown key" in cluster.events(reason="InvalidConfig")[0]["message"])
-    assert in_use(cluster) == {AGENT_SHARD: set(warm)}
+    sharder.stop()
+    start("sharding")
+    eventually(lambda: "is mended" in cluster.events(reason="InvalidConfig")[1]["message"])
+    consistently(lambda: in_use(cluster), {AGENT_SHARD: set(warm)}, seconds=2)
     configure(cluster, "schedulerConfigs: [{name: another}]")
     eventually(lambda: cluster.names("nsh"), set())
 

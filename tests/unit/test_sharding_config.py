@@ -25,7 +25,7 @@ def follow(*answers):
     for _ in answers:
         asyncio.run(source.reload())
     messages = [call.args[-1] for call in context.events.warning.call_args_list]
-    return [entry.name for entry in source.config.scheduler_configs], messages
+    return source.config and [entry.name for entry in source.config.scheduler_configs], messages
 
 
 def test_a_misspelt_key_is_reported_once_and_changes_nothing():
@@ -36,6 +36,7 @@ def test_a_misspelt_key_is_reported_once_and_changes_nothing():
 
 def test_an_empty_text_is_the_default_but_a_lost_config_map_changes_nothing():
     assert follow(OWN, {"sharding.yaml": ""}) == (DEFAULT_NAMES, [])
+    assert follow(None) == (DEFAULT_NAMES, [])
     assert follow(OWN, None, FORBIDDEN) == (["own"], [])
 
 
@@ -44,8 +45,8 @@ def test_nothing_is_divided_before_the_config_map_could_be_asked_for():
         follow(FORBIDDEN)
 
 
-def test_a_wrong_config_at_the_start_says_briefly_that_the_default_applies():
+def test_a_wrong_config_at_the_start_is_reported_briefly_and_nothing_stands_in_for_it():
     text = f"schedulerConfigs: [{{name: own, policies: [{{name: demand, {'x' * 1000}: 1}}]}}]"
-    names, (message,) = follow({"sharding.yaml": text})
-    assert (names, len(message)) == (DEFAULT_NAMES, 1000)
-    assert message.startswith("using the default config: space/map: schedulerConfigs.0.policies.0")
+    names, (message,) = follow({"sharding.yaml": text}, None)
+    assert (names, len(message)) == (None, 1000)
+    assert "until the config is mended: space/map: schedulerConfigs.0.policies.0" in message

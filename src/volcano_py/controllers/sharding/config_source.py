@@ -4,13 +4,19 @@ import logging
 
 from volcano_py.api.base import Json
 from volcano_py.api.job_kinds import CONFIG_MAP
-from volcano_py.controllers.sharding.settings import CONFIG_KEY, DEFAULT_CONFIG, parse_config
+from volcano_py.controllers.sharding.settings import (
+    CONFIG_KEY,
+    DEFAULT_CONFIG,
+    Config,
+    parse_config,
+)
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
 from volcano_py.kube.events import Subject
 
 _MAX_MESSAGE = 1000
+_NO_CONFIG = "no shard is made or changed until the config is mended"
 
 log = logging.getLogger(__name__)
 
@@ -19,10 +25,11 @@ class ConfigSource:
     """A config that is wrong, gone or unreadable leaves the last good one in force."""
 
     def __init__(self, context: Context, config_map: str) -> None:
-        self.config = parse_config(DEFAULT_CONFIG)
+        self.config: Config | None = None
+        """None if the first one was wrong: the default might undo what the right one arranged."""
         self._context = context
         self._config_map = config_map
-        self._asked = self._loaded = False
+        self._asked = False
         self._data: Json | None = None
         self._failure = ""
 
@@ -31,7 +38,7 @@ class ConfigSource:
         try:
             found = await self._context.client.find(CONFIG_MAP.path_of(self._config_map))
         except ApiError as error:
-            if not self._asked:  # The default might undo what the real config has arranged.
+            if not self._asked:
                 raise
             if str(error) != self._failure:
                 self._failure = str(error)
@@ -39,6 +46,7 @@ class ConfigSource:
             return False
         if not (found or self._asked):
             log.info("using the default sharding config: no ConfigMap %s", self._config_map)
+            self.config = parse_config(DEFAULT_CONFIG)
         self._asked, self._failure = True, ""
         if not found or (data := found.get("data", {})) == self._data:
             return False
@@ -46,9 +54,9 @@ class ConfigSource:
         try:
             if CONFIG_KEY not in data:
                 raise UserError(f"has no key {CONFIG_KEY}")
-            self.config, self._loaded = parse_config(data[CONFIG_KEY] or DEFAULT_CONFIG), True
+            self.config = parse_config(data[CONFIG_KEY] or DEFAULT_CONFIG)
         except UserError as error:
-            outcome = "keeping the previous config" if self._loaded else "using the default config"
+            outcome = "keeping the previous config" if self.config else _NO_CONFIG
             message = f"{outcome}: {self._config_map}: {error}"[:_MAX_MESSAGE]
             log.error("%s", message)
             subject = Subject(CONFIG_MAP, self._config_map, found["metadata"]["uid"])

@@ -13,6 +13,7 @@ from volcano_py.controllers.sharding.config_source import ConfigSource
 from volcano_py.controllers.sharding.division import Allotment, Shard, divide
 from volcano_py.controllers.sharding.hysteresis import Hysteresis
 from volcano_py.controllers.sharding.ranking import Site
+from volcano_py.controllers.sharding.settings import Config
 from volcano_py.controllers.sharding.sites import Sites
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
@@ -45,19 +46,20 @@ class Sharder:
                     if await self._source.reload():
                         self._ranked_at = -math.inf
                     reloaded = time.monotonic()
-                await self._reconcile()
+                if config := self._source.config:
+                    await self._reconcile(config)
                 failure = ""
             except ApiError as error:
                 if str(error) != failure:
                     log.warning("sharding failed and will be retried: %s", failure := str(error))
             await asyncio.sleep(_SECONDS)
 
-    async def _reconcile(self) -> None:
+    async def _reconcile(self, config: Config) -> None:
         # Before the Leases: a replica that takes one later changes its shard before it uses it.
         listed = map(NodeShard.model_validate, await self._client.items(NODE_SHARD))
         stored = {shard.metadata.name: shard for shard in listed}
         alive, ended = await self._roster.call(set(stored))
-        known = {entry.name for entry in self._source.config.scheduler_configs}
+        known = {entry.name for entry in config.scheduler_configs}
         barred = dict.fromkeys(await self._surplus(alive, stored), "root has a capability")
         barred |= {
             n: "the config has no entry for it" for n in alive if scheduler_of(n) not in known
@@ -68,11 +70,11 @@ class Sharder:
         now, sites = time.monotonic(), self._sites.current()
         shards = self._hysteresis.damped([*shards, *(Shard(name, new=True) for name in new)], now)
         allotments = divide(
-            self._source.config.scheduler_configs,
+            config.scheduler_configs,
             sites,
             shards,
             self._hysteresis.settling(now),
-            rerank=self._rerank(sites, now),
+            rerank=self._rerank(config, sites, now),
         )
         self._hysteresis.note(shards, allotments, now)
         for name in sorted(ended):
@@ -107,12 +109,11 @@ class Sharder:
         elif not stored.status.nodes_in_use:
             await self._delete(stored, why)
 
-    def _rerank(self, sites: Mapping[str, Site], now: float) -> bool:
+    def _rerank(self, config: Config, sites: Mapping[str, Site], now: float) -> bool:
         def jumped(site: Site) -> bool:
             old = self._ranked.get(site.name)
             return not old or max(abs(site.cpu - old.cpu), abs(site.memory - old.memory)) > _JUMP
 
-        config = self._source.config
         due = now - self._ranked_at >= parse_duration(config.shard_sync_period)
         if due or (config.enable_node_event_trigger and any(map(jumped, sites.values()))):
             self._ranked, self._ranked_at = sites, now
