@@ -12,6 +12,7 @@ from typing import Any
 import aiohttp
 from kubernetes import client as kubernetes_client
 from kubernetes import config as kubernetes_config
+from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from volcano_py.errors import UserError
 
@@ -111,9 +112,8 @@ class Credentials:
                 f"no cluster: {self._kubeconfig} does not exist; pass --kubeconfig, set "
                 "KUBECONFIG, or start a local cluster with `volcano-py sandbox`"
             )
-        kubernetes_config.load_kube_config(
-            self._kubeconfig, self._context, config, persist_config=False
-        )
-        contexts, current = kubernetes_config.list_kube_config_contexts(self._kubeconfig)
-        chosen = next((entry for entry in contexts if entry["name"] == self._context), current)
-        return str(chosen["context"].get("namespace") or "default")
+        # The library's functions tell a context's namespace only if there is a current context.
+        merged = KubeConfigMerger(self._kubeconfig).config
+        loader = KubeConfigLoader(merged, self._context, config_base_path=None)
+        loader.load_and_set(config)
+        return str(loader.current_context["context"].get("namespace") or "default")
