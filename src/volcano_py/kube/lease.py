@@ -19,7 +19,7 @@ from http import HTTPStatus
 from volcano_py.api.base import Json, Object
 from volcano_py.api.kinds import Kind
 from volcano_py.errors import UserError
-from volcano_py.kube.client import ApiError, Client
+from volcano_py.kube.client import JSON_PATCH, ApiError, Client
 
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases", Object)
 
@@ -93,7 +93,7 @@ class Lease:
                 break
             try:
                 async with asyncio.timeout(min(left, 2 * interval)):
-                    await self._amend("renewTime", _timestamp())
+                    await self._amend("renewTime", micro_time())
             except TimeoutError:
                 pause, cause = 0, "the API server did not answer in time"
             except ApiError as error:
@@ -128,7 +128,7 @@ class Lease:
             log.info("standing by: %s holds the Lease %s", holder(stored), self._name)
 
     async def _take(self, stored: Json | None) -> None:
-        sent, stamp = _now(), _timestamp()
+        sent, stamp = _now(), micro_time()
         spec = {
             "holderIdentity": self._identity,
             "leaseDurationSeconds": self._seconds,
@@ -150,7 +150,7 @@ class Lease:
             {"op": "test", "path": "/spec/holderIdentity", "value": self._identity},
             {"op": "replace", "path": f"/spec/{field}", "value": value},
         ]
-        await self._client.patch(self._path, patch, "application/json-patch+json")
+        await self._client.patch(self._path, patch, JSON_PATCH)
 
 
 def may_write(leases: Collection[Lease]) -> bool:
@@ -163,5 +163,6 @@ def holder(stored: Json) -> str:
     return str(stored["spec"].get("holderIdentity") or "")
 
 
-def _timestamp() -> str:
+def micro_time() -> str:
+    """Now, as Kubernetes' MicroTime."""
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

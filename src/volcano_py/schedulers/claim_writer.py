@@ -12,7 +12,7 @@ from volcano_py.api.base import Json
 from volcano_py.api.devices import FINALIZER, RESOURCE_CLAIM, Consumer, ResourceClaim
 from volcano_py.cluster.devices.claim import Assignment
 from volcano_py.cluster.devices.supply import Reservation
-from volcano_py.kube.client import ApiError, Client
+from volcano_py.kube.client import JSON_PATCH, ApiError, Client
 from volcano_py.schedulers import claim_protobuf
 from volcano_py.schedulers.attendant import Attendant
 from volcano_py.schedulers.commits import Preparer
@@ -20,7 +20,6 @@ from volcano_py.scheduling.scheduler import Scheduler
 
 _ATTEMPTS = 5
 _SWEEP_SECONDS = 1
-_JSON_PATCH = "application/json-patch+json"
 
 
 @dataclass
@@ -108,7 +107,7 @@ class ClaimPreparer(Preparer[Reservation]):
             }
             steps = [{"op": "add", "path": path, "value": value} for path, value in values.items()]
             await self.client.patch(
-                RESOURCE_CLAIM.path_of(reservation.key, "status"), steps, _JSON_PATCH
+                RESOURCE_CLAIM.path_of(reservation.key, "status"), steps, JSON_PATCH
             )
 
     async def _read(self, reservation: Reservation) -> ResourceClaim | None:

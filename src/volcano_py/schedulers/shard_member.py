@@ -5,7 +5,6 @@ import contextlib
 import logging
 import time
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
 from functools import partial
 from http import HTTPStatus
 from typing import Any
@@ -21,6 +20,7 @@ from volcano_py.cluster.pod import State
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
 from volcano_py.kube.events import Subject
+from volcano_py.kube.lease import micro_time
 from volcano_py.kube.watches import Store
 from volcano_py.schedulers.handover import CatchUp, Claim, Handover, Publish, Request, Things, Use
 from volcano_py.schedulers.loop import Loop
@@ -161,7 +161,7 @@ class ShardMember:
         fields = status.model_dump(mode="json", by_alias=True)
         fields["waiting"] = dict.fromkeys(own.status.waiting) | fields["waiting"]
         # With microseconds, so that every write is a change.
-        fields["lastUpdateTime"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        fields["lastUpdateTime"] = micro_time()
         patch = {"metadata": {"resourceVersion": request.claim.version}, "status": fields}
         try:
             await self._context.client.patch(NODE_SHARD.path_of(self._name, "status"), patch)
