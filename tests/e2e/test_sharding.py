@@ -65,7 +65,7 @@ def test_the_node_that_is_kept_for_agents_has_no_gpus_of_either_kind(cluster, st
     eventually(lambda: [shard["spec"]["nodesKept"] for shard in cluster.list("nsh")], [["c"]])
 
 
-def test_shards_follow_the_load_from_training_to_agents_and_then_stand_still(cluster, start):
+def test_shards_follow_the_load_to_agents_and_back_and_do_not_flap(cluster, start, request):
     cluster.add_nodes(4, gpus=8)
     _, agent, _ = start("batch", "agent", "sharding")
     eventually(lambda: sizes(cluster), {BATCH_SHARD: 2, AGENT_SHARD: 2})
@@ -73,14 +73,30 @@ def test_shards_follow_the_load_from_training_to_agents_and_then_stand_still(clu
     cluster.add_gang("train", 3, gpus=8)
     eventually(lambda: len(cluster.bound("train")), 3)
     assert set(cluster.bound().values()) == in_use(cluster)[BATCH_SHARD]
+    witness = Witness(cluster)
+    request.addfinalizer(witness.stop)
+
+    def swing(side, ending, wanted):
+        began = time.monotonic()
+        cluster.finish(*ending)
+        eventually(lambda: sizes(cluster), wanted)
+        print(f"the shards followed to {side} in {time.monotonic() - began:.1f} s")
 
     cluster.create_all(pod(f"agent-{n}", gpus=1, scheduler=AGENT) for n in range(32))
     eventually(lambda: cluster.get("nsh", AGENT_SHARD)["status"]["waiting"]["pods"], "24")
     assert "24 pods, 24 nvidia.com/gpu" in cluster.cli("shards").stdout
-    cluster.finish(*cluster.bound("train"))
+    swing("agents", cluster.bound("train"), {BATCH_SHARD: 0, AGENT_SHARD: 4})
     eventually(lambda: len(cluster.running()), 32)
-    eventually(lambda: sizes(cluster), {BATCH_SHARD: 0, AGENT_SHARD: 4})
-    consistently(lambda: sizes(cluster), {BATCH_SHARD: 0, AGENT_SHARD: 4})
+    agents = cluster.running()
+
+    cluster.add_gang("again", 3, gpus=8)
+    swing("training", agents, {BATCH_SHARD: 3, AGENT_SHARD: 1})
+    eventually(lambda: len(cluster.bound("again")), 3)
+    consistently(lambda: sizes(cluster), {BATCH_SHARD: 3, AGENT_SHARD: 1})
+    specs = [seen.spec for seen in witness.history() if seen.metadata.name == AGENT_SHARD]
+    steps = itertools.pairwise(set(spec.nodes_desired) for spec in specs)
+    moves = Counter(name for before, after in steps for name in before ^ after)
+    assert list(moves.values()) == [2, 2, 2], "three nodes go to the agents once, and come back"
     assert "races" not in agent.log
 
     agent.stop()
