@@ -38,7 +38,7 @@ class _TreeValidator(Validator[_Q]):
             return []
         # The same `kubectl` command may just have changed root, a child or a sibling.
         family = filter(None, map(directory.tree.by_name.get, (key, parent or "")))
-        relatives = [child.name for queue in family for child in queue.children]
+        relatives: list[str] = [child.name for queue in family for child in queue.children]
         again = ROOT_QUEUE, *relatives[:_RELATIVES_READ_AGAIN]
         await asyncio.gather(*map(directory.catch_up, again))
         return list(dict.fromkeys(self._judge(old, new)))
