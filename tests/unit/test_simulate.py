@@ -9,6 +9,7 @@ import pytest
 
 from tests.unit.explaining import cli, saved
 from volcano_py.api import keys
+from volcano_py.simulation import replay
 
 EXAMPLE = Path(__file__).parents[2] / "examples/trace.csv"
 
@@ -161,3 +162,13 @@ def test_the_built_in_workload_shows_what_reservation_does_for_large_jobs():
     default, preset = results()
     assert preset["largeWaits"]["p99"] < default["largeWaits"]["p99"]
     assert not preset["waits"]["neverRan"]
+
+
+def test_only_pods_that_have_yet_to_end_count_against_the_limit_on_a_backlog(trace, monkeypatch):
+    monkeypatch.setattr(replay, "MAX_PODS_AT_ONCE", 4)
+    rows = ["0,50,4,1,a,0", "100,50,2,8,a,0", "110,50,2,8,a,0"]
+
+    assert results(trace(*rows), "--nodes=2")[0]["waits"]["neverRan"] == 0
+    refused = cli("simulate", trace(*rows, "120,50,1,1,a,0"), "--nodes=2")
+    assert refused.exit_code == 1
+    assert "at second 120 of the trace, more than 4 pods would wait or run" in refused.stderr

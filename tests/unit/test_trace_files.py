@@ -5,7 +5,7 @@ import pytest
 from volcano_py.errors import UserError
 from volcano_py.simulation import sheet
 from volcano_py.simulation.site import read_nodes, read_weights
-from volcano_py.simulation.trace import Job, read_trace
+from volcano_py.simulation.trace import MAX_IN_ALL, Job, read_trace
 
 HEADER = "submit_time,duration,gpus,tenant\n"
 PLAIN = HEADER + "2025-03-17 09:00:00,5400,2,café\n2025-03-17 13:30:00,60,1,007\n"
@@ -107,3 +107,13 @@ def test_the_published_layouts_are_recognised(saved):
     assert read_weights(saved("vc,node num\n1e5,64\n")) == {"1e5": 64}
     nodes = read_nodes(saved("sn,cpu_milli,memory_mib,gpu\nn,8000,1024,2\n")).cluster().nodes
     assert nodes.total == {"cpu": 8000, "memory": 2**30, "nvidia.com/gpu": 2, "pods": 110}
+
+
+@pytest.mark.parametrize("what", MAX_IN_ALL)
+def test_the_line_that_takes_a_trace_past_a_limit_is_named(what, saved, monkeypatch):
+    monkeypatch.setitem(MAX_IN_ALL, what, 2)
+    two = "submit_time,duration,gpus,tenant,priority\n0,1,1,a,0\n0,1,1,b,1\n"
+
+    assert len(read_trace(saved(two)).jobs) == 2
+    with pytest.raises(UserError, match=f"t.csv:4: the trace has more than 2 {what}"):
+        read_trace(saved(two + "0,1,1,c,2\n"))

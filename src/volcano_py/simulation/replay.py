@@ -26,6 +26,7 @@ from volcano_py.simulation.trace import Job
 # Alarms alone may go on for ever, for gangs that can never start.
 _GIVE_UP_SECONDS = 7 * 86400
 _MAX_EVICTIONS_OF_A_JOB = 1000
+MAX_PODS_AT_ONCE = 200_000  # A pod takes far more memory until it ends than afterwards.
 
 
 @dataclass(eq=False, slots=True)
@@ -116,6 +117,11 @@ class Replay:
 
     def _submit(self, number: int) -> None:
         run = self._runs[number]
+        if len(self._attempts) + run.job.pods > MAX_PODS_AT_ONCE:
+            raise UserError(
+                f"at second {run.job.submit:,} of the trace, more than {MAX_PODS_AT_ONCE:,} pods "
+                "would wait or run at once; replay fewer jobs, or on more nodes"
+            )
         self._begin(run, self._submissions.group(number, run.job))
         self._expect(number + 1)
 

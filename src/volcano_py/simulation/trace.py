@@ -15,7 +15,8 @@ from volcano_py.simulation.sheet import Row, Sheet
 
 ESTIMATES = {"exact": 1, "doubled": 2, "none": 0}
 MAX_PODS = 10_000
-MAX_PODS_IN_ALL = 5_000_000
+# What each of these costs in memory is in docs/limits.md.
+MAX_IN_ALL = {"jobs": 1_000_000, "pods": 5_000_000, "tenants": 10_000, "priorities": 100_000}
 
 _MAX_SECONDS = 3e9  # A century.
 _MAX_PRIORITY = 10**9
@@ -58,12 +59,21 @@ def read_trace(path: Path) -> Trace:
     sheet = Sheet(path, _LAYOUTS)
     reader = _Reader(sheet)
     read = next(read for needed, read in _LAYOUTS.items() if set(needed) <= set(sheet.columns))
-    jobs, pods = [], 0
+    jobs, pods, tenants, priorities = [], 0, set(), set()
     for row in sheet:
         if job := read(reader, row):
             jobs.append(job)
-            if (pods := pods + job.pods) > MAX_PODS_IN_ALL:
-                raise sheet.error(row.line, f"the trace has more than {MAX_PODS_IN_ALL:,} pods")
+            pods += job.pods
+            tenants.add(job.tenant)
+            priorities.add(job.priority)
+            _check_counts(
+                sheet,
+                row,
+                jobs=len(jobs),
+                pods=pods,
+                tenants=len(tenants),
+                priorities=len(priorities),
+            )
     if not jobs:
         raise UserError(f"{path}: has no jobs")
     if read is not _Reader.openb:
@@ -73,6 +83,12 @@ def read_trace(path: Path) -> Trace:
         if column and column not in (*next(iter(_LAYOUTS)), *_OPTIONAL):
             notes.append(f"column {column!r} is ignored; {suggest(column, _OPTIONAL)}")
     return in_order(jobs)._replace(notes=notes)
+
+
+def _check_counts(sheet: Sheet, row: Row, **counts: int) -> None:
+    for what, count in counts.items():
+        if count > MAX_IN_ALL[what]:
+            raise sheet.error(row.line, f"the trace has more than {MAX_IN_ALL[what]:,} {what}")
 
 
 def _refuse_dates_as_numbers(sheet: Sheet, column: str) -> None:
