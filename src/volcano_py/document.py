@@ -68,6 +68,15 @@ class _Loader(yaml.SafeLoader):
         raise _Refused(problem=problem, problem_mark=cast("yaml.Mark", value.start_mark))
 
 
+def _as_text(loader: _Loader, node: yaml.ScalarNode) -> str:
+    """The YAML of Kubernetes and Volcano has no dates, and no meaning for a bare =."""
+    return loader.construct_scalar(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _as_text)
+_Loader.add_constructor("tag:yaml.org,2002:value", _as_text)
+
+
 def _check_keys(mapping: yaml.MappingNode) -> None:
     keys = set()
     for key, _ in mapping.value:

@@ -219,3 +219,12 @@ def test_a_bad_manifest_is_refused_with_the_cause(sim, dry_run, content, message
     result = dry_run(sim, content)
     assert result.exit_code == 1
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("word", ["2026-01-31", "2026-13-01", "2026-01-31T09:00:00Z", "="])
+def test_what_kubectl_reads_as_text_needs_no_quotes(word, answers):
+    sim = TopologySim()
+    sim.add_tree(1, 1, gpus=8)
+    text = yaml.safe_dump(manifests.pod("p", annotations={"note": "WORD"})).replace("WORD", word)
+
+    assert answers(sim, text)["p"]["verdict"] == "Starts"
