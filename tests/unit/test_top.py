@@ -70,3 +70,9 @@ def test_accelerators_of_any_make_come_before_other_resources():
     ]
     assert headline_resources(["cpu", "a.io/rdma"]) == ["a.io/rdma"]
     assert headline_resources(["memory"]) == ["cpu"]
+
+
+def test_a_resource_that_only_resembles_an_accelerator_is_not_counted_as_one():
+    real = ["google.com/tpu", "gpu.intel.com/i915", "huawei.com/npu"]
+    others = ["a.io/uinput", "a.io/video-output", "gpu.intel.com/millicores"]
+    assert headline_resources(real + others) == real

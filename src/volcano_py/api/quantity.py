@@ -26,8 +26,11 @@ _PATTERN = (
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)}
 _SUFFIXES = {"": Fraction(1), **_BINARY, **_DECIMAL}
-_ACCELERATOR = re.compile(r"gpu|npu|tpu|xpu|mlu|dcu|ascend|gaudi|neuron|/mig-", re.IGNORECASE)
-_PART = re.compile(r"mem|[-_]cores?$|gpucores|deviceclass/")  # Such as a shared GPU's memory.
+_ACCELERATOR = re.compile(  # "input" holds no NPU, and "output" no TPU.
+    r"gpu|npu(?!t)|tpu(?!t)|xpu|mlu|dcu|ascend|gaudi|neuron|/mig-", re.IGNORECASE
+)
+# Such as a shared GPU's memory.
+_PART = re.compile(r"mem|[-_]cores?$|gpucores|millicores|deviceclass/")
 _MAX_LENGTH = 64
 _MAX_EXPONENT = 100
 _ROUNDED = Context(prec=_MAX_LENGTH, rounding=ROUND_UP, Emax=MAX_EMAX, Emin=MIN_EMIN)
