@@ -172,3 +172,30 @@ def test_only_pods_that_have_yet_to_end_count_against_the_limit_on_a_backlog(tra
     refused = cli("simulate", trace(*rows, "120,50,1,1,a,0"), "--nodes=2")
     assert refused.exit_code == 1
     assert "at second 120 of the trace, more than 4 pods would wait or run" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        ({"schedulerNames": []}, "schedulerNames: has too few items"),
+        ({"taken": "9999-12-31T23:59:59Z"}, "taken: should be a date from 1970 to 2999"),
+    ],
+)
+def test_a_snapshot_that_no_trace_can_start_from_is_refused(edit, cause, sim, tmp_path):
+    path = saved(sim, tmp_path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | edit))
+
+    refused = cli("simulate", EXAMPLE, "--snapshot", path)
+
+    assert refused.exit_code == 1
+    assert cause in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"), [("--scheduler-conf", "neither a file nor"), ("--report", "cannot write it")]
+)
+def test_a_path_that_the_system_cannot_look_up_is_refused_in_words(flag, cause):
+    refused = cli("simulate", EXAMPLE, flag, "x" * 300 + "/file")
+
+    assert refused.exit_code == 1
+    assert cause in refused.stderr

@@ -1,5 +1,6 @@
 """Scheduler configs by name: the chart's presets, or a file."""
 
+import os
 from importlib.resources import files
 from pathlib import Path
 
@@ -17,6 +18,7 @@ def config_text(name: str) -> str:
     known, path = presets(), Path(name)
     if name in known:
         return known[name]
-    if path != STANDARD_INPUT and not path.exists():
+    # Path.exists raises on a folder that may not be read, or a name that is too long.
+    if path != STANDARD_INPUT and not os.path.exists(path):  # noqa: PTH110
         raise UserError(f"{name!r} is neither a file nor a preset; {suggest(name, known)}")
     return read_text(path, MAX_BYTES >> 20)

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import AwareDatetime, ValidationError
+from pydantic import AwareDatetime, Field, ValidationError, field_validator
 from pydantic_core import from_json
 
 from volcano_py.api import keys
@@ -82,10 +83,17 @@ class _File(Model, extra="forbid"):
     format: str
     version: Literal[1]
     taken: AwareDatetime
-    scheduler_names: tuple[str, ...]
+    scheduler_names: tuple[str, ...] = Field(min_length=1)
     feature_gates: tuple[str, ...]
     config: str | None = None
     objects: dict[str, list[Any]]
+
+    @field_validator("taken")
+    @classmethod
+    def _leaves_room_for_a_replay(cls, taken: datetime) -> datetime:
+        if not 1970 <= taken.year < 3000:
+            raise ValueError("should be a date from 1970 to 2999")
+        return taken
 
 
 @cache

@@ -1,5 +1,6 @@
 import gc
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -122,7 +123,7 @@ def _check_target(target: Path, *inputs: Path | str | None) -> None:
     """Before the replay, which may take minutes."""
     if str(target) == "-":
         raise UserError("--report needs a file; -o json prints the same figures")
-    if not target.parent.is_dir():
+    if not os.path.isdir(target.parent):  # noqa: PTH112 - Path.is_dir can raise.
         raise UserError(f"{target}: cannot write it: there is no folder {target.parent}")
     if any(Path(each).resolve() == target.resolve() for each in inputs if each):
         raise UserError(f"{target}: is also an input; give the report another name")
