@@ -334,3 +334,19 @@ def test_the_job_commands_list_describe_suspend_resume_and_delete(cluster, opera
 
     cluster.cli("job", "delete", "train")
     eventually(cluster.pods, {})
+
+
+def test_a_resumed_job_gives_its_group_the_annotations_that_it_has_now(cluster, operator):
+    cluster.add_nodes()
+    cluster.create(job())
+    reaches(cluster, "Running")
+    cluster.cli("job", "suspend", "train")
+    reaches(cluster, "Aborted")
+
+    cluster.kubectl("annotate", "vcjob", "train", "volcano.sh/restartable=true")
+    cluster.cli("job", "resume", "train")
+    reaches(cluster, "Running")
+
+    uid = cluster.get("vcjob", "train")["metadata"]["uid"]
+    annotations = cluster.get("pg", f"train-{uid}")["metadata"].get("annotations", {})
+    assert annotations.get("volcano.sh/restartable") == "true"

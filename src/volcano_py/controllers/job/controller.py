@@ -44,7 +44,8 @@ class _Notes:
 
     job: Job
     """The newest that we know: our own write can be ahead of the watch."""
-    checked_generation: int = 0
+    checked: tuple[int, dict[str, str], dict[str, str]] | None = None
+    """The generation, labels and annotations that `problems` and `group` follow from."""
     problems: str = ""
     group: Json | None = None
     equipped: tuple[int, int] | None = None
@@ -205,13 +206,14 @@ class JobController(Controller):
     async def _checked_group(self, notes: _Notes, *, started: bool) -> Json:
         """The PodGroup that the Job should have, unless the Job is invalid."""
         job = notes.job
-        if notes.checked_generation != job.metadata.generation:
+        given = job.metadata.generation, job.metadata.labels, job.metadata.annotations
+        if notes.checked != given:
             problems = own_problems(job)
             if not problems and not started:
                 problems = await template_problems(self.context.client, job, job.spec.tasks)
             notes.problems = "; ".join(problems)
             notes.group = None if problems else build_group(job, self._priority_of)
-            notes.checked_generation = job.metadata.generation
+            notes.checked = given
         if notes.group is None:
             raise Blocked("InvalidSpec", notes.problems)
         return notes.group
