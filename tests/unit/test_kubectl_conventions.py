@@ -1,6 +1,7 @@
 import pytest
 
-from volcano_py.cli.kubectl import age, checked_name, print_table
+from volcano_py.cli.kubectl import checked_name
+from volcano_py.cli.printing import age, print_table
 from volcano_py.errors import UserError
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 import click
 
 from volcano_py.api.quantity import PODS, is_accelerator
-from volcano_py.cli.kubectl import age, print_table, printable
+from volcano_py.cli.printing import age, print_fields, print_section, printable
 from volcano_py.explanation.answer import Answer, few
 
 _ROWS_SHOWN = 20
@@ -29,16 +29,14 @@ def print_answers(answers: Sequence[Answer], now: float, *, dry_run: bool) -> No
             headline += ", with some of its pods"
         title = printable(f"{answer.kind} {answer.namespace}/{answer.name} {headline}.")
         click.echo(f"\n{title}" if number else title)
-        for label, value in _fields(answer, now):
-            if value:
-                click.echo(f"{label + ':':<16}{printable(value)}")
+        print_fields(_fields(answer, now))
         by_node: dict[str, list[str]] = {}
         for pod in sorted(answer.placements, key=lambda name: (len(name), name)):
             by_node.setdefault(answer.placements[pod], []).append(pod)
         nodes = [[node, few(pods)] for node, pods in by_node.items()]
-        _print_section("Placement", ["NODE", "PODS"], nodes)
+        _print_first_rows("Placement", ["NODE", "PODS"], nodes)
         victims = [[victim.pod, victim.node, victim.reason] for victim in answer.evictions]
-        _print_section("Evictions", ["POD", "NODE", "REASON"], victims)
+        _print_first_rows("Evictions", ["POD", "NODE", "REASON"], victims)
 
 
 def _fields(answer: Answer, now: float) -> Iterator[tuple[str, str | None]]:
@@ -63,9 +61,8 @@ def _fields(answer: Answer, now: float) -> Iterator[tuple[str, str | None]]:
     yield "Unblocked by", answer.remedy
 
 
-def _print_section(title: str, header: list[str], rows: list[list[str]]) -> None:
+def _print_first_rows(title: str, header: list[str], rows: list[list[str]]) -> None:
     if rows:
-        click.echo(f"{title}:")
-        print_table(header, rows[:_ROWS_SHOWN], indent="  ")
+        print_section(title, header, rows[:_ROWS_SHOWN])
     if len(rows) > _ROWS_SHOWN:
         click.echo(f"  and {len(rows) - _ROWS_SHOWN} more; -o json lists all")

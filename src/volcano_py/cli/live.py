@@ -10,7 +10,7 @@ from volcano_py.api.base import Json, Object
 from volcano_py.api.job_kinds import CONFIG_MAP
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE
-from volcano_py.cli.kubectl import warn
+from volcano_py.cli.printing import warn
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.mirror import Mirror

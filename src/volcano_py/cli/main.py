@@ -42,7 +42,7 @@ class _Commands(click.Group):
 
 
 def _failure(error: BaseException | None) -> click.ClickException:
-    from volcano_py.cli.kubectl import printable  # Slow to import, and --version needs none of it.
+    from volcano_py.cli.printing import printable  # Slow to import, and --version needs none of it.
 
     return click.ClickException("\n".join(map(printable, str(error).split("\n"))))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-from volcano_py.cli.kubectl import age, printable, table_lines
+from volcano_py.cli.printing import age, printable, table_lines
 from volcano_py.explanation.overview import NodeRow, Overview
 
 _BAR_WIDTH = 8

@@ -11,7 +11,7 @@ from volcano_py.api.job import JOB
 from volcano_py.api.keys import BATCH_SCHEDULER_NAMES
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
-from volcano_py.cli import kubectl
+from volcano_py.cli import kubectl, printing
 from volcano_py.cli.answers import print_answers
 from volcano_py.cli.live import read_objects, take_snapshot, with_config
 from volcano_py.cli.parameters import FILE
@@ -68,7 +68,7 @@ def command(
     if snapshot:
         state = with_config(load(snapshot), scheduler_conf)
         if state.config_text is None:
-            kubectl.warn("The snapshot has no config, so the default one is assumed.")
+            printing.warn("The snapshot has no config, so the default one is assumed.")
         now, place = state.taken, kubectl.checked_name(namespace or "default")
         answers = (
             [_explain(state, place, name)] if name is not None else _try(state, place, manifests)
@@ -78,7 +78,7 @@ def command(
         now, place = time.time(), kubectl.checked_name(namespace or credentials.namespace)
         answers = uvloop.run(_ask(credentials, scheduler_conf, place, name, manifests))
     if output:
-        kubectl.print_data(
+        printing.print_data(
             {"items": [answer.model_dump(by_alias=True) for answer in answers]}, output
         )
     else:
@@ -105,7 +105,7 @@ async def _ask(
             if known is None:
                 advice = "ask for a `volcano-py snapshot`, and pass it as --snapshot"
                 raise UserError(f"a dry run reads the whole cluster; {advice} ({error})") from error
-            kubectl.warn("You may not read the whole cluster, so this is what is on record.")
+            printing.warn("You may not read the whole cluster, so this is what is on record.")
             return [known]
     return _try(state, namespace, manifests) if name is None else [_explain(state, namespace, name)]
 
@@ -160,12 +160,12 @@ def _try(state: Snapshot, namespace: str, manifests: Sequence[Manifest]) -> list
         return submission.answers(manifests)
     finally:
         for note in submission.notes:
-            kubectl.warn(note)
+            printing.warn(note)
 
 
 def _rehearse(state: Snapshot) -> Rehearsal:
     rehearsal = Rehearsal(state)
     for name, plugin in rehearsal.scheduler.policy.plugins.items():
         if isinstance(plugin, FairShare | LoadAware):
-            kubectl.warn(f"The plugin {name} runs here without the scheduler's measurements.")
+            printing.warn(f"The plugin {name} runs here without the scheduler's measurements.")
     return rehearsal

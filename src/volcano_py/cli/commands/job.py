@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from datetime import datetime
 
 import click
@@ -10,7 +9,7 @@ from volcano_py.api.builtin import EVENT
 from volcano_py.api.command import COMMAND
 from volcano_py.api.job import JOB, Job
 from volcano_py.api.pod import POD, PodObject
-from volcano_py.cli import kubectl
+from volcano_py.cli import kubectl, printing
 from volcano_py.controllers.job.lifecycle import COMMAND_PHASES
 from volcano_py.errors import UserError, first_problem
 from volcano_py.kube.client import Client
@@ -33,7 +32,7 @@ async def list_(client: Client, namespace: str, all_namespaces: bool, output: st
     """List Jobs."""
     items = await client.items(JOB, "" if all_namespaces else namespace)
     if output:
-        kubectl.print_list(items, output)
+        printing.print_list(items, output)
     elif not items:
         place = "" if all_namespaces else f" in namespace {namespace}"
         click.echo(f"No Jobs found{place}.", err=True)
@@ -41,7 +40,7 @@ async def list_(client: Client, namespace: str, all_namespaces: bool, output: st
         header = ["NAMESPACE", "NAME", "QUEUE", "PHASE", "MIN", "REPLICAS"]
         header += [*map(str.upper, _COUNTS), "RETRIES", "AGE"]
         first = 0 if all_namespaces else 1
-        kubectl.print_table(header[first:], (_row(item)[first:] for item in items))
+        printing.print_table(header[first:], (_row(item)[first:] for item in items))
 
 
 @command.command()
@@ -53,7 +52,7 @@ async def describe(client: Client, name: str, namespace: str, output: str | None
     """Show a Job with its tasks, pods and Events."""
     raw = await kubectl.fetch(client, JOB, name, namespace)
     if output:
-        kubectl.print_data(raw, output)
+        printing.print_data(raw, output)
         return
     job = _read(raw)
     _print_summary(job)
@@ -131,7 +130,7 @@ def _row(raw: Json) -> list[object]:
         return [*place, "-", "Unreadable", *"-" * (len(_COUNTS) + 4)]
     spec, status = job.spec, job.status
     counts = [getattr(status, count) for count in _COUNTS]
-    age = kubectl.age(job.metadata.created)
+    age = printing.age(job.metadata.created)
     described = [spec.queue_name, status.state.phase, spec.minimum, spec.replicas]
     return [*place, *described, *counts, status.retry_count, age]
 
@@ -150,11 +149,9 @@ def _print_summary(job: Job) -> None:
         "Gang": f"{spec.minimum} of {spec.replicas} pods",
         "Retries": f"{job.status.retry_count} (fails at {spec.retry_limit})",
         "Plugins": ", ".join(spec.plugins),
-        "Age": kubectl.age(job.metadata.created),
+        "Age": printing.age(job.metadata.created),
     }
-    for label, value in fields.items():
-        if value:
-            click.echo(f"{label + ':':<16}{kubectl.printable(value)}")
+    printing.print_fields(fields.items())
 
 
 def _print_tasks(job: Job) -> None:
@@ -163,7 +160,7 @@ def _print_tasks(job: Job) -> None:
         counts = job.status.task_status_count.get(task.name)
         phases = [counts.phase.get(count.title(), 0) if counts else 0 for count in _COUNTS]
         rows.append([task.name, task.minimum, task.replicas, *phases])
-    _print_section("Tasks", ["NAME", "MIN", "REPLICAS", *map(str.upper, _COUNTS)], rows)
+    printing.print_section("Tasks", ["NAME", "MIN", "REPLICAS", *map(str.upper, _COUNTS)], rows)
 
 
 def _print_pods(job: Job, pods: list[PodObject]) -> None:
@@ -175,11 +172,11 @@ def _print_pods(job: Job, pods: list[PodObject]) -> None:
             pod.metadata.name,
             "Terminating" if pod.metadata.deletion_timestamp else pod.status.phase,
             pod.spec.node_name or "<none>",
-            kubectl.age(pod.metadata.created),
+            printing.age(pod.metadata.created),
         ]
         for pod in own[:_PODS_SHOWN]
     ]
-    _print_section("Pods", ["NAME", "PHASE", "NODE", "AGE"], rows)
+    printing.print_section("Pods", ["NAME", "PHASE", "NODE", "AGE"], rows)
     if len(own) > _PODS_SHOWN:
         click.echo(f"  and {len(own) - _PODS_SHOWN} more")
 
@@ -188,12 +185,6 @@ def _print_events(events: list[Json]) -> None:
     rows: list[list[object]] = []
     for event in sorted(events, key=lambda event: int(event["metadata"]["resourceVersion"])):
         stamp = event.get("lastTimestamp") or event["metadata"]["creationTimestamp"]
-        age = kubectl.age(datetime.fromisoformat(stamp).timestamp())
+        age = printing.age(datetime.fromisoformat(stamp).timestamp())
         rows.append([event.get("type", ""), event.get("reason", ""), age, event.get("message", "")])
-    _print_section("Events", ["TYPE", "REASON", "AGE", "MESSAGE"], rows)
-
-
-def _print_section(title: str, header: list[str], rows: Sequence[Sequence[object]]) -> None:
-    click.echo(f"{title}:" if rows else f"{title + ':':<16}<none>")
-    if rows:
-        kubectl.print_table(header, rows, indent="  ")
+    printing.print_section("Events", ["TYPE", "REASON", "AGE", "MESSAGE"], rows)

@@ -11,7 +11,7 @@ from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE, NamespaceQueue
 from volcano_py.api.quantity import Resources, format_amount, headline_resources, parse_resources
 from volcano_py.api.queue import QUEUE, QueueObject
-from volcano_py.cli import kubectl
+from volcano_py.cli import kubectl, printing
 from volcano_py.cluster.queues import Queue, Queues
 from volcano_py.controllers.queue.commands import CLOSE, OPEN, objection
 from volcano_py.controllers.queue.directory import AnyQueue, kind_of, parent_key
@@ -43,7 +43,7 @@ async def list_(client: Client, resource: str | None, only: str | None, output: 
     else:
         items = await client.items(QUEUE) + await _namespace_queues(client)
     if output:
-        kubectl.print_list(items, output)
+        printing.print_list(items, output)
     elif not items:
         click.echo("No queues found.", err=True)
     else:
@@ -58,7 +58,7 @@ async def describe(client: Client, name: str, output: str | None) -> None:
     """Show one queue, with every resource."""
     raw = await _fetch(client, name)
     if output:
-        kubectl.print_data(raw, output)
+        printing.print_data(raw, output)
         return
     seen = _read(raw)
     spec, status = seen.spec, seen.status
@@ -78,17 +78,16 @@ async def describe(client: Client, name: str, output: str | None) -> None:
         fields["Namespaces"] = ", ".join(seen.spec.allowed_namespaces) or "<none listed>"
         tree = _tree([_read(item) for item in await client.items(QUEUE)])
         fields |= {"Problem": note} if (note := _note(seen, tree.find("", name))) else {}
-    for title, value in fields.items():
-        click.echo(kubectl.printable(f"{title + ':':<16}{value}"))
+    printing.print_fields(fields.items())
     columns = [
         parse_resources(c) for c in (status.allocated, spec.guarantee.resource, spec.deserved)
     ]
     columns.append(spec.limits())
     names = sorted({name for column in columns for name in column})
-    click.echo("Resources:" if names else f"{'Resources:':<16}<none>")
-    if names:
-        rows = ([name, *(_amount(column, name) for column in columns)] for name in names)
-        kubectl.print_table(["RESOURCE", "USED", "GUARANTEE", "DESERVED", "LIMIT"], rows, "  ")
+    rows = [[name, *(_amount(column, name) for column in columns)] for name in names]
+    printing.print_section(
+        "Resources", ["RESOURCE", "USED", "GUARANTEE", "DESERVED", "LIMIT"], rows
+    )
 
 
 @command.command("open")
@@ -179,7 +178,7 @@ def _print_tree(objects: list[AnyQueue], resource: str | None, *, whole: bool) -
                 groups = (seen.status.running, seen.status.pending + seen.status.inqueue)
                 rows.append([label, seen.status.state, *groups, *shown, bar, _note(seen, queue)])
     header = ["NAME", "STATE", "RUNNING", "WAITING", "USED", "DESERVED", "LIMIT", name, ""]
-    kubectl.print_table(header, rows)
+    printing.print_table(header, rows)
     click.echo(f"\n{_LEGEND}")
 
 

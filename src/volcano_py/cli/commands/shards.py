@@ -5,7 +5,8 @@ import click
 from volcano_py.api.node import NODE, NodeObject
 from volcano_py.api.nodeshard import NODE_SHARD, NodeShard
 from volcano_py.api.quantity import PODS, accelerators, parse_resources
-from volcano_py.cli.kubectl import age, output_option, print_list, print_table, with_client
+from volcano_py.cli.kubectl import output_option, with_client
+from volcano_py.cli.printing import age, print_list, print_table
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError, Client
 

@@ -10,8 +10,9 @@ from rich.markup import escape
 from rich.progress import Progress
 
 from volcano_py.api.base import Json
-from volcano_py.cli.kubectl import output_option, print_data, print_table, printable
+from volcano_py.cli.kubectl import output_option
 from volcano_py.cli.parameters import FILE
+from volcano_py.cli.printing import print_data, print_table, printable
 from volcano_py.errors import UserError
 from volcano_py.scheduling.config import Config, parse_config
 from volcano_py.simulation import report, sample

@@ -14,8 +14,9 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from volcano_py.cli.kubectl import printable, with_client
+from volcano_py.cli.kubectl import with_client
 from volcano_py.cli.live import read_objects
+from volcano_py.cli.printing import printable
 from volcano_py.cli.screen import draw
 from volcano_py.cluster.cache import Cluster
 from volcano_py.explanation.overview import Overview

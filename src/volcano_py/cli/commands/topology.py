@@ -8,8 +8,9 @@ from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
 from volcano_py.api.quantity import format_amount, headline_resources
-from volcano_py.cli.kubectl import print_table, printable, with_client
+from volcano_py.cli.kubectl import with_client
 from volcano_py.cli.live import read_objects
+from volcano_py.cli.printing import print_table, printable
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.topology_tree import ROOT, Tree
 from volcano_py.errors import UserError, suggest
