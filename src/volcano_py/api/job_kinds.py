@@ -3,7 +3,6 @@
 from volcano_py.api.base import Object
 from volcano_py.api.kinds import Kind
 
-CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", Object)
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps", Object)
 NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", Object)
 POD_TEMPLATE = Kind("v1", "PodTemplate", "podtemplates", Object)

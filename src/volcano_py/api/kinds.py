@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from volcano_py.api.base import Object, split_key
+from volcano_py.api.base import Json, Object, split_key
 
 T = TypeVar("T", bound=Object)
 
@@ -59,6 +59,11 @@ class Kind(Generic[T]):
 
     def path_of(self, key: str, subresource: str = "") -> str:
         return self.path(*split_key(key), subresource)
+
+    def as_controller(self, name: str, uid: str) -> Json:
+        """The owner reference by which that object controls another."""
+        typed = {"apiVersion": self.api_version, "kind": self.name}
+        return {**typed, "name": name, "uid": uid, "controller": True}
 
     def __str__(self) -> str:
         return f"{self.plural}.{self.group}" if self.group else self.plural

@@ -81,13 +81,7 @@ async def fetch(client: Client, kind: Kind[Any], name: str, namespace: str = "")
 
 async def send_command(client: Client, kind: Kind[Any], target: Metadata, action: str) -> None:
     """Create a Command. Its target owns it, so one that is never taken goes with the target."""
-    reference = {
-        "apiVersion": kind.api_version,
-        "kind": kind.name,
-        "name": target.name,
-        "uid": target.uid,
-        "controller": True,
-    }
+    reference = kind.as_controller(target.name, target.uid)
     metadata = {
         "generateName": f"{target.name[:_MAX_PREFIX].rstrip('.-')}-{action.lower()}-",
         "namespace": target.namespace or "default",

@@ -92,15 +92,13 @@ class Admission:
         template = self._rehearsal.objects.get((RESOURCE_CLAIM_TEMPLATE, f"{namespace}/{name}"))
         if not isinstance(template, ResourceClaimTemplate):
             raise manifest.error(f"no ResourceClaimTemplate {namespace}/{name}", "spec")
-        metadata = {"namespace": namespace, "name": f"{pod.metadata.name}-{entry}"}
-        metadata_and_owner = metadata | {"ownerReferences": [owner_reference(POD, pod.wire())]}
-        body = {"metadata": metadata_and_owner, "spec": template.spec.spec.wire()}
+        metadata = {
+            "namespace": namespace,
+            "name": f"{pod.metadata.name}-{entry}",
+            "ownerReferences": [POD.as_controller(pod.metadata.name, pod.metadata.uid)],
+        }
+        body = {"metadata": metadata, "spec": template.spec.spec.wire()}
         return self.create(manifest, RESOURCE_CLAIM, self.stamped(body))
-
-
-def owner_reference(kind: Kind[Any], body: Json) -> Json:
-    identity = {field: body["metadata"][field] for field in ("name", "uid")}
-    return {"apiVersion": kind.api_version, "kind": kind.name, "controller": True, **identity}
 
 
 def taken(manifest: Manifest, kind: str, key: str) -> Exception:

@@ -6,6 +6,7 @@ from typing import Any
 from volcano_py.api.base import Json
 from volcano_py.api.builtin import WORKLOADS
 from volcano_py.api.job import JOB
+from volcano_py.api.job_status import FINISHED
 from volcano_py.api.keys import AGENT_SCHEDULER_NAMES, BATCH_SCHEDULER_NAMES
 from volcano_py.api.kinds import Kind
 from volcano_py.errors import UserError
@@ -18,7 +19,7 @@ def _volcano_job(job: Json) -> Answer:
     state = job.get("status", {}).get("state", {})
     phase = state.get("phase", "Pending")
     reason = ": ".join(filter(None, (f"it is {phase}, with no PodGroup", state.get("message"))))
-    if phase in ("Completed", "Failed", "Terminated"):
+    if phase in FINISHED:
         return _answer(job, reason, None)
     if phase in ("Aborting", "Aborted"):
         return _answer(job, reason, f"`volcano-py job resume {_target(job)}`")

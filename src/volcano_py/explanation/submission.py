@@ -16,7 +16,7 @@ from volcano_py.controllers.job.group import build_group, group_name
 from volcano_py.controllers.job.plugins import load_plugins
 from volcano_py.controllers.job.pods import build_pod, claim_name
 from volcano_py.errors import UserError
-from volcano_py.explanation.admission import Admission, owner_reference, taken
+from volcano_py.explanation.admission import Admission, taken
 from volcano_py.explanation.answer import Answer
 from volcano_py.explanation.manifests import Manifest
 from volcano_py.explanation.rehearsal import Rehearsal
@@ -170,7 +170,7 @@ class Submission:
         pod_spec(spec.template)
         shared = spec.template.get("metadata", {}) | {
             "namespace": metadata["namespace"],
-            "ownerReferences": [owner_reference(kind, body)],
+            "ownerReferences": [kind.as_controller(metadata["name"], metadata["uid"])],
         }
         for index in range(pods):
             pod = spec.template | {"metadata": shared | {"name": f"{metadata['name']}-{index}"}}

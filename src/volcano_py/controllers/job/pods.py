@@ -15,14 +15,7 @@ _DISRUPTION_BUDGETS = ("volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unava
 
 
 def owned_metadata(job: Job, name: str) -> Json:
-    owner = {
-        "apiVersion": JOB.api_version,
-        "kind": JOB.name,
-        "name": job.metadata.name,
-        "uid": job.metadata.uid,
-        "controller": True,
-        "blockOwnerDeletion": True,
-    }
+    owner = JOB.as_controller(job.metadata.name, job.metadata.uid) | {"blockOwnerDeletion": True}
     return {"name": name, "namespace": job.metadata.namespace, "ownerReferences": [owner]}
 
 

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from volcano_py.api.base import Json, Metadata, object_key
 from volcano_py.api.job import JOB, Job
-from volcano_py.api.job_kinds import CLAIM
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP, PodGroup, PodGroupSpec
+from volcano_py.api.storage import VOLUME_CLAIM
 from volcano_py.controllers.job.observed import Member, Obstacle, Slot
 from volcano_py.controllers.job.plugins import load_plugins, plugins_to_remove
 from volcano_py.controllers.job.plugins.base import Companion
@@ -117,11 +117,11 @@ class Requests:
         with refusal_as("PVCError"):
             for position, volume in enumerate(job.spec.volumes):
                 name = claim_name(job, volume)
-                if not await self._client.find(CLAIM.path(job.metadata.namespace, name)):
+                if not await self._client.find(VOLUME_CLAIM.path(job.metadata.namespace, name)):
                     if volume.volume_claim is None:
                         raise Blocked("PVCError", f"the PersistentVolumeClaim {name} is missing")
                     claim = {"metadata": owned_metadata(job, name), "spec": volume.volume_claim}
-                    await self._client.create(CLAIM, claim)
+                    await self._client.create(VOLUME_CLAIM, claim)
                 if not volume.volume_claim_name:
                     path = f"/spec/volumes/{position}/volumeClaimName"
                     names.append({"op": "add", "path": path, "value": name})
