@@ -5,12 +5,13 @@ import math
 import re
 import time
 from collections import defaultdict
+from pathlib import Path
 from statistics import median, quantiles
 
 import click
 
 from benchmarks import throughput
-from benchmarks.rig import report, workloads
+from benchmarks.rig import configs, report, workloads
 from benchmarks.rig.contenders import KUBE_SCHEDULER, Contender
 from benchmarks.rig.observer import Arrivals, wait_for
 from benchmarks.rig.workloads import GANG_SIZE, NAMESPACE, Workload
@@ -75,7 +76,9 @@ def kube_scheduler_latency(nodes: int, pods: int, rate: int) -> list[float]:
         return steady(api, "quiet", name, pods, rate, process)
 
 
-def agent_latency(nodes: int, pods: int, rate: int, waiting: int) -> list[float]:
+def agent_latency(
+    nodes: int, pods: int, rate: int, waiting: int, batch_config: Path | None
+) -> list[float]:
     """First in a quiet cluster, then with training on every GPU it can get, and more waiting."""
     kept = math.ceil((2 * pods + 3 * WARM_UP_PODS) / PODS_PER_KEPT_NODE)
     config = {CONFIG_KEY: DEFAULT_CONFIG.replace("minNodes: 1", f"minNodes: {kept}")}
@@ -88,7 +91,7 @@ def agent_latency(nodes: int, pods: int, rate: int, waiting: int) -> list[float]
             OperatorProcess(sandbox, *flags).start(wait=False)
             for flags in (
                 ("--roles=agent", HARD),
-                ("--roles=batch", HARD),
+                ("--roles=batch", HARD, *configs.flags(batch_config)),
                 ("--roles=sharding", f"--sharding-configmap={NAMESPACE}/sharding"),
             )
         )
@@ -129,7 +132,8 @@ def _fill(api: Api, batch: OperatorProcess, running: int, waiting: int) -> None:
 @click.option("--pods", type=click.IntRange(min=2), default=1000, help="In each steady phase.")
 @click.option("--rate", type=click.IntRange(min=1), default=100, help="Pods a second.")
 @click.option("--repeats", type=click.IntRange(min=1), default=3)
-def main(nodes: int, pods: int, rate: int, repeats: int) -> None:
+@configs.option
+def main(nodes: int, pods: int, rate: int, repeats: int, scheduler_conf: Path | None) -> None:
     if pods > 20 * nodes:
         raise click.UsageError("--pods may be at most 20 times --nodes")
     interrupt_on_termination()
@@ -139,7 +143,7 @@ def main(nodes: int, pods: int, rate: int, repeats: int) -> None:
         for contender in AGENT, KUBE_SCHEDULER:
             try:
                 if contender is AGENT:
-                    latencies = agent_latency(nodes, pods, rate, 5 * nodes)
+                    latencies = agent_latency(nodes, pods, rate, 5 * nodes, scheduler_conf)
                 else:
                     latencies = kube_scheduler_latency(nodes, pods, rate)
                 figures = [throughput.measure(backlog, contender).binds_per_second, *latencies]

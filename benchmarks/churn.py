@@ -9,8 +9,7 @@ from pathlib import Path
 import click
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.rig import contenders, report
-from benchmarks.rig.field import scheduler_conf
+from benchmarks.rig import configs, contenders, report
 from benchmarks.rig.observer import wait_for
 from benchmarks.rig.workloads import gpu_nodes
 from volcano_py.api.base import Json
@@ -93,11 +92,11 @@ def idle(sandbox: Sandbox, operator: OperatorProcess, seconds: int) -> str:
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--minutes", type=click.FloatRange(min=0), default=30)
 @click.option("--idle-seconds", type=click.IntRange(min=1), default=120)
-@scheduler_conf
+@configs.option
 def main(minutes: float, idle_seconds: int, scheduler_conf: Path | None) -> None:
     interrupt_on_termination()
     click.echo(f"{report.machine()}\nA round is a queue, a Job, two gangs and 8 single pods.\n")
-    flags = ["--leader-elect", *([f"--scheduler-conf={scheduler_conf}"] if scheduler_conf else [])]
+    flags = ["--leader-elect", *configs.flags(scheduler_conf)]
     rows, rounds = [], itertools.count(1)
     try:
         with Sandbox() as sandbox:

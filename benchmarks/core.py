@@ -10,8 +10,7 @@ from typing import Any
 
 import click
 
-from benchmarks.rig import report
-from benchmarks.rig.field import scheduler_conf
+from benchmarks.rig import configs, report
 from volcano_py.api import keys
 from volcano_py.api.base import Json
 from volcano_py.api.kinds import Change, Kind
@@ -71,6 +70,15 @@ class Core:
         for index in range(size):
             self.add_pod(f"{name}-{index}", requests, {keys.GROUP_NAME: name})
 
+    def add_backlog(self, pods: int, gang_size: int) -> int:
+        """Give the number of pods, which is rounded down to whole gangs."""
+        for number in range(gangs := pods // gang_size):
+            if gang_size == 1:
+                self.add_pod(f"pod-{number:06}", shape(number))
+            else:
+                self.add_gang(f"gang-{number:06}", gang_size, shape(number))
+        return gangs * gang_size
+
     def session(self) -> tuple[float, list[Plan]]:
         """Give the seconds that a session took, and its plans."""
         gc.collect()
@@ -102,12 +110,7 @@ def shape(number: int) -> Json:
 def backlog(nodes: int, pods: int, gang_size: int, config: str) -> float:
     core = Core(nodes, config)
     core.session()
-    for number in range(pods // gang_size):
-        if gang_size == 1:
-            core.add_pod(f"pod-{number:06}", shape(number))
-        else:
-            core.add_gang(f"gang-{number:06}", gang_size, shape(number))
-    return core.rate(pods)
+    return core.rate(core.add_backlog(pods, gang_size))
 
 
 def one_more_pod(nodes: int, config: str) -> list[float]:
@@ -136,9 +139,7 @@ def measure(nodes: int, repeats: int, config: str) -> list[str]:
     times = one_more_pod(nodes, config)
     peak = peak_kibibytes()
     rates = [
-        statistics.median(
-            backlog(nodes, 2 * nodes // size * size, size, config) for _ in range(repeats)
-        )
+        statistics.median(backlog(nodes, 2 * nodes, size, config) for _ in range(repeats))
         for size in (1, 8)
     ]
     return [
@@ -154,9 +155,9 @@ def measure(nodes: int, repeats: int, config: str) -> list[str]:
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--nodes", "sizes", type=click.IntRange(min=4), multiple=True, default=SIZES)
 @click.option("--repeats", type=click.IntRange(min=1), default=3)
-@scheduler_conf
+@configs.option
 def main(sizes: tuple[int, ...], repeats: int, scheduler_conf: Path | None) -> None:
-    config = scheduler_conf.read_text() if scheduler_conf else DEFAULT_CONFIG
+    config = configs.text(scheduler_conf)
     click.echo(f"{report.machine()}\n{LEGEND}\n")
     # A process for each size, since a peak of memory cannot be reset.
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:

@@ -6,7 +6,8 @@ import click
 
 from benchmarks import throughput
 from benchmarks.rig import report, workloads
-from benchmarks.rig.contenders import KUBE_SCHEDULER, VOLCANO_PY
+from benchmarks.rig.contenders import KUBE_SCHEDULER, Contender
+from benchmarks.rig.field import chosen_from
 from volcano_py.sandbox import devices, manifests
 from volcano_py.sandbox.api import Api
 from volcano_py.sandbox.interrupts import interrupt_on_termination
@@ -40,11 +41,12 @@ def claiming(pods: int) -> Claiming:
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--pods", type=click.IntRange(min=40), default=2000, help="Four to a node.")
 @click.option("--repeats", type=click.IntRange(min=1), default=3)
-def main(pods: int, repeats: int) -> None:
+@chosen_from(KUBE_SCHEDULER)
+def main(pods: int, repeats: int, field: list[Contender]) -> None:
     interrupt_on_termination()
     click.echo(f"{report.machine()}\n{throughput.LEGEND}")
     workload = claiming(pods)
-    runs = throughput.compare(workload, [VOLCANO_PY, KUBE_SCHEDULER], repeats)
+    runs = throughput.compare(workload, field, repeats)
     click.echo(f"\n{workload}\n\n{throughput.summary(runs, repeats)}\n")
     if any(len(results) < repeats for results in runs.values()):
         raise click.ClickException("some runs did not count")

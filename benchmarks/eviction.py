@@ -1,17 +1,18 @@
-"""The eviction planner alone, on a full cluster of 8-GPU nodes that run 1-GPU pods."""
+"""The eviction planner alone, on a full cluster of 8-GPU nodes that run 1-GPU pods.
+
+Whatever the config lists, `capacity` divides the cluster, and `preempt` and `reclaim` run.
+"""
 
 import statistics
+from pathlib import Path
 
 import click
 
 from benchmarks.core import GPU, Core, node_name, shape
+from benchmarks.rig import configs
 from volcano_py.api import keys
 from volcano_py.api.builtin import PRIORITY_CLASS
 from volcano_py.api.queue import QUEUE
-from volcano_py.scheduling.config import DEFAULT_CONFIG
-
-QUIET = DEFAULT_CONFIG.replace("proportion", "capacity")
-EVICTING = QUIET.replace("backfill", "backfill, preempt, reclaim")
 
 
 def full_cluster(nodes: int, config: str, protected: int = 0) -> Core:
@@ -28,19 +29,19 @@ def full_cluster(nodes: int, config: str, protected: int = 0) -> Core:
     return core
 
 
-def reclaim(nodes: int, pods: int) -> float:
-    core = full_cluster(nodes, EVICTING)
+def reclaim(nodes: int, pods: int, config: str) -> float:
+    core = full_cluster(nodes, config)
     core.add_gang("large", pods, {"cpu": "4", "memory": "16Gi", GPU: 512 // pods}, queue="owner")
     seconds, plans = core.session()
     assert sum(len(plan.evictions) for plan in plans) == 512
     return seconds
 
 
-def hopeless(config: str) -> list[float]:
-    """Time sessions in which 1,000 gangs ask for whole nodes, each with a protected pod on it."""
-    core, times = full_cluster(1000, config, protected=1), []
+def hopeless(nodes: int, config: str) -> list[float]:
+    """Time sessions in which gangs ask for whole nodes, each with a protected pod on it."""
+    core, times = full_cluster(nodes, config, protected=1), []
     for _ in range(4):
-        for number in range(1000):
+        for number in range(nodes):
             queue = ("owner", "borrower")[number % 2]
             requests = shape(number) | {GPU: 8}
             core.add_gang(f"gang-{number}", 1, requests, queue=queue, priorityClassName="high")
@@ -51,15 +52,21 @@ def hopeless(config: str) -> list[float]:
     return times
 
 
-@click.command(help=__doc__)
-def main() -> None:
-    for nodes in (1000, 5000):
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--nodes", "sizes", type=click.IntRange(min=128), multiple=True, default=[1000, 5000])
+@click.option("--repeats", type=click.IntRange(min=1), default=3)
+@configs.option
+def main(sizes: tuple[int, ...], repeats: int, scheduler_conf: Path | None) -> None:
+    config = configs.evicting(configs.shared_by(configs.text(scheduler_conf), "capacity"))
+    for nodes in sizes:
         for pods in (64, 512):
-            seconds = statistics.median(reclaim(nodes, pods) for _ in range(3))
+            seconds = statistics.median(reclaim(nodes, pods, config) for _ in range(repeats))
             print(f"512 GPUs in {pods} pods reclaim on {nodes:,} nodes: {seconds:.2f} s")
-    (first, *later), (first_quiet, *later_quiet) = hopeless(EVICTING), hopeless(QUIET)
+    claimants = min(sizes)
+    first, *later = hopeless(claimants, config)
+    first_quiet, *later_quiet = hopeless(claimants, configs.not_evicting(config))
     added = statistics.median(later) - statistics.median(later_quiet)
-    print(f"1,000 claimants that no eviction helps add {1000 * added:.0f} ms to a session")
+    print(f"{claimants:,} claimants that no eviction helps add {1000 * added:.0f} ms to a session")
     print(f"  and {1000 * (first - first_quiet):.0f} ms to the first, which builds the ledger")
 
 

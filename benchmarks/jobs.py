@@ -5,11 +5,12 @@ import itertools
 import time
 import uuid
 from collections.abc import Iterable
+from pathlib import Path
 from statistics import median
 
 import click
 
-from benchmarks.rig import contenders, report, workloads
+from benchmarks.rig import configs, contenders, report, workloads
 from benchmarks.rig.ceiling import CONCURRENT_BINDS
 from benchmarks.rig.observer import Arrivals, wait_for
 from volcano_py.api.base import Json
@@ -78,12 +79,14 @@ def bare_seconds(jobs: list[Json], nodes: list[Json]) -> float:
         return binds.times[-1] - started
 
 
-def operator_seconds(jobs: list[Json], nodes: list[Json], pods: int) -> tuple[float, float]:
+def operator_seconds(
+    jobs: list[Json], nodes: list[Json], pods: int, config: Path | None
+) -> tuple[float, float]:
     """Give the time that passed, and the CPU time that the operator used in it."""
     with Sandbox() as sandbox:
         api = sandbox.api
         api.create_all(nodes)
-        operator = OperatorProcess(sandbox).start()
+        operator = OperatorProcess(sandbox, *configs.flags(config)).start()
         with Arrivals(api, "pods", "spec.nodeName!=") as binds:
             started, cpu = time.monotonic(), contenders.cpu_seconds(operator)
             api.create_all(jobs)
@@ -95,7 +98,8 @@ def operator_seconds(jobs: list[Json], nodes: list[Json], pods: int) -> tuple[fl
 @click.option("--jobs", "count", type=click.IntRange(min=1), default=100)
 @click.option("--size", type=click.IntRange(min=1), default=50, help="Pods in each Job.")
 @click.option("--repeats", type=click.IntRange(min=1), default=3)
-def main(count: int, size: int, repeats: int) -> None:
+@configs.option
+def main(count: int, size: int, repeats: int, scheduler_conf: Path | None) -> None:
     interrupt_on_termination()
     pods = count * size
     jobs, nodes = job_manifests(count, size), workloads.gpu_nodes(pods // 5 + 1)
@@ -104,7 +108,7 @@ def main(count: int, size: int, repeats: int) -> None:
     # Each on a control plane of its own, in turns, so that a change in load falls on both alike.
     for run in range(1, repeats + 1):
         bare = bare_seconds(jobs, nodes)
-        ours, cpu = operator_seconds(jobs, nodes, pods)
+        ours, cpu = operator_seconds(jobs, nodes, pods, scheduler_conf)
         ratios.append(ours / bare)
         rows.append([str(run), *(f"{s:.1f} s" for s in (bare, ours, cpu)), f"{ratios[-1]:.2f}x"])
     header = ["run", "bare creates and binds", "volcano-py", "its CPU", "ratio"]

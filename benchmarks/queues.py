@@ -1,24 +1,31 @@
-"""The core with 2,000 queues, beside the core with one, in the same run."""
+"""The core with 2,000 queues, beside the core with one, in the same run.
+
+Each case puts the plugins that it names into the config, and keeps the rest.
+"""
 
 import statistics
+from pathlib import Path
 
 import click
 
 from benchmarks.core import GPU, Core, node_name, shape
+from benchmarks.rig import configs
 from volcano_py.api import keys
 from volcano_py.api.base import Json
 from volcano_py.api.queue import QUEUE
-from volcano_py.scheduling.config import DEFAULT_CONFIG
 
-NESTED = "\n    enableHierarchy: true"
-FAIR = DEFAULT_CONFIG.replace("- name: conformance", "- name: conformance\n  - name: fairshare")
 TREE, FLAT = (5, 5, 8, 9), (2000,)
-CASES = {
-    "proportion, 4 levels": (DEFAULT_CONFIG.replace("proportion", f"proportion{NESTED}"), TREE),
-    "capacity, 4 levels": (DEFAULT_CONFIG.replace("proportion", f"capacity{NESTED}"), TREE),
-    "proportion, flat": (DEFAULT_CONFIG, FLAT),
-    "capacity and fairshare, 4 levels": (FAIR.replace("proportion", f"capacity{NESTED}"), TREE),
-}
+
+
+def cases(config: str) -> dict[str, tuple[str, tuple[int, ...]]]:
+    capacity = configs.shared_by(config, "capacity", nested=True)
+    fair = configs.with_plugin(capacity, {"name": "fairshare"}, tier=0)
+    return {
+        "proportion, 4 levels": (configs.shared_by(config, "proportion", nested=True), TREE),
+        "capacity, 4 levels": (capacity, TREE),
+        "proportion, flat": (configs.shared_by(config, "proportion"), FLAT),
+        "capacity and fairshare, 4 levels": (fair, TREE),
+    }
 
 
 def with_queues(nodes: int, config: str, fan_out: tuple[int, ...]) -> tuple[Core, list[Json]]:
@@ -65,14 +72,15 @@ def one_more_pod(nodes: int, config: str, fan_out: tuple[int, ...]) -> list[floa
     return times
 
 
-@click.command()
+@click.command(help=__doc__)
 @click.option("--nodes", default=5000, show_default=True)
 @click.option("--pods", default=10_000, show_default=True)
 @click.option("--repeats", default=3, show_default=True)
 @click.option("--only", default="", help="The cases whose name has this in it.")
-def main(nodes: int, pods: int, repeats: int, only: str) -> None:
+@configs.option
+def main(nodes: int, pods: int, repeats: int, only: str, scheduler_conf: Path | None) -> None:
     print(f"{nodes:,} nodes, {pods:,} pending pods, median of {repeats}:")
-    for name, (config, fan_out) in CASES.items():
+    for name, (config, fan_out) in cases(configs.text(scheduler_conf)).items():
         if only not in name:
             continue
         runs = [[backlog(nodes, pods, config, f) for f in ((), fan_out)] for _ in range(repeats)]

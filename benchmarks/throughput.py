@@ -20,7 +20,6 @@ from volcano_py.sandbox.interrupts import interrupt_on_termination
 from volcano_py.sandbox.process import Process
 
 WORKLOADS = ("single", "gangs", "openb")
-TRACES = Path(__file__).resolve().parents[2] / "shared" / "traces"
 
 LEGEND = """\
 Medians of the runs that counted. binds/s spans the first bind to the last. Times run from the
@@ -159,7 +158,7 @@ def _workloads(names: tuple[str, ...], pods: int, gang_size: int, traces: Path) 
 @click.option(
     "--traces",
     type=click.Path(file_okay=False, path_type=Path),
-    default=TRACES,
+    default="traces",
     help=f"Holds {workloads.OPENB_NODES} and {workloads.OPENB_PODS}.",
 )
 @chosen_from(KUBE_SCHEDULER, CEILING)

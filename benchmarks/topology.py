@@ -5,22 +5,24 @@ import math
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 from random import Random
 
 import click
 
-from benchmarks.core import GPU, Core, node_name, shape
+from benchmarks.core import GPU, Core, node_name
+from benchmarks.rig import configs
 from volcano_py.api import keys
 from volcano_py.api.base import Json
 from volcano_py.api.hypernode import HYPER_NODE, exact_manifest
 from volcano_py.api.podgroup import POD_GROUP
-from volcano_py.scheduling.config import DEFAULT_CONFIG
 from volcano_py.scheduling.plan import Plan
 
-WITH_PLUGIN = f"""{DEFAULT_CONFIG.rstrip()}
-  - name: network-topology-aware
-    arguments: {{weight: 10, hypernode.binpack.resources: {GPU}}}
-"""
+PLUGIN = {
+    "name": "network-topology-aware",
+    "arguments": {"weight": 10, "hypernode.binpack.resources": GPU},
+}
+"""For a config that does not list it."""
 WIDTHS = (16, 16, 10)
 """Nodes in a rack, racks under a spine, and spines in a block."""
 WHOLE_NODE = {"cpu": "48", "memory": "384Gi", GPU: 8}
@@ -53,19 +55,19 @@ def timed_session(core: Core) -> tuple[float, list[Plan]]:
 
 def partitioned_job(
     nodes: int,
+    config: str,
     tier: int | None,
-    size: int = PARTITION_SIZE,
     requests: Callable[[int], Json] = lambda index: WHOLE_NODE,
 ) -> tuple[float, str]:
     """Give the seconds of the session, and how many pods it bound or why it bound none."""
-    core = half_full(nodes, WITH_PLUGIN)
-    policy = {"subGroupSize": size, "matchLabelKeys": [keys.PARTITION_ID]}
+    core = half_full(nodes, config)
+    policy = {"subGroupSize": PARTITION_SIZE, "matchLabelKeys": [keys.PARTITION_ID]}
     policy["networkTopology"] = {"highestTierAllowed": 1}
-    spec = {"minMember": PARTITIONS * size, "subGroupPolicy": [policy]}
+    spec = {"minMember": PARTITIONS * PARTITION_SIZE, "subGroupPolicy": [policy]}
     limit = {"networkTopology": {"highestTierAllowed": tier}} if tier else {}
     core.put(POD_GROUP, "job", spec=spec | limit)
-    for index in range(PARTITIONS * size):
-        labels = {keys.PARTITION_ID: str(index // size)}
+    for index in range(PARTITIONS * PARTITION_SIZE):
+        labels = {keys.PARTITION_ID: str(index // PARTITION_SIZE)}
         core.add_pod(f"job-{index}", requests(index), {keys.GROUP_NAME: "job"}, labels)
     seconds, plans = timed_session(core)
     refusal = core.scheduler.cluster.gangs.by_key["bench/job"].refusal
@@ -76,11 +78,7 @@ def ordinary_pods(
     nodes: int, pods: int, gang_size: int, config: str, widths: tuple[int, ...] = WIDTHS
 ) -> float:
     core = half_full(nodes, config, widths)
-    for number in range(pods // gang_size):
-        if gang_size == 1:
-            core.add_pod(f"pod-{number:06}", shape(number))
-        else:
-            core.add_gang(f"gang-{number:06}", gang_size, shape(number))
+    pods = core.add_backlog(pods, gang_size)
     seconds, plans = timed_session(core)
     assert sum(len(plan.binds) for plan in plans) == pods
     return pods / seconds
@@ -101,15 +99,18 @@ JOBS = {
 }
 
 
-@click.command()
+@click.command(help=__doc__)
 @click.option("--nodes", default=5000, show_default=True)
 @click.option("--pods", default=4000, show_default=True)
 @click.option("--repeats", default=3, show_default=True)
-def main(nodes: int, pods: int, repeats: int) -> None:
+@configs.option
+def main(nodes: int, pods: int, repeats: int, scheduler_conf: Path | None) -> None:
+    aware = configs.with_plugin(configs.text(scheduler_conf), PLUGIN)
+    unaware = configs.without_plugins(aware, PLUGIN["name"])
     print(f"{nodes:,} nodes, half of them full, median of {repeats}")
     print(f"A job of {PARTITIONS} partitions of {PARTITION_SIZE} pods, each in one rack:")
     for name, job in JOBS.items():
-        runs = [partitioned_job(nodes, **job) for _ in range(repeats)]
+        runs = [partitioned_job(nodes, aware, **job) for _ in range(repeats)]
         print(f"  {name}: {statistics.median(seconds for seconds, _ in runs):.3f} s, {runs[0][1]}")
     print(f"{pods:,} ordinary pods, without and with network-topology-aware:")
     for name, size, widths in (
@@ -118,7 +119,7 @@ def main(nodes: int, pods: int, repeats: int) -> None:
         ("gangs of 8, flat fabric", 8, (nodes,)),
     ):
         pairs = [
-            [ordinary_pods(nodes, pods, size, c, widths) for c in (DEFAULT_CONFIG, WITH_PLUGIN)]
+            [ordinary_pods(nodes, pods, size, c, widths) for c in (unaware, aware)]
             for _ in range(repeats)
         ]
         off, on = map(statistics.median, zip(*pairs, strict=True))

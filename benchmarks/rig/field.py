@@ -8,18 +8,13 @@ from typing import Any
 
 import click
 
+from benchmarks.rig import configs
 from benchmarks.rig.contenders import VOLCANO_PY, Contender, from_command_line
 from volcano_py.sandbox.operator_process import OperatorProcess
 
-scheduler_conf = click.option(
-    "--scheduler-conf",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="For volcano-py. Else the default config.",
-)
-
 
 def configured(config: Path | None) -> Contender:
-    flags = [f"--scheduler-conf={config}"] if config else []
+    flags = configs.flags(config)
     return replace(VOLCANO_PY, process=lambda sandbox: OperatorProcess(sandbox, *flags))
 
 
@@ -37,7 +32,7 @@ def chosen_from(*peers: Contender) -> Callable[[Callable[..., None]], Callable[.
             metavar="SCHEDULER_NAME=COMMAND",
             help="Also measure this one. It finds the cluster in KUBECONFIG, or in {kubeconfig}.",
         )
-        @scheduler_conf
+        @configs.option
         @functools.wraps(command)
         def choose(
             only: tuple[str, ...],

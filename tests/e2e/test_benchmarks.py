@@ -13,6 +13,8 @@ from benchmarks.rig import contenders, observer, workloads
 
 pytestmark = pytest.mark.long
 
+PRESET = "--scheduler-conf=examples/gpu-cluster.conf"
+
 
 def benchmark(name, *flags):
     command = [sys.executable, "-m", f"benchmarks.{name}", *flags]
@@ -47,7 +49,23 @@ def test_cold_start_reports_both_schedulers():
 
 
 def test_devices_compares_both_schedulers():
-    assert benchmark("devices", "--pods=40", "--repeats=1").stdout.count("| 1/1 ") == 2
+    assert benchmark("devices", "--pods=40", "--repeats=1", PRESET).stdout.count("| 1/1 ") == 2
+
+
+def test_jobs_are_compared_with_bare_requests():
+    assert "Median " in benchmark("jobs", "--jobs=2", "--size=2", "--repeats=1", PRESET).stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "lines"),
+    [
+        ("eviction", ["--nodes=128"], 4),
+        ("queues", ["--nodes=8", "--pods=16", "--only=fairshare"], 2),
+        ("topology", ["--nodes=64", "--pods=20"], 13),
+    ],
+)
+def test_a_feature_is_measured_in_the_core_under_the_preset(name, flags, lines):
+    assert len(benchmark(name, *flags, "--repeats=1", PRESET).stdout.splitlines()) == lines
 
 
 def test_gang_start_reports_each_size():
@@ -67,5 +85,5 @@ def test_an_idle_operator_writes_only_leases():
 
 
 def test_agents_reports_latency_and_a_backlog_for_both_schedulers():
-    table = benchmark("agents", "--nodes=24", "--pods=50", "--repeats=1").stdout
+    table = benchmark("agents", "--nodes=24", "--pods=50", "--repeats=1", PRESET).stdout
     assert (table.count(" ms "), table.count(" binds/s ")) == (6, 2)
