@@ -4,37 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from volcano_py.api.selectors import Requirement, Selector
+from volcano_py.cluster.node_selection import matching_any, matching_labels
 from volcano_py.cluster.nodes import Domains, Mask, Nodes, Scores
-from volcano_py.cluster.shape import NodeTerm, Shape, Taint
+from volcano_py.cluster.shape import Shape, Taint
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
-
-
-def matching_labels(nodes: Nodes, selector: Selector) -> Mask:
-    passes = np.ones(len(nodes), bool)
-    for requirement in selector:
-        passes &= _accepted(nodes.domains(requirement.key), requirement)
-    return passes
-
-
-def matching_term(nodes: Nodes, term: NodeTerm) -> Mask:
-    passes = matching_labels(nodes, term.labels) & bool(term.labels or term.fields)
-    for requirement in term.fields:  # metadata.name is the only field that the API allows.
-        names = nodes.derived(("names",), lambda: Domains.of(node.name for node in nodes.rows))
-        passes &= _accepted(names, requirement)
-    return passes
 
 
 def selected(nodes: Nodes, shape: Shape) -> Mask:
     """By the node selector and the required node affinity."""
 
     def compute() -> Mask:
-        any_term = np.full(len(nodes), shape.required_nodes is None)
-        for term in shape.required_nodes or ():
-            any_term |= matching_term(nodes, term)
-        any_term &= matching_labels(nodes, shape.node_selector)
-        return any_term
+        passes = matching_any(nodes, shape.required_nodes)
+        passes &= matching_labels(nodes, shape.node_selector)
+        return passes
 
     return nodes.derived(("selected", shape.node_selector, shape.required_nodes), compute)
 
@@ -61,14 +44,3 @@ def untolerated(nodes: Nodes, shape: Shape, counts: Callable[[Taint], bool]) -> 
     sets = nodes.derived(("taints",), lambda: Domains.of(d.taints for d in nodes.described))
     per_set = [sum(counts(t) and not shape.tolerates(t) for t in taints) for taints in sets.values]
     return np.array(per_set, dtype=np.float64)[sets.codes]
-
-
-def _accepted(domains: Domains, requirement: Requirement) -> Mask:
-    if requirement.operator in ("In", "NotIn"):
-        # Looked up, not tested one by one: a host name label has as many values as there are nodes.
-        verdicts = np.zeros(len(domains.values) + 1, bool)
-        verdicts[[domains.values[v] for v in requirement.values if v in domains.values]] = True
-        verdicts ^= requirement.operator == "NotIn"
-    else:
-        verdicts = np.array([requirement.accepts(value) for value in (*domains.values, None)])
-    return verdicts[domains.codes]

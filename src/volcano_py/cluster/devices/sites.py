@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from volcano_py.api.quantity import Resources, add_to
-from volcano_py.api.selectors import NodeSelector, matches
+from volcano_py.api.selectors import NodeSelector
 from volcano_py.cluster.devices.allocator import Offer, Offers, Pick, allocate, most_pods
 from volcano_py.cluster.devices.cel import SelectorError, compiled
 from volcano_py.cluster.devices.device import WHOLE, Device, DeviceId, Traits, Usage
 from volcano_py.cluster.devices.inventory import Inventory
 from volcano_py.cluster.devices.wants import Ask, Variant, Wish, cost_of, expressions, quota_key
+from volcano_py.cluster.node_selection import matching_any
 from volcano_py.cluster.nodes import Counts, Mask, Nodes
+from volcano_py.cluster.shape import NodeTerm
 
 _MAX_STOCKED_SITES = 100_000
 _SHARES_PER_DEVICE = 1000  # There is no real limit, but dividing among queues needs a total.
@@ -65,7 +67,7 @@ class Sites:
         if inventory.stale:
             inventory.lay_out(self.usage)
         self._rows = nodes.rows
-        reach = [reached(nodes, run[0].reach) for run in inventory.remote]
+        reach = [_reached(nodes, run[0].reach) for run in inventory.remote]
         numbers: dict[tuple[str, tuple[int, ...]], int] = {("", ()): 0}
         self.site_of = np.zeros(len(nodes), np.intp)
         """By row."""
@@ -125,7 +127,7 @@ class Sites:
         return []
 
     def reaching(self, selector: NodeSelector) -> Mask:
-        return self._nodes.derived(selector, lambda: reached(self._nodes, selector))
+        return self._nodes.derived(selector, lambda: _reached(self._nodes, selector))
 
     def overdrawn(self, device: DeviceId) -> bool:
         used, traits = self.usage.get(device, {}), self.inventory.traits(device)
@@ -258,19 +260,8 @@ def cost_of_grant(device_class: str, traits: Traits | None, grant: Resources) ->
     return cost_of(device_class, [each for each in grant.items() if each[0].strip()])
 
 
-def reached(nodes: Nodes, selector: NodeSelector | None) -> Mask:
-    """The nodes that a selector admits. None admits all."""
-    passes = np.full(len(nodes), selector is None)
-    for term in selector.node_selector_terms if selector else ():
-        labels = tuple(expression.compile() for expression in term.match_expressions)
-        fields = tuple(expression.compile() for expression in term.match_fields)
-        named = next((field.values for field in fields if field.operator == "In"), nodes.by_name)
-        for name in named if labels or fields else ():
-            if (node := nodes.by_name.get(name)) and node.description:
-                passes[node.row] |= matches(labels, node.description.labels) and all(
-                    field.accepts(name) for field in fields
-                )
-    return passes
+def _reached(nodes: Nodes, selector: NodeSelector | None) -> Mask:
+    return matching_any(nodes, map(NodeTerm.of, selector.node_selector_terms) if selector else None)
 
 
 def _sizes(traits: Traits | None) -> list[tuple[str, int]]:

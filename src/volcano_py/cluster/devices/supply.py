@@ -161,7 +161,7 @@ class Devices(Supply):
         if len(stocks := self._stocks(claims := self.claims_of(pod))) == 1:
             return None
         first = np.argmax([self.quota.affordable(pod, claims, stock) for stock in stocks], axis=0)
-        scores: Scores = -float(_POINTS_PER_ALTERNATIVE) * first[self.sites.site_of]
+        scores: Scores = -_POINTS_PER_ALTERNATIVE * first[self.sites.site_of].astype(np.float64)
         return scores
 
     def over_quota(self, pod: Pod) -> Refusal | None:

@@ -2,6 +2,7 @@ import numpy as np
 from pydantic import Field
 
 from volcano_py.api.quantity import CPU, MEMORY, PODS
+from volcano_py.cluster.node_selection import matching_term
 from volcano_py.cluster.nodes import Mask, Scores
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.shape import Shape
@@ -43,7 +44,7 @@ class NodeOrder(Plugin[NodeOrderArguments]):
         nodes, weights = self.cluster.nodes, self.arguments
         liked = np.zeros(len(nodes))
         for weight, term in shape.preferred_nodes:
-            liked += weight * node_rules.matching_term(nodes, term)
+            liked += weight * matching_term(nodes, term)
         disliked = node_rules.untolerated(nodes, shape, lambda t: t.effect == "PreferNoSchedule")
         return (
             weights.node_affinity * _of_highest(liked, eligible)
