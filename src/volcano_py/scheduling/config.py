@@ -83,6 +83,29 @@ class _Flag(Arguments):
     value: bool
 
 
+class _Catalogue:
+    """The built-in plugins, and those of other packages."""
+
+    def __init__(self) -> None:
+        installed: list[object] = []
+        self._failures: list[str] = []
+        for point in entry_points(group="volcano_py.plugins"):
+            try:
+                installed.append(point.load())
+            except Exception as error:  # A broken package must not stop those who do not use it.
+                self._failures.append(f"{point.value} is installed but does not load: {error!r}")
+        self.plugins: dict[str, type[Plugin[Any]]] = {
+            value.name: value
+            for value in (*installed, *definitions("volcano_py.scheduling.plugins"))
+            if isinstance(value, type) and issubclass(value, Plugin) and hasattr(value, "name")
+        }
+
+    def why_not(self, name: str) -> str:
+        if name in _VOLCANO_PLUGINS.split():
+            return f"Volcano's plugin {name!r} is not supported; remove it"
+        return "; ".join([f"unknown plugin {name!r}", *self._failures, suggest(name, self.plugins)])
+
+
 def parse_config(source: bytes | str, file_name: str = "config", *, agent: bool = False) -> Config:
     document = Document(source, file_name)
     if document.value is None:
@@ -90,7 +113,7 @@ def parse_config(source: bytes | str, file_name: str = "config", *, agent: bool 
     file = _validated(_File, document.value, document, ())
     actions = tuple(name.strip() for name in file.actions.split(",") if name.strip())
     for name in actions:
-        _check_name("action", name, ACTIONS, (), document, ("actions",))
+        _check_action(name, document, ("actions",))
         if agent and name != "allocate":
             raise document.error(("actions",), f"the role agent only allocates; remove {name!r}")
     if "allocate" not in actions:
@@ -98,13 +121,13 @@ def parse_config(source: bytes | str, file_name: str = "config", *, agent: bool 
     arguments = {name: action.arguments_model() for name, action in ACTIONS.items()}
     for index, entry in enumerate(file.configurations or ()):
         place = ("configurations", index)
-        _check_name("action", entry.name, ACTIONS, (), document, (*place, "name"))
+        _check_action(entry.name, document, (*place, "name"))
         model = ACTIONS[entry.name].arguments_model
         given = entry.arguments or {}
         arguments[entry.name] = _validated(model, given, document, (*place, "arguments"))
-    listed: set[str] = set()
+    catalogue, listed = _Catalogue(), set[str]()
     tiers = tuple(
-        tuple(_choices(tier, listed, document, ("tiers", index, "plugins")))
+        tuple(_choices(tier, catalogue, listed, document, ("tiers", index, "plugins")))
         for index, tier in enumerate(file.tiers or ())
     )
     for index, tier in enumerate(tiers):
@@ -123,13 +146,13 @@ def parse_config(source: bytes | str, file_name: str = "config", *, agent: bool 
 
 
 def _choices(
-    tier: _Tier, listed: set[str], document: Document, where: Place
+    tier: _Tier, catalogue: _Catalogue, listed: set[str], document: Document, where: Place
 ) -> Iterator[PluginChoice]:
-    plugins = _known_plugins()
+    plugins = catalogue.plugins
     for index, entry in enumerate(tier.plugins or ()):
         place = (*where, index)
-        upstream = tuple(_VOLCANO_PLUGINS.split())
-        _check_name("plugin", entry.name, plugins, upstream, document, (*place, "name"))
+        if entry.name not in plugins:
+            raise document.error((*place, "name"), catalogue.why_not(entry.name))
         plugin = plugins[entry.name]
         if entry.name in listed:
             raise document.error(place, f"plugin {entry.name!r} is listed twice; remove one")
@@ -151,28 +174,9 @@ def _choices(
         yield PluginChoice(plugin, arguments, flags)
 
 
-def _known_plugins() -> dict[str, type[Plugin[Any]]]:
-    installed = [point.load() for point in entry_points(group="volcano_py.plugins")]
-    return {
-        value.name: value
-        for value in (*installed, *definitions("volcano_py.scheduling.plugins"))
-        if isinstance(value, type) and issubclass(value, Plugin) and hasattr(value, "name")
-    }
-
-
-def _check_name(
-    what: str,
-    name: str,
-    known: Mapping[str, object],
-    volcanos: tuple[str, ...],
-    document: Document,
-    place: Place,
-) -> None:
-    if name in known:
-        return
-    if name in volcanos:
-        raise document.error(place, f"Volcano's {what} {name!r} is not supported; remove it")
-    raise document.error(place, f"unknown {what} {name!r}; {suggest(name, known)}")
+def _check_action(name: str, document: Document, place: Place) -> None:
+    if name not in ACTIONS:
+        raise document.error(place, f"unknown action {name!r}; {suggest(name, ACTIONS)}")
 
 
 def _holder(model: Any, path: Place) -> Any:
