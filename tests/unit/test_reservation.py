@@ -142,6 +142,43 @@ def test_a_gang_that_needs_most_of_the_cluster_holds_before_an_older_one(size, h
     assert list(held(sim)) == [holder]
 
 
+@pytest.mark.parametrize(
+    ("size", "nodes"), [(3, ["n1", "n2", "n3"]), (2, ["n0", "n1"])], ids=["must end", "need not"]
+)
+def test_an_idle_node_stays_open_if_a_gang_that_must_end_first_frees_enough(size, nodes):
+    sim = reserving()
+    _, *busy = sim.add_nodes(4, gpus=8)
+    sim.start("running", busy[:size], gpus=8)
+    for node in busy[size:]:
+        sim.start(node, [node], gpus=8)
+    sim.submit("large", size, gpus=8)
+    sim.run()
+    assert held(sim) == {"team/large": nodes}
+    sim.submit("small", gpus=1)
+    assert ("small-0" in sim.run()) == ("n0" not in nodes)
+
+
+@pytest.mark.parametrize(
+    ("annotations", "holder"),
+    [
+        ({keys.RUNNING_ESTIMATE: "100s"}, "team/older"),
+        ({keys.RUNNING_ESTIMATE: "200s"}, "team/younger"),
+        ({}, "team/younger"),
+        ({"sla-waiting-time": "1s"}, "team/older"),
+    ],
+    ids=["short", "long", "no estimate", "with an SLA"],
+)
+def test_a_giant_lets_those_go_first_that_would_have_ended_before_it(annotations, holder):
+    sim = Contest(config(("reservation", "{reservation.waitSeconds: 0}"), "sla", actions=""))
+    sim.start("running", sim.add_nodes(2, gpus=8), gpus=4)
+    sim.submit("older", 2, gpus=8)
+    sim.patch(POD_GROUP, "older", metadata={"annotations": annotations})
+    sim.run(100)
+    sim.submit("younger", 2, gpus=8, **lasting(50))
+    sim.run(1)
+    assert list(held(sim)) == [holder]
+
+
 def test_higher_priority_may_use_reserved_room():
     sim = reserving()
     sim.start("resident", sim.add_nodes(1, gpus=8), gpus=4)

@@ -26,9 +26,24 @@ class Drain:
         draining[ledger.entries_of(claim.gang)] = False
         self._entries = np.flatnonzero(draining)
         rows, known = rows[self._entries], known[self._entries]
-        unknown_load = np.bincount(rows, ledger["worth"][self._entries] * ~known)
-        turns = np.argsort(np.argsort(unknown_load, kind="stable"))
-        self._ends: Scores = np.where(known, ledger["ends"][self._entries], _UNKNOWN + turns[rows])
+        worth = ledger["worth"][self._entries] * ~known
+        unavoidable = self._unavoidable(worth)
+        load = np.bincount(rows, worth * ~unavoidable)
+        turns = np.where(unavoidable, 0, 1 + np.argsort(np.argsort(load, kind="stable"))[rows])
+        self._ends: Scores = np.where(known, ledger["ends"][self._entries], _UNKNOWN + turns)
+
+    def _unavoidable(self, worth: Scores) -> Mask:
+        """The entries of the gangs that leave no room for the claim, even if all others end.
+
+        Their nodes come free at once and must be waited for anyway, so to hold them idles nothing.
+        """
+        gangs, found = self._ledger["gang"][self._entries], np.zeros(len(worth), bool)
+        sizes = np.bincount(gangs, worth)
+        for gang in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]:
+            if self._claim.may_fit(self._ledger.room_without(self._entries[gangs != gang])):
+                break
+            found |= gangs == gang
+        return found
 
     def hold(self, position: int) -> Steps[Hold | None]:
         claim, times = self._claim, [-math.inf, *np.unique(self._ends).tolist()]
@@ -55,7 +70,9 @@ class Drain:
         drained = np.zeros(len(slots))
         np.maximum.at(drained, self._ledger["row"][self._entries[gone]], self._ends[gone])
         rows = np.flatnonzero(slots) if within is None else within[slots[within] > 0]
-        rows = rows[np.argsort(-drained[rows] if time < _UNKNOWN else drained[rows], kind="stable")]
+        rows = rows[
+            np.argsort(-drained[rows] if time <= _UNKNOWN else drained[rows], kind="stable")
+        ]
         enough = np.searchsorted(slots[rows].cumsum(), claim.demand.needed) + 1
         return [np.sort(rows[:enough]), None]
 

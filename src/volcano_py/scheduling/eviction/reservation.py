@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from volcano_py.scheduling.eviction.nomination import (
     review_nominations,
 )
 from volcano_py.scheduling.eviction.planner import Planner
+from volcano_py.scheduling.eviction.progress import longest_run_time
 from volcano_py.scheduling.eviction.victims import Grounds
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.plugins.reservation import Reservation, ReservationArguments
@@ -34,6 +35,7 @@ _MAX_RESERVATIONS = 8
 _MAX_CONSIDERED = 32
 _REVIEW_SECONDS = 600
 _GIANT_SHARE = 0.5
+_MAX_DELAY_SECONDS = 2 * 86400
 
 
 class Reservations:
@@ -45,8 +47,11 @@ class Reservations:
             plugin.arguments if plugin else ReservationArguments()
         )
         self._overdue: dict[Gang, float] = {}
-        self._giants: WeakSet[Gang] = WeakSet()
-        """They need most of the cluster, so one drain should serve them all in turn."""
+        self._giants: WeakKeyDictionary[Gang, float] = WeakKeyDictionary()
+        """They need most of the cluster, so one drain should serve them all in turn.
+
+        All others wait while one runs, so its turn, given here, is later by its run time.
+        """
         self._held_since: dict[Gang, float] = {}
         self._asked: dict[Gang, object] = {}
         """What each overdue gang last asked for."""
@@ -79,13 +84,24 @@ class Reservations:
                 asked = gang.spec, [pod.uid for pod in gang.pending.values()]
                 self._overdue[gang], due = time, True
                 if asked != self._asked.get(gang):
-                    (self._giants.add if _is_giant(session, gang) else self._giants.discard)(gang)
+                    self._size_up(session, gang)
                 changed |= asked != self._asked.get(gang) and self._in_reach(gang)
                 self._asked[gang] = asked
         changed |= self._forget_served()
         if changed or (due and not self._planned and self._outdated(session)):
             yield from self._plan(session)
         yield from self._evict_overruns(session)
+
+    def _size_up(self, session: Session, gang: Gang) -> None:
+        request = Claim(session, gang, session.placeable(gang)).demand.least_charge()
+        if dominant_share(request, session.cluster.nodes.total) > _GIANT_SHARE:
+            delay = min(longest_run_time(gang, gang.pending.values()), _MAX_DELAY_SECONDS)
+            self._giants[gang] = min(
+                deadline.overdue_at(gang) + (delay if isinstance(deadline, Reservation) else 0)
+                for deadline in session.policy.deadlines
+            )
+        else:
+            self._giants.pop(gang, None)
 
     def _forget_served(self) -> bool:
         served = [gang for gang in self._overdue if not (gang.admitted and _lacks_room(gang))]
@@ -94,7 +110,8 @@ class Reservations:
         return any(gang in self._considered for gang in served)
 
     def _place_in_line(self, gang: Gang) -> tuple[int, bool, float, str]:
-        return -gang.spec.priority, gang not in self._giants, self._overdue[gang], gang.key
+        turn = self._giants.get(gang, self._overdue[gang])
+        return -gang.spec.priority, gang not in self._giants, turn, gang.key
 
     def _in_reach(self, gang: Gang) -> bool:
         """False if it stands behind the gang at which the last plan had held all it may."""
@@ -189,11 +206,6 @@ class Reservations:
                 if eviction and eviction.victims:
                     why = "this pod outlasted its estimate in room that was reserved"
                     yield evict_for(session, future, claim, eviction, "reservation", why)
-
-
-def _is_giant(session: Session, gang: Gang) -> bool:
-    request = Claim(session, gang, session.placeable(gang)).demand.least_charge()
-    return dominant_share(request, session.cluster.nodes.total) > _GIANT_SHARE
 
 
 def _in_held_room(session: Session) -> object:
