@@ -86,6 +86,11 @@ def test_a_huge_file_is_refused_unread(saved):
         read_trace(Path("t.csv"))
 
 
+def test_an_estimate_of_zero_is_no_estimate(saved):
+    trace = read_trace(saved("submit_time,duration,gpus,estimate\n0,9,1,0\n1,9,1,0.2\n2,9,1,\n"))
+    assert [job.estimate for job in trace.jobs] == [0, 1, 0]
+
+
 def test_a_misspelt_column_is_pointed_out(saved):
     (note,) = read_trace(saved(PLAIN.replace("tenant", "tennant"))).notes
     assert note == "column 'tennant' is ignored; did you mean 'tenant'?"

@@ -133,7 +133,7 @@ class _Reader:
             read("gpus", self._gpus),
             read("tenant", tenant_name, "default"),
             read("priority", self._priority, 0),
-            read("estimate", self._length, 0),
+            read("estimate", self._estimate, 0),
         )
 
     def philly(self, row: Row) -> Job:
@@ -183,6 +183,10 @@ class _Reader:
         if not 0 <= (seconds := self._sheet.seconds(text)) <= _MAX_SECONDS:
             raise ValueError("is not between zero and a century")
         return max(math.ceil(seconds), 1)
+
+    def _estimate(self, text: str) -> int:
+        """Zero says nothing, as it does on a pod."""
+        return self._length(text) if self._sheet.seconds(text) else 0
 
     def _moment(self, text: str) -> int:
         moment = self._sheet.moment(text)
