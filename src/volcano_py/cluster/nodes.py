@@ -114,6 +114,10 @@ class Nodes:
         return len(self.rows)
 
     @property
+    def journal_end(self) -> int:
+        return self.journal_start + len(self.journal)
+
+    @property
     def capacity(self) -> Resources:
         """What our pods can share: all that is allocatable, less other schedulers' pods."""
         return {n: max(0, amount - self.foreign.get(n, 0)) for n, amount in self.total.items()}

@@ -72,7 +72,7 @@ class Topology:
                         counted[resource, row] += change
                         for domain in lineage:
                             free[resource, domain] += change
-        self._journal_read = nodes.journal_start + len(nodes.journal)
+        self._journal_read = nodes.journal_end
         return self._free
 
     def column(self, request: Resources) -> Counts:

@@ -28,7 +28,9 @@ class Demand(NamedTuple):
         if len(self.pods) < self.needed:
             lacking = self.needed - len(self.pods)
             return Refusal(Cause.MEMBERS, f"waiting for {lacking} more of the gang's pods")
-        have = Counter(pod.role for pod in self.pods) if self.by_role else Counter[str]()
+        if not self.by_role:
+            return None
+        have = Counter(pod.role for pod in self.pods)
         for role, count in self.by_role.items():
             if have[role] < count:
                 detail = f"waiting for {count - have[role]} more of the gang's {role} pods"
@@ -46,7 +48,10 @@ class Demand(NamedTuple):
     def _least(self, amounts: Callable[[Shape], Resources]) -> Resources:
         if len(self.pods) == 1:
             return amounts(self.pods[0].shape)
-        shapes = Counter(pod.shape for pod in self.pods)
+        shapes = Counter([pod.shape for pod in self.pods])
+        if len(shapes) == 1:
+            count = min(len(self.pods), self.needed)
+            return {n: q * count for n, q in amounts(self.pods[0].shape).items() if q and count}
         requests = [(amounts(shape), count) for shape, count in shapes.items()]
         least: Resources = {}
         for name in dict.fromkeys(name for request, _ in requests for name in request):

@@ -45,7 +45,8 @@ class _Board:
     scores: Scores
     journal_read: int = -1
     most_ever: int | None = None
-    diagnosis: tuple[tuple[str, int], ...] | None = None
+    diagnosis: tuple[tuple[str, int], ...] = ()
+    diagnosed_at: int = -1
 
 
 @dataclass(slots=True)
@@ -71,8 +72,8 @@ class NodeFinder:
         """For one board, scores worked out ahead of need, by row and that row's free room."""
 
     def best(self, pod: Pod, within: Rows | None = None) -> int | None:
-        if (pod.relations or pod.needs) and not self.fits(pod.shape):
-            return None  # Which spares the work on its neighbours and needs.
+        if (pod.relations or pod.needs or self._room_scores) and not self.fits(pod.shape):
+            return None  # Which spares the dearest scores.
         scores = self.scores(pod)
         choices = scores if within is None else scores[within]
         if not len(choices) or choices[position := int(choices.argmax())] == RULED_OUT:
@@ -141,7 +142,7 @@ class NodeFinder:
 
     def feasible(self, shape: Shape) -> Mask:
         board = self._board(shape)
-        if board.journal_read == self._nodes.journal_start + len(self._nodes.journal):
+        if board.journal_read == self._nodes.journal_end:
             feasible = board.scores > RULED_OUT
         else:
             feasible = board.eligible & np.logical_and.reduce(self._nodes.free >= board.least_free)
@@ -173,15 +174,16 @@ class NodeFinder:
 
     def diagnose(self, pod: Pod, within: Rows | None = None) -> tuple[tuple[str, int], ...]:
         """Count the nodes by the first rule that each fails."""
-        board, filters = self._scored(pod.shape), self._policy.neighbour_filters
+        board, filters = self._board(pod.shape), self._policy.neighbour_filters
         # Other pods' rules come last, so they explain nothing where no node has room.
         filters = filters if self.fits(pod.shape) else []
         neighbours = [verdict for rule in filters for verdict in rule.filter_by_neighbours(pod)]
         neighbours += [verdict for supply in pod.needs for verdict in supply.verdicts(pod)]
         if within is not None or neighbours:
             return self._diagnose(pod.shape, within, neighbours)
-        if board.diagnosis is None:  # A backlog of one shape all asks the same.
+        if board.diagnosed_at != self._nodes.journal_end:  # A backlog of one shape asks the same.
             board.diagnosis = self._diagnose(pod.shape, None, ())
+            board.diagnosed_at = self._nodes.journal_end
         return board.diagnosis
 
     def _diagnose(
@@ -222,8 +224,7 @@ class NodeFinder:
         unread = board.journal_read - nodes.journal_start
         if unread < len(nodes.journal):
             self._patch(shape, board, unread)
-            board.diagnosis = None
-            board.journal_read = nodes.journal_start + len(nodes.journal)
+            board.journal_read = nodes.journal_end
         return board
 
     def _patch(self, shape: Shape, board: _Board, unread: int) -> None:
