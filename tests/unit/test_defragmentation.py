@@ -185,6 +185,26 @@ def test_a_gang_that_holds_a_reservation_is_served_by_a_move():
     assert sim.let_victims_go(recreate=True) == {"small-0": "n1", "other-0": "n1", "large-0": "n0"}
 
 
+def test_a_move_may_clear_room_that_a_later_reservation_holds():
+    reserving = "{reservation.waitSeconds: 0, reservation.maxShare: 1}"
+    sim = defragmenting("", ("reservation", reserving))
+    sim.add_nodes(2, gpus=8)
+    sim.start("fixed", ["n0"], gpus=5, owner=None)
+    sim.start("small", ["n1"], gpus=3, annotations={keys.PREEMPTABLE: "false"}, age=1)
+    sim.patch(POD, "fixed-0", metadata={"annotations": {keys.RUNNING_ESTIMATE: "1h"}})
+    for name in ("first", "second"):
+        sim.submit(name, gpus=8)
+        sim.run(1)
+    holds = sim.cluster.holds.by_gang
+    assert {gang.key: hold.seats[0].node for gang, hold in holds.items()} == {
+        "team/first": "n0",
+        "team/second": "n1",
+    }
+    sim.patch(POD, "small-0", metadata={"annotations": {keys.PREEMPTABLE: None}})
+    sim.run(5)
+    assert sim.let_victims_go(recreate=True) == {"small-0": "n0", "fixed-0": "n0", "first-0": "n1"}
+
+
 def test_nodes_are_emptied_on_a_period_and_stay_empty():
     sim = Contest(
         PRESET.replace("name: defrag", "{name: defrag, arguments: {defrag.emptyNodes: true}}")

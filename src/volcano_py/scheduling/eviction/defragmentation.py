@@ -7,7 +7,7 @@ import numpy as np
 from volcano_py.api.quantity import Resources, accelerators
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.holds import Purpose
-from volcano_py.cluster.nodes import Mask, Nodes
+from volcano_py.cluster.nodes import Mask, Nodes, Scores
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Cause
 from volcano_py.cluster.trial import Trial
@@ -61,9 +61,9 @@ class Defragmentation:
             yield None
 
     def forget(self) -> None:
-        self._movable: Mask | None = None
+        self._movable: dict[Gang | None, Mask] = {}
         self._hopeless: set[Hashable] = set()
-        self._free = _total_free(self._session.cluster.nodes)
+        self._free = _spare(self._session.cluster.nodes).sum(axis=1)
 
     def plan(self, planner: Planner, claim: Claim) -> Steps[Eviction | None]:
         session, plugin, gang = self._session, self._plugin, claim.gang
@@ -94,27 +94,54 @@ class Defragmentation:
         if not (gang.refusal and gang.refusal.cause is Cause.NODES and accelerators(request)):
             return False
         # The room of its own hold counts as used, so a holder is judged only in the search.
-        return gang in self._session.cluster.holds.by_gang or _covers(self._free, request)
+        return gang in self._session.cluster.holds.by_gang or self._covers(self._free, request)
+
+    def _covers(self, free: Scores, request: Resources) -> bool:
+        amounts, columns = free.tolist(), self._session.cluster.nodes.resources
+        return all(name in columns and q <= amounts[columns[name]] for name, q in request.items())
+
+    def _candidates(self, claim: Claim) -> Mask | None:
+        """What may move for the claim, or None if too little is free, since moves free nothing."""
+        session, cluster, gang = self._session, self._session.cluster, claim.gang
+        ledger, request = session.ledger, claim.demand.least_request()
+        holder = gang if gang in cluster.holds.by_gang else None
+        lenders = [lender for lender in session.reservations_open_to(gang) if lender is not gang]
+        with Trial(cluster) as trial:
+            # A hold may hide the very room that its holder's victims can move to.
+            trial.borrow_hold(gang)
+            spare = _spare(cluster.nodes)
+            if not (lenders or self._covers(spare.sum(axis=1), request)):
+                return None
+            if holder not in self._movable:
+                self._movable[holder] = movable(session, self._plugin.moves_left)
+            candidates: Mask = self._movable[holder] & (ledger["priority"] <= gang.spec.priority)
+            if not candidates.any():
+                return None
+            # Room that others hold is no place for victims, so it counts only under a seat.
+            for lender in lenders:
+                trial.borrow_hold(lender)
+            entries = np.flatnonzero(candidates & (ledger["row"] >= 0))
+            room = ledger.room_without(entries, at_most=self._plugin.moves_left)
+            if not claim.may_fit(room):
+                return None
+            seats = np.any([claim.slots(shape, room) for shape in claim.shapes], axis=0)
+            lent = np.sort((_spare(cluster.nodes) - spare) * seats)[:, -claim.demand.needed :]
+        return candidates if self._covers(spare.sum(axis=1) + lent.sum(axis=1), request) else None
 
     def _search(self, planner: Planner, claim: Claim) -> Steps[Eviction | None]:
         """Plan as for preemption, and again without any gang that would find no new place."""
-        session, ledger, priority = self._session, self._session.ledger, claim.gang.spec.priority
-        with Trial(session.cluster) as trial:
-            # A reservation may hide the very room that its holder's victims can move to.
-            for hold in session.cluster.holds.having(Purpose.RESERVATION):
-                trial.borrow_hold(hold.gang)
-            with Trial(session.cluster) as own:
-                own.borrow_hold(claim.gang)
-                if not _covers(_total_free(session.cluster.nodes), claim.demand.least_request()):
-                    return None
-            if self._movable is None:
-                self._movable = movable(session, self._plugin.moves_left)
-        candidates, stranded = self._movable & (ledger["priority"] <= priority), list[int]()
+        session, ledger, gang = self._session, self._session.ledger, claim.gang
+        if (candidates := self._candidates(claim)) is None:
+            return None
+        setting = gang in session.cluster.holds.by_gang and gang, gang.spec.priority
+        stranded: list[int] = []
         for _ in range(_MAX_PLANS):
-            grounds = grounds_to_move(session, candidates, (priority, *stranded))
+            grounds = grounds_to_move(session, candidates, (setting, *stranded))
             eviction = yield from planner.plan(claim, grounds)
             if eviction is None or not eviction.victims:
                 return eviction
+            if len(eviction.victims) > self._plugin.moves_left:
+                return None
             found = yield from self._destinations(claim, eviction)
             if not isinstance(found, Gang):
                 return eviction._replace(destinations=found)
@@ -160,10 +187,7 @@ class Defragmentation:
         return {} if isinstance(found, Gang) else found
 
 
-def _total_free(nodes: Nodes) -> dict[str, float]:
-    free = np.maximum(nodes.free, 0).sum(axis=1, dtype=np.float64).tolist()
-    return dict(zip(nodes.resources, free, strict=True))
-
-
-def _covers(free: Mapping[str, float], request: Resources) -> bool:
-    return all(amount <= free.get(name, 0) for name, amount in request.items())
+def _spare(nodes: Nodes) -> Scores:
+    """Resource by node. A reservation overdraws its nodes."""
+    spare: Scores = np.maximum(nodes.free, 0, dtype=np.float64)
+    return spare

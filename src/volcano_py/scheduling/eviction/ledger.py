@@ -55,10 +55,12 @@ class Ledger:
         """By UID, until when each is left alone, and the key of its gang."""
         self._queue_revision = -1
         self._changed: dict[Gang, None] = {}
+        self._cheap: dict[tuple[float, float], Mask] = {}
+        """The last answer of `losing_at_most`, which each action asks for each queue."""
         cluster.gangs.followers[Ledger] = self._note
 
     def __getitem__(self, column: str) -> NDArray[Any]:
-        return self._table[column]
+        return self._columns[column]
 
     def _note(self, gang: Gang) -> None:
         if self._layout is not None:
@@ -84,7 +86,9 @@ class Ledger:
         for uid in list(takewhile(lambda uid: self._evicted[uid][0] <= now, self._evicted)):
             if gang := cluster.gangs.by_key.get(self._evicted.pop(uid)[1]):
                 self._changed[gang] = None
-        changed, self._changed = self._changed, {}
+        if not self._changed:
+            return
+        changed, self._changed, self._cheap = self._changed, {}, {}
         stale = [entry for gang in changed for entry in self._entries.pop(gang, ())]
         self._table["row"][stale], self._table["evictable"][stale] = -1, False
         for entry in stale:
@@ -103,22 +107,30 @@ class Ledger:
 
     def lost_work(self, now: float) -> Scores:
         """The extra second makes a pod that has only just started cost something."""
-        lost: Scores = self["worth"] * ((now - self["at_risk_since"]).clip(0) + 1)
+        lost: Scores = self["worth"] * (np.maximum(now - self["at_risk_since"], 0) + 1)
         return lost
 
     def losing_at_most(self, hours: float | None, now: float) -> Mask:
         """The entries whose gangs have no more accelerator-hours to lose. Servers have none."""
         if hours is None:
             return np.ones(len(self._table), bool)
-        lost = self.lost_work(now) * (self["row"] >= 0) * ~self["serves_for_ever"]
-        whole = np.bincount(self["gang"], lost)[self["gang"]]
-        cheap: Mask = np.where(self["independent"], lost, whole) <= hours * 3600
-        return cheap
+        if (hours, now) not in self._cheap:
+            lost = self.lost_work(now) * (self["row"] >= 0) * ~self["serves_for_ever"]
+            whole = np.bincount(self["gang"], lost)[self["gang"]]
+            self._cheap = {(hours, now): np.where(self["independent"], lost, whole) <= hours * 3600}
+        return self._cheap[hours, now]
 
-    def room_without(self, entries: Rows) -> Scores:
-        """Resource by node: what would be free once these pods had gone."""
+    def room_without(self, entries: Rows, at_most: int | None = None) -> Scores:
+        """Resource by node: what would be free once these pods had gone.
+
+        With `at_most`, an upper bound for when only so many of them may go.
+        """
         free, rows = self._cluster.nodes.free, self["row"][entries]
         freed = [np.bincount(rows, amounts, free.shape[1]) for amounts in self.requests[entries].T]
+        if at_most is not None:
+            largest = np.zeros(free.shape[::-1])
+            np.maximum.at(largest, rows, self.requests[entries])
+            freed = list(np.minimum(freed, at_most * largest.T))
         return np.array(freed, dtype=np.float64) + free.astype(np.float64)
 
     def held(self, entries: Mask, resource: str) -> float:
@@ -136,7 +148,7 @@ class Ledger:
 
     def _renumber(self, old: list[Node]) -> None:
         """Follow a change of the nodes without reading every pod again."""
-        rows, self._layout = self["row"], self._cluster.nodes.rows
+        rows, self._layout, self._cheap = self["row"], self._cluster.nodes.rows, {}
         rows[:] = np.array([*(node.row for node in old), -1])[rows]
         for entry in np.flatnonzero(rows < 0).tolist():  # Its node may have come back.
             if found := self.members[entry]:
@@ -146,13 +158,18 @@ class Ledger:
         cluster = self._cluster
         self._resources = cluster.nodes.resources
         self._layout, self._queue_revision = cluster.nodes.rows, cluster.queues.revision
-        self._table = np.zeros(0, _COLUMNS)
+        self._keep(np.zeros(0, _COLUMNS))
         self.requests: Scores = np.zeros((0, len(cluster.nodes.resources)))
         self.members: list[tuple[Gang, Pod] | None] = []
         self.queues: dict[Queue, int] = {}
         self._entries: dict[Gang, list[int]] = {}
         self._unused: list[int] = []
         self._changed = dict.fromkeys(sorted(cluster.gangs, key=lambda gang: gang.key))
+
+    def _keep(self, table: NDArray[np.void]) -> None:
+        self._table = table
+        self._columns = {name: table[name] for name in _COLUMNS.names or ()}
+        self._cheap = {}
 
     def _enter(self, gangs: list[Gang], now: float) -> None:
         """In one write, since numpy is slow at writing single records."""
@@ -201,7 +218,7 @@ class Ledger:
     def _grow(self, count: int) -> None:
         size, more = len(self._table), np.zeros(count, _COLUMNS)
         more["row"] = -1
-        self._table = np.concatenate([self._table, more])
+        self._keep(np.concatenate([self._table, more]))
         self.requests = np.concatenate([self.requests, np.zeros((count, self.requests.shape[1]))])
         self.members += [None] * count
         self._unused += reversed(range(size, size + count))

@@ -95,12 +95,14 @@ def review_nominations(session: Session, gangs: Iterable[Gang]) -> set[Gang]:
 
     Gives the gangs that lost a hold while its room was still being freed.
     """
-    cluster, upset = session.cluster, set()
+    cluster, upset = session.cluster, set[Gang]()
+    if not (nominees := [gang for gang in gangs if cluster.holds.of(gang, Purpose.NOMINATION)]):
+        return upset
     with Trial(cluster) as trial:
         # A reservation overdraws its nodes by design, which must not void a plan beside it.
         for reservation in cluster.holds.having(Purpose.RESERVATION):
             trial.borrow_hold(reservation.gang)
-        for gang in filter(cluster.holds.by_gang.__contains__, gangs):
+        for gang in nominees:
             if not (hold := cluster.holds.of(gang, Purpose.NOMINATION)):
                 continue
             if _awaits_someone(session, hold):

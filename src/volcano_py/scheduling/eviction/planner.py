@@ -47,7 +47,6 @@ class Planner:
 
     def forget(self) -> None:
         self._ledger.refresh(self._session.now)
-        self._lost = self._lost_work = self._ledger.lost_work(self._session.now)
         self._hopeless: set[Hashable] = set()
         self._rooms: dict[Hashable, tuple[Rows, Scores]] = {}
 
@@ -69,7 +68,7 @@ class Planner:
                 trial.borrow_hold(holder)
             entries, room = self._room(grounds, setting)
             if len(entries) and claim.may_fit(room):
-                self._lost = self._lost_work + grounds.surcharge
+                self._lost = self._ledger.lost_work(self._session.now) + grounds.surcharge
                 best = yield from self._search(claim, grounds, entries)
         if best is None and likeness is not None:
             self._hopeless.add((setting, likeness))
