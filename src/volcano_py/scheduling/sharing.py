@@ -107,6 +107,11 @@ class Sharing(Plugin[A], ABC):
         """Whether the gang's queue is entitled to take this much back from someone."""
         return self._may_claim(gang, request, admitting=False)
 
+    def may_have_borrowed(self, queue: Queue, names: Resources) -> bool:
+        """False only if it need give up none of these resources, whichever queue asks."""
+        path, freed = self.limits.path(queue), _with_other_classes(queue, names)
+        return not path or bool(queue.children) or any(self._yields([q], freed) for q in path)
+
     def may_give_up(
         self,
         victim_queue: Queue,
@@ -119,9 +124,8 @@ class Sharing(Plugin[A], ABC):
         `request` is what the claimant has yet to take. Without it, a claimant is taken to need
         next to nothing, which is enough to list candidates but not to rule out a tug of war.
         """
-        if request is None and any("deviceclass/" in name for name in freed):
-            # It may hold the same devices under another class.
-            freed = freed | {name: 1 for name in victim_queue.allocated if "deviceclass/" in name}
+        if request is None:
+            freed = _with_other_classes(victim_queue, freed)
         losing = self._side(victim_queue, claimant_queue)
         gaining = self._side(claimant_queue, victim_queue)
         if not losing:
@@ -186,6 +190,13 @@ class Sharing(Plugin[A], ABC):
         used = queue.usage(direct=True)
         names = freed.keys() & queue.deserved.keys()
         return any(used.get(name, 0) > kept.get(name, 0) for name in names)
+
+
+def _with_other_classes(queue: Queue, wanted: Resources) -> Resources:
+    """The queue may hold the devices that are wanted under another class."""
+    if not any("deviceclass/" in name for name in wanted):
+        return wanted
+    return wanted | {name: 1 for name in queue.allocated if "deviceclass/" in name}
 
 
 def _reclaimable(queue: Queue, claimant: Queue) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from volcano_py.scheduling.actions import allocate, enqueue, preempt, shuffle
+from volcano_py.scheduling.actions import allocate, enqueue, preempt, reclaim, shuffle
 from volcano_py.scheduling.eviction.nomination import seat_nominees
 from volcano_py.scheduling.eviction.relocation import seat_replacements
 from volcano_py.scheduling.hooks import Arguments
@@ -34,7 +34,7 @@ ACTIONS = {
         name: Action(partial(run, action=name), arguments, evicts=True)
         for run, arguments, names in (
             (preempt.preempt, preempt.PreemptArguments, ("preempt", "gangpreempt")),
-            (preempt.reclaim, preempt.ReclaimArguments, ("reclaim", "gangreclaim")),
+            (reclaim.reclaim, reclaim.ReclaimArguments, ("reclaim", "gangreclaim")),
         )
         for name in names
     },

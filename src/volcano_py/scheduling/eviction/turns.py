@@ -1,7 +1,6 @@
 """Gives each claimant its turn at the planner, for every action that makes room."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Protocol
@@ -21,7 +20,6 @@ from volcano_py.scheduling.eviction.nomination import (
 )
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
 from volcano_py.scheduling.eviction.relocation import stand_ins
-from volcano_py.scheduling.eviction.victims import Grounds
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 
@@ -43,23 +41,6 @@ class Tactic(Protocol):
         """The cache has changed, and with it the ledger's entries."""
 
 
-@dataclass
-class OnGrounds:
-    """Plain eviction."""
-
-    grounds_of: Callable[[Claim], Grounds | None]
-    why: Callable[[Gang], str]
-    forget: Callable[[], None]
-
-    def may_help(self, planner: Planner, claim: Claim) -> bool:
-        grounds = self.grounds_of(claim)
-        return grounds is not None and planner.may_help(claim, grounds)
-
-    def plan(self, planner: Planner, claim: Claim) -> Steps[Eviction | None]:
-        grounds = self.grounds_of(claim)
-        return (yield from planner.plan(claim, grounds)) if grounds else None
-
-
 def make_room(session: Session, action: str, tactic: Tactic) -> Steps[None]:
     cluster = session.cluster
     with Trial(cluster) as future:
@@ -68,6 +49,8 @@ def make_room(session: Session, action: str, tactic: Tactic) -> Steps[None]:
         planner = Planner(session)
         tactic.forget()
         hopeful = _hopeful(session, partial(tactic.may_help, planner), upset)
+        if not hopeful:
+            return
         agenda = Agenda(session, hopeful)
         for gang in agenda:
             followers = list(islice(cluster.waiting.cohort_of(gang), 1, 2))

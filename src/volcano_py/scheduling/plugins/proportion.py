@@ -86,8 +86,8 @@ class Proportion(Sharing[ProportionArguments]):
                 return Refusal(Cause.SHARE, detail, queue.scope, name, needed, int(left))
         return None
 
-    def _may_claim(self, gang: Gang, request: Resources, *, admitting: bool) -> bool:
-        allowed = super()._may_claim(gang, request, admitting=admitting)
+    def entitled(self, gang: Gang) -> bool:
+        allowed = super().entitled(gang)
         if not allowed:
             self._await_larger_share(gang)
         return allowed
