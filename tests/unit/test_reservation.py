@@ -8,6 +8,7 @@ from volcano_py.api import keys
 from volcano_py.api.base import rfc3339
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
+from volcano_py.scheduling.eviction.ledger import Ledger
 
 
 def reserving(arguments=""):
@@ -251,3 +252,16 @@ def test_a_later_reservation_on_the_same_node_does_not_void_a_nomination():
         sim.run(30)
     assert held(sim) == {"team/nominee": ["n0"], "team/patient": ["n0"]}
     assert sim.let_victims_go().keys() == {"peer-0", "nominee-0"}
+
+
+@pytest.mark.parametrize(("size", "holds"), [(60, True), (61, False)], ids=["all", "too many"])
+def test_a_drain_makes_no_pass_over_all_pods_for_each_running_gang(monkeypatch, size, holds):
+    sim = reserving()
+    for node in sim.add_nodes(60, gpus=8):
+        sim.start(node, [node], gpus=8)
+    passes, room_without = [], Ledger.room_without
+    monkeypatch.setattr(Ledger, "room_without", lambda *a: passes.append(a) or room_without(*a))
+    sim.submit("large", size, gpus=8)
+    sim.run()
+    assert bool(held(sim)) is holds
+    assert 0 < len(passes) < 30

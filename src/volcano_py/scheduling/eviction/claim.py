@@ -8,7 +8,7 @@ import numpy as np
 
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.holds import Seat
-from volcano_py.cluster.nodes import Rows, Scores
+from volcano_py.cluster.nodes import Mask, Rows, Scores
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.shape import Shape
@@ -92,6 +92,24 @@ class Claim:
         room = room if within is None else room[:, within]
         fitting = (min(n, self.slots(s, room, within).sum()) for s, n in self.shapes.items())
         return bool(sum(fitting) >= self.demand.needed)
+
+    def may_fit_by_gang(
+        self, room: Scores, entries: Rows, step: int, within: Rows | None = None
+    ) -> Mask:
+        """By gang number: `may_fit`, had that gang's entries alone gone (1) or come back (-1)."""
+        ledger, nodes = self.session.ledger, room.shape[1]
+        keys, size = ledger["gang"][entries] * nodes + ledger["row"][entries], len(ledger.members)
+        pairs, pair_of = np.unique(keys, return_inverse=True)
+        gangs, rows = np.divmod(pairs, nodes)
+        held = np.array([np.bincount(pair_of, amounts) for amounts in ledger.requests[entries].T])
+        inside, fitting = np.full(nodes, within is None), np.zeros(size)
+        if within is not None:
+            inside[within] = True
+        for shape, count in self.shapes.items():
+            now = self.slots(shape, room) * inside
+            then = self.slots(shape, room[:, rows] + step * held, rows) * inside[rows]
+            fitting += (now.sum() + np.bincount(gangs, then - now[rows], size)).clip(0, count)
+        return fitting >= self.demand.needed
 
     def domains(self, room: Scores) -> list[Rows | None]:
         """The parts of the network in which it may lie and may fit, lowest tier first."""

@@ -33,17 +33,17 @@ class Drain:
         self._ends: Scores = np.where(known, ledger["ends"][self._entries], _UNKNOWN + turns)
 
     def _unavoidable(self, worth: Scores) -> Mask:
-        """The entries of the gangs that leave no room for the claim, even if all others end.
+        """The entries of the largest gangs that leave the claim no room even if all others end.
 
         Their nodes come free at once and must be waited for anyway, so to hold them idles nothing.
         """
-        gangs, found = self._ledger["gang"][self._entries], np.zeros(len(worth), bool)
+        if not worth.any():
+            return np.zeros(len(worth), bool)
+        gangs, room = self._ledger["gang"][self._entries], self._ledger.room_without(self._entries)
         sizes = np.bincount(gangs, worth)
-        for gang in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]:
-            if self._claim.may_fit(self._ledger.room_without(self._entries[gangs != gang])):
-                break
-            found |= gangs == gang
-        return found
+        largest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+        may_stay = self._claim.may_fit_by_gang(room, self._entries, -1)[largest]
+        return np.isin(gangs, largest[~np.logical_or.accumulate(may_stay)])
 
     def hold(self, position: int) -> Steps[Hold | None]:
         claim, times = self._claim, [-math.inf, *np.unique(self._ends).tolist()]

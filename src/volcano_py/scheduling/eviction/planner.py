@@ -172,24 +172,12 @@ class Planner:
         self, claim: Claim, entries: Rows, within: Rows | None
     ) -> list[tuple[float, Rows]]:
         """The gangs whose room alone may be enough, with the least that each could lose."""
-        ledger, nodes = self._ledger, self._session.cluster.nodes
+        ledger, free = self._ledger, self._session.cluster.nodes.free.astype(np.float64)
         gangs, size = ledger["gang"][entries], len(ledger.members)
-        pairs, pair_of = np.unique(gangs * len(nodes) + ledger["row"][entries], return_inverse=True)
-        pair_gangs, pair_rows = np.divmod(pairs, len(nodes))
-        freed = np.array([np.bincount(pair_of, amounts) for amounts in ledger.requests[entries].T])
-        inside = np.full(len(nodes), within is None)
-        if within is not None:
-            inside[within] = True
-        free, fitting = nodes.free.astype(np.float64), np.zeros(size)
-        for shape, count in claim.shapes.items():
-            now = claim.slots(shape, free) * inside
-            then = claim.slots(shape, free[:, pair_rows] + freed, pair_rows) * inside[pair_rows]
-            fitting += (now.sum() + np.bincount(pair_gangs, then - now[pair_rows], size)).clip(
-                0, count
-            )
+        enough = claim.may_fit_by_gang(free, entries, 1, within)
         least = np.bincount(gangs, self._lost[entries], size)
         elastic = entries[ledger["elastic"][entries]]
         np.minimum.at(least, ledger["gang"][elastic], self._lost[elastic])
-        able = np.unique(gangs[fitting[gangs] >= claim.demand.needed])
+        able = np.unique(gangs[enough[gangs]])
         cheapest = able[np.argsort(least[able], kind="stable")[:_MAX_SINGLE_GANGS]]
         return [(float(least[gang]), entries[gangs == gang]) for gang in cheapest]
