@@ -2,6 +2,7 @@ import pytest
 
 from tests.unit.making_room import Contest, config
 from tests.unit.sim import GPU, resources
+from volcano_py.api.pod import POD
 
 HIERARCHY = "capacity, enableHierarchy: true"
 
@@ -91,3 +92,21 @@ def test_a_gang_with_more_than_the_limit_to_lose_is_not_reclaimed():
         sim.submit("owner", gpus=8, queue="other")
         sim.run()
         assert sim.evicted == victims
+
+
+def test_a_sleeping_gang_reclaims_once_another_queue_wants_less():
+    sim = Contest(config())
+    sim.add_nodes(1, gpus=12)
+    for queue in "abc":
+        sim.add_queue(queue)
+    for index in range(12):
+        sim.start(f"a{index}", ["n0"], gpus=1, queue="a")
+    sim.submit("b", gpus=6, queue="b")
+    (withdrawn,) = sim.submit("c", gpus=6, queue="c")
+    sim.run()
+    sim.run(60)
+    assert not sim.evicted
+    sim.delete(POD, withdrawn)
+    sim.run(2)
+    assert len(sim.evicted) == 6
+    assert "b-0" in sim.let_victims_go()
