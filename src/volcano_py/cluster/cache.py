@@ -22,7 +22,16 @@ from volcano_py.cluster.devices.supply import Devices
 from volcano_py.cluster.gangs import Gangs
 from volcano_py.cluster.holds import Holds
 from volcano_py.cluster.nodes import Nodes
-from volcano_py.cluster.pod import ACTIVE, DEMANDING, NONE, ON_NODE, Pod, State, pod_record
+from volcano_py.cluster.pod import (
+    ACTIVE,
+    DEMANDING,
+    NONE,
+    ON_NODE,
+    Pod,
+    State,
+    pod_record,
+    total_charge,
+)
 from volcano_py.cluster.queues import Queue, Queues
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.remit import Remit
@@ -122,9 +131,7 @@ class Cluster:
 
     def evicting(self, pod: Pod) -> None:
         """Count a pod as terminating from now, before the API server says that it is."""
-        gang, charge = self.gangs.of(pod), dict(pod.shape.request)
-        for cost in pod.costs:
-            add_to(charge, cost.amounts)
+        gang, charge = self.gangs.of(pod), total_charge([pod])
         self._victims.setdefault(pod.key, (gang.queue.lineage if gang else (), charge))
         self.replace_pod(pod, replace(pod, state=State.TERMINATING, evicted=True))
         if gang:

@@ -12,7 +12,7 @@ from volcano_py.api import keys
 from volcano_py.api.base import OwnerReference
 from volcano_py.api.coscheduling import COSCHEDULING_LABEL
 from volcano_py.api.pod import PodCondition, PodObject, PodSpec
-from volcano_py.api.quantity import Resources
+from volcano_py.api.quantity import Resources, add_to
 from volcano_py.api.requests import quota_usage
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.relations import Relations, relations_of
@@ -157,6 +157,16 @@ def pod_record(
         needs=_needs(pod, supplies),
         grants=NONE,
     )
+
+
+def total_charge(pods: Collection[Pod]) -> Resources:
+    """Their requests, and once each of the costs that they may share."""
+    total: Resources = {}
+    for pod in pods:
+        add_to(total, pod.shape.request)
+    for cost in dict.fromkeys(cost for pod in pods for cost in pod.costs):
+        add_to(total, cost.amounts)
+    return total
 
 
 def automatic_group_name(uid: str) -> str:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 
-from volcano_py.api.quantity import Resources, add_to
+from volcano_py.api.quantity import Resources
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.nodes import Counts, Mask
-from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.pod import Pod, total_charge
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.ledger import Ledger
 from volcano_py.scheduling.policy import Policy
@@ -80,11 +80,7 @@ class Victims:
         if not entries:
             return False
         pods = [self._ledger.member(each)[1] for each in entries]
-        freed: Resources = {}
-        for each in pods:
-            add_to(freed, each.shape.request)
-        for cost in dict.fromkeys(cost for each in pods for cost in each.costs):
-            add_to(freed, cost.amounts)
+        freed = total_charge(pods)
         if not (self._grounds.yields(gang, freed) and self._policy.may_disrupt(pods, self.pods)):
             return False
         self.retake(entries)
