@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Iterator
+from typing import Any
 
 
 def definitions(package: str) -> Iterator[object]:
@@ -13,3 +14,9 @@ def definitions(package: str) -> Iterator[object]:
             if id(value) not in seen:
                 seen.add(id(value))
                 yield value
+
+
+def subclasses(package: str, base: type, having: str) -> list[Any]:
+    """Those that set the attribute `having`, which a class that only serves as a base does not."""
+    classes = (value for value in definitions(package) if isinstance(value, type))
+    return [each for each in classes if issubclass(each, base) and hasattr(each, having)]

@@ -24,7 +24,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.pod import PodObject
-from volcano_py.catalogue import definitions
+from volcano_py.catalogue import subclasses
 from volcano_py.cluster.nodes import Mask, Nodes, Scores
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Refusal
@@ -91,11 +91,7 @@ class Supply(ABC):
 
 @cache
 def supply_types() -> list[Callable[[Nodes, Waiting], Supply]]:
-    return [
-        value
-        for value in definitions("volcano_py.cluster")
-        if isinstance(value, type) and issubclass(value, Supply) and hasattr(value, "name")
-    ]
+    return subclasses("volcano_py.cluster", Supply, "name")
 
 
 def delays(pods: Iterable[Pod]) -> Iterable[Delay]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from volcano_py import metrics
 from volcano_py.api.keys import AGENT_SCHEDULER_NAMES, BATCH_SCHEDULER_NAMES
-from volcano_py.catalogue import definitions
+from volcano_py.catalogue import subclasses
 from volcano_py.controllers.base import Controller
 from volcano_py.controllers.sharding.controller import Sharder
 from volcano_py.kube.client import Client
@@ -146,11 +146,7 @@ def _loop(options: Options, context: Context, config: ConfigFile) -> Loop | None
 
 
 def _controllers(context: Context) -> list[Controller]:
-    return [
-        value(context)
-        for value in definitions("volcano_py.controllers")
-        if isinstance(value, type) and issubclass(value, Controller) and hasattr(value, "name")
-    ]
+    return [each(context) for each in subclasses("volcano_py.controllers", Controller, "name")]
 
 
 def _lease_name(options: Options, role: str) -> str:

@@ -9,7 +9,7 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from volcano_py.api.kinds import T
-from volcano_py.catalogue import definitions
+from volcano_py.catalogue import subclasses
 from volcano_py.controllers.base import Validator
 from volcano_py.errors import UserError, located
 from volcano_py.kube.context import Context
@@ -45,9 +45,8 @@ def serve_admission(
         certfile=certificate,
         pkeyfile=key,
     )
-    for value in definitions("volcano_py.controllers"):
-        if isinstance(value, type) and issubclass(value, Validator) and hasattr(value, "kind"):
-            _register(value(context), registry)
+    for validator in subclasses("volcano_py.controllers", Validator, "kind"):
+        _register(validator(context), registry)
 
 
 def _register(validator: Validator[T], registry: kopf.OperatorRegistry) -> None:

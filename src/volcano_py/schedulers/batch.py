@@ -1,6 +1,6 @@
 """The batch role: gangs and queues, with every attendant."""
 
-from volcano_py.catalogue import definitions
+from volcano_py.catalogue import subclasses
 from volcano_py.cluster.cache import Cluster
 from volcano_py.kube.context import Context
 from volcano_py.schedulers.attendant import Attendant
@@ -10,10 +10,6 @@ from volcano_py.scheduling.scheduler import Scheduler
 
 
 def batch_loop(context: Context, config: ConfigFile) -> Loop:
-    attendants = [
-        value
-        for value in definitions("volcano_py.schedulers")
-        if isinstance(value, type) and issubclass(value, Attendant) and hasattr(value, "name")
-    ]
+    attendants = subclasses("volcano_py.schedulers", Attendant, "name")
     cluster = Cluster(context.scheduler_names, context.feature_gates)
     return Loop(context, config, Scheduler(cluster, config.config), attendants)

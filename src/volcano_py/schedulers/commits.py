@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 from volcano_py import metrics
-from volcano_py.catalogue import definitions
+from volcano_py.catalogue import subclasses
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.pod import State
 from volcano_py.cluster.supply import Delay, delays
@@ -52,11 +52,8 @@ class Preparer(ABC, Generic[_P]):
 
 
 def preparers(client: Client) -> dict[type, Preparer[Any]]:
-    return {
-        value.handles: value(client)
-        for value in definitions("volcano_py.schedulers")
-        if isinstance(value, type) and issubclass(value, Preparer) and hasattr(value, "handles")
-    }
+    found = subclasses("volcano_py.schedulers", Preparer, "handles")
+    return {preparer.handles: preparer(client) for preparer in found}
 
 
 class _Stage(Enum):
