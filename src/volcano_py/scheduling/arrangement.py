@@ -38,7 +38,7 @@ def interchangeable(cluster: Cluster, pods: Sequence[Pod]) -> bool:
     )
 
 
-class Budget:
+class StepBudget:
     """The steps that the searches for one gang may still take between them."""
 
     def __init__(self, pods: int) -> None:
@@ -53,7 +53,7 @@ class Arrangement:
         trial: Trial,
         gang: Gang,
         demand: Demand,
-        budget: Budget,
+        budget: StepBudget,
         confined: Mapping[Pod, Rows | None] = {},
     ) -> None:
         """`confined` keeps some pods to rows of their own."""

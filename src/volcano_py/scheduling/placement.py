@@ -13,7 +13,7 @@ from volcano_py.cluster.nodes import Rows
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.trial import Trial
-from volcano_py.scheduling.arrangement import Arrangement, Budget, interchangeable
+from volcano_py.scheduling.arrangement import Arrangement, StepBudget, interchangeable
 from volcano_py.scheduling.demand import Demand, Tally
 from volcano_py.scheduling.finder import NodeFinder
 from volcano_py.scheduling.plan import Steps
@@ -32,7 +32,7 @@ class Placement:
     borrowing: bool
 
     def place(
-        self, demand: Demand, within: Rows | None = None, budget: Budget | None = None
+        self, demand: Demand, within: Rows | None = None, budget: StepBudget | None = None
     ) -> Steps[Refusal | None]:
         """Meet the whole demand on the given rows, or leave the trial as it was and say why.
 
@@ -49,7 +49,7 @@ class Placement:
         if refusal:
             self.trial.roll_back(mark)
             if demand.needed > 1 and not interchangeable(self.cluster, demand.pods):
-                budget = budget or Budget(len(demand.pods))
+                budget = budget or StepBudget(len(demand.pods))
                 if (yield from self.arrange(demand, within, budget)):
                     return None
         return refusal
@@ -58,7 +58,7 @@ class Placement:
         self,
         demand: Demand,
         within: Rows | None,
-        budget: Budget,
+        budget: StepBudget,
         confined: Mapping[Pod, Rows | None] = {},
     ) -> Steps[bool]:
         """Meet the demand in any way at all, whatever the scores, or leave the trial as it was."""

@@ -13,7 +13,7 @@ import numpy as np
 from volcano_py.cluster.nodes import Mask, Rows
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.scheduling.arrangement import Budget, interchangeable
+from volcano_py.scheduling.arrangement import StepBudget, interchangeable
 from volcano_py.scheduling.demand import Demand, Tally
 from volcano_py.scheduling.domain_survey import Survey
 from volcano_py.scheduling.goal import Goal, Needs, Part
@@ -51,10 +51,10 @@ class SubgroupSearch:
         self._mixed = bool(goal.parts) and not interchangeable(placement.cluster, goal.least.pods)
         self._mark, self._placed_before = self._trial.mark(), len(self._trial.placed)
         self._confined: dict[Pod, Rows | None] = {}
-        self._budgets: dict[int, Budget] = {}
+        self._budgets: dict[int, StepBudget] = {}
         self._largest = max([len(goal.loose), *(len(part.pods) for part in goal.parts)])
         # Enough to fail once in every domain, so that the last one is not out of reach.
-        self._overdraft = Budget(self._largest).steps + len(self._tree) * self._largest
+        self._overdraft = StepBudget(self._largest).steps + len(self._tree) * self._largest
 
     def rows(self, domain: int) -> Rows | None:
         rows = self._tree.rows(domain)
@@ -67,7 +67,7 @@ class SubgroupSearch:
     def find(self, domain: int) -> Steps[bool]:
         """Leave the goal met in the trial, or leave the trial as it was."""
         # A hopeless search in one tier must not starve the next.
-        budget = self._budgets.setdefault(self._tree.tiers[domain], Budget(self._largest))
+        budget = self._budgets.setdefault(self._tree.tiers[domain], StepBudget(self._largest))
         self._domain, self._budget = domain, budget
         # A stack and not recursion, since a gang can have thousands of subgroups.
         stack = [self._moves(_Position(0, self._goal.needs, frozenset()))]
