@@ -327,3 +327,10 @@ def test_replicas_are_killed_and_added_under_load_while_shards_move(cluster, sta
             assert any(s.startswith(side) and node in claims[s] for s in claims), name
             assert max(Counter(filter(None, placed.values())).values(), default=0) * 4 <= 24
     assert len(owners) > 12, "no node changed sides"
+
+
+def test_the_command_counts_gpus_that_are_offered_through_dra(cluster, start):
+    cluster.create(node("plugin", gpus=8), node("dra", gpus=0), gpu_slice("dra", 4))
+    start("batch", "sharding")
+    eventually(lambda: sizes(cluster), {BATCH_SHARD: 2})
+    assert cluster.cli("shards").stdout.splitlines()[1].split()[:3] == [BATCH_SHARD, "2", "12"]

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from volcano_py.api.base import Json, Metadata, Model, Object
 from volcano_py.api.kinds import Kind
+from volcano_py.api.quantity import is_accelerator_driver
 from volcano_py.api.selectors import NodeSelector
 
 API_VERSION = "resource.k8s.io/v1"
@@ -89,6 +90,10 @@ class ResourceSliceSpec(Model):
 
 class ResourceSlice(Object):
     spec: ResourceSliceSpec
+
+    @property
+    def accelerators(self) -> int:
+        return len(self.spec.devices or ()) if is_accelerator_driver(self.spec.driver) else 0
 
 
 class CapacityRequests(Model):

@@ -1,7 +1,9 @@
 from datetime import datetime
+from http import HTTPStatus
 
 import click
 
+from volcano_py.api.devices import RESOURCE_SLICE, ResourceSlice
 from volcano_py.api.node import NODE, NodeObject
 from volcano_py.api.nodeshard import NODE_SHARD, NodeShard
 from volcano_py.api.quantity import PODS, accelerators, parse_resources
@@ -34,9 +36,21 @@ async def command(client: Client, by_node: bool, output: str | None) -> None:
     elif by_node:
         _print_nodes(shards, sorted(sizes))
     else:
+        for each in await _slices(client):
+            if each.spec.node_name in sizes:
+                sizes[each.spec.node_name] += each.accelerators
         print_table(_HEADER.split(), (_row(shard, sizes) for shard in shards))
         if left := sizes.keys() - {node for shard in shards for node in shard.spec.nodes_desired}:
             click.echo(f"Nodes in no shard: {len(left)}")
+
+
+async def _slices(client: Client) -> list[ResourceSlice]:
+    try:
+        return [ResourceSlice.model_validate(item) for item in await client.items(RESOURCE_SLICE)]
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:  # A cluster without DRA has none to count.
+            click.echo(f"ACCELERATORS leaves out DRA devices: {error}", err=True)
+        return []
 
 
 def _row(shard: NodeShard, sizes: dict[str, int]) -> list[object]:

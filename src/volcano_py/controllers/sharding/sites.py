@@ -15,7 +15,6 @@ from volcano_py.api.quantity import (
     Resources,
     accelerators,
     add_to,
-    is_accelerator_driver,
     parse_resources,
 )
 from volcano_py.cluster.topology_members import Links
@@ -85,8 +84,8 @@ class Sites:
 
     def _put_slice(self, change: Change[ResourceSlice]) -> None:
         self._slices.pop(change.key, None)
-        if change.object and is_accelerator_driver((spec := change.object.spec).driver):
-            self._slices[change.key] = spec.node_name, len(spec.devices or ())
+        if (seen := change.object) and seen.accelerators:
+            self._slices[change.key] = seen.spec.node_name, seen.accelerators
 
     def _put_pod(self, change: Change[PodObject]) -> None:
         if old := self._pods.pop(change.key, None):
