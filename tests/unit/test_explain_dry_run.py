@@ -228,3 +228,11 @@ def test_what_kubectl_reads_as_text_needs_no_quotes(word, answers):
     text = yaml.safe_dump(manifests.pod("p", annotations={"note": "WORD"})).replace("WORD", word)
 
     assert answers(sim, text)["p"]["verdict"] == "Starts"
+
+
+def test_a_job_with_no_replicas_is_not_said_to_wait(dry_run):
+    sim = Contest()
+    sim.add_nodes(1, gpus=8)
+    result = dry_run(sim, [job(workers(0), name="empty")])
+    assert result.exit_code != 0
+    assert "Job empty would have no pods" in result.output

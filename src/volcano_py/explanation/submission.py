@@ -140,6 +140,8 @@ class Submission:
             raise manifest.error("; ".join(problems), "spec")
         if job.spec.minimum > job.spec.replicas:
             raise manifest.error("must not exceed the total of replicas", "spec", "minAvailable")
+        if not job.spec.replicas:
+            raise UserError(f"Job {metadata.name} would have no pods")
         self._check_owns_nothing(manifest, metadata.key)
         admission.new_volume_claims |= {
             object_key(metadata.namespace, claim_name(job, volume))
