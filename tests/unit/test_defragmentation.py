@@ -268,3 +268,22 @@ def test_the_preset_moves_no_job_that_has_more_than_a_node_hour_to_lose():
         sim.submit("large", gpus=8)
         sim.run(60)
         assert sim.evicted == moved
+
+
+@pytest.mark.parametrize("twin", [False, True], ids=["alone", "behind a long twin"])
+def test_a_move_serves_a_gang_that_may_borrow_reserved_room(twin):
+    reserving = "{reservation.waitSeconds: 0, reservation.minAccelerators: 8}"
+    sim = defragmenting("", ("reservation", reserving))
+    sim.add_nodes(3, gpus=8)
+    hour = {"annotations": {keys.RUNNING_ESTIMATE: "1h"}}
+    sim.start("fixed", ["n0"], gpus=2, owner=None, **hour)
+    sim.start("small", ["n0"], gpus=3, **hour)
+    sim.start("others", ["n1", "n2"], gpus=5, owner=None)
+    sim.submit("holder", gpus=8)
+    sim.run(1)
+    if twin:
+        sim.submit("long", gpus=6)
+    sim.submit("short", gpus=6, annotations={keys.RUNNING_ESTIMATE: "10m"})
+    sim.run(5)
+    assert sim.evicted == ["small-0"]
+    assert sim.let_victims_go(recreate=True)["short-0"] == "n0"

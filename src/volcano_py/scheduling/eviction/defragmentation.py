@@ -74,14 +74,17 @@ class Defragmentation:
             session.cluster.waiting.set_alarm(gang, due)
             return None
         likeness, eviction = claim.likeness, None
-        if (likeness, gang.spec.priority) not in self._hopeless:
+        # Gangs that are alike may still differ in the held room that is open to them.
+        holder = gang in session.cluster.holds.by_gang and gang
+        case = likeness, gang.spec.priority, holder, *session.reservations_open_to(gang)
+        if case not in self._hopeless:
             eviction = yield from self._search(planner, claim)
         if eviction and not eviction.victims:
             return eviction
         if eviction and plugin.permits(eviction.destinations, f"moved for {claim.name}"):
             return eviction
         if likeness is not None:
-            self._hopeless.add((likeness, gang.spec.priority))
+            self._hopeless.add(case)
         if plugin.refills_at > session.now:
             session.cluster.waiting.set_alarm(gang, plugin.refills_at)
         return None
