@@ -80,6 +80,7 @@ def outcome(study: Study, way: str) -> Outcome:
 def measure(study: Study, way: str, seed: int) -> dict:
     study = study._replace(jobs=jittered(study.jobs, seed))
     gc.freeze()
+    gc.set_threshold(50_000)  # A replay makes almost no cycles.
     began = time.process_time()
     summary = outcome(study, way).summary(study.jobs[-1].submit, study.large)
     return summary | {"cpuSeconds": time.process_time() - began}

@@ -96,6 +96,19 @@ class Waiting:
         cohort, member = self.asleep[gang]
         return (m.gang for m in islice(cohort.members, bisect_left(cohort.members, member), None))
 
+    def ends_within(self, gang: Gang, seconds: float) -> bool:
+        """Whether any member of a sleeper's cohort would end within so many seconds."""
+        members = self.asleep[gang][0].members
+        return seconds > 0 and any(member.run_time <= seconds for member in members)
+
+    def fitting(self, sleepers: Iterable[Gang], fits: Callable[[Shape], bool]) -> list[Gang]:
+        """Those that wait for room for a shape which fits."""
+        return [
+            gang
+            for gang in sleepers
+            if any(isinstance(t, Shape) and fits(t) for t in self.asleep[gang][0].key[1])
+        ]
+
     def wake(self, gang: Gang) -> None:
         self._unfile(gang)
         self.awake[gang] = None
@@ -168,8 +181,8 @@ class Waiting:
             keys.append(alarm[1])
         return keys
 
-    def rouse(self, fits: Callable[[Shape], bool]) -> None:
-        """Wake the gangs that the signals since the last call could help."""
+    def rouse(self, fits: Callable[[Shape], bool], also: Iterable[Gang] = ()) -> None:
+        """Wake the gangs that the signals since the last call could help, and these sleepers."""
         signals = self.signals
 
         def fired(trigger: Trigger) -> bool:
@@ -181,6 +194,7 @@ class Waiting:
 
         # A turn is left over if its gang was deleted, or its session was closed early.
         cohorts = dict.fromkeys(turn.cohort for turn in self._turns.values())
+        cohorts |= dict.fromkeys(self.asleep[gang][0] for gang in also)
         self._turns.clear()
         for trigger, sleepers in self._sleepers.items() if signals else ():
             if fired(trigger):

@@ -37,6 +37,7 @@ class RoomScore(Protocol):
 class _Board:
     request: Counts
     """One column, by resource."""
+    asked: tuple[Rows, Counts]
     least_free: Counts
     """The request, but with no demand on the resources that the shape does not ask for."""
     eligible: Mask
@@ -138,7 +139,7 @@ class NodeFinder:
 
     def fits(self, shape: Shape) -> bool:
         """Whether some node has room, other pods' rules aside."""
-        return bool(self.feasible(shape).any())
+        return bool(np.count_nonzero(self.feasible(shape)))
 
     def feasible(self, shape: Shape) -> Mask:
         board = self._board(shape)
@@ -154,15 +155,19 @@ class NodeFinder:
         """The nodes that the shape may use, whatever their load. Do not change it."""
         return self._board(shape).eligible
 
+    def asked(self, shape: Shape) -> tuple[Rows, Counts]:
+        """The resources that the shape asks for, and a column of the amounts."""
+        return self._board(shape).asked
+
     def slots(self, shape: Shape, rows: Rows, *, if_empty: bool = False) -> Counts:
         """How many pods of the shape each row has room for, other pods' rules aside."""
         board = self._board(shape)
         room = self._nodes.allocatable if if_empty else self._nodes.free
-        asked = np.flatnonzero(board.request)
-        counts = (room[asked].take(rows, axis=1) // board.request[asked]).min(axis=0)
+        columns, amounts = board.asked
+        counts = np.minimum.reduce(room.take(columns, axis=0).take(rows, axis=1) // amounts)
         if shape.devices and not if_empty:
             counts = np.minimum(counts, self._nodes.sites.slots(shape.devices)[rows])
-        return np.where(board.eligible[rows], counts.clip(0, 2**31), 0)
+        return np.where(board.eligible[rows], np.minimum(np.maximum(counts, 0), 2**31), 0)
 
     def most_ever(self, shape: Shape) -> int:
         """How many pods of the shape the nodes would hold if they were empty."""
@@ -265,7 +270,10 @@ class NodeFinder:
         amounts = [[min(shape.request.get(name, 0), MAX_AMOUNT)] for name in nodes.resources]
         request = np.array(amounts, dtype=np.int64)
         least_free = np.where(request, request, -MAX_AMOUNT)
-        return _Board(request, least_free, base > RULED_OUT, base, base.copy())
+        asked = np.flatnonzero(request)
+        return _Board(
+            request, (asked, request[asked]), least_free, base > RULED_OUT, base, base.copy()
+        )
 
     def _score(
         self, shape: Shape, board: _Board, rows: Rows, earlier: Rows | None = None

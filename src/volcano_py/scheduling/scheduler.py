@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import TypeAlias
 
 from volcano_py.cluster.cache import Cluster
@@ -103,7 +104,7 @@ class Scheduler:
             restore_nominations(session)
         self._resumed = True
         room_freed = Signal.ROOM in cluster.waiting.signals
-        self._rouse(room_freed=room_freed)
+        self._rouse(session, room_freed=room_freed)
         yield from repair(session)
         yield from self._reservations.before_allocating(session, room_freed=room_freed)
         if "enqueue" not in config.actions:
@@ -113,9 +114,15 @@ class Scheduler:
             yield from around(name, ACTIONS[name].run(session))
         yield from self._reservations.after_allocating(session)
 
-    def _rouse(self, *, room_freed: bool) -> None:
-        with Trial(self.cluster) as trial:
+    def _rouse(self, session: Session, *, room_freed: bool) -> None:
+        cluster = self.cluster
+        if room_freed and cluster.holds.by_gang:
             # Held room may be just what its holder, or a short job, waits for.
-            for gang in list(self.cluster.holds.by_gang) if room_freed else ():
-                trial.borrow_hold(gang)
-            self.cluster.waiting.rouse(self.finder.fits)
+            borrowers = session.borrowers()
+            with Trial(cluster) as trial:
+                for gang in list(cluster.holds.by_gang):
+                    trial.borrow_hold(gang)
+                borrowers = cluster.waiting.fitting(borrowers, cache(self.finder.fits))
+            cluster.waiting.rouse(self.finder.fits, borrowers)
+        else:
+            cluster.waiting.rouse(self.finder.fits)

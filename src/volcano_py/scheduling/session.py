@@ -1,5 +1,6 @@
 """One pass over the waiting work: what the actions share, and how they record a decision."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -59,6 +60,19 @@ class Session:
             if gang.spec.priority > hold.gang.spec.priority
             or ends <= hold.lend_until
             or (own and own.position <= hold.position)
+        ]
+
+    def borrowers(self) -> list[Gang]:
+        """The first sleeper of each cohort to which some held room may be open."""
+        waiting, holds = self.cluster.waiting, self.cluster.holds.by_gang
+        holders, window = {gang.key for gang in holds}, self.lendable(math.inf)
+        lowest = min(gang.spec.priority for gang in holds)
+        return [
+            gang
+            for gang in waiting.firsts()
+            if gang.key in holders
+            or gang.spec.priority > lowest
+            or waiting.ends_within(gang, window)
         ]
 
     def lendable(self, run_time: float) -> float:

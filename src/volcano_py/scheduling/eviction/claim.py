@@ -76,15 +76,11 @@ class Claim:
 
     def slots(self, shape: Shape, room: Scores, rows: Rows | None = None) -> Scores:
         """How many pods of the shape fit in `room`, which has a column for each of `rows`."""
-        resources, eligible = (
-            self.session.cluster.nodes.resources,
-            self.session.finder.eligible(shape),
-        )
-        counts = np.where(eligible if rows is None else eligible[rows], np.inf, 0)
-        for name, amount in shape.request.items():
-            if name in resources:
-                np.minimum(counts, room[resources[name]] / amount, out=counts)
+        columns, amounts = self.session.finder.asked(shape)
+        eligible = self.session.finder.eligible(shape)
+        counts = np.minimum.reduce(room.take(columns, axis=0) / amounts)
         whole: Scores = np.floor(np.maximum(counts, 0) + 1e-9)
+        whole *= eligible if rows is None else eligible[rows]
         return whole
 
     def may_fit(self, room: Scores, within: Rows | None = None) -> bool:

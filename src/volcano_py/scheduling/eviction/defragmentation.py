@@ -64,6 +64,7 @@ class Defragmentation:
         self._movable: dict[Gang | None, Mask] = {}
         self._hopeless: set[Hashable] = set()
         self._free = _spare(self._session.cluster.nodes).sum(axis=1)
+        self._best_room: Scores | None = None
 
     def plan(self, planner: Planner, claim: Claim) -> Steps[Eviction | None]:
         session, plugin, gang = self._session, self._plugin, claim.gang
@@ -103,10 +104,27 @@ class Defragmentation:
         amounts, columns = free.tolist(), self._session.cluster.nodes.resources
         return all(name in columns and q <= amounts[columns[name]] for name, q in request.items())
 
+    def _fits_at_best(self, claim: Claim) -> bool:
+        """With no room held. One bound serves all claimants, and rules out most."""
+        session = self._session
+        if self._best_room is None:
+            with Trial(session.cluster) as trial:
+                for holder in list(session.cluster.holds.by_gang):
+                    trial.borrow_hold(holder)
+                self._best_room = self._room_without(movable(session, self._plugin.moves_left))
+        return claim.may_fit(self._best_room)
+
+    def _room_without(self, candidates: Mask) -> Scores:
+        ledger = self._session.ledger
+        entries = np.flatnonzero(candidates & (ledger["row"] >= 0))
+        return ledger.room_without(entries, at_most=self._plugin.moves_left)
+
     def _candidates(self, claim: Claim) -> Mask | None:
         """What may move for the claim, or None if too little is free, since moves free nothing."""
         session, cluster, gang = self._session, self._session.cluster, claim.gang
         ledger, request = session.ledger, claim.demand.least_request()
+        if not self._fits_at_best(claim):
+            return None
         holder = gang if gang in cluster.holds.by_gang else None
         lenders = [lender for lender in session.reservations_open_to(gang) if lender is not gang]
         with Trial(cluster) as trial:
@@ -123,9 +141,7 @@ class Defragmentation:
             # Room that others hold is no place for victims, so it counts only under a seat.
             for lender in lenders:
                 trial.borrow_hold(lender)
-            entries = np.flatnonzero(candidates & (ledger["row"] >= 0))
-            room = ledger.room_without(entries, at_most=self._plugin.moves_left)
-            if not claim.may_fit(room):
+            if not claim.may_fit(room := self._room_without(candidates)):
                 return None
             seats = np.any([claim.slots(shape, room) for shape in claim.shapes], axis=0)
             lent = np.sort((_spare(cluster.nodes) - spare) * seats)[:, -claim.demand.needed :]

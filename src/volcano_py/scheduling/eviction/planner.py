@@ -52,7 +52,13 @@ class Planner:
 
     def may_help(self, claim: Claim, grounds: Grounds) -> bool:
         """A quick bound that holds for the cache as it stands. False only if no plan exists."""
-        entries, room = self._room(grounds, ("bound", grounds.key))
+        cluster, setting = self._session.cluster, ("bound", grounds.key)
+        if setting not in self._rooms:
+            with Trial(cluster) as trial:
+                for reservation in cluster.holds.having(Purpose.RESERVATION):
+                    trial.borrow_hold(reservation.gang)
+                self._room(grounds, setting)
+        entries, room = self._rooms[setting]
         return bool(len(entries)) and claim.may_fit(room)
 
     def plan(self, claim: Claim, grounds: Grounds) -> Steps[Eviction | None]:

@@ -185,7 +185,9 @@ class Reservations:
         if not (self._arguments.evict_overruns and may_evict(hold.gang)):
             return np.zeros(len(ledger.members), bool)
         since = self._held_since.get(hold.gang, math.inf)
-        late = (ledger["ends"] <= session.now) & (ledger["started"] >= since)
+        late: Mask = (ledger["ends"] <= session.now) & (ledger["started"] >= since)
+        if not late.any():
+            return late
         late &= np.isin(ledger["row"], session.cluster.holds.rows(hold))
         late &= ledger["priority"] <= hold.gang.spec.priority
         guilty: Mask = ledger["evictable"] & np.isin(ledger["gang"], ledger["gang"][late])
@@ -196,13 +198,14 @@ class Reservations:
             gang, ledger = hold.gang, session.ledger
             if gang not in session.refused or session.now < hold.lend_until + self._arguments.grace:
                 continue
+            ledger.refresh(session.now)
+            if not (late := self._overruns(session, hold)).any():
+                continue
             with Trial(session.cluster) as future:
                 look_past_leaving(session, future)
-                planner = Planner(session)
-                late, yields = self._overruns(session, hold), partial(_keeps_guarantees, gang)
-                grounds = Grounds(gang, late, ledger["priority"], yields)
+                grounds = Grounds(gang, late, ledger["priority"], partial(_keeps_guarantees, gang))
                 claim = Claim(session, gang, session.placeable(gang))
-                eviction = yield from planner.plan(claim, grounds)
+                eviction = yield from Planner(session).plan(claim, grounds)
                 if eviction and eviction.victims:
                     why = "this pod outlasted its estimate in room that was reserved"
                     yield evict_for(session, future, claim, eviction, "reservation", why)

@@ -80,27 +80,28 @@ def _hopeful(session: Session, may_help: Callable[[Claim], bool], upset: set[Gan
     cluster, hopeful = session.cluster, []
     moving = stand_ins(cluster)  # Their room is on the way.
     verdicts: dict[Hashable, bool] = {}
-    with Trial(cluster) as trial:
-        holders = upset.union(cluster.holds.by_gang)
-        for reservation in cluster.holds.having(Purpose.RESERVATION):
-            trial.borrow_hold(reservation.gang)
-        for gang in session.claimants:
-            refusal, spec = gang.refusal, gang.spec
-            if not (gang.admitted and refusal and refusal.cause in _CURABLE) or gang.key in moving:
+    holds = cluster.holds.by_gang
+    # No bound is asked for these, since it would count their own room as taken.
+    holders = upset.union(g for g, hold in holds.items() if hold.purpose is not Purpose.RESERVATION)
+    for gang in session.claimants:
+        refusal, spec = gang.refusal, gang.spec
+        if not (gang.admitted and refusal and refusal.cause in _CURABLE) or gang.key in moving:
+            continue
+        if (paused_until := session.ledger.backoff.paused_until(gang.key)) > session.now:
+            cluster.waiting.set_alarm(gang, paused_until)
+            continue
+        shapes = [pod.shape for pod in gang.pending.values()]
+        kind: Hashable = gang
+        if spec.min_member and not (
+            gang.started or spec.min_by_role or spec.subgroups or gang in holds
+        ):
+            kind = (gang.queue, spec.priority, refusal.cause, spec.min_member, *shapes)
+        if gang not in holders and kind not in verdicts:
+            if (claim := next(_claims(session, gang), None)) is None:
                 continue
-            if (paused_until := session.ledger.backoff.paused_until(gang.key)) > session.now:
-                cluster.waiting.set_alarm(gang, paused_until)
-                continue
-            shapes = [pod.shape for pod in gang.pending.values()]
-            kind: Hashable = gang
-            if not (gang.started or spec.min_by_role or spec.subgroups) and spec.min_member:
-                kind = (gang.queue, spec.priority, refusal.cause, spec.min_member, *shapes)
-            if gang not in holders and kind not in verdicts:
-                if (claim := next(_claims(session, gang), None)) is None:
-                    continue
-                verdicts[kind] = may_help(claim)
-            if (gang in holders or verdicts[kind]) and may_evict(gang):
-                hopeful.append(gang)
+            verdicts[kind] = may_help(claim)
+        if (gang in holders or verdicts[kind]) and may_evict(gang):
+            hopeful.append(gang)
     return hopeful
 
 
