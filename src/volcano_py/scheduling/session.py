@@ -45,7 +45,7 @@ class Session:
     @cached_property
     def claimants(self) -> list[Gang]:
         """The refused gangs that eviction might help. Ask only after allocating."""
-        return self._claimants.due(self.refused, self.now)
+        return self._claimants.due(self.refused, self.now, self.finder.most_ever)
 
     def reservations_open_to(self, gang: Gang) -> list[Gang]:
         """The holders that the gang outranks, or in whose room it would end before they start."""

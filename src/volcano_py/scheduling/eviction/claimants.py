@@ -1,11 +1,12 @@
 """Which refused gangs are worth an eviction plan in this session."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.refusal import Cause
+from volcano_py.cluster.shape import Shape
 
 _RECHECK_SECONDS = 1.0
 
@@ -18,7 +19,10 @@ class Claimants:
         self._checked_at = -math.inf
         self._changes_seen = -1
 
-    def due(self, refused: Iterable[Gang], now: float) -> list[Gang]:
+    def due(
+        self, refused: Iterable[Gang], now: float, most_ever: Callable[[Shape], int]
+    ) -> list[Gang]:
+        """`most_ever` says how many pods of a shape the nodes would hold if they were empty."""
         cluster, waiting = self._cluster, self._cluster.waiting
         if cluster.changes != self._changes_seen:
             if now >= self._checked_at + _RECHECK_SECONDS:
@@ -27,13 +31,19 @@ class Claimants:
             elif sleeper := next(iter(waiting.asleep), None):
                 waiting.set_alarm(sleeper, self._checked_at + _RECHECK_SECONDS)
         holders = cluster.holds.by_gang
-        return [g for g in refused if g in waiting.asleep and (_room_would_help(g) or g in holders)]
+        return [
+            gang
+            for gang in refused
+            if gang in waiting.asleep and (gang in holders or _room_would_help(gang, most_ever))
+        ]
 
 
 def may_evict(gang: Gang) -> bool:
     return all(pod.member and pod.member.may_preempt for pod in gang.pending.values())
 
 
-def _room_would_help(gang: Gang) -> bool:
-    refusal = gang.refusal
-    return refusal is not None and (refusal.eviction_helps or refusal.cause is Cause.SHARE)
+def _room_would_help(gang: Gang, most_ever: Callable[[Shape], int]) -> bool:
+    refusal, pods = gang.refusal, gang.pending.values()
+    if refusal is None or not (refusal.eviction_helps or refusal.cause is Cause.SHARE):
+        return False
+    return not pods or any(most_ever(pod.shape) for pod in pods)
