@@ -169,4 +169,6 @@ def _why_evicted(message):
         return "moved"
     if "was released" in message:
         return "released"
+    if "outlasted its estimate" in message:
+        return "evicted for an overrun"
     return "preempted" if "its priority" in message else "reclaimed"

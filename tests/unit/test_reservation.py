@@ -180,6 +180,21 @@ def test_a_giant_lets_those_go_first_that_would_have_ended_before_it(annotations
     assert list(held(sim)) == [holder]
 
 
+@pytest.mark.parametrize("borrower", [lasting(60), {"priority": 1}], ids=["short", "urgent"])
+def test_reserved_room_that_comes_free_wakes_a_sleeper_that_may_borrow_it(borrower):
+    sim = reserving()
+    sim.add_nodes(1, gpus=8)
+    sim.start("resident", ["n0"], gpus=4, **lasting(3600))
+    (brief,) = sim.start("brief", ["n0"], gpus=4, **lasting(10))
+    sim.submit("large", gpus=8)
+    sim.submit("long", gpus=4, **lasting(7200))
+    sim.run(1)
+    sim.submit("borrower", gpus=4, **borrower)
+    assert "borrower-0" not in sim.run(1)
+    sim.finish(brief)
+    assert sim.run(1).keys() & {"long-0", "borrower-0"} == {"borrower-0"}
+
+
 def test_higher_priority_may_use_reserved_room():
     sim = reserving()
     sim.start("resident", sim.add_nodes(1, gpus=8), gpus=4)
