@@ -126,8 +126,9 @@ def test_plans_come_close_to_exhaustive_search(cases):
     assert tally["lost"] <= 1.05 * tally["least lost"]
 
 
-# In 35 preemption and reclaim chase each other. In 120 a reservation overlaps a nomination.
-QUICK_SEEDS = {*range(12), 35, 120}
+# In 35 preemption and reclaim chase each other. In 69 a review moves a reservation, and in 120 one
+# overlaps a nomination.
+QUICK_SEEDS = {*range(12), 35, 69, 120}
 
 
 @pytest.mark.parametrize(
@@ -159,11 +160,14 @@ def test_with_owners_that_recreate_victims_gangs_stay_whole_and_the_cluster_sett
             ]
             assert not 0 < len(staying) < minimum, f"{each} was broken"
         sim.let_victims_go(recreate=True)
-    for _ in range(60):
-        before = len(sim.evicted), sim.bound()
-        sim.run(2)
-        if (len(sim.evicted), sim.let_victims_go(recreate=True)) == before:
-            break
+    # The review of a reservation, ten minutes on, may move it once and so open other room.
+    for pause in (0, 600) if plugins else (0,):
+        sim.run(pause)
+        for _ in range(60):
+            before = len(sim.evicted), sim.bound()
+            sim.run(2)
+            if (len(sim.evicted), sim.let_victims_go(recreate=True)) == before:
+                break
     settled = (len(sim.evicted), sim.bound())
     for _ in range(3):
         sim.run(600)
