@@ -195,6 +195,21 @@ def test_reserved_room_that_comes_free_wakes_a_sleeper_that_may_borrow_it(borrow
     assert sim.run(1).keys() & {"long-0", "borrower-0"} == {"borrower-0"}
 
 
+def test_a_short_gang_that_lost_its_reservation_is_woken_to_borrow():
+    sim = reserving()
+    sim.add_nodes(2, gpus=8)
+    sim.start("resident", ["n0"], gpus=8, **lasting(3600))
+    (brief,) = sim.start("brief", ["n1"], gpus=8, **lasting(600))
+    sim.submit("short", gpus=8, **lasting(60))
+    sim.run(1)
+    assert list(held(sim)) == ["team/short"]
+    sim.submit("giant", 2, gpus=8)
+    sim.run(1)
+    assert list(held(sim)) == ["team/giant"]
+    sim.finish(brief)
+    assert sim.run(1).get("short-0") == "n1"
+
+
 def test_higher_priority_may_use_reserved_room():
     sim = reserving()
     sim.start("resident", sim.add_nodes(1, gpus=8), gpus=4)

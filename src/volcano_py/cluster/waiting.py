@@ -142,7 +142,8 @@ class Waiting:
     def single_out(self, gang: Gang) -> None:
         """Take a sleeper out of its cohort, since it is no longer like the others."""
         if gang in self.asleep:
-            self.sleep(gang, self.asleep[gang][0].key[1])
+            cohort, member = self.asleep[gang]
+            self.sleep(gang, cohort.key[1], run_time=member.run_time)
 
     def pass_turn(self, gang: Gang, lendable: Callable[[float], float]) -> Gang | None:
         """Call once a gang has been served. Wakes and gives the next of its cohort worth a try.
