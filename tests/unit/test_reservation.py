@@ -210,6 +210,21 @@ def test_a_short_gang_that_lost_its_reservation_is_woken_to_borrow():
     assert sim.run(1).get("short-0") == "n1"
 
 
+@pytest.mark.parametrize("borrower", [lasting(60), {"priority": 1}], ids=["short", "urgent"])
+def test_a_borrower_is_woken_by_the_pod_that_it_must_be_near(borrower):
+    sim = reserving()
+    sim.add_nodes(1, gpus=8)
+    sim.start("resident", ["n0"], gpus=4, **lasting(3600))
+    sim.submit("large", gpus=8)
+    sim.run(1)
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"a": "b"}}}
+    affinity = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    sim.submit("borrower", gpus=4, spec={"affinity": affinity}, **borrower)
+    assert "borrower-0" not in sim.run(1)
+    sim.add_pod("cache", node="n0", labels={"a": "b"})
+    assert "borrower-0" in sim.run(1)
+
+
 def test_higher_priority_may_use_reserved_room():
     sim = reserving()
     sim.start("resident", sim.add_nodes(1, gpus=8), gpus=4)

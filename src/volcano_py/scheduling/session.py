@@ -11,6 +11,7 @@ from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.holds import Purpose
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.shape import Shape
 from volcano_py.cluster.supply import delays
 from volcano_py.cluster.trial import Trial
 from volcano_py.cluster.waiting import Signal, Trigger
@@ -190,8 +191,15 @@ class Session:
             yield Signal.QUOTA
         # Where no shape has room, the neighbours cannot matter until one has.
         related = dict.fromkeys(pod.relations for pod in pods if pod.relations)
-        if any(r.binding for r in related) and any(map(self.finder.fits, shapes)):
+        if any(r.binding for r in related) and self._has_room(gang, shapes):
             yield Signal.NEIGHBOURS
+
+    def _has_room(self, gang: Gang, shapes: Iterable[Shape]) -> bool:
+        """For any of the shapes, counting the held room that is open to the gang."""
+        with Trial(self.cluster) as trial:
+            for holder in (gang, *self.reservations_open_to(gang)):
+                trial.borrow_hold(holder)
+            return any(map(self.finder.fits, shapes))
 
 
 def _leads(gang: Gang, placed: list[Pod]) -> bool:
