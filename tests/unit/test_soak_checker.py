@@ -168,6 +168,17 @@ def test_a_gang_of_ours_loses_surplus_pods_or_all(story, options, victims, fires
     assert story.verdict() == [("eviction", "")] * fires
 
 
+@pytest.mark.parametrize("claimant", ["PodGroup a/urgent", "pod a/urgent-0"])
+@pytest.mark.parametrize(("priority", "fires"), [(1, False), (0, True)])
+def test_a_gang_or_a_single_pod_must_outrank_what_it_preempts(story, claimant, priority, fires):
+    story.gang("job", 1)
+    story.bind("job", 0)
+    story.gang("urgent", 1)
+    story.edit("urgent-0", "spec", priority=priority)
+    story.evict("job-0", f"evicted for {claimant}: its priority {priority} is higher")
+    assert story.verdict() == [("eviction", "")] * fires
+
+
 def test_only_the_holder_of_the_lease_writes_but_for_what_a_freeze_held_up(story):
     story.history.writes += [
         Write(1, "batch", "batch-0", "PATCH", "/leases/volcano-py-batch", 200),

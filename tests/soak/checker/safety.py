@@ -7,7 +7,7 @@ from tests.soak.checker.history import key_of
 from tests.soak.checker.picture import NEVER_FITS, STALE_SECONDS, Picture, amounts, beyond, total
 
 _IN_FLIGHT_SECONDS = 3
-_REASONS = re.compile(r"evicted for \w+ (?P<claimant>\S+): |moved |its gang stayed below")
+_REASONS = re.compile(r"evicted for (?P<kind>\w+) (?P<key>\S+): |moved |its gang stayed below")
 
 
 class Finding(NamedTuple):
@@ -165,14 +165,19 @@ def _victim(picture, pod):
         yield "eviction", f"{pod.key} may not be evicted, but was: {pod.eviction}"
     elif not reason:
         yield "eviction", f"{pod.key} was evicted for no known reason: {pod.eviction}"
-    elif claimants := list(picture.members.get(reason["claimant"], {}).values()):
-        mine, theirs = (p.body["spec"]["priority"] for p in (pod, claimants[0]))
-        neighbours = picture.queues_of(pod) == picture.queues_of(claimants[0])
-        moves = "its replacement has room" in pod.eviction
-        if claimants[0].labels.get(NEVER_FITS):
+    elif claimant := _claimant(picture, reason["kind"], reason["key"]):
+        mine, theirs = (p.body["spec"]["priority"] for p in (pod, claimant))
+        neighbours = picture.queues_of(pod) == picture.queues_of(claimant)
+        if claimant.labels.get(NEVER_FITS):
             yield "eviction", f"{pod.key} went for a gang that can never start: {pod.eviction}"
-        elif neighbours and not moves and "priority" in pod.eviction and mine >= theirs:
+        elif neighbours and "its priority" in pod.eviction and mine >= theirs:
             yield "eviction", f"{pod.key} has priority {mine}, but: {pod.eviction}"
+
+
+def _claimant(picture, kind, key):
+    """A pod of the gang that an eviction names. One with no PodGroup goes by its pod's name."""
+    members = (p for gang in picture.members.values() for p in gang.values())
+    return next((p for p in members if key == (p.key if kind == "pod" else p.gang)), None)
 
 
 def _torn_gangs(picture, evictions, history):
