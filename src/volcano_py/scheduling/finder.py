@@ -241,8 +241,8 @@ class NodeFinder:
                 return
         if unread < 0 or len(nodes.journal) - unread > len(nodes):
             rows = np.arange(len(nodes))
-        else:
-            rows = np.array(nodes.journal[unread:], dtype=np.intp)
+        else:  # Packing changes the same few nodes again and again.
+            rows = np.fromiter(set(nodes.journal[unread:]), np.intp)
         board.scores[rows] = self._score(shape, board, rows)
 
     def _foresee(self, shape: Shape, board: _Board, likely: list[int], count: int) -> None:

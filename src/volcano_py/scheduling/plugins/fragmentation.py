@@ -109,15 +109,14 @@ class Fragmentation(Plugin[FragmentationArguments]):
             nodes.revision += 1
 
     def score_room(self, shape: Shape, rows: Rows, before: Counts, after: Counts) -> Scores:
-        gain = np.zeros(len(rows))
         if self._mix is None:
-            return gain
-        now = self._room(before, self._idle.after(None, rows))
-        then = self._room(after, self._idle.after(shape.devices, rows))
-        at_stake = now[:, 2:].any(axis=1)
-        room, copies = _distinct(np.concatenate([now[at_stake], then[at_stake]]))
-        was, will_be = self._mix.stranded(room, self.arguments.starved)[copies].reshape(2, -1)
-        gain[at_stake] = was - will_be
+            return np.zeros(len(rows))
+        shared = [self._idle.after(None, rows), self._idle.after(shape.devices, rows)]
+        room = self._room(np.concatenate([before, after], axis=1), np.concatenate(shared))
+        stranded, has_idle = np.zeros(len(room)), room[:, 2:].any(axis=1)
+        room, copies = _distinct(room[has_idle])
+        stranded[has_idle] = self._mix.stranded(room, self.arguments.starved)[copies]
+        gain = stranded[: len(rows)] - stranded[len(rows) :]
         # Bounded as other scores are, since the weight of a scarce size is not.
         points: Scores = 100 * self.arguments.weight * gain / (1 + np.abs(gain))
         return points
@@ -125,8 +124,11 @@ class Fragmentation(Plugin[FragmentationArguments]):
     def _room(self, free: Counts, shared: Scores) -> Scores:
         columns = self.cluster.nodes.resources
         free = np.maximum(free, 0)
-        whole = free[[index for name, index in columns.items() if is_accelerator(name)]].sum(axis=0)
-        return np.column_stack([free[columns[CPU]], free[columns[MEMORY]], whole, shared])
+        room = np.zeros((len(shared), 3 + shared.shape[1]))
+        room[:, 0], room[:, 1], room[:, 3:] = free[columns[CPU]], free[columns[MEMORY]], shared
+        for name in filter(is_accelerator, columns):
+            room[:, 2] += free[columns[name]]
+        return room
 
     def _size(self, pod: Pod) -> _Size | None:
         request = pod.shape.request
