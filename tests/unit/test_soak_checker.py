@@ -6,59 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.soak import world
-from tests.soak.checker.history import Change, History, Trouble, Write
+from tests.soak.checker.history import Trouble, Write
 from tests.soak.checker.picture import NEVER_FITS
-from tests.soak.checker.rest import unsettled
-from tests.soak.checker.safety import replay
+from tests.unit.soak_story import Story
 from volcano_py.sandbox import devices
-from volcano_py.sandbox.manifests import KUBE_SCHEDULER, pod, pod_group
+from volcano_py.sandbox.manifests import KUBE_SCHEDULER
 
 RACK = {"mode": "hard", "highestTierAllowed": 1}
-
-
-class Story:
-    """The soak's cluster, with a change every second."""
-
-    def __init__(self):
-        self.history = History()
-        self._pods = {}
-        for manifest in (*world.nodes(), *world.hyper_nodes(), *world.fittings(["a"])):
-            self.put(manifest)
-        for manifest in world.queues(["a"]):
-            self.put(manifest)
-
-    @property
-    def now(self):
-        return len(self.history.changes)
-
-    def put(self, body, deleted=False):
-        self.history.changes.append(Change(self.now, self.now, body["kind"], deleted, body))
-
-    def gang(self, name, size, minimum=None, gpus=8, queue="serving", spec=(), **each):
-        self.put(pod_group(name, minimum or size, namespace="a", queue=queue, **dict(spec)))
-        for n in range(size):
-            body = pod(f"{name}-{n}", namespace="a", group=name, gpus=gpus, priority=0, **each)
-            self._pods[f"{name}-{n}"] = body | {"status": {}}
-            self.edit(f"{name}-{n}", "metadata", uid=f"{name}-{n}")
-
-    def edit(self, name, part, **fields):
-        self._pods[name] = self._pods[name] | {part: self._pods[name][part] | fields}
-        self.put(self._pods[name])
-
-    def bind(self, gang, *nodes):
-        for n, node in enumerate(nodes):
-            self.edit(f"{gang}-{n}", "spec", nodeName=f"node-{node}")
-
-    def evict(self, name, why="evicted for PodGroup a/other: it is within its share"):
-        condition = {"type": "DisruptionTarget", "status": "True", "message": why}
-        self.edit(name, "status", conditions=[condition | {"reason": "PreemptionByScheduler"}])
-        self.edit(name, "metadata", deletionTimestamp="now")
-
-    def verdict(self):
-        for _ in range(5):
-            self.put(world.nodes()[0])
-        return [(finding.rule, finding.excuse) for finding in replay(self.history)[0]]
 
 
 @pytest.fixture
@@ -190,9 +144,3 @@ def test_only_the_holder_of_the_lease_writes_but_for_what_a_freeze_held_up(story
     story.history.troubles.append(Trouble("freeze", "batch-0", 2, 4))
     frozen = "in flight when its process was frozen"
     assert story.verdict() == [("one writer", frozen), ("one writer", "")]
-
-
-def test_at_rest_a_pod_that_fits_may_not_wait(story):
-    story.gang("job", 1)
-    live = replay(story.history)[1].live
-    assert "pod a/job-0 fits, but waits: None" in set(unsettled(live))
