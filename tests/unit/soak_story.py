@@ -5,6 +5,7 @@ from collections import defaultdict
 from tests.soak import world
 from tests.soak.checker.history import Change, History, key_of
 from tests.soak.checker.safety import replay
+from volcano_py.sandbox import devices
 from volcano_py.sandbox.manifests import pod, pod_group
 
 
@@ -50,6 +51,19 @@ class Story:
         condition = {"type": "DisruptionTarget", "status": "True", "message": why}
         self.edit(name, "status", conditions=[condition | {"reason": "PreemptionByScheduler"}])
         self.edit(name, "metadata", deletionTimestamp="now")
+
+    def claim(self, name, pool, count=1):
+        """Make the claim that a pod names, with the first devices of `pool` and reserved for it."""
+        given = [{"pool": pool, "device": f"gpu-{n}"} for n in range(count)]
+        status = {"allocation": {"devices": {"results": given}}, "reservedFor": [{"uid": name}]}
+        claim = world.in_namespace(devices.claim(name, devices.request(count)), "a")
+        self.put(claim | {"status": status})
+        self.edit(name, "status", resourceClaimStatuses=[{"resourceClaimName": name}])
+
+    def recreate(self, kind, key):
+        body = self.live[kind][key]
+        self.put(body, deleted=True)
+        self.put(body)
 
     def verdict(self):
         for _ in range(5):

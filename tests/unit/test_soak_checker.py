@@ -2,17 +2,24 @@
 
 import subprocess
 import sys
+import time
+from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from tests import storage_manifests
+from tests.soak import world
 from tests.soak.checker.history import Trouble, Write
 from tests.soak.checker.picture import NEVER_FITS
+from tests.soak.fleet import Fleet
 from tests.unit.soak_story import Story
 from volcano_py.sandbox import devices
 from volcano_py.sandbox.manifests import KUBE_SCHEDULER
 
 RACK = {"mode": "hard", "highestTierAllowed": 1}
+OWN_CLAIM = devices.using(template="two-devices")
 
 
 @pytest.fixture
@@ -61,6 +68,18 @@ def test_a_first_bind_needs_the_members_and_the_room_of_the_minimum(story, size,
     assert story.verdict() == [("gang minimum", "")] * fires
 
 
+@pytest.mark.parametrize(("status", "excuse"), [(201, ""), (500, "a failed bind")])
+def test_a_refused_bind_excuses_a_lack_of_room_for_the_minimum(story, status, excuse):
+    story.gang("job", 10)
+    path = "/api/v1/namespaces/a/pods/job-1/binding"
+    story.history.writes += [
+        Write(1, "batch", "batch-0", "PATCH", "/leases/volcano-py-batch", 200),
+        Write(2, "batch", "batch-0", "POST", path, status),
+    ]
+    story.bind("job", 0)
+    assert story.verdict() == [("gang minimum", excuse)]
+
+
 @pytest.mark.parametrize(
     ("sizes", "fires"),
     [
@@ -78,6 +97,27 @@ def test_a_queue_and_its_ancestors_stay_within_their_capability(story, sizes, fi
     assert story.verdict() == [("capability", "")] * fires
 
 
+@pytest.mark.parametrize(("count", "fires"), [(2, False), (3, True)])
+def test_a_capability_also_counts_devices(story, count, fires):
+    story.amend("Queue", "serving", "spec", capability={world.DEVICES: 2})
+    story.gang("job", 1, gpus=0, **OWN_CLAIM)
+    story.claim("job-0", "node-10", count)
+    story.bind("job", 10)
+    assert story.verdict() == [("capability", "")] * fires
+
+
+@pytest.mark.parametrize(
+    ("gone", "excuse"), [("vision", "pods of a deleted queue"), ("serving", "")]
+)
+def test_an_ancestor_may_miss_the_pods_of_a_deleted_queue(story, gone, excuse):
+    story.gang("old", 4, queue="vision")
+    story.bind("old", 0, 1, 2, 3)
+    story.recreate("Queue", gone)
+    story.gang("new", 3, queue="speech")
+    story.bind("new", 4, 5, 6)
+    assert story.verdict() == [("capability", excuse)]
+
+
 @pytest.mark.parametrize(("second_node", "fires"), [(2, False), (3, True)])
 @pytest.mark.parametrize(
     "spec",
@@ -90,6 +130,52 @@ def test_a_hard_limit_holds_for_a_gang_and_a_partition(story, spec, second_node,
     story.gang("job", 2, spec=spec, labels={"part": "0"})
     story.bind("job", 0, second_node)
     assert story.verdict() == [("topology", "")] * fires
+
+
+@pytest.mark.parametrize(("gone", "excuse"), [("node-0", "pods of a deleted node"), ("node-1", "")])
+def test_a_hard_limit_may_miss_the_pods_of_a_deleted_node(story, gone, excuse):
+    story.gang("job", 2, spec={"networkTopology": RACK})
+    story.bind("job", 0)
+    story.recreate("Node", gone)
+    story.edit("job-1", "spec", nodeName="node-3")
+    assert story.verdict() == [("topology", excuse)]
+
+
+@pytest.mark.parametrize(
+    ("pool", "status", "fires"),
+    [
+        ("node-10", {}, False),
+        ("node-11", {}, True),
+        ("node-10", {"allocation": {}}, True),
+        ("node-10", {"reservedFor": [{"uid": "another"}]}, True),
+        (None, {}, True),
+    ],
+)
+def test_a_bind_needs_a_claim_that_is_reserved_on_that_node(story, pool, status, fires):
+    story.gang("job", 1, gpus=0, **OWN_CLAIM)
+    if pool:
+        story.claim("job-0", pool)
+        story.amend("ResourceClaim", "a/job-0", "status", **status)
+    story.bind("job", 10)
+    assert story.verdict() == [("devices", "")] * fires
+
+
+@pytest.mark.parametrize(
+    ("host", "claim", "fires"),
+    [
+        ("node-0", {"volumeName": "disk"}, False),
+        ("node-1", {"volumeName": "disk"}, True),
+        ("node-0", {}, True),
+        ("node-0", None, True),
+    ],
+)
+def test_a_bind_needs_a_volume_that_is_bound_on_that_node(story, host, claim, fires):
+    story.gang("job", 1, **storage_manifests.scratch(world.STORAGE_CLASS))
+    story.put(storage_manifests.volume("disk", host=host))
+    if claim is not None:
+        story.put(world.in_namespace(storage_manifests.claim("job-0-scratch", **claim), "a"))
+    story.bind("job", 0)
+    assert story.verdict() == [("volumes", "")] * fires
 
 
 @pytest.mark.parametrize(
@@ -111,6 +197,7 @@ def test_a_device_is_not_given_beyond_its_capacity(story, shares, fires):
         ({"minimum": 1}, 1, False),
         ({}, 1, True),
         ({"minimum": 1, "scheduler": KUBE_SCHEDULER}, 1, True),
+        ({"minimum": 1, "scheduler": "volcano-py-agent"}, 1, True),
         ({"minimum": 1, "annotations": {"volcano.sh/preemptable": "false"}}, 1, True),
     ],
 )
@@ -119,6 +206,36 @@ def test_a_gang_of_ours_loses_surplus_pods_or_all(story, options, victims, fires
     story.bind("job", 0, 1)
     for number in range(victims):
         story.evict(f"job-{number}")
+    assert story.verdict() == [("eviction", "")] * fires
+
+
+@pytest.mark.parametrize(
+    ("replica", "excuse"), [("batch-0", "a plan that a fault cut short"), ("agent-0", "")]
+)
+def test_a_fault_of_the_batch_scheduler_excuses_a_torn_gang(story, replica, excuse):
+    story.gang("job", 2)
+    story.bind("job", 0, 1)
+    story.evict("job-0")
+    story.history.troubles.append(Trouble("kill", replica, story.now))
+    assert story.verdict() == [("eviction", excuse)]
+
+
+@pytest.mark.parametrize(
+    ("why", "fires"),
+    [
+        ("evicted for PodGroup a/small: it is within its share", False),
+        ("moved to make room", False),
+        ("its gang stayed below its minimum", False),
+        ("evicted for PodGroup a/huge: it is within its share", True),
+        ("on a whim", True),
+    ],
+)
+def test_an_eviction_needs_a_known_reason_and_a_claimant_that_can_start(story, why, fires):
+    story.gang("job", 1)
+    story.bind("job", 0)
+    story.gang("small", 1)
+    story.gang("huge", 1, labels={NEVER_FITS: "true"})
+    story.evict("job-0", why)
     assert story.verdict() == [("eviction", "")] * fires
 
 
@@ -140,7 +257,32 @@ def test_only_the_holder_of_the_lease_writes_but_for_what_a_freeze_held_up(story
         Write(3, "batch", "batch-1", "PATCH", "/leases/volcano-py-batch", 200),
         Write(4, "batch", "batch-0", "POST", "/pods/b/binding", 201),
         Write(9, "batch", "batch-0", "POST", "/pods/c/binding", 201),
+        Write(9, "batch", "batch-0", "POST", "/events", 201),
     ]
     story.history.troubles.append(Trouble("freeze", "batch-0", 2, 4))
     frozen = "in flight when its process was frozen"
     assert story.verdict() == [("one writer", frozen), ("one writer", "")]
+
+
+@pytest.mark.parametrize(
+    ("status", "log", "troubled", "fires"),
+    [
+        (1, "lost the Lease", "agent-0", False),
+        (1, "cannot reach the API server", "batch-0", False),
+        (1, "cannot reach the API server", "agent-0", True),
+        (1, "out of memory", "batch-0", True),
+        (0, "lost the Lease", "batch-0", True),
+        (1, "Traceback\nlost the Lease", "batch-0", True),
+        (1, "rebuilding the cache\nlost the Lease", "batch-0", True),
+    ],
+)
+def test_a_process_ends_cleanly_for_a_lease_or_a_fault(story, status, log, troubled, fires):
+    story.history.troubles.append(Trouble("refuse", troubled, time.time()))
+    replica = SimpleNamespace(name="batch-0", process=SimpleNamespace(wait=lambda: status, log=log))
+    # A real Fleet needs a cluster.
+    fleet = SimpleNamespace(
+        replicas=[replica], findings=[], exits=Counter(), lease_seconds=15, _history=story.history
+    )
+    Fleet._judge_exit(fleet, replica)
+    found = [*fleet.findings, *Fleet.complaints(fleet)]
+    assert [finding.rule for finding in found] == ["process"] * fires
