@@ -16,10 +16,11 @@ from tests.soak.checker.picture import NEVER_FITS
 from tests.soak.fleet import Fleet
 from tests.unit.soak_story import Story
 from volcano_py.sandbox import devices
-from volcano_py.sandbox.manifests import KUBE_SCHEDULER
+from volcano_py.sandbox.manifests import GPU, KUBE_SCHEDULER
 
 RACK = {"mode": "hard", "highestTierAllowed": 1}
 OWN_CLAIM = devices.using(template="two-devices")
+FROZEN = "in flight when its process was frozen"
 
 
 @pytest.fixture
@@ -250,7 +251,25 @@ def test_a_gang_or_a_single_pod_must_outrank_what_it_preempts(story, claimant, p
     assert story.verdict() == [("eviction", "")] * fires
 
 
-def test_only_the_holder_of_the_lease_writes_but_for_what_a_freeze_held_up(story):
+@pytest.mark.parametrize(
+    ("replica", "node", "queue"),
+    [
+        ("batch-1", FROZEN, FROZEN),
+        ("agent-0", FROZEN, ""),
+        ("controllers-0", "", ""),
+        ("sharding-0", "", ""),
+    ],
+)
+def test_a_freeze_excuses_a_bind_only_if_its_role_could_be_the_cause(story, replica, node, queue):
+    story.amend("Queue", "serving", "spec", capability={GPU: 8})
+    story.gang("job", 2)
+    story.history.troubles.append(Trouble("freeze", replica, 0, story.now))
+    story.bind("job", 0, 0)
+    assert story.verdict() == [("node room", node), ("capability", queue)]
+
+
+@pytest.mark.parametrize(("frozen", "excuse"), [("batch-0", FROZEN), ("batch-1", "")])
+def test_only_the_holder_of_the_lease_writes_but_for_what_a_freeze_held_up(story, frozen, excuse):
     story.history.writes += [
         Write(1, "batch", "batch-0", "PATCH", "/leases/volcano-py-batch", 200),
         Write(2, "batch", "batch-0", "POST", "/pods/a/binding", 201),
@@ -259,9 +278,8 @@ def test_only_the_holder_of_the_lease_writes_but_for_what_a_freeze_held_up(story
         Write(9, "batch", "batch-0", "POST", "/pods/c/binding", 201),
         Write(9, "batch", "batch-0", "POST", "/events", 201),
     ]
-    story.history.troubles.append(Trouble("freeze", "batch-0", 2, 4))
-    frozen = "in flight when its process was frozen"
-    assert story.verdict() == [("one writer", frozen), ("one writer", "")]
+    story.history.troubles.append(Trouble("freeze", frozen, 2, 4))
+    assert story.verdict() == [("one writer", excuse), ("one writer", "")]
 
 
 @pytest.mark.parametrize(

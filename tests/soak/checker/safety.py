@@ -46,7 +46,8 @@ def _node_room(picture, pod, history):
         return
     recently = picture.now - STALE_SECONDS
     seen = [p for p in residents if not (p.foreign and picture.bound_at[p.uid] > recently)]
-    excuse = _thawed(history, picture.now)
+    # Nodes move between shards, so a late bind by either scheduler can fill one.
+    excuse = _thawed(history, picture.now, "batch", "agent")
     if not beyond(total(p.requests for p in seen), room):
         excuse = "a race with kube-scheduler"
     names = ", ".join(sorted(p.key for p in residents))
@@ -93,7 +94,7 @@ def _capability(picture, pod, history):
                 if (leaf := picture.queues_of(p)[0]) == (kind, key)
                 or not picture.lately_missing(*leaf)
             ]
-            excuse = _thawed(history, picture.now)
+            excuse = _thawed(history, picture.now, "batch")
             if not beyond(total(map(picture.charge, traceable)), limit):
                 excuse = "pods of a deleted queue"
             names = ", ".join(sorted(p.key for p in payers))
@@ -211,10 +212,13 @@ def _writes_without_the_lease(history):
                 holders[write.role] = write.replica
         elif "/events" not in write.path and holders.get(write.role) != write.replica:
             evidence = f"{write.replica} does not lead, but sent {write.method} {write.path}"
-            yield Finding("one writer", write.at, evidence, _thawed(history, write.at))
+            excuse = _thawed(history, write.at, write.replica)
+            yield Finding("one writer", write.at, evidence, excuse)
 
 
-def _thawed(history, at):
-    thaws = [t.ended for t in history.troubles if t.fault == "freeze"]
+def _thawed(history, at, *senders):
+    """A sender is a replica, or a role, with which the names of its replicas begin."""
+    freezes = [t for t in history.troubles if t.fault == "freeze"]
+    thaws = [t.ended for t in freezes if t.replica.startswith(senders)]
     woke = any(0 <= at - thaw <= _IN_FLIGHT_SECONDS for thaw in thaws)
     return "in flight when its process was frozen" * woke
