@@ -62,7 +62,7 @@ def queues(namespaces):
     """Parents come first. Each capability is below what its queue's work asks for at times."""
 
     def queue(name, deserved, capability, kind="Queue", namespace=None, **spec):
-        most = {GPU: capability, DEVICES: 12, f"memory.{DEVICES}": "960Gi"}
+        most = {GPU: capability, DEVICES: 8, f"memory.{DEVICES}": "960Gi"}
         spec |= {"deserved": {GPU: deserved}, "capability": most}
         return _object("scheduling.volcano.sh/v1beta1", kind, name, namespace, **spec)
 
