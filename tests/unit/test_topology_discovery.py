@@ -190,7 +190,7 @@ def test_a_bad_endpoint_or_login_sends_nothing(fabric):
         ("[&a {source: ufm, enabled: true}, *a]", "enabled twice"),
         ("[{source: ufm, credentials: {secretRef: {name: ''}}}]", "secretRef.name"),
         ("[{enabled: !!bool x}]", "broken YAML"),
-        ("[{interval: !!timestamp x}]", "broken YAML"),
+        ("[{source: ufm, interval: !!timestamp x}]", "'x' is not a duration"),
         ("[{token: hunter2", r"conf:1:\d+: broken YAML; check"),
     ],
 )
