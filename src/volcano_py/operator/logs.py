@@ -18,6 +18,15 @@ class _JsonFormatter(logging.Formatter):
         return json.dumps(line)
 
 
+def _worth_telling(record: logging.LogRecord) -> bool:
+    """uvloop calls it fatal when TLS writes to a connection that was just given up."""
+    error = record.exc_info and record.exc_info[1]
+    return not (
+        record.getMessage().startswith("Fatal error on SSL protocol")
+        and str(error).endswith("the handler is closed")
+    )
+
+
 def configure_logs(log_format: str, level: str) -> None:
     handler = logging.StreamHandler()
     text = logging.Formatter("%(asctime)s %(levelname)-7s %(message)s")
@@ -29,3 +38,4 @@ def configure_logs(log_format: str, level: str) -> None:
         # kopf logs each retry and each refused admission as an error; we report both ourselves.
         for name in ("kopf._cogs.clients", "kopf.objects"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
+        logging.getLogger("asyncio").addFilter(_worth_telling)
