@@ -10,7 +10,7 @@ import ssl
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from http import HTTPStatus
 from pathlib import Path
 from typing import Self
@@ -25,7 +25,9 @@ from volcano_py.sandbox.certificates import write_certificate, write_key
 from volcano_py.sandbox.process import LOOPBACK, Process, free_port
 
 # On all three components, or its fields are silently dropped.
-_FEATURE_GATES = "--feature-gates=DRAConsumableCapacity=true"
+_FEATURE_GATES = {"DRAConsumableCapacity": True}
+# A gate alone does not make the API server serve the kinds that come with it.
+_APIS_OF_GATES = {"DRADeviceTaints": "resource.k8s.io/v1alpha3"}
 _CRD_SECONDS = 60
 
 
@@ -34,6 +36,9 @@ class Sandbox:
 
     The controller manager, kube-scheduler and the kubelets run when they are started.
     """
+
+    def __init__(self, *, feature_gates: Mapping[str, bool] | None = None) -> None:
+        self.feature_gates = _FEATURE_GATES | dict(feature_gates or {})
 
     def __enter__(self) -> Self:
         if sys.platform != "linux":
@@ -140,6 +145,7 @@ class Sandbox:
         return process
 
     def _component(self, name: str, port: int, *flags: str) -> Process:
+        gates = ",".join(f"{gate}={str(on).lower()}" for gate, on in self.feature_gates.items())
         process = self._process(
             name,
             self.programs / name,
@@ -147,7 +153,7 @@ class Sandbox:
             f"--secure-port={port}",
             f"--tls-cert-file={self.certificate}",
             f"--tls-private-key-file={self.certificate.with_suffix('.key')}",
-            _FEATURE_GATES,
+            f"--feature-gates={gates}",
             *flags,
         )
         tls = ssl.create_default_context(cafile=self.certificate)
@@ -178,6 +184,7 @@ class Sandbox:
         tokens = self._write("tokens.csv", f"{self.token},admin,admin,system:masters\n")
         signing_key = self.folder / "service-accounts.key"
         write_key(signing_key)
+        apis = [api for gate, api in _APIS_OF_GATES.items() if self.feature_gates.get(gate)]
         return self._component(
             "kube-apiserver",
             self.port,
@@ -186,6 +193,8 @@ class Sandbox:
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--authorization-mode=RBAC",
+            "--allow-privileged",
+            f"--runtime-config={','.join(f'{api}=true' for api in apis)}",
             f"--token-auth-file={tokens}",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={signing_key}",

@@ -6,13 +6,16 @@ import re
 import subprocess
 import sys
 import textwrap
+import time
 
 import yaml
 
 from tests.e2e.harness.waiting import eventually
+from volcano_py.api.base import rfc3339
 from volcano_py.api.keys import GROUP_NAME
 from volcano_py.kube.client import MERGE_PATCH, STRATEGIC_PATCH
 from volcano_py.sandbox import manifests
+from volcano_py.sandbox.kubelet.health import DEAD, UNREACHABLE, UNTAINTED
 from volcano_py.sandbox.kubelet.script import EXIT_CODE, RUN_SECONDS, STOP_SECONDS
 
 _namespace_numbers = itertools.count(1)
@@ -216,6 +219,40 @@ class Cluster(ClusterView):
         names = [f"node-{next(self._node_numbers)}" for _ in range(count)]
         self.create_all(manifests.node(name, **each_node) for name in names)
         return names
+
+    def kill_node(self, name, *, seconds_ago=0, tainted=True):
+        """Stop a node's kubelet, and return once the node is NotReady and tainted `unreachable`.
+
+        Its pods stay Running but not Ready, and a deleted one stays Terminating. `seconds_ago`
+        backdates the NoExecute taint's `timeAdded`, and `tainted=False` withholds that taint.
+        """
+
+        def die():
+            node = self.get("node", name)
+            taints = [t for t in node["spec"].get("taints", []) if t["key"] != UNREACHABLE]
+            if tainted:
+                added = rfc3339(time.time() - seconds_ago)
+                taints.append({"key": UNREACHABLE, "effect": "NoExecute", "timeAdded": added})
+            metadata = {
+                "resourceVersion": node["metadata"]["resourceVersion"],
+                "annotations": {DEAD: "true" if tainted else UNTAINTED},
+            }
+            return self.patch("node", name, {"metadata": metadata, "spec": {"taints": taints}})
+
+        eventually(die)  # Again after a conflict.
+        effects = {"NoSchedule", "NoExecute"} if tainted else {"NoSchedule"}
+        eventually(lambda: self.node_health(name), ("Unknown", effects))
+
+    def revive_node(self, name):
+        """Return once the node is Ready. Its pods run on, and its deleted ones now go."""
+        self.annotate("node", name, {DEAD: None})
+        eventually(lambda: self.node_health(name), ("True", set()))
+
+    def node_health(self, name):
+        """Give the status of a node's Ready condition, and its `unreachable` taints' effects."""
+        taints = self.get("node", name)["spec"].get("taints", [])
+        effects = {taint["effect"] for taint in taints if taint["key"] == UNREACHABLE}
+        return self.condition("node", name, "Ready")["status"], effects
 
     def rejections(self):
         """Give the kubelets' reason for each pod that they rejected in this test."""

@@ -12,7 +12,7 @@ from functools import partial
 
 from volcano_py.api.base import Json, rfc3339
 from volcano_py.api.kinds import Change
-from volcano_py.api.node import NODE, NodeObject
+from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
 from volcano_py.api.quantity import PODS, Resources, add_to, format_amount, parse_resources
 from volcano_py.api.requests import effective_requests
@@ -21,6 +21,7 @@ from volcano_py.kube.credentials import Credentials
 from volcano_py.kube.informer import Informer
 from volcano_py.kube.watches import WATCH_TIMEOUT_SECONDS, Store, Watches
 from volcano_py.kube.writer import Lane
+from volcano_py.sandbox.kubelet.health import KUBELET_NODE, KubeletNode, next_patch
 from volcano_py.sandbox.kubelet.lifecycle import KUBELET_POD, KubeletPod, Lifecycle
 
 log = logging.getLogger(__name__)
@@ -58,17 +59,30 @@ class Kubelets:
         self._writes = writes
         self._residents: dict[str, _Resident] = {}
         self._by_node: defaultdict[str, dict[str, _Resident]] = defaultdict(dict)
-        self._nodes = Store(watches, NODE, self._on_node)
+        self._nodes = Store(watches, KUBELET_NODE, self._on_node)
         self._informer = _PodInformer(KUBELET_POD, client, WATCH_TIMEOUT_SECONDS)
         self._informer.after_list = self._admit_everywhere
         watches.informers[KUBELET_POD] = self._informer
         watches.subscribe(KUBELET_POD, self._on_pod)
 
-    def _on_node(self, old: NodeObject | None, new: NodeObject | None) -> None:
-        if new and not old:
-            self._admit(new.metadata.name)
-            for key in self._by_node[new.metadata.name]:
+    def _on_node(self, old: KubeletNode | None, new: KubeletNode | None) -> None:
+        if new is None:
+            return
+        name = new.metadata.name
+        if new.dead or new.reported_dead:
+            self._writes.submit((NODE.name, name), partial(self._report_health, name))
+        if old is None or old.dead != new.dead:
+            self._admit(name)
+            for key in self._by_node[name]:
                 self._wake(key)
+
+    async def _report_health(self, name: str) -> None:
+        node = self._nodes.get(name)
+        if node and (step := next_patch(node, time.time())):
+            subresource, patch = step
+            # The node's next watch event brings the next step, or another try after a conflict.
+            patch["metadata"] = {"resourceVersion": node.metadata.resource_version}
+            await self._client.patch(NODE.path_of(name, subresource), patch, STRATEGIC_PATCH)
 
     def _on_pod(self, change: Change[KubeletPod]) -> None:
         key, pod = change.key, change.object
@@ -90,7 +104,7 @@ class Kubelets:
 
     def _admit(self, node_name: str) -> None:
         node = self._nodes.get(node_name)
-        if node is None or self._informer.listing:
+        if node is None or node.dead or self._informer.listing:
             return
         active = [r for r in self._by_node[node_name].values() if not r.pod.finished]
         arrivals = [r for r in active if not r.lifecycle and r.crowded_by is None]
@@ -114,9 +128,10 @@ class Kubelets:
         if resident is None:
             return
         pod = resident.pod
-        if pod.metadata.deletion_timestamp and (
-            pod.finished or pod.spec.node_name not in self._nodes
-        ):
+        node = self._nodes.get(pod.spec.node_name)
+        if node and node.dead:
+            await self._mark_not_ready(resident)
+        elif pod.metadata.deletion_timestamp and (pod.finished or node is None):
             await self._client.delete(POD.path_of(key), pod.metadata.uid, gracePeriodSeconds=0)
         elif pod.finished:
             return
@@ -131,10 +146,18 @@ class Kubelets:
         elif resident.crowded_by is not None and not resident.written:
             await self._reject(resident, resident.crowded_by)
 
+    async def _mark_not_ready(self, resident: _Resident) -> None:
+        """Kubernetes changes nothing else about a dead node's pod, so it still looks Running."""
+        ready = resident.pod.status.condition("Ready")
+        if ready and ready.status == "True":
+            since = rfc3339(time.time())
+            condition = {"type": "Ready", "status": "False", "lastTransitionTime": since}
+            await self._write(resident, {"conditions": [condition]})
+
     async def _reject(self, resident: _Resident, held: Resources) -> None:
         pod = resident.pod
         # The node may have grown, and our watch of nodes may lag behind that of pods.
-        node = NodeObject.model_validate(await self._client.get(NODE.path_of(pod.spec.node_name)))
+        node = KubeletNode.model_validate(await self._client.get(NODE.path_of(pod.spec.node_name)))
         if status := _rejection(pod, held, node):
             log.warning(
                 "rejected %s: %s: %s", pod.metadata.key, status["reason"], status["message"]
@@ -157,7 +180,7 @@ def _needs(pod: KubeletPod) -> Resources:
     return {PODS: 1} | effective_requests(pod.spec, pod.status)
 
 
-def _rejection(pod: KubeletPod, held: Resources, node: NodeObject) -> Json | None:
+def _rejection(pod: KubeletPod, held: Resources, node: KubeletNode) -> Json | None:
     allocatable = parse_resources(node.status.allocatable)
     for resource, needed in _needs(pod).items():
         used, capacity = held.get(resource, 0), allocatable.get(resource, 0)
