@@ -11,9 +11,12 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from tests.e2e.harness import eventually
+from tests.e2e.harness import ApiError, consistently, eventually
+from tests.e2e.harness.cluster import ClusterView
+from tests.job_manifests import job, task
 from volcano_py.cli.main import main
 from volcano_py.sandbox import tools
+from volcano_py.sandbox.api import Api
 from volcano_py.sandbox.process import Process
 
 VOLCANO_PY = (sys.executable, "-m", "volcano_py")
@@ -70,6 +73,36 @@ def test_the_printed_instructions_work_and_ctrl_c_leaves_nothing(start_sandbox, 
     assert not Path(re.search(r"KUBECONFIG=(\S+)", sandbox.log)[1]).parent.exists()
 
 
+def test_it_takes_a_preset_gates_labels_and_models_and_runs_the_webhook(start_sandbox):
+    sandbox = start_sandbox(
+        *("--scheduler-conf=gpu-cluster", "--node-label=zone=a,b,c,d", "--devices=1"),
+        *("--gpu-model=H100", "--gpu-model=L4=24Gi", "--stop-seconds=600"),
+        "--feature-gates=NamespaceQueue=true,DRADeviceTaints=true",
+        f"--kubernetes={tools.install(*tools.KUBERNETES)}",
+    )
+    kubeconfig = Path(re.search(r"KUBECONFIG=(\S+)", sandbox.log)[1])
+    with contextlib.closing(Api(kubeconfig)) as api:
+        cluster = ClusterView(api, "default", kubeconfig, None)
+        with pytest.raises(ApiError, match=r"denied the request.*nowhere does not exist"):
+            cluster.create(job(queue="nowhere"))
+        assert cluster.list("devicetaintrules") == []
+        assert cluster.get("queue", "default")["spec"]["allowedNamespaces"] == ["*"]
+        (device,) = cluster.get("resourceslice", "node-2")["spec"]["devices"]
+        assert device["attributes"]["model"] == {"string": "L4"}
+        assert device["capacity"]["memory"]["value"] == "24Gi"
+
+        privileged = {"securityContext": {"privileged": True}}
+        where = {"nodeSelector": {"nvidia.com/gpu.product": "L4", "zone": "c"}}
+        cluster.create(job(task(container=privileged, pod=where)))
+        eventually(cluster.running, {"train-worker-0"})
+        assert cluster.bound() == {"train-worker-0": "node-2"}
+        cluster.delete("vcjob", "train")
+        eventually(lambda: cluster.get("pod", "train-worker-0")["metadata"]["deletionTimestamp"])
+        consistently(cluster.running, {"train-worker-0"})
+    log = Path(re.search(r"Scheduler log: (\S+)", sandbox.log)[1]).read_text()
+    assert not re.findall(r".*(?:WARNING|ERROR).*", log)
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
 def test_no_process_survives_a_kill_during_start_up(start_sandbox, number):
     sandbox = start_sandbox(wait=False)
@@ -93,6 +126,13 @@ def test_no_process_survives_a_kill_during_start_up(start_sandbox, number):
         ("--resource=cpu=8", "--cpu"),
         ("--resource=nvidia.com/gpu=0.5", "whole"),
         ("--scheduler-conf=missing.yaml", "does not exist"),
+        ("--scheduler-conf=gpu-clustre", "did you mean 'gpu-cluster'"),
+        ("--feature-gates=NamespaceQueue", "NAME=true"),
+        ("--node-label=pool", "KEY=VALUE"),
+        ("--node-label=pool=a b", "'a b' is not"),
+        ("--gpu-model=H100=big", "'big' is not a quantity"),
+        ("--start-seconds=-1", "is not a time"),
+        ("--stop-seconds=nan", "is not a time"),
     ],
 )
 def test_a_bad_flag_is_refused_before_anything_starts(flag, complaint):

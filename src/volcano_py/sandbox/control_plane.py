@@ -22,10 +22,15 @@ from volcano_py.kube.client import ApiError
 from volcano_py.sandbox import tools
 from volcano_py.sandbox.api import Api
 from volcano_py.sandbox.certificates import write_certificate, write_key
+from volcano_py.sandbox.kubelet.script import INSTANT, Pace
+from volcano_py.sandbox.kubernetes import find_kubernetes
 from volcano_py.sandbox.process import LOOPBACK, Process, free_port
 
-# On all three components, or its fields are silently dropped.
-_FEATURE_GATES = {"DRAConsumableCapacity": True}
+OPERATOR_USER = "volcano-py"
+"""A second administrator, so that a webhook can tell volcano-py's writes from a user's."""
+DEVICES_SINCE = (1, 34)
+"""The first Kubernetes that serves resource.k8s.io/v1."""
+
 # A gate alone does not make the API server serve the kinds that come with it.
 _APIS_OF_GATES = {"DRADeviceTaints": "resource.k8s.io/v1alpha3"}
 _CRD_SECONDS = 60
@@ -37,20 +42,31 @@ class Sandbox:
     The controller manager, kube-scheduler and the kubelets run when they are started.
     """
 
-    def __init__(self, *, feature_gates: Mapping[str, bool] | None = None) -> None:
-        self.feature_gates = _FEATURE_GATES | dict(feature_gates or {})
-
-    def __enter__(self) -> Self:
+    def __init__(
+        self,
+        *,
+        kubernetes: str | Path = tools.KUBERNETES_VERSION,
+        feature_gates: Mapping[str, bool] | None = None,
+        pace: Pace = INSTANT,
+    ) -> None:
+        """`kubernetes` is a version or a folder of programs. The gates are Kubernetes' own."""
         if sys.platform != "linux":
             raise UserError("the sandbox runs only on Linux")
-        self.programs = tools.install(*tools.KUBERNETES)
+        self.kubernetes = find_kubernetes(kubernetes)
+        self.programs = self.kubernetes.folder
+        # Without this gate, the fields that share a device are silently dropped.
+        usual = {"DRAConsumableCapacity": True} if self.kubernetes.version >= DEVICES_SINCE else {}
+        self.feature_gates = usual | dict(feature_gates or {})
+        self._pace = pace
+
+    def __enter__(self) -> Self:
         self._processes: list[Process] = []
         self._cleanup = contextlib.ExitStack()
         with self._cleanup:
             self.folder = self._cleanup.enter_context(_state_folder())
             self.certificate = write_certificate(self.folder)
             self.port = free_port()
-            self.token = secrets.token_hex(16)
+            self.token, self.operator_token = secrets.token_hex(16), secrets.token_hex(16)
             self.kubeconfig = self.write_kubeconfig("kubeconfig", self.token)
             self.api = Api(self.kubeconfig)
             self._cleanup.callback(self.api.close)
@@ -165,7 +181,7 @@ class Sandbox:
         clients, peers = f"http://{LOOPBACK}:{port}", f"http://{LOOPBACK}:{free_port()}"
         etcd = self._process(
             "etcd",
-            self.programs / "etcd",
+            self.kubernetes.etcd,
             f"--data-dir={self.folder / 'etcd'}",
             f"--listen-client-urls={clients}",
             f"--advertise-client-urls={clients}",
@@ -181,7 +197,9 @@ class Sandbox:
         return etcd
 
     def _api_server(self, etcd_port: int) -> Process:
-        tokens = self._write("tokens.csv", f"{self.token},admin,admin,system:masters\n")
+        users = {"admin": self.token, OPERATOR_USER: self.operator_token}
+        rows = [f"{token},{user},{user},system:masters\n" for user, token in users.items()]
+        tokens = self._write("tokens.csv", "".join(rows))
         signing_key = self.folder / "service-accounts.key"
         write_key(signing_key)
         apis = [api for gate, api in _APIS_OF_GATES.items() if self.feature_gates.get(gate)]
@@ -229,8 +247,8 @@ class Sandbox:
         return self._component("kube-scheduler", free_port(), f"--config={path}")
 
     def _kubelets(self) -> Process:
-        module = "volcano_py.sandbox.kubelet"
-        kubelets = self._process("kubelets", sys.executable, "-m", module, self.kubeconfig)
+        program = sys.executable, "-m", "volcano_py.sandbox.kubelet"
+        kubelets = self._process("kubelets", *program, self.kubeconfig, *map(str, self._pace))
         kubelets.ready = lambda: f"ready as process {kubelets.pid}\n" in kubelets.log
         return kubelets
 

@@ -8,10 +8,11 @@ from volcano_py.api.devices import API_VERSION
 
 DRIVER = "gpu.example.com"
 """Also the name of the class of all its devices."""
+MEMORY = "80Gi"
 _ISLAND_SIZE = 4
 
 
-def gpu(index: int, *, memory: str = "80Gi", shared: bool = False, **attributes: Any) -> Json:
+def gpu(index: int, *, memory: str = MEMORY, shared: bool = False, **attributes: Any) -> Json:
     """Each four in a row form an `island`. Further arguments are attributes."""
     values = {"index": index, "island": index // _ISLAND_SIZE, **attributes}
     kinds = {bool: "bool", int: "int", str: "string"}

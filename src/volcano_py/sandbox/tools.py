@@ -9,7 +9,15 @@ from pathlib import Path
 
 from volcano_py.errors import UserError
 
-KUBERNETES = ("kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16")
+KUBERNETES_VERSION = "1.34.3"
+ETCD = "etcd=3.4.16"
+
+
+def kubernetes_packages(version: str) -> tuple[str, ...]:
+    return f"kubernetes-server={version}", f"kubernetes-client={version}", ETCD
+
+
+KUBERNETES = kubernetes_packages(KUBERNETES_VERSION)
 
 
 def cache_folder() -> Path:

@@ -4,6 +4,8 @@ import uvloop
 
 from volcano_py.operator.logs import configure_logs
 from volcano_py.sandbox.kubelet.kubelets import run_kubelets
+from volcano_py.sandbox.kubelet.script import Pace
 
 configure_logs("text", "info")
-uvloop.run(run_kubelets(kubeconfig=sys.argv[1]))
+kubeconfig, *seconds = sys.argv[1:]
+uvloop.run(run_kubelets(kubeconfig, Pace(*map(float, seconds))))

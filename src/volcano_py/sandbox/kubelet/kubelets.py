@@ -23,6 +23,7 @@ from volcano_py.kube.watches import WATCH_TIMEOUT_SECONDS, Store, Watches
 from volcano_py.kube.writer import Lane
 from volcano_py.sandbox.kubelet.health import KUBELET_NODE, KubeletNode, next_patch
 from volcano_py.sandbox.kubelet.lifecycle import KUBELET_POD, KubeletPod, Lifecycle
+from volcano_py.sandbox.kubelet.script import Pace
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,8 @@ class _PodInformer(Informer[KubeletPod]):
 class Kubelets:
     """Judges pods in the order of their watch events, so that no overfilling goes unseen."""
 
-    def __init__(self, client: Client, watches: Watches, writes: Lane) -> None:
+    def __init__(self, client: Client, watches: Watches, writes: Lane, pace: Pace) -> None:
+        self._pace = pace
         self._client = client
         self._writes = writes
         self._residents: dict[str, _Resident] = {}
@@ -117,7 +119,7 @@ class Kubelets:
             if not arrival.pod.status.start_time and _rejection(arrival.pod, held, node):
                 arrival.crowded_by = held
             else:
-                arrival.lifecycle = Lifecycle(arrival.pod, time.time())
+                arrival.lifecycle = Lifecycle(arrival.pod, time.time(), self._pace)
             self._wake(arrival.pod.metadata.key)
 
     def _wake(self, key: str) -> None:
@@ -164,7 +166,7 @@ class Kubelets:
             )
             await self._write(resident, status | {"startTime": rfc3339(time.time())})
         else:
-            resident.lifecycle = Lifecycle(pod, time.time())
+            resident.lifecycle = Lifecycle(pod, time.time(), self._pace)
             self._wake(pod.metadata.key)
 
     async def _write(self, resident: _Resident, status: Json) -> None:
@@ -195,10 +197,10 @@ def _rejection(pod: KubeletPod, held: Resources, node: KubeletNode) -> Json | No
     return None
 
 
-async def run_kubelets(kubeconfig: str) -> None:
+async def run_kubelets(kubeconfig: str, pace: Pace) -> None:
     async with Client(Credentials(kubeconfig)) as client, asyncio.TaskGroup() as tasks:
         watches, writes = Watches(client), Lane("kubelet", workers=16)
-        Kubelets(client, watches, writes)
+        Kubelets(client, watches, writes, pace)
         tasks.create_task(watches.run())
         tasks.create_task(writes.run())
         await watches.synced()

@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass
 
-from volcano_py.api.base import Json, rfc3339
+from volcano_py.api.base import Json, Metadata, rfc3339
 from volcano_py.api.kinds import Kind
 from volcano_py.api.pod import POD, Container, PodObject, PodSpec
 from volcano_py.sandbox.kubelet.script import (
     START_SECONDS,
     STOP_SECONDS,
+    Pace,
     Script,
     annotated_seconds,
     script_of,
@@ -28,7 +29,12 @@ class _Spec(PodSpec):
     restart_policy: str = "Always"
 
 
+class _Metadata(Metadata):
+    deletion_grace_period_seconds: int = 0
+
+
 class KubeletPod(PodObject):
+    metadata: _Metadata
     spec: _Spec
 
     @property
@@ -96,7 +102,8 @@ class _Run:
 class Lifecycle:
     """Reads the annotations anew at each step, so changing one can end a running pod."""
 
-    def __init__(self, pod: KubeletPod, now: float) -> None:
+    def __init__(self, pod: KubeletPod, now: float, pace: Pace) -> None:
+        self._pace = pace
         self._admitted = pod.status.start_time.timestamp() if pod.status.start_time else now
         self._runs: list[_Run] = []
         if pod.status.phase == "Running":  # The kubelets were restarted.
@@ -129,8 +136,9 @@ class Lifecycle:
             }
         if pod.metadata.deletion_timestamp:
             self._deleted = self._deleted or now
+            usual = min(self._pace.stop_seconds, pod.metadata.deletion_grace_period_seconds)
             try:
-                stopping = annotated_seconds(pod.metadata.annotations, STOP_SECONDS)
+                stopping = annotated_seconds(pod.metadata.annotations, STOP_SECONDS, usual)
             except ValueError:
                 stopping = 0  # Already reported, and no reason to keep the pod.
             deadline = min(deadline, self._deleted + stopping)
@@ -148,7 +156,8 @@ class Lifecycle:
         annotated_seconds(annotations, STOP_SECONDS)  # To report a mistake before it matters.
         scripts = [script_of(c.command + c.args, annotations) for c in pod.spec.containers]
         if not self._runs:
-            start = self._admitted + annotated_seconds(annotations, START_SECONDS)
+            starting = annotated_seconds(annotations, START_SECONDS, self._pace.start_seconds)
+            start = self._admitted + starting
             if now < start:
                 return start
             self._runs = [_Run(now) for _ in scripts]

@@ -18,6 +18,17 @@ class Script(NamedTuple):
     exit_code: int = 0
 
 
+class Pace(NamedTuple):
+    """How long a pod takes to start and to stop, unless its annotations say otherwise."""
+
+    start_seconds: float
+    stop_seconds: float
+
+
+INSTANT = Pace(0, 0)
+LIFELIKE = Pace(1, 2)
+
+
 def script_of(command: Sequence[str], annotations: Mapping[str, str]) -> Script:
     """Annotations win over the command. Raises ValueError if one is unreadable."""
     seconds, exit_code = _read_command(command)
