@@ -60,5 +60,12 @@ webhooks:
           !(request.userInfo.username in [
           "system:serviceaccount:{{ $.Release.Namespace }}:{{ $.Release.Name }}-scheduler",
           "system:serviceaccount:{{ $.Release.Namespace }}:{{ $.Release.Name }}-controllers"])
+      {{- else if eq .plural "queues" }}
+      # The controllers create these two as they start, before the Service leads to their webhook.
+      - name: not-a-standard-queue
+        expression: >-
+          !(request.operation == "CREATE" && object.metadata.name in ["root", "default"] &&
+          request.userInfo.username ==
+          "system:serviceaccount:{{ $.Release.Namespace }}:{{ $.Release.Name }}-controllers")
       {{- end }}
   {{- end }}

@@ -13,9 +13,9 @@ from volcano_py.sandbox.process import LOOPBACK, free_port
 
 
 @contextlib.contextmanager
-def bare_cluster():
+def bare_cluster(**sandbox_options):
     """A cluster that has never seen volcano-py, not even its CRDs."""
-    with Sandbox() as sandbox:
+    with Sandbox(**sandbox_options) as sandbox:
         cluster = Cluster(sandbox)
         for name in cluster.names("crd"):
             cluster.delete("crd", name)
@@ -29,12 +29,17 @@ class LocalRelease(Release):
     def __init__(self, cluster):
         super().__init__(cluster, f"--set=webhook.port={free_port()}")
 
-    def start_pods(self):
-        """Give the scheduler and the controllers, once the standard queues exist."""
+    def start_pods(self, *, webhook_reachable=True):
+        """Give the scheduler and the controllers, once the standard queues exist.
+
+        In a cluster the webhook cannot be reached for some seconds after its pod has started.
+        """
         # The sandbox has no pod network, so the Service becomes a name for loopback.
         alias = {"spec": {"type": "ExternalName", "externalName": LOOPBACK}}
         self._cluster.patch("service", f"{RELEASE}-webhook", alias, NAMESPACE)
         pods = [LocalPod(self._cluster, name) for name in ("scheduler", "controllers")]
+        if not webhook_reachable:
+            pods[1].command.append(f"--webhook-address={LOOPBACK}:{free_port()}")
         for pod in pods:
             pod.start(wait=False)
         for pod in pods:
