@@ -4,7 +4,7 @@ DOCKER ?= docker
 IMAGE ?= volcano-py:0.1.0
 WORKERS ?= 3
 
-.PHONY: install lint test test-long soak demo bench bench-core crds image e2e-kind lock
+.PHONY: install lint test test-long soak demo bench bench-core crds image e2e-real e2e-kind lock
 
 install: .venv/installed
 
@@ -46,8 +46,14 @@ crds: install
 image:
 	$(DOCKER) build $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE)) --tag $(IMAGE) .
 
-e2e-kind: install image
-	KIND_IMAGE=$(IMAGE) $(BIN)/pytest tests/e2e/test_installation.py
+# Real kubelets: on kind if a container engine runs, else in namespaces, as root.
+# The first test's time limit also covers the first build of the images.
+e2e-real: install
+	PROVIDER=$(PROVIDER) DOCKER=$(DOCKER) BASE_IMAGE=$(BASE_IMAGE) \
+		$(BIN)/pytest --verbose --timeout=2400 tests/real $(ARGS)
+
+e2e-kind:
+	$(MAKE) e2e-real PROVIDER=kind
 
 # Needs uv. Versions already in the lock files are kept.
 lock:

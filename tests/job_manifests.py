@@ -5,7 +5,7 @@ from volcano_py.api.job import Job
 
 def task(name="worker", replicas=1, *, container=None, pod=None, annotations=None, **fields):
     """`container` and `pod` hold further fields of the template's container and spec."""
-    main = {"name": "main", "image": "busybox", **(container or {})}
+    main = {"name": "main", "image": "busybox:1.36.1", **(container or {})}
     template = {"spec": {"restartPolicy": "Never", "containers": [main], **(pod or {})}}
     if annotations:
         template["metadata"] = {"annotations": annotations}

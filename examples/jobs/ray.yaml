@@ -44,4 +44,19 @@ spec:
             - name: driver
               image: rayproject/ray:2.49.0
               command: [ray, job, submit, "--address=http://ray-head-svc:8265", "--"]
-              args: [python, -c, "import ray; ray.init(); print(ray.cluster_resources())"]
+              # A worker's pod is ready before it has joined Ray, so the program waits for them all.
+              # The plugin sets VC_WORKER_NUM, and Kubernetes puts its value into this text.
+              args:
+                - python
+                - -uc
+                - |
+                  import sys, time, ray
+
+                  ray.init()
+                  wanted, deadline = 1 + $(VC_WORKER_NUM), time.monotonic() + 300
+                  while (joined := sum(node['Alive'] for node in ray.nodes())) < wanted:
+                      print(f'{joined} of {wanted} nodes have joined')
+                      if time.monotonic() > deadline:
+                          sys.exit('gave up waiting for the workers')
+                      time.sleep(2)
+                  print(f'all {wanted} nodes have joined:', ray.cluster_resources())

@@ -1,13 +1,11 @@
-"""What a user does after `helm install`. These cases use only the API, so kind can run them too."""
+"""What a user does after `helm install`. The cases use only the API; tests/real shares them."""
 
-import os
 import re
 
 import pytest
 
 from tests.e2e.harness import GPU, ApiError, consistently, eventually, gang
 from tests.e2e.harness.chart import NAMESPACE, RELEASE, Release
-from tests.e2e.harness.kind import kind_cluster
 from tests.e2e.harness.local_release import LocalRelease, bare_cluster
 from tests.job_manifests import job, task
 
@@ -15,12 +13,8 @@ pytestmark = pytest.mark.timeout(900)
 
 
 @pytest.fixture(scope="module")
-def installed(tmp_path_factory):
+def installed():
     """A cluster with the chart and two nodes of 8 GPUs."""
-    if image := os.environ.get("KIND_IMAGE"):
-        with kind_cluster(image, tmp_path_factory.mktemp("kind")) as cluster:
-            yield cluster
-        return
     with bare_cluster() as cluster:
         cluster.add_nodes(2, gpus=8)
         release = LocalRelease(cluster)

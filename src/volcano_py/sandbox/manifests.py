@@ -73,7 +73,7 @@ def pod(
     limits = {key: amount for key, amount in requests.items() if key not in ("cpu", "memory")}
     container: Json = {
         "name": "main",
-        "image": "busybox",
+        "image": "busybox:1.36.1",
         "resources": {"requests": requests, "limits": limits},
     }
     if command:

@@ -160,7 +160,7 @@ class ClusterView:
 
     # Commands
 
-    def run(self, *command, input=None, check=True):
+    def run(self, *command, input=None, check=True, seconds=120):
         """Run a program with KUBECONFIG set to an administrator in the test's namespace."""
         environment = {
             "KUBECONFIG": str(self.kubeconfig),
@@ -172,7 +172,7 @@ class ClusterView:
             env=os.environ | environment,
             capture_output=True,
             text=True,
-            timeout=120,
+            timeout=seconds,
         )
         assert not (check and done.returncode), f"{command} failed:\n{done.stdout}{done.stderr}"
         return done
