@@ -65,6 +65,10 @@ UNSCHEDULED_PODS = Gauge(
 EVICTION_PLANS = Counter("volcano_eviction_transactions_total", "Plans that evict", ["action"])
 PREEMPTION_VICTIMS = Gauge("volcano_pod_preemption_victims", "Pods that the last preemption took")
 
+NODES_DOWN = Gauge("volcano_nodes_down", "Nodes with the NoExecute taint unreachable or not-ready")
+LOST_PODS_DELETED = Counter("volcano_lost_pods_deleted_total", "Pods force-deleted from lost nodes")
+LOST_PODS_KEPT = Gauge("volcano_lost_pods_kept", "Pods on lost nodes that may not be force-deleted")
+
 DEVICES_ALLOCATABLE = Gauge("volcano_devices_allocatable", "Devices on all nodes", ["resource"])
 DEVICES_ALLOCATED = Gauge("volcano_devices_allocated", "Devices in use or held", ["resource"])
 DEVICES_FRAGMENTED = Gauge(

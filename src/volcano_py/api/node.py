@@ -1,5 +1,7 @@
 """The part of a Node that placement reads."""
 
+from datetime import datetime
+
 from pydantic import Field
 
 from volcano_py.api.base import Model, Object
@@ -11,6 +13,7 @@ class NodeTaint(Model):
     key: str
     value: str = ""
     effect: str
+    time_added: datetime | None = None
 
 
 class NodeSpec(Model):

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from volcano_py.api.base import Model, Object
 from volcano_py.api.kinds import Kind
+from volcano_py.api.outage import NODE_DOWN, NODE_LOST
 from volcano_py.api.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
 
 _T = TypeVar("_T")
@@ -43,6 +44,7 @@ class Toleration(Model):
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
+    toleration_seconds: int | None = None
 
 
 class PreferredNodeTerm(Model):
@@ -192,6 +194,16 @@ class PodStatus(Model):
             self.reason.startswith("OutOf")
             or (self.reason == "UnexpectedAdmissionError" and "devices unavailable" in self.message)
         )
+
+    @property
+    def node_down(self) -> PodCondition | None:
+        """The condition that the scheduler puts on a pod while the pod's node is down."""
+        return self.condition(NODE_DOWN)
+
+    @property
+    def lost(self) -> bool:
+        """Whether its node has been down so long that the pod no longer counts as a member."""
+        return (down := self.condition(NODE_DOWN)) is not None and down.reason == NODE_LOST
 
     def condition(self, type_: str) -> PodCondition | None:
         for condition in self.conditions:

@@ -90,6 +90,8 @@ class Pod:
     started: float | None = None
     leaves_by: float = math.inf
     """When a terminating pod's grace period ends."""
+    node_down: PodCondition | None = None
+    """Says what the pod waits for while its node is down."""
     needs: "Mapping[Supply, Any]" = field(default_factory=lambda: NONE)
     """What it needs besides its node's resources. Empty for most pods."""
     grants: "Mapping[Supply, Any]" = field(default_factory=lambda: NONE)
@@ -110,6 +112,7 @@ class Pod:
         self.version, self.condition, self.annotated = seen.version, seen.condition, seen.annotated
         self.evicted, self.nominated = seen.evicted, seen.nominated
         self.started, self.leaves_by = seen.started, seen.leaves_by
+        self.node_down = seen.node_down
 
     def same_claim(self, other: "Pod") -> bool:
         """Whether the two differ in nothing that placement reads, state aside."""
@@ -154,6 +157,7 @@ def pod_record(
         nominated=pod.status.nominated_node_name if pending else "",
         started=started.timestamp() if (started := pod.status.start_time) else None,
         leaves_by=leaves.timestamp() if (leaves := metadata.deletion_timestamp) else math.inf,
+        node_down=pod.status.node_down if node else None,
         needs=_needs(pod, supplies),
         grants=NONE,
     )
@@ -189,6 +193,8 @@ def _state(pod: PodObject) -> State | None:
     if deleted:
         return State.TERMINATING if pod.spec.node_name else None
     if pod.spec.node_name:
+        if pod.status.lost:
+            return State.TERMINATING  # It keeps its room, but is of no use to its gang.
         return State.RUNNING if phase == "Running" else State.BOUND
     return State.GATED if pod.spec.scheduling_gates else State.PENDING
 

@@ -51,7 +51,7 @@ class Rehearsal:
 
     def answer(self, subject: Subject) -> Answer:
         recorded, gang = subject.recorded(), self.cluster.gangs.by_key.get(subject.gang_key)
-        if recorded.verdict != "Waits" or gang is None:
+        if recorded.verdict != "Waits" or gang is None or subject.outage:
             return recorded
         plans = self._plans.get(gang.key, [])
         mine = {pod.key for pod in subject.pods}

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from volcano_py.api.base import Object, split_key
 from volcano_py.api.keys import AGENT_SCHEDULER_NAMES, BATCH_SCHEDULER_NAMES, GROUP_NAME
+from volcano_py.api.outage import REMEDY
 from volcano_py.api.pod import PodObject
 from volcano_py.api.podgroup import PodGroup
-from volcano_py.cluster.pod import Pod, State, pod_record
+from volcano_py.cluster.pod import DEMANDING, STARTED, Pod, State, pod_record
 from volcano_py.errors import UserError, suggest
 from volcano_py.explanation.answer import Answer, Verdict
+from volcano_py.scheduling.recovery.survivors import Loss
 
 KINDS = ("Job", "PodGroup", "Pod")
 _SPELLINGS = {
@@ -19,6 +21,10 @@ _SPELLINGS = {
     **dict.fromkeys(("podgroup", "podgroups", "pg"), "PodGroup"),
     **dict.fromkeys(("pod", "pods", "po"), "Pod"),
 }
+_REPLACEMENT = (
+    "a new pod in its place; else its other pods are deleted after gangRepairSeconds, "
+    "unless a disruption budget or a plugin protects them"
+)
 
 
 class Hindrance(NamedTuple):
@@ -59,6 +65,9 @@ class Subject:
         ended = states <= {State.SUCCEEDED, State.FAILED} if states else phase == "Completed"
         if ended:
             return self.answer("Ended")
+        if outage := self.outage:
+            said = {**outage._asdict(), "placements": placements}
+            return self.answer("Waits").model_copy(update=said)
         if not states & {State.PENDING, State.GATED} and (
             phase == "Running" or (states and (self.kind == "Pod" or not self.recorded_reason))
         ):
@@ -72,6 +81,21 @@ class Subject:
             "placements": placements,
         }
         return self.answer("Waits").model_copy(update=known)
+
+    @property
+    def outage(self) -> Hindrance | None:
+        """How a node that is down holds it up. None if its replacements only wait for room."""
+        down = sorted(pod.node_down.message for pod in self.pods if pod.node_down)
+        usable = [p for p in self.pods if p.state in DEMANDING | STARTED and not p.node_down]
+        enough = len(usable) >= (self.group.spec.min_member if self.group else 1)
+        if enough and any(pod.state is State.PENDING for pod in usable):
+            return None
+        if down:
+            more = f"; nodes that are down have {len(down)} of its pods" if len(down) > 1 else ""
+            return Hindrance(down[0] + more, REMEDY)
+        if self.kind != "Pod" and not enough and (loss := Loss.of(self.group)):
+            return Hindrance(f"{loss.message}, and it has not been replaced", _REPLACEMENT)
+        return None
 
     @property
     def hindrance(self) -> Hindrance | None:

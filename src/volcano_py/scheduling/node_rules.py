@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from volcano_py.api.outage import NOT_READY, UNREACHABLE
 from volcano_py.cluster.node_selection import matching_any, matching_labels
 from volcano_py.cluster.nodes import Domains, Mask, Nodes, Scores
 from volcano_py.cluster.shape import Shape, Taint
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+_NOT_READY = Taint(NOT_READY, "", "NoSchedule")
 
 
 def selected(nodes: Nodes, shape: Shape) -> Mask:
@@ -27,6 +29,22 @@ def uncordoned(nodes: Nodes, shape: Shape) -> Mask:
         return np.ones(len(nodes), bool)
     return nodes.derived(
         ("open",), lambda: np.array([not d.cordoned for d in nodes.described], bool)
+    )
+
+
+def up(nodes: Nodes, shape: Shape) -> Mask:
+    """Nothing starts on an unreachable node, whatever it tolerates.
+
+    Without this rule, the replacement of a lost pod could go straight back to the dead node. A
+    node that is only not ready has a kubelet, and may need a pod such as its network plugin.
+    """
+    keys = (UNREACHABLE,) if shape.tolerates(_NOT_READY) else (UNREACHABLE, NOT_READY)
+
+    def is_up(taints: tuple[Taint, ...]) -> bool:
+        return not any(taint.key in keys and taint.effect == "NoExecute" for taint in taints)
+
+    return nodes.derived(
+        ("up", keys), lambda: np.array([is_up(d.taints) for d in nodes.described], bool)
     )
 
 

@@ -20,6 +20,7 @@ from volcano_py.scheduling.eviction.reservation import Reservations
 from volcano_py.scheduling.finder import NodeFinder
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.policy import Policy
+from volcano_py.scheduling.recovery.survivors import Survivors
 from volcano_py.scheduling.session import Session
 
 Around: TypeAlias = Callable[[str, Steps[None]], Steps[None]]
@@ -30,6 +31,7 @@ class Scheduler:
     def __init__(self, cluster: Cluster, config: Config) -> None:
         self.cluster = cluster
         self.policy = Policy(cluster, ())
+        self.survivors = Survivors(cluster)
         self._resumed = False
         self.configure(config)
 
@@ -106,6 +108,7 @@ class Scheduler:
         room_freed = Signal.ROOM in cluster.waiting.signals
         self._rouse(session, room_freed=room_freed)
         yield from repair(session)
+        yield from self.survivors.release(session)
         yield from self._reservations.before_allocating(session, room_freed=room_freed)
         if "enqueue" not in config.actions:
             admit_all(session)

@@ -9,7 +9,7 @@ from typing import Any
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.holds import Purpose
-from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.pod import Pod, State
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.shape import Shape
 from volcano_py.cluster.supply import delays
@@ -135,6 +135,7 @@ class Session:
 
     def refuse(self, gang: Gang, refusal: Refusal, *, per_pod: bool = False) -> None:
         """Put the gang to sleep. With `per_pod`, pods keep the reasons that they were given."""
+        refusal = _naming_lost_member(gang, refusal)
         for pod in gang.pending.values():
             pod.refusal = unsupported(pod) or (per_pod and pod.refusal) or refusal
         if per_pod or refusal != gang.refusal:
@@ -200,6 +201,15 @@ class Session:
             for holder in (gang, *self.reservations_open_to(gang)):
                 trial.borrow_hold(holder)
             return any(map(self.finder.fits, shapes))
+
+
+def _naming_lost_member(gang: Gang, refusal: Refusal) -> Refusal:
+    """A member that is missing may be one that a dead node keeps from being replaced."""
+    if refusal.cause in (Cause.MEMBERS, Cause.ROLE_MEMBERS) and gang.counts[State.TERMINATING]:
+        waits = (pod.node_down.message for pod in gang.pods.values() if pod.node_down)
+        if message := min(waits, default=""):
+            return replace(refusal, detail=f"{refusal.detail}; {message}")
+    return refusal
 
 
 def _leads(gang: Gang, placed: list[Pod]) -> bool:

@@ -13,11 +13,12 @@ import yaml
 
 from volcano_py.api import keys, storage
 from volcano_py.api.base import Json, Model, Object
+from volcano_py.api.outage import NODE_DOWN
 from volcano_py.api.pod import PodObject
 from volcano_py.document import Document
 
 _ANNOTATIONS = frozenset([keys.GROUP_NAME, keys.SLA_WAITING_TIME, *storage.ANNOTATIONS])
-_POD_CONDITIONS = ("PodScheduled", "PodResizePending")
+_POD_CONDITIONS = ("PodScheduled", "PodResizePending", NODE_DOWN)
 
 
 def redacted(seen: Object) -> Json:

@@ -25,6 +25,8 @@ class BackfillArguments(Arguments):
 
 class AllocateArguments(BackfillArguments):
     gang_repair_seconds: Number = Field(300, alias="gangRepairSeconds")
+    node_lost_seconds: Number = Field(60, alias="nodeLostSeconds")
+    node_lost_enable: bool = Field(True, alias="nodeLostEnable")
     # Read so that the configs of Volcano's agent scheduler load.
     candidates: int = Field(3, alias="candidateNodeCount")
 

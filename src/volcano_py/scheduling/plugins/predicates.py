@@ -28,6 +28,7 @@ class Predicates(Plugin[PredicatesArguments]):
 
     def filter_nodes(self, shape: Shape) -> Verdicts:
         nodes = self.cluster.nodes
+        yield "down", node_rules.up(nodes, shape)
         yield "cordoned", node_rules.uncordoned(nodes, shape)
         if self.arguments.taints:
             yield "with an untolerated taint", node_rules.tolerated(nodes, shape)

@@ -1,0 +1,128 @@
+"""Gangs whose node dies. Taints are backdated, so the default of 60 s needs no waiting."""
+
+from tests.e2e.harness import GPU, consistently, eventually, node, pod
+from tests.job_manifests import job, on, requests, task
+from volcano_py.api import keys
+from volcano_py.api.outage import MEMBER_LOST, NODE_DOWN, OUT_OF_SERVICE
+from volcano_py.scheduling.config import DEFAULT_CONFIG
+
+WHOLE_NODE = {"resources": requests(**{GPU: 8})["resources"] | {"limits": {GPU: 8}}}
+
+
+def config(**arguments):
+    return f"{DEFAULT_CONFIG}configurations: [{{name: allocate, arguments: {arguments}}}]"
+
+
+def pool(cluster, name, count):
+    """Add nodes of 8 GPUs, and give the pod field that selects them."""
+    cluster.create(node(f"{name}{n}", labels={"pool": name}, gpus=8) for n in range(count))
+    return {"nodeSelector": {"pool": name}}
+
+
+def workload(api_version, kind, name, each, **spec):
+    """Two whole-node pods that form a gang."""
+    template = pod(name, gpus=8, labels={"app": name}, **each)
+    del template["metadata"]["name"]
+    spec["template"] = {key: template[key] for key in ("metadata", "spec")}
+    if kind != "Job":
+        spec |= {"replicas": 2, "selector": {"matchLabels": {"app": name}}}
+        spec["template"]["spec"]["restartPolicy"] = "Always"
+    metadata = {"name": name, "annotations": {keys.GROUP_MIN_MEMBER: "2"}}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def working(cluster, prefix):
+    """The node of each running pod that is not being deleted, by the pod's UID."""
+    return {
+        each["metadata"]["uid"]: each["spec"]["nodeName"]
+        for name, each in cluster.pods().items()
+        if name.startswith(prefix) and each["status"]["phase"] == "Running"
+        if "deletionTimestamp" not in each["metadata"]
+    }
+
+
+def started(cluster, prefix):
+    eventually(lambda: len(working(cluster, prefix)), 2)
+    return working(cluster, prefix)
+
+
+def is_whole_without(cluster, prefix, dead):
+    nodes = list(working(cluster, prefix).values())
+    return len(nodes) == 2 and dead not in nodes
+
+
+def waits_for(cluster, name):
+    return cluster.condition("pod", name, NODE_DOWN)["message"]
+
+
+def take_out_of_service(cluster, name):
+    taint = {"key": OUT_OF_SERVICE, "value": "nodeshutdown", "effect": "NoExecute"}
+    cluster.patch("node", name, [{"op": "add", "path": "/spec/taints/-", "value": taint}])
+
+
+def test_gangs_of_every_owner_are_whole_again_after_a_node_is_lost(cluster, start_operator):
+    workers = task(replicas=2, container=WHOLE_NODE, pod=pool(cluster, "train", 3))
+    cluster.create(
+        job(workers, policies=[on("PodEvicted", "RestartJob")]),
+        workload("apps/v1", "ReplicaSet", "serve", pool(cluster, "serve", 3)),
+        workload(
+            "batch/v1", "Job", "batch", pool(cluster, "batch", 3),
+            parallelism=2, completions=2, podReplacementPolicy="Failed",
+        ),
+    )  # fmt: skip
+    cluster.add_gang("blip", 2, gpus=8, **pool(cluster, "blip", 2))
+    start_operator()
+    before = {name: started(cluster, name) for name in ("train", "serve", "batch", "blip")}
+    dead = {name: min(pods.values()) for name, pods in before.items()}
+
+    cluster.kill_node(dead.pop("blip"))
+    for name in dead.values():
+        cluster.kill_node(name, seconds_ago=60)
+
+    for name, lost in dead.items():
+        eventually(lambda name=name, lost=lost: is_whole_without(cluster, name, lost))
+    assert not before["train"].keys() & working(cluster, "train").keys()
+    assert len(before["serve"].keys() & working(cluster, "serve").keys()) == 1
+    eventually(lambda: set(cluster.bound().values()) & set(dead.values()), set())
+    eventually(lambda: [g for g in cluster.list("pg") if MEMBER_LOST in str(g["metadata"])], [])
+
+    (waiting,) = (name for name, at in cluster.bound().items() if at == "blip0")
+    eventually(lambda: "counts as lost at" in waits_for(cluster, waiting))
+    cluster.revive_node("blip0")
+    eventually(lambda: NODE_DOWN not in str(cluster.get("pod", waiting)["status"]))
+    assert working(cluster, "blip") == before["blip"]
+
+
+def test_a_pod_that_may_not_be_forced_says_so_and_its_survivors_go(cluster, start_operator):
+    cluster.create(
+        workload(
+            "apps/v1", "StatefulSet", "set", pool(cluster, "set", 3),
+            podManagementPolicy="Parallel",
+        )
+    )  # fmt: skip
+    patient = pool(cluster, "train", 3) | {"tolerations": [{"operator": "Exists"}]}
+    cluster.create(job(task(replicas=2, container=WHOLE_NODE, pod=patient)))
+    start_operator(config=config(gangRepairSeconds=1))
+    for name in ("set", "train"):
+        started(cluster, name)
+    stuck = {name: cluster.bound()[name] for name in ("set-0", "train-worker-0")}
+
+    for name in stuck.values():
+        cluster.kill_node(name, seconds_ago=60)
+
+    eventually(cluster.bound, stuck)
+    for name, dead in stuck.items():
+        assert f"pod {name} on node {dead}" in waits_for(cluster, name)
+        assert OUT_OF_SERVICE in waits_for(cluster, name)
+    said = waits_for(cluster, "set-0")
+    eventually(lambda: said in cluster.condition("pod", "set-1", "PodScheduled")["message"])
+    said = waits_for(cluster, "train-worker-0")
+    eventually(lambda: said in cluster.get("vcjob", "train")["status"]["state"]["message"])
+    assert said in " ".join(cluster.cli("explain", "train").stdout.split())
+    consistently(cluster.bound, stuck)
+
+    for name in stuck.values():
+        take_out_of_service(cluster, name)
+
+    eventually(lambda: is_whole_without(cluster, "set", stuck["set-0"]))
+    eventually(lambda: is_whole_without(cluster, "train", stuck["train-worker-0"]))
