@@ -95,7 +95,7 @@ def test_scaling_and_a_partial_restart_keep_the_ssh_keys_and_the_other_pods(clus
     policies = [{"exitCode": 3, "action": "RestartPartition"}, on("PodEvicted", "TerminateJob")]
     cluster.create(job(master, split, plugins={"mpi": []}, policies=policies))
     reaches(cluster, "Running")
-    key, before = cluster.get("secret", "train-ssh")["data"]["id_rsa"], uids(cluster)
+    secret, before = cluster.get("secret", "train-ssh"), uids(cluster)
 
     cluster.finish("train-split-3", exit_code=3)
     reaches(cluster, "Running", retries=1)
@@ -109,7 +109,7 @@ def test_scaling_and_a_partial_restart_keep_the_ssh_keys_and_the_other_pods(clus
         eventually(lambda: cluster.list("pg")[0]["spec"]["minMember"], 4 + replicas)
         eventually(lambda: cluster.get("cm", "train-svc")["data"]["VC_MASTER_NUM"], str(replicas))
     reaches(cluster, "Running", retries=1)
-    assert cluster.get("secret", "train-ssh")["data"]["id_rsa"] == key
+    assert cluster.get("secret", "train-ssh") == secret
 
 
 def test_each_partition_stays_in_one_rack_also_after_its_restart(cluster, operator):
@@ -161,7 +161,7 @@ def test_a_running_job_of_volcano_is_taken_over_without_a_restart(cluster, opera
     group = f"train-{created['metadata']['uid']}"
     owner = {key: created[key] for key in ("apiVersion", "kind")}
     owner |= {"name": "train", "uid": created["metadata"]["uid"], "controller": True}
-    keys = dict.fromkeys(("id_rsa", "id_rsa.pub", "authorized_keys"), "a2V5")
+    keys = dict.fromkeys(("id_rsa", "id_rsa.pub", "authorized_keys", "config"), "a2V5")
     left = [
         pod_group(group, 2) | {"status": {"phase": "Running", "running": 2}},
         {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "train-ssh"}, "data": keys},
@@ -184,7 +184,7 @@ def test_a_running_job_of_volcano_is_taken_over_without_a_restart(cluster, opera
     eventually(lambda: cluster.get("pg", group)["spec"]["minTaskMember"], {"w": 2})
     assert (uids(cluster), cluster.get("pg", group)["metadata"]["uid"]) == before
     assert status(cluster)["state"].items() >= state.items()
-    assert cluster.get("secret", "train-ssh")["data"].items() >= keys.items()
+    assert cluster.get("secret", "train-ssh")["data"] == keys
     cluster.delete("pod", "train-w-0")
     reaches(cluster, "Running", retries=2)
 

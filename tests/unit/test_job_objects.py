@@ -1,4 +1,6 @@
 import json
+import shutil
+import subprocess
 from base64 import b64decode
 
 import pytest
@@ -141,8 +143,63 @@ def test_ssh_makes_a_matching_pair_and_keeps_it_when_the_job_grows():
     private = serialization.load_pem_private_key(b64decode(first["id_rsa"]), None)
     public = serialization.load_ssh_public_key(b64decode(first["authorized_keys"]).strip())
     assert private.public_key() == public
-    assert second["id_rsa"] == first["id_rsa"]
-    assert b"HostName train-worker-1.train\n  Port 2222" in b64decode(second["config"])
+    assert second == first
+
+
+def test_ssh_leaves_a_secret_from_volcano_or_an_earlier_release_as_it_is():
+    stored = dict.fromkeys(("id_rsa", "id_rsa.pub", "authorized_keys", "config"), "b2xk")
+    job = stored_job(task(replicas=9), plugins={"ssh": []})
+
+    assert companions_of(job, stored)["Secret", "train-ssh"]["data"] == stored
+
+
+@pytest.mark.skipif(not shutil.which("ssh"), reason="needs OpenSSH's client")
+@pytest.mark.parametrize(
+    ("name", "host", "port"),
+    [
+        ("train-w-0", "train-w-0.train", "2222"),
+        ("train-w-500", "train-w-500.train", "2222"),
+        ("train-w-500.train", "train-w-500.train", "2222"),
+        ("train-w-x-3", "train-w-x-3.other", "2222"),
+        ("boss", "boss.train", "2222"),
+        ("boss.train", "boss.train", "2222"),
+        ("git.example.com", "git.example.com", "22"),
+    ],
+)
+def test_the_ssh_config_finds_pods_of_any_index(tmp_path, name, host, port):
+    tasks = task("w"), task("w-x", 0, pod={"subdomain": "other"}), task(pod={"hostname": "boss"})
+    job = stored_job(*tasks, plugins={"ssh": ["--ssh-port=2222"]})
+    config = tmp_path / "config"
+    config.write_bytes(b64decode(companions_of(job)["Secret", "train-ssh"]["data"]["config"]))
+
+    # -G prints the settings and connects to nothing.
+    said = subprocess.check_output(["ssh", "-T", "-G", "-F", config, name], text=True)
+
+    assert {f"hostname {host}", f"port {port}"} <= set(said.splitlines())
+
+
+def test_under_fs_group_root_gets_a_copy_of_the_keys_that_only_it_can_read(tmp_path):
+    limits = {"resources": {"limits": {"cpu": 2, "nvidia.com/gpu": 8}}}
+    worker = task(container=limits, pod=INIT | {"securityContext": {"fsGroup": 100}})
+    spec = pod_of(stored_job(worker, plugins={"ssh": []}), "worker")["spec"]
+    copier, setup = spec["initContainers"]
+    key = tmp_path / "secret/.ssh/id_rsa"
+    key.parent.mkdir(parents=True)
+    key.touch(0o640)
+
+    script = copier["command"][2].replace(" /", " ./")
+    subprocess.run(["sh", "-c", script], cwd=tmp_path, check=True)
+
+    assert (tmp_path / "copy/.ssh/id_rsa").stat().st_mode & 0o777 == 0o600
+    assert copier["resources"]["limits"] == {"cpu": 2}
+    copy = {"name": "volcano-ssh-copy", "mountPath": "/root/.ssh", "subPath": ".ssh"}
+    assert setup["volumeMounts"] == spec["containers"][0]["volumeMounts"] == [copy]
+
+
+def test_under_fs_group_another_user_reads_the_secret_itself():
+    worker = task(pod={"securityContext": {"fsGroup": 100, "runAsUser": 1000}})
+
+    assert "initContainers" not in pod_of(stored_job(worker, plugins={"ssh": []}), "worker")["spec"]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,9 @@
-"""ssh: the pods of a Job can log in to each other."""
+"""ssh: the pods of a Job can log in to each other.
+
+Pods mount the Secret by `subPath`, as under Volcano. When such a Secret changes, the kubelet
+deletes the folder that running pods have mounted, and leaves them without keys. So the Secret is
+written once, and its config names hosts by pattern, which holds for any number of replicas.
+"""
 
 from base64 import b64encode
 
@@ -13,11 +18,18 @@ from pydantic import Field
 
 from volcano_py.api.base import Json
 from volcano_py.api.job_kinds import SECRET
+from volcano_py.api.pod import Container, Requirements
 from volcano_py.controllers.job.plugins.base import Companion, Draft, Plugin, Port
 from volcano_py.errors import UserError
 
 _ROOT_FOLDER = "/root/.ssh"
 _KEY_FILES = ("id_rsa", "id_rsa.pub", "authorized_keys")
+_VOLUME = "volcano-ssh"
+_COPY_VOLUME = "volcano-ssh-copy"
+_COPY_SCRIPT = (
+    "mkdir -p /copy/.ssh && cp -L /secret/.ssh/* /copy/.ssh && "
+    "chmod 700 /copy/.ssh && chmod 600 /copy/.ssh/*"
+)
 
 
 class Ssh(Plugin):
@@ -33,7 +45,6 @@ class Ssh(Plugin):
     def check(self) -> None:
         if bool(self.ssh_private_key) != bool(self.ssh_public_key):
             raise UserError("give both --ssh-private-key and --ssh-public-key, or neither")
-        self.check_room_for_hosts(copies=3, padding=32)
 
     def shape(self, pod: Draft) -> None:
         source = {
@@ -42,19 +53,25 @@ class Ssh(Plugin):
             # The files belong to root, so any other user needs them readable.
             "defaultMode": 0o600 if self.ssh_key_file_path == _ROOT_FOLDER else 0o644,
         }
-        pod.add_volume("volcano-ssh", secret=source)
-        pod.mount("volcano-ssh", self.ssh_key_file_path, init=True, subPath=".ssh")
+        pod.add_volume(_VOLUME, secret=source)
+        if self.ssh_key_file_path == _ROOT_FOLDER and _is_root_with_fs_group(pod):
+            # fsGroup lets the group read a Secret's files, and ssh refuses such a key to its owner.
+            pod.add_volume(_COPY_VOLUME, emptyDir={"medium": "Memory"})
+            pod.mount(_COPY_VOLUME, _ROOT_FOLDER, init=True, subPath=".ssh")
+            pod.spec.setdefault("initContainers", []).insert(0, _key_copier(pod.containers()[0]))
+        else:
+            pod.mount(_VOLUME, self.ssh_key_file_path, init=True, subPath=".ssh")
 
     def companions(self) -> list[Companion]:
         return [Companion(SECRET, self._secret, self._content)]
 
     def _content(self, stored: Json) -> Json:
-        """Stored keys stay, since running pods trust them."""
-        data = {name: stored[name] for name in _KEY_FILES if name in stored}
-        if len(data) < len(_KEY_FILES):
+        """Only fills in missing files, without which no pod can mount the Secret."""
+        data = {"config": _encoded(self._config())} | stored
+        if not data.keys() >= set(_KEY_FILES):
             private, public = self._key_pair()
-            data = dict(zip(_KEY_FILES, map(_encoded, (private, public, public)), strict=True))
-        return {"data": data | {"config": _encoded(self._config())}}
+            data.update(zip(_KEY_FILES, map(_encoded, (private, public, public)), strict=True))
+        return {"data": data}
 
     def _key_pair(self) -> tuple[str, str]:
         if self.ssh_private_key:
@@ -66,11 +83,44 @@ class Ssh(Plugin):
 
     def _config(self) -> str:
         lines = ["StrictHostKeyChecking no", "UserKnownHostsFile /dev/null"]
-        for task in self.job.spec.tasks:
-            for host in self.hosts(task.name):
-                alias = host.partition(".")[0]
-                lines += [f"Host {alias} {host}", f"  HostName {host}", f"  Port {self.ssh_port}"]
+        # The first match wins, and the pattern of task `a` also matches the pods of task `a-b`.
+        for task in sorted(self.job.spec.tasks, key=lambda task: -len(task.name)):
+            hostname, _, subdomain = self.host(task.name, 0).partition(".")
+            pods = task.template["spec"].get("hostname") or f"{hostname.removesuffix('0')}*"
+            lines += [f"Host {pods} !*.*", f"  HostName %h.{subdomain}"]
+            lines += [f"Host {pods} {pods}.{subdomain}", f"  Port {self.ssh_port}"]
         return "\n".join(lines) + "\n"
+
+
+def _is_root_with_fs_group(pod: Draft) -> bool:
+    """A pod that names no user is taken to run as root."""
+    match pod.spec.get("securityContext"), pod.containers()[0].get("securityContext", {}):
+        case {"fsGroup": _} as of_pod, dict() as of_container:
+            context = {**of_pod, **of_container}
+            return not (context.get("runAsUser") or context.get("runAsNonRoot"))
+    return False
+
+
+def _key_copier(main: Json) -> Json:
+    """An init container like `main`, so it needs no other image and passes the same quotas."""
+    inherited = ("image", "imagePullPolicy", "securityContext")
+    resources = Container.model_validate(main).resources or Requirements()
+    return {field: main[field] for field in inherited if field in main} | {
+        "name": "copy-ssh-keys",
+        "command": ["sh", "-c", _COPY_SCRIPT],
+        "resources": {
+            "requests": _without_devices(resources.requests),
+            "limits": _without_devices(resources.limits),
+        },
+        "volumeMounts": [
+            {"name": _VOLUME, "mountPath": "/secret"},
+            {"name": _COPY_VOLUME, "mountPath": "/copy"},
+        ],
+    }
+
+
+def _without_devices(amounts: Json) -> Json:
+    return {name: amount for name, amount in amounts.items() if "/" not in name}
 
 
 def _encoded(text: str) -> str:
