@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
 
 _MAX_LISTED = 40
+_MAX_DESCRIPTION = 500
 # pydantic speaks of Python's types and our classes, which the author of a YAML file never sees.
 _WORDING = {
     "extra_forbidden": "unknown key",
@@ -30,6 +31,12 @@ _WORDING = {
 
 class UserError(Exception):
     """Something the user can put right. The message names the cause."""
+
+
+def describe(error: Exception) -> str:
+    """One short line about an error of any type."""
+    text = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+    return " ".join(text[:_MAX_DESCRIPTION].split()).removesuffix(":")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

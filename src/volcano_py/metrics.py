@@ -81,6 +81,9 @@ CACHE_REBUILDS = Counter("volcano_cache_rebuilds_total", "Recounts that disagree
 UNREADABLE_OBJECTS = Counter(
     "volcano_unreadable_objects_total", "Objects skipped because they did not parse", ["kind"]
 )
+OBJECT_FAULTS = Counter(
+    "volcano_object_faults_total", "Objects set aside after an error, by stage", ["stage"]
+)
 WATCH_ERRORS = Counter("volcano_watch_errors_total", "Watches and lists that failed", ["kind"])
 WRITES = Counter("volcano_writes_total", "Writes by lane and result", ["lane", "result"])
 WRITE_BACKLOG = Gauge("volcano_write_backlog", "Writes queued or in flight", ["lane"])

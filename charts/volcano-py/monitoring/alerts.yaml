@@ -35,6 +35,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The cache disagreed with a recount and was rebuilt. This is a bug.
+      - alert: VolcanoPyObjectSetAside
+        expr: sum by (stage) (increase(volcano_object_faults_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An object was set aside at the stage {{ $labels.stage }}. The log names it.
       - alert: VolcanoPyLongWait
         expr: max by (queue_name) (volcano_queue_longest_wait_seconds) > 12 * 3600
         for: 15m

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
+from urllib.parse import quote
 
 from volcano_py.api.base import Json, Object, split_key
+from volcano_py.errors import UserError
 
 T = TypeVar("T", bound=Object)
 
@@ -52,13 +54,17 @@ class Kind(Generic[T]):
         return self.api_version.rpartition("/")[2]
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        """Raises a UserError for a name that would lead to another object's path."""
         root = "/apis" if self.group else "/api"
-        scope = f"namespaces/{namespace}" if namespace and self.namespaced else ""
-        parts = (root, self.api_version, scope, self.plural, name, subresource)
+        scope = f"namespaces/{_segment(namespace)}" if namespace and self.namespaced else ""
+        parts = (root, self.api_version, scope, self.plural, _segment(name), subresource)
         return "/".join(filter(None, parts))
 
     def path_of(self, key: str, subresource: str = "") -> str:
-        return self.path(*split_key(key), subresource)
+        namespace, name = split_key(key)
+        if not name or (namespace and not self.namespaced):
+            raise UserError(f"{key!r} cannot be the name of a {self.name}")
+        return self.path(namespace, name, subresource)
 
     def as_controller(self, name: str, uid: str) -> Json:
         """The owner reference by which that object controls another."""
@@ -69,6 +75,13 @@ class Kind(Generic[T]):
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
 
+def _segment(name: str) -> str:
+    """The API server decodes a path before it splits it, so quoting a slash would not help."""
+    if "/" in name or name in (".", ".."):
+        raise UserError(f"{name!r} cannot be the name of an object")
+    return quote(name, safe=":")
+
+
 @dataclass(frozen=True, slots=True)
 class Change(Generic[T]):
     """The newest state under a key. A namesake may replace an object with no deletion between."""
@@ -76,4 +89,4 @@ class Change(Generic[T]):
     kind: Kind[T]
     key: str
     object: T | None
-    """None once it is deleted or unreadable."""
+    """None once it is deleted, or if it is unreadable and no pod."""

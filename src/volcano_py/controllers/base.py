@@ -6,6 +6,8 @@ from typing import ClassVar, Generic
 from volcano_py.api.kinds import Kind, T
 from volcano_py.controllers.workqueue import WorkQueue
 from volcano_py.kube.context import Context
+from volcano_py.kube.events import Subject
+from volcano_py.kube.faults import report_fault
 
 
 class Controller(ABC):
@@ -16,11 +18,19 @@ class Controller(ABC):
 
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.queue = WorkQueue(self.name, self.exists)
+        self.queue = WorkQueue(self.name, self.exists, self._report)
 
     def exists(self, key: str) -> bool:
         """False if nothing is left under this key, so that a standby may forget it."""
         return True
+
+    def subject(self, key: str) -> Subject | None:
+        """The object under this key, which gets an Event if reconciling it raises."""
+        return None
+
+    def _report(self, key: str, error: Exception) -> None:
+        subject = self.subject(key) or f"{self.name} {key}"
+        report_fault("reconcile", subject, error, self.context.events)
 
     async def run(self) -> None:
         await self.queue.run(self.reconcile, self.workers)

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 
 from volcano_py.kube.client import ApiError
+from volcano_py.kube.faults import report_fault
 
 _FIRST_BACKOFF_SECONDS = 0.05
 _MAX_BACKOFF_SECONDS = 15.0
@@ -16,10 +17,16 @@ log = logging.getLogger(__name__)
 class WorkQueue:
     """A key waits at most once and is never worked on twice at the same time."""
 
-    def __init__(self, name: str, exists: Callable[[str], bool] = lambda key: True) -> None:
+    def __init__(
+        self,
+        name: str,
+        exists: Callable[[str], bool] = lambda key: True,
+        on_fault: Callable[[str, Exception], object] | None = None,
+    ) -> None:
         """Until it runs, it keeps only keys that `exists`, since a standby may wait for months."""
         self._name = name
         self._exists = exists
+        self._on_fault = on_fault or self._report
         self._early: dict[str, None] | None = {}
         self._ready: asyncio.Queue[str] = asyncio.Queue()
         self._wanted: set[str] = set()
@@ -70,13 +77,16 @@ class WorkQueue:
                 level = logging.DEBUG if error.status == HTTPStatus.CONFLICT else logging.WARNING
                 log.log(level, "%s %s will be retried: %s", self._name, key, error)
                 self._back_off(key, error.retry_after)
-            except Exception:  # One odd object must not stop the others.
-                log.exception("%s %s will be retried", self._name, key)
+            except Exception as error:  # One odd object must not stop the others.
+                self._on_fault(key, error)
                 self._back_off(key)
             self._working.remove(key)
             if key in self._wanted:
                 self._ready.put_nowait(key)
             await asyncio.sleep(0)  # A run of keys that need no request must not hog the loop.
+
+    def _report(self, key: str, error: Exception) -> None:
+        report_fault("reconcile", f"{self._name} {key}", error)
 
     def _back_off(self, key: str, at_least: float = 0) -> None:
         seconds = self._backoff.get(key, _FIRST_BACKOFF_SECONDS)

@@ -15,6 +15,7 @@ from volcano_py.api.base import VALID_NAME, Json
 from volcano_py.api.kinds import Kind
 from volcano_py.errors import UserError
 from volcano_py.kube.credentials import Credentials
+from volcano_py.kube.decoding import decode
 
 JSON = "application/json"
 JSON_PATCH = "application/json-patch+json"
@@ -187,7 +188,7 @@ class Client:
             async with self._streams.get(url, params=params, timeout=timeout) as response:
                 if not response.ok:
                     raise _refusal(response, await response.read())
-                async for lines in _lines(response.content):
+                async for lines in lines_of(response.content):
                     yield lines
         except (aiohttp.ClientError, OSError) as error:
             if isinstance(error, TimeoutError) and pool is self._requests:
@@ -206,7 +207,7 @@ class Client:
         return ApiError(0, f"cannot reach the API server at {self.credentials.server}: {cause}")
 
 
-async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[list[bytes]]:
+async def lines_of(content: aiohttp.StreamReader) -> AsyncIterator[list[bytes]]:
     # aiohttp's own line reader refuses lines as long as a large object.
     partial = b""
     async for chunk in content.iter_any():
@@ -216,7 +217,7 @@ async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[list[bytes]]:
 
 def _decoded(answer: bytes) -> Json:
     try:
-        decoded: Json = json.loads(answer)
+        decoded: Json = decode(answer)
     except ValueError as error:
         raise ApiError(0, f"the API server's answer is not JSON: {answer[:80]!r}") from error
     return decoded
@@ -225,7 +226,7 @@ def _decoded(answer: bytes) -> Json:
 def _refusal(response: aiohttp.ClientResponse, answer: bytes) -> ApiError:
     status, delay = response.status, response.headers.get("Retry-After", "")
     try:
-        message = json.loads(answer)["message"]
+        message = decode(answer)["message"]
     except (ValueError, KeyError, TypeError):
         message = f"HTTP {status}: {answer[:200].decode(errors='replace').strip()}"
     seconds = min(int(delay), _MAX_RETRY_AFTER_SECONDS) if delay.isdecimal() else 0

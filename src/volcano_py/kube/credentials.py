@@ -36,13 +36,19 @@ class Credentials:
         self._load()
         self.server: str = self._config.host.rstrip("/")
 
-    def session(self, *, keep_alive: bool = True) -> aiohttp.ClientSession:
+    def session(
+        self,
+        *,
+        keep_alive: bool = True,
+        response_class: type[aiohttp.ClientResponse] = aiohttp.ClientResponse,
+    ) -> aiohttp.ClientSession:
         """Open an HTTP session whose requests stay authenticated as tokens rotate."""
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self._tls, force_close=not keep_alive),
             headers={"User-Agent": "volcano-py"},
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=self._config.proxy,
+            response_class=response_class,
             middlewares=(self._authenticate,),
         )
 

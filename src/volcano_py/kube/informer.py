@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import logging
 import time
 from http import HTTPStatus
@@ -15,6 +14,7 @@ from volcano_py.api.base import Json
 from volcano_py.api.kinds import Kind, T
 from volcano_py.errors import UserError
 from volcano_py.kube.client import PAGE_SIZE, ApiError, Client
+from volcano_py.kube.decoding import decode
 from volcano_py.kube.mirror import Mirror
 
 _FIRST_BACKOFF_SECONDS = 0.2
@@ -163,7 +163,7 @@ class Informer(Generic[T]):
                 self._version = event.object.metadata.resource_version
                 return
         try:
-            raw = json.loads(line)
+            raw = decode(line)
             type_, seen = raw["type"], raw["object"]
             if type_ == "ERROR":
                 raise ApiError(seen.get("code", 500), seen.get("message", ""))

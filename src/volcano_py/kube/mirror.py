@@ -1,20 +1,21 @@
 """Turns lists and watch events of one kind, in any interleaving, into an ordered run of changes."""
 
 import asyncio
-import json
-import logging
 from collections.abc import Callable
-from typing import Any, Generic
+from typing import Any, Generic, cast
 
 from pydantic import BaseModel, Field, ValidationError
 
 from volcano_py import metrics
 from volcano_py.api.base import Json, object_key
 from volcano_py.api.kinds import Change, Kind, T
-from volcano_py.errors import first_problem
+from volcano_py.api.pod import POD
+from volcano_py.api.salvage import salvage_pod
+from volcano_py.errors import UserError, first_problem
 from volcano_py.kube.client import PAGE_SIZE, ApiError, Client
-
-log = logging.getLogger(__name__)
+from volcano_py.kube.decoding import decode
+from volcano_py.kube.events import Events, Subject
+from volcano_py.kube.faults import report_fault
 
 
 class _PageMetadata(BaseModel):
@@ -33,6 +34,8 @@ class Mirror(Generic[T]):
     def __init__(self, kind: Kind[T], client: Client) -> None:
         self.kind = kind
         self.subscribers: list[Callable[[Change[T]], None]] = []
+        self.events: Events | None = None
+        """If set, an object that cannot be read gets an Event."""
         self._client = client
         self._page_model: type[_Page[T]] = _Page[kind.model]  # type: ignore[name-defined]
         self._versions: dict[str, int] = {}
@@ -100,7 +103,10 @@ class Mirror(Generic[T]):
                 return
         change = Change(self.kind, key, seen)
         for subscriber in self.subscribers:
-            subscriber(change)
+            try:
+                subscriber(change)
+            except Exception as error:  # The other subscribers and the watch must go on.
+                self._report(key, seen.metadata.uid if seen else "", error)
 
     def _parse_page(self, body: bytes) -> _Page[T]:
         try:
@@ -108,7 +114,7 @@ class Mirror(Generic[T]):
         except ValidationError:
             pass
         try:
-            page = json.loads(body)
+            page = decode(body)
             readable = [item for raw in page["items"] or () if (item := self._parse(raw))]
             return self._page_model(metadata=page["metadata"], items=readable)
         except (ValueError, KeyError) as error:
@@ -118,9 +124,14 @@ class Mirror(Generic[T]):
         try:
             return self.kind.model.model_validate(raw)
         except ValidationError as error:
-            log.warning("ignoring %s %s: %s", self.kind.name, _key_of(raw), first_problem(error))
-            metrics.UNREADABLE_OBJECTS.labels(str(self.kind)).inc()
-            return None
+            problem = first_problem(error)
+        self._report(_key_of(raw), raw["metadata"].get("uid", ""), UserError(problem))
+        metrics.UNREADABLE_OBJECTS.labels(str(self.kind)).inc()
+        # A pod that we took for deleted would have its room given to another.
+        return cast(T | None, salvage_pod(raw, problem)) if self.kind is POD else None
+
+    def _report(self, key: str, uid: str, error: Exception) -> None:
+        report_fault("read", Subject(self.kind, key, uid), error, self.events)
 
 
 def _key_of(raw: dict[str, Any]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from volcano_py.api.kinds import Change, Kind, T
 from volcano_py.kube.client import Client
+from volcano_py.kube.events import Events
 from volcano_py.kube.informer import Informer, RelayedInformer
 
 WATCH_TIMEOUT_SECONDS = 30
@@ -13,20 +14,27 @@ WATCH_TIMEOUT_SECONDS = 30
 
 class Watches:
     def __init__(
-        self, client: Client, timeout: int = WATCH_TIMEOUT_SECONDS, *, relayed: bool = False
+        self,
+        client: Client,
+        timeout: int = WATCH_TIMEOUT_SECONDS,
+        *,
+        relayed: bool = False,
+        events: Events | None = None,
     ) -> None:
         """With `relayed`, the caller hands over the events of our low-volume kinds."""
         self.informers: dict[Kind[Any], Informer[Any]] = {}
         self.timeout = timeout
         self._client = client
         self._relayed = relayed
+        self._events = events
 
     def subscribe(self, kind: Kind[T], subscriber: Callable[[Change[T]], None]) -> None:
-        """Call before `run`. The subscriber must return quickly and must not raise."""
+        """Call before `run`. The subscriber must return quickly. Its errors are reported."""
         if kind not in self.informers:
             relayed = self._relayed and kind.definition and not kind.high_volume
             informer = RelayedInformer if relayed else Informer
             self.informers[kind] = informer(kind, self._client, self.timeout)
+            self.informers[kind].mirror.events = self._events
         self.informers[kind].mirror.subscribers.append(subscriber)
 
     async def check(self) -> None:

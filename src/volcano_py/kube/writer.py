@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from volcano_py import metrics
 from volcano_py.kube.client import ApiError
+from volcano_py.kube.faults import report_fault
 
 Write: TypeAlias = Callable[[], Awaitable[object]]
 
@@ -31,7 +32,8 @@ class _Entry:
 class Lane:
     """Writes in arrival order, one at a time per key. A newer write replaces an unsent one.
 
-    Transient failures are retried. While a lane `behind` is busy, this one only trickles.
+    Transient failures are retried until they pass, and errors in our own code a few times.
+    While a lane `behind` is busy, this one only trickles.
     """
 
     def __init__(
@@ -139,6 +141,10 @@ class Lane:
             metrics.WRITES.labels(self.name, "stale" if stale else "error").inc()
             if not stale and entry.backoff == _FIRST_BACKOFF_SECONDS:
                 log.warning("%s write failed%s: %s", self.name, ", retrying" * retry, error)
+        except Exception as error:  # The other writes must go on.
+            retry = entry.backoff < _MAX_BACKOFF_SECONDS
+            metrics.WRITES.labels(self.name, "error").inc()
+            report_fault("write", f"{key} in the {self.name} lane", error)
         if successor := self._in_flight.pop(key):
             self._enqueue(key, successor)
         elif retry:

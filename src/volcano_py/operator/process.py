@@ -17,6 +17,7 @@ from volcano_py.kube.events import Events
 from volcano_py.kube.informer import RelayedInformer
 from volcano_py.kube.watches import Watches
 from volcano_py.kube.writer import Lane, Writer
+from volcano_py.operator.kopf_responses import DecodedResponse
 from volcano_py.operator.options import Options
 from volcano_py.operator.probes import serve_probes
 from volcano_py.operator.roles import Leases, Roles
@@ -57,12 +58,13 @@ class _Process:
         self._leases = leases
         self._client = client
         self._writer = Writer()
-        self._watches = Watches(client, options.watch_timeout, relayed=True)
+        events = Events(events_client, self._writer.events)
+        self._watches = Watches(client, options.watch_timeout, relayed=True, events=events)
         context = Context(
             client=client,
             watches=self._watches,
             writer=self._writer,
-            events=Events(events_client, self._writer.events),
+            events=events,
             scheduler_names=options.scheduler_names,
             feature_gates=options.feature_gates,
             controller_configmap=options.controller_configmap,
@@ -108,7 +110,7 @@ class _Process:
         @kopf.on.login(registry=self._registry)
         async def login(**_: Any) -> kopf.AiohttpSession:
             credentials = self._client.credentials
-            session = credentials.session(keep_alive=False)
+            session = credentials.session(keep_alive=False, response_class=DecodedResponse)
             return kopf.AiohttpSession(server=credentials.server, aiohttp_session=session)
 
         @kopf.on.startup(registry=self._registry)
