@@ -163,7 +163,12 @@ class Termination(Model):
     finished_at: datetime | None = None
 
 
+class ContainerWait(Model):
+    reason: str = ""
+
+
 class ContainerState(Model):
+    waiting: ContainerWait | None = None
     terminated: Termination | None = None
 
 

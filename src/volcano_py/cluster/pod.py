@@ -17,6 +17,7 @@ from volcano_py.api.requests import quota_usage
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.relations import Relations, relations_of
 from volcano_py.cluster.shape import Shape, shape_of
+from volcano_py.cluster.stall import Stall, stall_of
 
 if TYPE_CHECKING:
     from volcano_py.cluster.shared_cost import SharedCost
@@ -92,6 +93,8 @@ class Pod:
     """When a terminating pod's grace period ends."""
     node_down: PodCondition | None = None
     """Says what the pod waits for while its node is down."""
+    stall: Stall | None = None
+    """Set while one of our pods is bound but not working."""
     needs: "Mapping[Supply, Any]" = field(default_factory=lambda: NONE)
     """What it needs besides its node's resources. Empty for most pods."""
     grants: "Mapping[Supply, Any]" = field(default_factory=lambda: NONE)
@@ -112,7 +115,7 @@ class Pod:
         self.version, self.condition, self.annotated = seen.version, seen.condition, seen.annotated
         self.evicted, self.nominated = seen.evicted, seen.nominated
         self.started, self.leaves_by = seen.started, seen.leaves_by
-        self.node_down = seen.node_down
+        self.node_down, self.stall = seen.node_down, seen.stall
 
     def same_claim(self, other: "Pod") -> bool:
         """Whether the two differ in nothing that placement reads, state aside."""
@@ -158,6 +161,7 @@ def pod_record(
         started=started.timestamp() if (started := pod.status.start_time) else None,
         leaves_by=leaves.timestamp() if (leaves := metadata.deletion_timestamp) else math.inf,
         node_down=pod.status.node_down if node else None,
+        stall=stall_of(pod.status) if ours and state in ACTIVE else None,
         needs=_needs(pod, supplies),
         grants=NONE,
     )

@@ -15,6 +15,7 @@ from volcano_py.explanation.outlook import Outlook
 from volcano_py.explanation.subject import Subject
 from volcano_py.scheduling.fifo import place_in_line
 from volcano_py.scheduling.plan import Bind, Plan
+from volcano_py.scheduling.recovery.unready import ready_timeout, shield
 from volcano_py.simulation.snapshot import Snapshot
 
 # The core lets a second pass before it places a new constrained gang, or looks again for victims.
@@ -51,7 +52,12 @@ class Rehearsal:
 
     def answer(self, subject: Subject) -> Answer:
         recorded, gang = subject.recorded(), self.cluster.gangs.by_key.get(subject.gang_key)
-        if recorded.verdict != "Waits" or gang is None or subject.outage:
+        if gang is None or subject.outage:
+            return recorded
+        if subject.stalls:
+            remedy = f"{recorded.remedy}. {self._if_never_ready(gang)}"
+            return recorded.model_copy(update={"remedy": remedy})
+        if recorded.verdict != "Waits":
             return recorded
         plans = self._plans.get(gang.key, [])
         mine = {pod.key for pod in subject.pods}
@@ -90,6 +96,14 @@ class Rehearsal:
             for evict in plan.evictions
         ]
         return subject.answer("StartsAfterEvictions" if seats else "Starts").model_copy(update=said)
+
+    def _if_never_ready(self, gang: Gang) -> str:
+        session = self.scheduler.open(self.now)
+        if not (timeout := ready_timeout(session, gang)):
+            return "The gang keeps its room, since gangReadySeconds is 0"
+        if why := shield(session, gang):
+            return f"The gang keeps its room, since {why}"
+        return f"A gang whose minimum is not ready for {timeout:g} s is released and tried again"
 
     def _bound(self, bind: Bind) -> Change[Any]:
         """The API server's part. Until it shows a bind, the pod could not be a victim."""

@@ -11,6 +11,7 @@ from volcano_py.api.outage import REMEDY
 from volcano_py.api.pod import PodObject
 from volcano_py.api.podgroup import PodGroup
 from volcano_py.cluster.pod import DEMANDING, STARTED, Pod, State, pod_record
+from volcano_py.cluster.stall import Stall
 from volcano_py.errors import UserError, suggest
 from volcano_py.explanation.answer import Answer, Verdict
 from volcano_py.scheduling.recovery.survivors import Loss
@@ -68,6 +69,8 @@ class Subject:
         if outage := self.outage:
             said = {**outage._asdict(), "placements": placements}
             return self.answer("Waits").model_copy(update=said)
+        if stalled := self._stalled():
+            return stalled.model_copy(update={"placements": placements})
         if not states & {State.PENDING, State.GATED} and (
             phase == "Running" or (states and (self.kind == "Pod" or not self.recorded_reason))
         ):
@@ -81,6 +84,26 @@ class Subject:
             "placements": placements,
         }
         return self.answer("Waits").model_copy(update=known)
+
+    @property
+    def stalls(self) -> list[tuple[Pod, Stall]]:
+        """Its pods that are bound but not ready, errors first. Empty while any awaits a node."""
+        if any(pod.state in (State.PENDING, State.GATED) for pod in self.pods):
+            return []
+        stalls = [(pod, pod.stall) for pod in self.pods if pod.stall]
+        return sorted(stalls, key=lambda each: (not each[1].error, each[0].key))
+
+    def _stalled(self) -> Answer | None:
+        """A pod with an error is waited for. One with none may only be slow to start."""
+        if not (stalls := self.stalls):
+            return None
+        pod, stall = stalls[0]
+        more = f"; {len(stalls)} of its pods are not ready" if len(stalls) > 1 else ""
+        said = {
+            "reason": stall.describe(pod.name, pod.node) + more,
+            "remedy": f"that pod becoming ready; see `kubectl describe pod {pod.name}`",
+        }
+        return self.answer("Waits" if stall.error else "Placed").model_copy(update=said)
 
     @property
     def outage(self) -> Hindrance | None:

@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 from volcano_py import metrics
 from volcano_py.api.base import Json, rfc3339
-from volcano_py.api.coscheduling import COSCHEDULING_GROUP
 from volcano_py.api.kinds import Change
 from volcano_py.api.node import NODE, NodeObject
 from volcano_py.api.outage import MEMBER_LOST, MEMBER_LOST_AT, NODE_DOWN, NODE_LOST
@@ -29,6 +28,7 @@ from volcano_py.kube.context import Context
 from volcano_py.kube.events import Subject
 from volcano_py.kube.watches import Store
 from volcano_py.schedulers.attendant import Attendant, Errand
+from volcano_py.schedulers.group_annotations import annotate_group
 from volcano_py.scheduling.actions.allocate import AllocateArguments
 from volcano_py.scheduling.recovery.lost_pods import Fate, Outage, Step, fate_of
 from volcano_py.scheduling.recovery.survivors import Loss, is_stranded
@@ -114,7 +114,8 @@ class LostNodes(Attendant):
         for gang in scheduler.survivors.losses:
             if gang.ours and not is_stranded(gang) and not self._is_losing_members(gang):
                 over = {MEMBER_LOST: None, MEMBER_LOST_AT: None}
-                self._lane.submit((MEMBER_LOST, gang.key), partial(self._annotate, gang, over))
+                write = partial(annotate_group, self._client, gang, over)
+                self._lane.submit((MEMBER_LOST, gang.key), write)
 
     def _is_news(self, pod: PodObject, fate: Fate | None, now: float) -> bool:
         sent = self._sent.get(pod.metadata.uid)
@@ -198,18 +199,12 @@ class LostNodes(Attendant):
         if can_strand and gang.active and not Loss.of(gang.group or gang.coscheduling_group):
             loss = {MEMBER_LOST: fate.message, MEMBER_LOST_AT: rfc3339(time.time())}
             try:
-                await self._annotate(gang, loss)
+                await annotate_group(self._client, gang, loss)
             except ApiError as error:
                 if error.transient:
                     raise
                 if error.status != HTTPStatus.NOT_FOUND:  # The pod must go all the same.
                     log.warning("cannot record the loss on PodGroup %s: %s", gang.key, error)
-
-    async def _annotate(self, gang: Gang, annotations: Json) -> None:
-        if group := gang.group or gang.coscheduling_group:
-            kind = POD_GROUP if gang.group else COSCHEDULING_GROUP
-            metadata = {"uid": group.metadata.uid, "annotations": annotations}
-            await self._client.patch(kind.path_of(gang.key), {"metadata": metadata})
 
     async def _patch_status(self, pod: PodObject, status: Json) -> None:
         patch = {"metadata": {"uid": pod.metadata.uid}, "status": status}

@@ -9,7 +9,12 @@ from volcano_py.cluster.gang import Gang
 from volcano_py.scheduling.actions import ACTIONS
 from volcano_py.scheduling.plan import Plan, Steps
 
-_EVICTORS = ("release", "reservation", *(name for name, a in ACTIONS.items() if a.evicts))
+_EVICTORS = (
+    "release",
+    "unready",
+    "reservation",
+    *(name for name, a in ACTIONS.items() if a.evicts),
+)
 
 
 class Meter:

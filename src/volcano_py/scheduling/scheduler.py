@@ -20,7 +20,9 @@ from volcano_py.scheduling.eviction.reservation import Reservations
 from volcano_py.scheduling.finder import NodeFinder
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.policy import Policy
+from volcano_py.scheduling.recovery.retries import Retries
 from volcano_py.scheduling.recovery.survivors import Survivors
+from volcano_py.scheduling.recovery.unready import UnreadyGangs
 from volcano_py.scheduling.session import Session
 
 Around: TypeAlias = Callable[[str, Steps[None]], Steps[None]]
@@ -32,6 +34,8 @@ class Scheduler:
         self.cluster = cluster
         self.policy = Policy(cluster, ())
         self.survivors = Survivors(cluster)
+        self.retries = Retries(cluster.gangs)
+        self._unready = UnreadyGangs(cluster)
         self._resumed = False
         self.configure(config)
 
@@ -49,6 +53,7 @@ class Scheduler:
         for gang, hold in list(self.cluster.holds.by_gang.items()):
             if not (hold.purpose is Purpose.NOMINATION and self._evicts):
                 self.cluster.holds.drop(gang)
+        self._unready.review_all()
         self.cluster.waiting.wake_all()
 
     def select(self, labels: tuple[tuple[str, str], ...]) -> None:
@@ -93,6 +98,7 @@ class Scheduler:
             now,
             self._ledger,
             self._claimants,
+            self.retries,
         )
 
     def session(self, now: float, around: Around = lambda name, steps: steps) -> Steps[None]:
@@ -109,6 +115,7 @@ class Scheduler:
         self._rouse(session, room_freed=room_freed)
         yield from repair(session)
         yield from self.survivors.release(session)
+        yield from self._unready.release(session)
         yield from self._reservations.before_allocating(session, room_freed=room_freed)
         if "enqueue" not in config.actions:
             admit_all(session)

@@ -22,6 +22,7 @@ from volcano_py.scheduling.finder import NodeFinder
 from volcano_py.scheduling.placement import Placement
 from volcano_py.scheduling.plan import Bind, Evict, Plan
 from volcano_py.scheduling.policy import Policy
+from volcano_py.scheduling.recovery.retries import Retries
 
 _SHORTAGES = (Cause.NODES, Cause.QUOTA, Cause.SHARE)
 _WAITING_TIME = "sla-waiting-time"
@@ -38,6 +39,7 @@ class Session:
     now: float
     ledger: Ledger
     _claimants: Claimants
+    retries: Retries
     refused: dict[Gang, Refusal] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -98,6 +100,8 @@ class Session:
         """Say why the gang is not worth placing, whatever room there is."""
         if gang.spec.missing:
             return Refusal(Cause.MEMBERS, f"waiting for {gang.spec.missing}")
+        if retry := self.retries.awaited(gang, self.now):
+            return Refusal(Cause.ERROR, retry.reason)
         return gang.queue.refusal(gang.namespace)
 
     def commit(self, trial: Trial, gang: Gang) -> Plan:
@@ -136,6 +140,8 @@ class Session:
     def refuse(self, gang: Gang, refusal: Refusal, *, per_pod: bool = False) -> None:
         """Put the gang to sleep. With `per_pod`, pods keep the reasons that they were given."""
         refusal = _naming_lost_member(gang, refusal)
+        if retry := self.retries.awaited(gang, self.now):
+            self.cluster.waiting.set_alarm(gang, retry.at)
         for pod in gang.pending.values():
             pod.refusal = unsupported(pod) or (per_pod and pod.refusal) or refusal
         if per_pod or refusal != gang.refusal:

@@ -18,7 +18,7 @@ from volcano_py.api.pod import PodObject
 from volcano_py.document import Document
 
 _ANNOTATIONS = frozenset([keys.GROUP_NAME, keys.SLA_WAITING_TIME, *storage.ANNOTATIONS])
-_POD_CONDITIONS = ("PodScheduled", "PodResizePending", NODE_DOWN)
+_POD_CONDITIONS = ("PodScheduled", "PodResizePending", "Ready", NODE_DOWN)
 
 
 def redacted(seen: Object) -> Json:
@@ -30,6 +30,10 @@ def redacted(seen: Object) -> Json:
     if isinstance(seen, PodObject) and seen.status.conditions:
         conditions = body["status"]["conditions"]
         body["status"]["conditions"] = [c for c in conditions if c["type"] in _POD_CONDITIONS]
+        for condition in conditions:
+            if condition["type"] == "Ready":  # Only its status and time are read.
+                condition.pop("message", None)
+                condition.pop("reason", None)
     for path in _free_form_fields(type(seen)):
         _hollow(body, path)
     return body

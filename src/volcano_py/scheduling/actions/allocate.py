@@ -25,6 +25,7 @@ class BackfillArguments(Arguments):
 
 class AllocateArguments(BackfillArguments):
     gang_repair_seconds: Number = Field(300, alias="gangRepairSeconds")
+    gang_ready_seconds: Number = Field(0, alias="gangReadySeconds")
     node_lost_seconds: Number = Field(60, alias="nodeLostSeconds")
     node_lost_enable: bool = Field(True, alias="nodeLostEnable")
     # Read so that the configs of Volcano's agent scheduler load.

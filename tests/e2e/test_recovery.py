@@ -1,10 +1,11 @@
-"""Gangs whose node dies. Taints are backdated, so the default of 60 s needs no waiting."""
+"""Gangs whose node dies, or that never become ready. Taints are backdated, to save the 60 s."""
 
 from tests.e2e.harness import GPU, consistently, eventually, node, pod
 from tests.job_manifests import job, on, requests, task
 from volcano_py.api import keys
 from volcano_py.api.outage import MEMBER_LOST, NODE_DOWN, OUT_OF_SERVICE
 from volcano_py.scheduling.config import DEFAULT_CONFIG
+from volcano_py.scheduling.recovery.retries import RETRY_AT, RETRY_REASON
 
 WHOLE_NODE = {"resources": requests(**{GPU: 8})["resources"] | {"limits": {GPU: 8}}}
 
@@ -126,3 +127,29 @@ def test_a_pod_that_may_not_be_forced_says_so_and_its_survivors_go(cluster, star
 
     eventually(lambda: is_whole_without(cluster, "set", stuck["set-0"]))
     eventually(lambda: is_whole_without(cluster, "train", stuck["train-worker-0"]))
+
+
+def test_a_gang_that_never_becomes_ready_is_released_and_tried_again(cluster, start_operator):
+    crashing = WHOLE_NODE | {"command": ["false"]}
+    each = pool(cluster, "train", 2)
+    cluster.create(
+        job(
+            task("master", container=crashing, pod=each | {"restartPolicy": "OnFailure"}),
+            task("worker", container=WHOLE_NODE, pod=each),
+            policies=[on("PodEvicted", "RestartJob")],
+        )
+    )
+    start_operator(config=config(gangReadySeconds=3))
+
+    def reason():
+        return cluster.list("pg")[0]["metadata"]["annotations"][RETRY_REASON]
+
+    eventually(lambda: cluster.get("vcjob", "train")["status"]["retryCount"], 1)
+    eventually(lambda: "backing off" in cluster.get("vcjob", "train")["status"]["state"]["message"])
+    eventually(lambda: "pod train-master-0 on node train" in reason())
+    assert reason() in " ".join(cluster.cli("explain", "train").stdout.split())
+    assert not cluster.bound()
+
+    (group,) = cluster.names("pg")
+    cluster.annotate("pg", group, {RETRY_AT: None})
+    eventually(lambda: len(cluster.bound()), 2)
