@@ -64,6 +64,10 @@ webhook:
   port: 8443
   # Ignore lets writes through while no replica is up.
   failurePolicy: Fail
+  # Runs the controllers' pods in the node's network, for API servers that cannot reach pods.
+  hostNetwork: false
+  # With hostNetwork, the node's port for the controllers' metrics and probes.
+  hostMetricsPort: 8080
 
 # Each adds the plugin of that name to the scheduler config, and the rights that it needs.
 coexistence:
@@ -72,8 +76,28 @@ coexistence:
   # gang-budget: a PodDisruptionBudget per running gang. It also makes `kubectl drain` wait.
   gangBudget: false
 
+# Pod settings for all components, in Kubernetes' own form. scheduler, controllers, agent and
+# sharding each take the same keys, which go over these. See docs/install.md.
+env: []
+envFrom: []
+podLabels: {}
+podAnnotations: {}
+# Both are merged over the settings that the restricted Pod Security profile asks for.
+podSecurityContext: {}
+securityContext: {}
 nodeSelector: {}
 tolerations: []
+affinity: {}
+# Empty: spread over nodes where possible.
+topologySpreadConstraints: []
+# Empty: the chart's own PriorityClass.
+priorityClassName: ""
+volumes: []
+volumeMounts: []
+
+# A FlowSchema that keeps Lease renewals from waiting behind binds in a busy API server.
+leaseFlowSchema: true
+
 logFormat: text
 
 monitoring:

@@ -1,12 +1,14 @@
 {{/*
 A Deployment with its account, disruption budget and metrics Service. Takes a dict of
-root, name, args, allActive, ports, annotations, lifecycle and volumes, the last by name.
+root, name, args, allActive, hostNetwork, metricsPort, ports, annotations, lifecycle and volumes,
+the last by name.
 */}}
 {{- define "volcano-py.workload" -}}
 {{- $root := .root }}
 {{- $values := $root.Values }}
 {{- $own := get $values .name }}
 {{- $id := list $root .name }}
+{{- $pod := include "volcano-py.podValues" $id | fromJson }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -19,25 +21,37 @@ metadata:
 spec:
   replicas: {{ $own.replicas }}
   strategy:
+    {{- if .hostNetwork }}
+    {{- /* An extra pod would need a further node with these ports free, and there may be none. */}}
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "volcano-py.selector" $id | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "volcano-py.selector" $id | nindent 8 }}
-      {{- with .annotations }}
+        {{- merge (include "volcano-py.selector" $id | fromYaml) $pod.podLabels | toYaml | nindent 8 }}
+      {{- with merge (dict) (.annotations | default dict) $pod.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: {{ $root.Release.Name }}-{{ .name }}
-      priorityClassName: {{ $root.Release.Name }}-critical
+      priorityClassName: {{ $pod.priorityClassName | default (printf "%s-critical" $root.Release.Name) | quote }}
       enableServiceLinks: false
       terminationGracePeriodSeconds: 40
-      {{- include "volcano-py.podSettings" $root | nindent 6 }}
+      {{- if .hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      {{- include "volcano-py.podSettings" $id | nindent 6 }}
       topologySpreadConstraints:
+        {{- with $pod.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
@@ -45,6 +59,7 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "volcano-py.selector" $id | nindent 14 }}
+        {{- end }}
       containers:
         - name: {{ .name }}
           image: {{ include "volcano-py.image" $root | quote }}
@@ -65,12 +80,15 @@ spec:
             - --scheduler-sharding-mode={{ $values.sharding.mode }}
             {{- end }}
             {{- end }}
+            {{- with .metricsPort }}
+            - --listen-address=:{{ . }}
+            {{- end }}
             - --log-format={{ $values.logFormat }}
             {{- if $values.custom.namespace_queue_enable }}
             - --feature-gates=NamespaceQueue=true
             {{- end }}
           ports:
-            - {name: metrics, containerPort: 8080}
+            - {name: metrics, containerPort: {{ .metricsPort | default 8080 }}}
             {{- range $name, $port := .ports }}
             - {name: {{ $name }}, containerPort: {{ $port }}}
             {{- end }}
@@ -93,18 +111,21 @@ spec:
           {{- end }}
           resources:
             {{- toYaml $own.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          {{- include "volcano-py.containerSettings" $id | nindent 10 }}
           volumeMounts:
             {{- range $name, $_ := .volumes }}
             - {name: {{ $name }}, mountPath: /etc/volcano-py/{{ $name }}, readOnly: true}
+            {{- end }}
+            {{- with $pod.volumeMounts }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         {{- range $name, $source := .volumes }}
         - name: {{ $name }}
           {{- toYaml $source | nindent 10 }}
+        {{- end }}
+        {{- with $pod.volumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
 ---
 apiVersion: policy/v1
@@ -128,26 +149,7 @@ spec:
   selector:
     {{- include "volcano-py.selector" $id | nindent 4 }}
   ports:
-    - {name: metrics, port: 8080, targetPort: metrics}
-{{- end }}
-
-{{/* The fields that all of our pods share. */}}
-{{- define "volcano-py.podSettings" -}}
-securityContext:
-  runAsNonRoot: true
-  seccompProfile: {type: RuntimeDefault}
-{{- with .Values.image.pullSecrets }}
-imagePullSecrets:
-  {{- range . }}
-  - name: {{ quote . }}
-  {{- end }}
-{{- end }}
-nodeSelector:
-  {{- merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml | nindent 2 }}
-{{- /* Or the fences could lock out the only pods that take them down. */}}
-{{- $fence := dict "key" "scheduling.volcano.sh/held" "operator" "Exists" "effect" "NoSchedule" }}
-tolerations:
-  {{- append (.Values.tolerations | default list) $fence | toYaml | nindent 2 }}
+    - {name: metrics, port: {{ .metricsPort | default 8080 }}, targetPort: metrics}
 {{- end }}
 
 {{/* Binds the role RELEASE-NAME to a component. Takes (list $ COMPONENT NAME NAMESPACE). */}}

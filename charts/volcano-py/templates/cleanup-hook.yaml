@@ -13,6 +13,8 @@ uninstall, and after an upgrade that turns their plugin off.
 {{- if or $on (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" $role) }}
 {{- $name := printf "%s-cleanup" $plugin }}
 {{- $id := list $ $name }}
+{{- $scheduler := list $ "scheduler" }}
+{{- $pod := include "volcano-py.podValues" $scheduler | fromJson }}
 {{- $hook := dict
   "helm.sh/hook" (ternary "post-delete" "post-upgrade" $on)
   "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded"
@@ -41,11 +43,14 @@ metadata:
   {{- include "volcano-py.metadata" $id | nindent 2 }}
 spec:
   template:
+    metadata:
+      labels: {{ toJson $pod.podLabels }}
+      annotations: {{ toJson $pod.podAnnotations }}
     spec:
       serviceAccountName: {{ $.Release.Name }}-{{ $name }}
       restartPolicy: Never
       enableServiceLinks: false
-      {{- include "volcano-py.podSettings" $ | nindent 6 }}
+      {{- include "volcano-py.podSettings" $scheduler | nindent 6 }}
       containers:
         - name: cleanup
           image: {{ include "volcano-py.image" $ | quote }}
@@ -53,9 +58,6 @@ spec:
           command: [volcano-py, cleanup, {{ $plugin }}]
           resources:
             {{- toYaml $.Values.scheduler.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          {{- include "volcano-py.containerSettings" $scheduler | nindent 10 }}
 {{- end }}
 {{- end }}

@@ -1,6 +1,10 @@
 {{- include "volcano-py.loadCertificate" . -}}
 {{- with (fromYaml .Values.controllers.config).Error }}
   {{- fail (printf "controllers.config is not a YAML mapping: %s" .) }}
+{{- end }}
+{{- $metricsPort := and .Values.webhook.hostNetwork (int .Values.webhook.hostMetricsPort | default 8080) }}
+{{- if and $metricsPort (eq $metricsPort (int .Values.webhook.port)) }}
+  {{- fail "webhook.hostMetricsPort and webhook.port must differ" }}
 {{- end -}}
 apiVersion: v1
 kind: ConfigMap
@@ -18,6 +22,8 @@ data:
     (printf "--controller-configmap=%s/%s-controller-configmap" .Release.Namespace .Release.Name)
     (printf "--webhook-address=:%d" (int .Values.webhook.port))
     "--webhook-cert-dir=/etc/volcano-py/tls")
+  "hostNetwork" .Values.webhook.hostNetwork
+  "metricsPort" $metricsPort
   "ports" (dict "webhook" .Values.webhook.port)
   "annotations" (dict "checksum/certificate" (get .Values.tls "tls.crt" | sha256sum))
   "lifecycle" (dict "preStop" (dict "sleep" (dict "seconds" 5)))
