@@ -42,6 +42,10 @@ rules:
   - apiGroups: [batch.volcano.sh]
     resources: [jobs/finalizers]
     verbs: [update]
+  # To see since when the API server has checked the authors of Commands.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicybindings]
+    verbs: [list]
   - apiGroups: [bus.volcano.sh]
     resources: [commands]
     verbs: [list, watch, delete]

@@ -1,9 +1,9 @@
 """Opens and closes Queues as Commands ask. A Command is deleted once its effect is stored."""
 
 from volcano_py.api.command import COMMAND, Command
-from volcano_py.api.namespace_queue import FEATURE_GATE
 from volcano_py.api.queue import CLOSED_BY_PARENT, QUEUE, ROOT_QUEUE, QueueObject
 from volcano_py.controllers.base import Controller
+from volcano_py.controllers.queue.authors import distrust
 from volcano_py.controllers.queue.status import closed_by_parent
 from volcano_py.kube.client import Client
 from volcano_py.kube.context import Context
@@ -13,7 +13,6 @@ from volcano_py.kube.watches import Store
 OPEN, CLOSE = "OpenQueue", "CloseQueue"
 
 _ALL = "in order"
-_ADMINISTRATORS_NAMESPACE = "default"  # Where vcctl puts them.
 
 
 async def objection(client: Client, seen: QueueObject, action: str) -> str | None:
@@ -55,11 +54,8 @@ class QueueCommands(Controller):
         assert command.target
         client, events = self.context.client, self.context.events
         itself = Subject(COMMAND, command.metadata.key, command.metadata.uid)
-        tenants = FEATURE_GATE in self.context.feature_gates
-        if tenants and command.metadata.namespace != _ADMINISTRATORS_NAMESPACE:
-            # A tenant needs Commands for its Jobs, and must not reach a Queue with them.
-            text = f"a Command for a Queue must be in namespace {_ADMINISTRATORS_NAMESPACE}"
-            events.warning(itself, "CommandRefused", text)
+        if doubt := await distrust(client, command):
+            events.warning(itself, "CommandRefused", doubt)
             return
         seen = await _find(client, command.target.name)
         if seen is None or command.target.uid not in ("", seen.metadata.uid):

@@ -54,7 +54,7 @@ class QueueController(Controller):
 
     async def _keep_queue(self, seen: QueueObject, queue: Queue) -> None:
         """The mark is set before the state and removed after it, so a crash loses neither."""
-        has_groups = bool(self._groups.of(queue.name))
+        has_groups = bool(self._groups.of(queue))
         self._complain(seen, status.complaint(queue, has_groups=has_groups))
         marked, parent_closed = status.closed_by_parent(seen), status.under_closed_parent(queue)
         if seen.status.state == "Open" and marked != parent_closed:
@@ -63,14 +63,15 @@ class QueueController(Controller):
             await self.context.client.patch(QUEUE.path_of(queue.name), {"metadata": metadata})
         else:
             in_use = has_groups or bool(seen.status.allocated)
-            await self._store(seen, {"state": status.queue_state(seen, queue, in_use=in_use)})
+            state = status.queue_state(seen, queue, in_use=in_use)
+            await self._store(seen, queue, {"state": state})
 
     async def _keep_namespace_queue(self, seen: NamespaceQueue, queue: Queue) -> None:
         state: str = seen.spec.state
         if state == "Closed" and (seen.status.allocated or self._has_unfinished_groups(queue)):
             state = "Closing"
         conditions = status.conditions(seen, queue, state, time.time())
-        await self._store(seen, {"state": state, "conditions": conditions})
+        await self._store(seen, queue, {"state": state, "conditions": conditions})
         # Its work is part of what a closing parent waits for.
         if queue.anchor is not queue and "/" in (parent := parent_key(seen) or ""):
             self.queue.add(parent)
@@ -79,10 +80,10 @@ class QueueController(Controller):
         subtree, layer = {queue}, {queue}
         while layer := {child for member in layer for child in member.children} - subtree:
             subtree |= layer
-        return any(self._groups.of(member.name).keys() - {"completed"} for member in subtree)
+        return any(self._groups.of(member).keys() - {"completed"} for member in subtree)
 
-    async def _store(self, seen: AnyQueue, fields: Json) -> None:
-        key, counts = seen.metadata.key, self._groups.of(seen.metadata.key)
+    async def _store(self, seen: AnyQueue, queue: Queue, fields: Json) -> None:
+        key, counts = seen.metadata.key, self._groups.of(queue)
         fields |= {phase: counts.get(phase, 0) for phase in PHASES}
         if not fields.items() <= seen.status.wire().items():
             patch = {"metadata": {"resourceVersion": seen.metadata.resource_version}}
