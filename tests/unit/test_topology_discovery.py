@@ -104,6 +104,42 @@ def test_ufm_keeps_spines_apart_when_it_lists_switch_ports(fabric):
     assert drawn(discover("ufm", {"endpoint": fabric.url})) == "(((a) (b)) ((c)))"
 
 
+RACKS = {"l1": "ab", "l2": "cd", "l3": "ef", "l4": "gh"}
+UPLINKS = {"l1": "s1", "l2": "s1", "l3": "s2", "l4": "s2", "s1": "core", "s2": "core"}
+THREE_TIERS = "(((a b) (c d)) ((e f) (g h)))"
+
+
+def three_tiers(fabric, source, more_hosts, nodes):
+    cables = [(host, leaf) for leaf, hosts in RACKS.items() for host in hosts] + more_hosts
+    links = [ends for link in UPLINKS.items() for ends in (link, link[::-1])]
+    fabric.reply = [host_port(*cable) for cable in cables] + [switch_port(*ends) for ends in links]
+    if source == "roce":
+        switches = [
+            {"name": name, "neighbors": [{"systemName": n} for n, s in cables + links if s == name]}
+            for name in (*UPLINKS, "core")
+        ]
+        fabric.reply = {"version": 1, "switches": switches}
+    return drawn(discover(source, {"endpoint": fabric.url}, nodes=dict.fromkeys(nodes)))
+
+
+@pytest.mark.parametrize("source", ["ufm", "roce"])
+@pytest.mark.parametrize(("switch", "nodes"), [("s1", ""), ("core", ""), ("s1", "x")])
+def test_a_host_on_a_spine_does_not_change_the_tree(fabric, source, switch, nodes):
+    assert three_tiers(fabric, source, [("x", switch)], "abcdefgh" + nodes) == THREE_TIERS
+
+
+@pytest.mark.parametrize("nodes", ["", "ab"])
+def test_ufm_keeps_racks_whose_hosts_have_not_joined_the_cluster(fabric, nodes):
+    assert three_tiers(fabric, "ufm", [("x", "s1")], nodes) == THREE_TIERS
+
+
+def test_a_leaf_with_more_spines_than_nodes_stays_a_leaf(fabric):
+    fabric.reply = [host_port(*c) for c in (("a", "l1"), ("b", "l2"), ("x", "s1"), ("y", "s2"))]
+    fabric.reply += [switch_port(leaf, spine) for leaf in ("l1", "l2") for spine in ("s1", "s2")]
+    found = discover("ufm", {"endpoint": fabric.url}, nodes={"a": {}, "b": {}})
+    assert drawn(found) == "((a) (b))"
+
+
 def test_a_new_switch_renames_nothing(fabric):
     fabric.reply = [host_port("a", "l5"), host_port("b", "l6")]
     before = discover("ufm", {"endpoint": fabric.url})

@@ -26,16 +26,32 @@ def node_name(host: str, nodes: Collection[str]) -> str:
     return short if host not in nodes and short in nodes else host
 
 
+def leaf_cables(
+    host_cables: Collection[Cable], switch_cables: Iterable[Cable], nodes: Collection[str]
+) -> list[Cable]:
+    """Leave out hosts on spines, such as a fabric manager, or the spine would pass for a leaf."""
+    hosts = _by_first((switch, host) for host, switch in host_cables)
+    neighbours = _neighbours(switch_cables)
+    with_nodes = {switch for host, switch in host_cables if host in nodes}
+
+    def is_spine(switch: str) -> bool:
+        count = len(hosts[switch])
+        if count >= len(neighbours[switch]):
+            return False
+        if with_nodes and switch not in with_nodes:
+            return True
+        # A nearly empty leaf has few hosts too, but no well-filled switches next to it.
+        return sum(len(hosts[other]) >= 2 * count for other in neighbours[switch]) > 1
+
+    spines = {switch for switch in list(hosts) if is_spine(switch)}
+    return [(host, switch) for host, switch in host_cables if switch not in spines]
+
+
 def hypernodes(
     prefix: str, node_cables: Iterable[Cable], switch_cables: Iterable[Cable], existing: list[Json]
 ) -> list[Json]:
     """`node_cables` run from a node to a switch."""
-    uplinks, neighbours = defaultdict(set), defaultdict(set)
-    for node, switch in node_cables:
-        uplinks[node].add(switch)
-    for one, other in switch_cables:
-        neighbours[one].add(other)
-        neighbours[other].add(one)
+    uplinks, neighbours = _by_first(node_cables), _neighbours(switch_cables)
     found: list[Json] = []
     below: set[str] = set()
     names = _Names(prefix, existing)
@@ -52,6 +68,17 @@ def hypernodes(
         leaves = [manifest["metadata"]["name"] for manifest in found]
         found.append(exact_manifest(f"{prefix}spine-hn", 2, leaves))
     return found
+
+
+def _by_first(pairs: Iterable[Cable]) -> defaultdict[str, set[str]]:
+    found = defaultdict(set)
+    for first, second in pairs:
+        found[first].add(second)
+    return found
+
+
+def _neighbours(cables: Iterable[Cable]) -> defaultdict[str, set[str]]:
+    return _by_first(ends for one, other in cables for ends in ((one, other), (other, one)))
 
 
 def _union(sets: Mapping[str, set[str]], keys: Iterable[str]) -> set[str]:

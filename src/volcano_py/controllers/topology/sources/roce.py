@@ -9,7 +9,7 @@ from volcano_py.api.base import Json, Model
 from volcano_py.cluster.topology_members import NodeLabels
 from volcano_py.controllers.settings import read
 from volcano_py.controllers.topology.sources.endpoint import Endpoint
-from volcano_py.controllers.topology.sources.fabric import hypernodes, node_name
+from volcano_py.controllers.topology.sources.fabric import hypernodes, leaf_cables, node_name
 
 
 class _Config(Endpoint):
@@ -46,4 +46,5 @@ async def discover(
     # LLDP does not tell a host from a router, so only the cluster's own nodes count as hosts.
     hosts = [(node_name(name, nodes), switch) for name, switch in seen if name not in switches]
     node_cables = [cable for cable in hosts if cable[0] in nodes]
-    return hypernodes("roce-", node_cables, [c for c in seen if c[0] in switches], existing)
+    links = [cable for cable in seen if cable[0] in switches]
+    return hypernodes("roce-", leaf_cables(node_cables, links, nodes), links, existing)

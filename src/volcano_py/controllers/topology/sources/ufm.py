@@ -12,7 +12,7 @@ from volcano_py.api.hypernode import DNS_SUBDOMAIN
 from volcano_py.cluster.topology_members import NodeLabels
 from volcano_py.controllers.settings import read
 from volcano_py.controllers.topology.sources.endpoint import Endpoint
-from volcano_py.controllers.topology.sources.fabric import hypernodes, node_name
+from volcano_py.controllers.topology.sources.fabric import hypernodes, leaf_cables, node_name
 from volcano_py.errors import UserError
 
 _MAX_NAME = 253
@@ -45,7 +45,8 @@ async def discover(
                 node_cables.append((node, port.peer_node_name))
     # A switch's peer may be a host's adapter, so only what has switch ports is a switch.
     switches = {switch for switch, _ in others} | {switch for _, switch in node_cables}
-    return hypernodes("", node_cables, [c for c in others if c[1] in switches], existing)
+    links = [cable for cable in others if cable[1] in switches]
+    return hypernodes("", leaf_cables(node_cables, links, nodes), links, existing)
 
 
 def _could_be_a_node(name: str) -> bool:
