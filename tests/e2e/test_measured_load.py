@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from tests.e2e.harness import eventually
 from tests.e2e.test_making_room import replica_set, victims
+from volcano_py.kube.client import MERGE_PATCH
 from volcano_py.sandbox import tools
 from volcano_py.sandbox.control_plane import fetch
 from volcano_py.sandbox.process import LOOPBACK, Process, free_port
@@ -87,13 +88,16 @@ def test_pods_avoid_and_leave_nodes_whose_measured_load_is_high(
     cluster, exporter, prometheus, start_operator
 ):
     exporter.loads = {
-        "node-0": (0.9, 0.1),
+        "192.0.2.10:9100": (0.9, 0.1),
         "node-1:9100": (0.1, 0.9),
         "node-2": (0.5, 0.5),
         "node-3": (0.1, 0.1),
     }
     cluster.add_nodes(2, cpu=10, labels={"pool": "hot"})
     cluster.add_nodes(2, cpu=10)
+    status = {"addresses": [{"type": "InternalIP", "address": "192.0.2.10"}]}
+    path = cluster.path("node", "node-0", None, "status")
+    cluster.api.request("PATCH", path, {"status": status}, content_type=MERGE_PATCH)
     cluster.patch("node", "node-3", {"spec": {"unschedulable": True}})
     cluster.add_pod("fixed", cpu=6, nodeName="node-0")
     cluster.add_pod("probe", cpu=11, nodeSelector={"pool": "hot"})

@@ -31,10 +31,16 @@ class Image(Model):
     size_bytes: int = 0
 
 
+class NodeAddress(Model):
+    address: str = ""
+
+
 class NodeStatus(Model):
     capacity: dict[str, str | int] = Field(default_factory=dict)
     allocatable: dict[str, str | int] = Field(default_factory=dict)
     images: tuple[Image, ...] = ()
+    addresses: tuple[NodeAddress, ...] = Field((), exclude=True)
+    """For matching Prometheus' series to nodes. They are kept out of snapshots."""
 
 
 class NodeObject(Object):

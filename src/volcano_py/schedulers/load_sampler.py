@@ -3,19 +3,21 @@
 import asyncio
 import logging
 import math
-import re
+import ssl
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 import aiohttp
 from pydantic import BaseModel, ValidationError
 
+from volcano_py.api.node import NODE
 from volcano_py.errors import UserError
 from volcano_py.kube.context import Context
 from volcano_py.kube.replies import read_reply
 from volcano_py.schedulers.attendant import Attendant, Errand
+from volcano_py.schedulers.node_addresses import NodeAddresses
 from volcano_py.scheduling.node_load import LoadAware, MetricsSource, Samples
 from volcano_py.scheduling.scheduler import Scheduler
 
@@ -29,7 +31,6 @@ _MEMORY = (
     "1 - avg by (instance) (avg_over_time(node_memory_MemAvailable_bytes[WINDOW]))"
     " / avg by (instance) (node_memory_MemTotal_bytes)"
 )
-_PORT = re.compile(r":\d+$")
 _TICK_SECONDS = 1
 _TIMEOUT_SECONDS = 20
 _FIRST_WAIT_SECONDS = 3
@@ -62,6 +63,8 @@ class LoadSampler(Attendant):
         self._windows: list[float] = []
         self._next_request = 0.0
         self._complaint = ""
+        self._addresses = NodeAddresses()
+        context.watches.subscribe(NODE, self._addresses.apply)
 
     async def prepare(self, scheduler: Scheduler) -> None:
         """A backlog is placed in the first session, which should not be blind to the load."""
@@ -98,10 +101,9 @@ class LoadSampler(Attendant):
 
     def _hand_over(self, window: float, samples: Samples, now: float, scheduler: Scheduler) -> None:
         scheduler.cluster.settle(now)
-        nodes = scheduler.cluster.nodes.by_name
-        known = {name: sample for name, sample in samples.items() if name in nodes}
-        blind = nodes and not known
-        self._complain("no series has a node's name as its label `instance`" if blind else "")
+        known = self._addresses.by_node(samples)
+        blind = scheduler.cluster.nodes.by_name and not known
+        self._complain("no series has a node's name or address as its `instance`" if blind else "")
         for plugin in scheduler.policy.having(LoadAware):
             if plugin.window == window:
                 plugin.take(known, now)
@@ -113,8 +115,8 @@ class LoadSampler(Attendant):
 
 
 async def read_samples(source: MetricsSource, window: float) -> Samples:
-    """Two queries serve all nodes. One that lacks either figure is left out."""
-    async with aiohttp.ClientSession() as session:
+    """Two queries serve all nodes. An `instance` that lacks either figure is left out."""
+    async with _session(source) as session:
         cpu, memory = [
             await _query(session, source, query.replace("WINDOW", f"{math.ceil(window)}s"))
             for query in (_CPU, _MEMORY)
@@ -122,13 +124,31 @@ async def read_samples(source: MetricsSource, window: float) -> Samples:
     return {name: (cpu[name], memory[name]) for name in cpu.keys() & memory.keys()}
 
 
+def _session(source: MetricsSource) -> aiohttp.ClientSession:
+    """The files are read on each poll, since the kubelet renews mounted tokens and Secrets."""
+    headers = {}
+    trust: ssl.SSLContext | bool = not source.tls.skip_verify
+    if source.token_file:
+        try:
+            token = Path(source.token_file).read_text("utf-8-sig").strip()
+        except (OSError, ValueError) as error:
+            raise UserError(f"metrics.bearerTokenFile {source.token_file}: {error}") from error
+        headers["Authorization"] = f"Bearer {token}"
+    if trust and source.tls.ca_file:
+        try:
+            trust = ssl.create_default_context(cafile=source.tls.ca_file)
+        except (OSError, ValueError) as error:
+            raise UserError(f"metrics.tls.caFile {source.tls.ca_file}: {error}") from error
+        trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # The CA may be an intermediate.
+    return aiohttp.ClientSession(headers=headers, connector=aiohttp.TCPConnector(ssl=trust))
+
+
 async def _query(
     session: aiohttp.ClientSession, source: MetricsSource, query: str
 ) -> dict[str, float]:
-    options: dict[str, Any] = {"ssl": not source.tls.skip_verify, "allow_redirects": False}
     url = f"{source.address}/api/v1/query"
     try:
-        async with session.get(url, params={"query": query}, **options) as response:
+        async with session.get(url, params={"query": query}, allow_redirects=False) as response:
             body = await read_reply(response, "the server", _MAX_BYTES)
         result = _Reply.model_validate_json(body).data.result
     except ValidationError as error:
@@ -136,7 +156,7 @@ async def _query(
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise UserError(str(error) or type(error).__name__) from error
     return {
-        _PORT.sub("", series.metric.get("instance", "")): min(max(series.value[1], 0), 1)
+        series.metric.get("instance", ""): min(max(series.value[1], 0), 1)
         for series in result
         if math.isfinite(series.value[1])
     }

@@ -24,6 +24,7 @@ Percent: TypeAlias = Annotated[Number, Field(le=100)]
 
 class _Tls(Arguments):
     skip_verify: bool = Field(False, alias="insecureSkipVerify")
+    ca_file: str = Field("", alias="caFile")
 
 
 class MetricsSource(Arguments):
@@ -33,6 +34,7 @@ class MetricsSource(Arguments):
     address: str
     interval: Period = "30s"
     tls: _Tls = _Tls()
+    token_file: str = Field("", alias="bearerTokenFile")
 
     @property
     def pause(self) -> float:
