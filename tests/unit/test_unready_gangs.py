@@ -2,15 +2,18 @@
 
 import pytest
 
-from tests.unit.explaining import cli, saved
-from tests.unit.sim import OWNER, Sim
+from tests.unit.explaining import cli, saved, snapshot_of
+from tests.unit.sim import GPU, OWNER, Sim
 from volcano_py.api.base import rfc3339
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.scheduling.config import DEFAULT_CONFIG, parse_config
 from volcano_py.scheduling.recovery.retries import RETRY_AT
 from volcano_py.scheduling.recovery.unready import GANG_READY_SECONDS
+from volcano_py.scheduling.scheduler import Scheduler
+from volcano_py.simulation.clock import Clock
 from volcano_py.simulation.presets import presets
+from volcano_py.simulation.residents import Residents
 
 TIMEOUT = 1800
 CONFIG = presets()["gpu-cluster"]
@@ -170,6 +173,15 @@ def test_a_new_podgroup_inherits_the_back_off_only_from_the_same_owner(new_owner
     metadata = {"ownerReferences": [OWNER | {"uid": new_owner}]}
     sim.put(POD_GROUP, "job", metadata=metadata, spec={"minMember": 2})
     assert len(sim.run()) == bound
+
+
+def test_a_replay_takes_the_starting_pods_of_its_snapshot_to_start():
+    sim = placed()
+    report(sim, {"state": {"waiting": {"reason": "ContainerCreating"}}}, phase="Pending")
+    snapshot = snapshot_of(sim)
+    scheduler = Scheduler(snapshot.cluster(), parse_config(CONFIG))
+    Residents(snapshot.objects, scheduler.cluster, Clock(sim.now), GPU)
+    assert not any(scheduler.session(sim.now + TIMEOUT))
 
 
 def test_explain_names_the_stalled_pod_and_what_happens_next(tmp_path):

@@ -40,6 +40,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: An object was set aside at the stage {{ $labels.stage }}. The log names it.
+      - alert: VolcanoPyLostPodsKept
+        expr: max(volcano_lost_pods_kept) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods wait on a lost node. Once it is shut down, give it the taint out-of-service.
       - alert: VolcanoPyLongWait
         expr: max by (queue_name) (volcano_queue_longest_wait_seconds) > 12 * 3600
         for: 15m

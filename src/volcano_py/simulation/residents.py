@@ -26,6 +26,10 @@ class Residents:
         }
         self._past: list[Stay] = []
         self._present: dict[str, Stay] = {}
+        # No kubelet will report them ready, so pods that were starting are taken to have started.
+        for record in [record for record in cluster.pods.values() if record.stall]:
+            status = running_since(record.started or clock.now)
+            self._put(self._pods[record.key].model_copy(update={"status": status}))
         for key in [key for key, pod in cluster.pods.items() if pod.state in ON_NODE]:
             self._arrive(key)
 
