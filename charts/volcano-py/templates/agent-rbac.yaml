@@ -23,7 +23,7 @@ rules:
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceslices]
+    resources: [deviceclasses, devicetaintrules, resourceslices]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
@@ -31,6 +31,10 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status]
     verbs: [get, patch, update]
+  # From Kubernetes 1.36, changing a claim's allocation or reservedFor needs this as well.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/binding]
+    verbs: [patch, update]
 ---
 {{ include "volcano-py.binding" (list . "agent" "agent" "") }}
 ---
