@@ -169,6 +169,27 @@ def test_attach_limits_count_each_disk_once_until_it_is_detached(sim):
     assert sim.run()["new"] == "a"
 
 
+def test_a_driver_may_keep_pods_off_the_nodes_that_lack_it(sim):
+    sim.add(make.driver_with_capacity() | {"spec": {"preventPodSchedulingIfMissing": True}})
+    sim.add_bound("data")
+    sim.add_pod("pod", cpu=1, spec=mounting("data"))
+    assert not sim.run()
+    assert f"3 without the CSI driver {make.DRIVER}" in str(sim.refusal("pod"))
+    sim.add(make.attach_limit("c", None))
+    assert sim.run() == {"pod": "c"}
+
+
+@pytest.mark.parametrize(
+    ("source", "bound"), [({"csi": None, "awsElasticBlockStore": {}}, {"pod": "b"}), ({}, {})]
+)
+def test_only_a_built_in_disks_beta_zone_stands_for_the_current_label(sim, source, bound):
+    zone = {"key": "failure-domain.beta.kubernetes.io/zone", "operator": "In", "values": ["b"]}
+    affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": [zone]}]}}
+    sim.add_bound("data", nodeAffinity=affinity, **source)
+    sim.add_pod("pod", cpu=1, spec=mounting("data"))
+    assert sim.run() == bound
+
+
 def test_volumes_that_are_still_being_made_count_against_the_attach_limit(sim):
     sim.add(*(make.attach_limit(node, 1) for node in "abc"))
     for name in "wxyz":

@@ -168,6 +168,7 @@ class StorageCapacity(Object):
 
 class DriverSpec(Model):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CsiDriver(Object):

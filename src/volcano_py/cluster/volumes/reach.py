@@ -29,10 +29,11 @@ class Reach(NamedTuple):
         affinity, labels = volume.spec.node_affinity, volume.metadata.labels
         required = affinity.required if affinity else None
         zones = [(key, frozenset(labels[key].split("__"))) for key in _ZONE_LABELS if key in labels]
-        return cls(
-            tuple(map(NodeTerm.of, required.node_selector_terms)) if required else None,
-            tuple((key, values) for key, values in zones if "" not in values),
-        )
+        terms = tuple(map(NodeTerm.of, required.node_selector_terms)) if required else None
+        if terms and volume.driver and not volume.spec.csi:
+            # A CSI driver now serves this built-in disk, on nodes that may lack the beta labels.
+            terms = tuple(dict.fromkeys((*terms, *map(_with_current_labels, terms))))
+        return cls(terms, tuple((key, values) for key, values in zones if "" not in values))
 
     @classmethod
     def of_class(cls, storage_class: StorageClass) -> "Reach":
@@ -61,6 +62,11 @@ class Reach(NamedTuple):
             and matches(term.fields, {"metadata.name": name})
             for term in self.terms
         )
+
+
+def _with_current_labels(term: NodeTerm) -> NodeTerm:
+    labels = (each._replace(key=_ZONE_LABELS.get(each.key, each.key)) for each in term.labels)
+    return term._replace(labels=tuple(labels))
 
 
 class Reaches:

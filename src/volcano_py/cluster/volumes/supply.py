@@ -15,6 +15,7 @@ from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.supply import Delay, Supply
 from volcano_py.cluster.volumes.attachments import Attachments
+from volcano_py.cluster.volumes.installations import Installations
 from volcano_py.cluster.volumes.inventory import Inventory, count, put
 from volcano_py.cluster.volumes.pool import Ask, Pool
 from volcano_py.cluster.volumes.reach import Reach
@@ -47,6 +48,7 @@ class Volumes(Supply):
         super().__init__(nodes, waiting)
         self._inventory = Inventory(nodes)
         self._attachments = attachments = Attachments(nodes, self._inventory)
+        self._installations = Installations(nodes)
         self._choices: dict[str, dict[Choice, int]] = {}
         """By the claim's UID, with the number of pods that rely on each."""
         self.handlers = {
@@ -57,7 +59,7 @@ class Volumes(Supply):
             storage.STORAGE_CAPACITY: lambda c: self._wake(
                 "class", self._inventory.put_capacity(c)
             ),
-            storage.CSI_NODE: lambda c: self._wake("driver", attachments.put_limits(c)),
+            storage.CSI_NODE: self._put_csi_node,
             storage.VOLUME_ATTACHMENT: lambda c: self._wake(
                 "driver", attachments.put_attachment(c)
             ),
@@ -101,7 +103,12 @@ class Volumes(Supply):
                 undecided.append(claim)
         for claim, pool, picks in self._match(undecided):
             yield from self._provisioning(claim, picks < pool.none if pool else self._only(""))
-        yield from self._attachments.verdicts(map(inventory.disk_of, claims))
+        disks = list(map(inventory.disk_of, claims))
+        for name in dict.fromkeys(disk.driver for disk in disks):
+            driver = inventory.drivers.get(name)
+            if driver and driver.spec.prevent_pod_scheduling_if_missing:
+                yield f"without the CSI driver {name}", self._installations.nodes_with(name)
+        yield from self._attachments.verdicts(disks)
 
     def topics(self, pod: Pod) -> Iterator[Topic]:
         for use in pod.needs[self]:
@@ -252,6 +259,10 @@ class Volumes(Supply):
     def _put_driver(self, change: Change[storage.CsiDriver]) -> None:
         put(self._inventory.drivers, change.key, change.object)
         self._wake("driver", [change.key])
+
+    def _put_csi_node(self, change: Change[storage.CsiNode]) -> None:
+        drivers = self._attachments.put_limits(change) | self._installations.put_node(change)
+        self._wake("driver", sorted(drivers))
 
     def _wake(self, sort: str, names: Iterable[str]) -> None:
         for name in names:
