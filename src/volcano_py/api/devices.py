@@ -1,6 +1,9 @@
 """Dynamic resource allocation: what drivers offer, and what pods claim."""
 
-from pydantic import Field
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import AfterValidator, Field
+from pydantic_core import PydanticSerializationError, to_json
 
 from volcano_py.api.base import Json, Metadata, Model, Object
 from volcano_py.api.kinds import Kind
@@ -12,6 +15,28 @@ FINALIZER = "resource.kubernetes.io/delete-protection"
 """Also tells kube-controller-manager to deallocate a claim once its last pod has gone."""
 MAX_RESULTS = 32
 MAX_CONSUMERS = 256
+MAX_CONFIG_DEPTH = 100
+UNWRITABLE_CONFIG: Json = {"unwritable": None}
+"""Stands in for a config that we could not copy into an allocation, or into a snapshot."""
+
+
+def _writable(config: Json) -> Json:
+    """The API server takes any JSON as a driver's parameters, even half a surrogate pair."""
+    level: list[Any] = [config]
+    for _ in range(MAX_CONFIG_DEPTH):
+        values = (v for each in level for v in (each.values() if isinstance(each, dict) else each))
+        if not (level := [value for value in values if isinstance(value, dict | list)]):
+            break
+    else:
+        return UNWRITABLE_CONFIG
+    try:
+        to_json(config)
+    except PydanticSerializationError:
+        return UNWRITABLE_CONFIG
+    return config
+
+
+DriverConfig: TypeAlias = Annotated[Json, AfterValidator(_writable)]
 
 
 class Cel(Model):
@@ -24,7 +49,7 @@ class DeviceSelector(Model):
 
 class DeviceClassSpec(Model):
     selectors: tuple[DeviceSelector, ...] = ()
-    config: tuple[Json, ...] = ()
+    config: tuple[DriverConfig, ...] = ()
 
 
 class DeviceClass(Object):
@@ -56,7 +81,47 @@ class DeviceCapacity(Model):
 
 
 class DeviceTaint(Model):
+    key: str = ""
+    value: str = ""
     effect: str = ""
+
+    @property
+    def repels(self) -> bool:
+        """Kubernetes treats every other effect, known or not, as information only."""
+        return self.effect in ("NoSchedule", "NoExecute")
+
+
+class DeviceToleration(Model):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+    toleration_seconds: int | None = None
+
+    def tolerates(self, taint: DeviceTaint) -> bool:
+        named = self.effect in ("", taint.effect) and self.key in ("", taint.key)
+        return named and (self.operator == "Exists" or self.value == taint.value)
+
+
+class TaintSelector(Model):
+    """A device must match every field that is set."""
+
+    driver: str | None = None
+    pool: str | None = None
+    device: str | None = None
+    # Kubernetes 1.35 dropped these two.
+    device_class_name: str | None = None
+    selectors: tuple[DeviceSelector, ...] = ()
+
+
+class TaintRuleSpec(Model):
+    device_selector: TaintSelector | None = None
+    """Without one, the rule taints no device."""
+    taint: DeviceTaint = DeviceTaint()
+
+
+class DeviceTaintRule(Object):
+    spec: TaintRuleSpec
 
 
 class DeviceSpec(Model):
@@ -109,6 +174,7 @@ class ExactRequest(Model):
     count: int = 1
     admin_access: bool = False
     capacity: CapacityRequests = Field(default_factory=CapacityRequests)
+    tolerations: tuple[DeviceToleration, ...] = ()
 
 
 class DeviceRequest(Model):
@@ -126,7 +192,7 @@ class DeviceConstraint(Model):
 class DeviceClaim(Model):
     requests: tuple[DeviceRequest, ...] | None = None
     constraints: tuple[DeviceConstraint, ...] = ()
-    config: tuple[Json, ...] = ()
+    config: tuple[DriverConfig, ...] = ()
 
 
 class ResourceClaimSpec(Model):
@@ -142,11 +208,12 @@ class Result(Model):
     share_id: str | None = Field(None, alias="shareID")
     consumed_capacity: dict[str, str | int] | None = None
     binding_conditions: tuple[str, ...] = ()
+    tolerations: tuple[DeviceToleration, ...] = ()
 
 
 class AllocatedDevices(Model):
     results: tuple[Result, ...] = ()
-    config: tuple[Json, ...] = ()
+    config: tuple[DriverConfig, ...] = ()
 
 
 class Allocation(Model):
@@ -186,12 +253,31 @@ class ResourceClaimTemplate(Object):
     spec: TemplateSpec = Field(default_factory=TemplateSpec)
 
 
+class _VersionedKind(Kind[DeviceTaintRule]):
+    """Watched in several versions, which logs, metrics and snapshots tell apart as kubectl does."""
+
+    def __str__(self) -> str:
+        return f"{self.plural}.{self.version}.{self.group}"
+
+
 DEVICE_CLASS = Kind(
     API_VERSION, "DeviceClass", "deviceclasses", DeviceClass, namespaced=False, optional=True
 )
 RESOURCE_SLICE = Kind(
     API_VERSION, "ResourceSlice", "resourceslices", ResourceSlice, namespaced=False, optional=True
 )
+DEVICE_TAINT_RULES = tuple(
+    _VersionedKind(
+        f"resource.k8s.io/{version}",
+        "DeviceTaintRule",
+        "devicetaintrules",
+        DeviceTaintRule,
+        namespaced=False,
+        optional=True,
+    )
+    for version in ("v1", "v1beta2", "v1alpha3")
+)
+"""Served from Kubernetes 1.37, 1.36 and 1.33. A cluster may serve any of them, or several."""
 RESOURCE_CLAIM = Kind(API_VERSION, "ResourceClaim", "resourceclaims", ResourceClaim, optional=True)
 RESOURCE_CLAIM_TEMPLATE = Kind(
     API_VERSION,

@@ -6,10 +6,11 @@ space in them, as Python's client does. Protobuf carries them as they are.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from volcano_py.api.devices import Consumer
+from volcano_py.api.protobuf import read_fields
 from volcano_py.kube.client import JSON, ApiError, Client
 
 _PROTOBUF = "application/vnd.kubernetes.protobuf"
@@ -48,41 +49,12 @@ def edited(stored: bytes, version: str, change: Change) -> bytes:
 
 
 def _replaced(message: bytes, path: tuple[int, ...], values: list[bytes]) -> bytes:
-    fields = list(_fields(message))
+    fields = list(read_fields(message))
     if len(path) > 1:
         inner = b"".join(value for number, value, _ in fields if number == path[0])
         values = [_replaced(inner, path[1:], values)]
     others = b"".join(whole for number, _, whole in fields if number != path[0])
     return others + b"".join(_field(path[0], value) for value in values)
-
-
-def _fields(message: bytes) -> Iterator[tuple[int, bytes, bytes]]:
-    """Each field's number, content and whole encoding."""
-    end = 0
-    while (start := end) < len(message):
-        tag, position = _read_varint(message, start)
-        match tag & 7:
-            case 0:
-                end = _read_varint(message, position)[1]
-            case 2:
-                size, position = _read_varint(message, position)
-                end = position + size
-            case 1 | 5 as wire_type:
-                end = position + (8 if wire_type == 1 else 4)
-            case _:
-                raise ValueError("the protobuf has an unknown wire type")
-        if end > len(message):
-            raise ValueError("the protobuf is cut short")
-        yield tag >> 3, message[position:end], message[start:end]
-
-
-def _read_varint(message: bytes, position: int) -> tuple[int, int]:
-    value = 0
-    for index, byte in enumerate(message[position : position + 10]):
-        value |= byte % 128 << 7 * index
-        if byte < 128:
-            return value, position + index + 1
-    raise ValueError("the protobuf has a number that does not end")
 
 
 def _field(number: int, value: bytes) -> bytes:

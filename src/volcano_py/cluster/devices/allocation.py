@@ -44,6 +44,8 @@ def grant_of(result: Result) -> tuple[DeviceId, Resources]:
 def _result(claim: ResourceClaim, pick: Pick) -> Json:
     driver, pool, device = pick.device.id
     result: Json = {"request": pick.ask.name, "driver": driver, "pool": pool, "device": device}
+    if pick.ask.tolerations:  # Kubernetes' eviction controller reads only this copy.
+        result["tolerations"] = pick.ask.tolerations
     if SHARES in pick.grant:
         # Unique without being random, so that equal inputs give equal plans.
         share = f"{claim.metadata.uid} {claim.metadata.resource_version} {result}"

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
-from volcano_py.api.devices import Attribute, DeviceCapacity, DeviceSpec, ResourceSliceSpec
+from volcano_py.api.devices import (
+    Attribute,
+    DeviceCapacity,
+    DeviceSpec,
+    DeviceTaint,
+    ResourceSliceSpec,
+)
 from volcano_py.api.quantity import Resources, add_to
 from volcano_py.api.selectors import NodeSelector
 from volcano_py.cluster.devices.cel_values import thousandths, version
@@ -93,6 +99,8 @@ class Device:
     binds_to_node: bool
     unsupported: str
     """The feature for which we leave it alone."""
+    taints: tuple[DeviceTaint, ...]
+    """Those that keep off a request that does not tolerate them."""
 
     @classmethod
     def of(cls, spec: DeviceSpec, home: ResourceSliceSpec) -> "Device":
@@ -103,6 +111,7 @@ class Device:
             spec.node_selector or home.node_selector,
             spec.binds_to_node,
             _unsupported(spec),
+            tuple(taint for taint in spec.taints if taint.repels),
         )
 
 
@@ -165,6 +174,4 @@ def _value(attribute: Attribute) -> Value | None:
 def _unsupported(spec: DeviceSpec) -> str:
     if spec.consumes_counters:
         return "shared counters"
-    if spec.binding_conditions:
-        return "binding conditions"
-    return "taints" if any(taint.effect != "None" for taint in spec.taints) else ""
+    return "binding conditions" if spec.binding_conditions else ""

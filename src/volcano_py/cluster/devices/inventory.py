@@ -3,8 +3,16 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from volcano_py.api.devices import DeviceClass, DeviceClassSpec, ResourceSlice
+from volcano_py.api.devices import (
+    DeviceClass,
+    DeviceClassSpec,
+    DeviceTaintRule,
+    ResourceSlice,
+    TaintRuleSpec,
+)
+from volcano_py.api.kinds import Change
 from volcano_py.cluster.devices.device import Device, DeviceId, Traits
+from volcano_py.cluster.devices.taint_rules import TaintRules
 
 
 class _Slice(NamedTuple):
@@ -24,8 +32,12 @@ class Inventory:
         """Runs of devices that the same nodes reach."""
         self.incomplete: set[tuple[str, str]] = set()
         """The pools of which some slices are missing, by driver and name."""
+        self.distinct = 0
+        """How many of the devices a selector can tell apart."""
         self.stale = False
         self._slices: dict[str, _Slice] = {}
+        self._taint_rules: dict[tuple[str, str], TaintRuleSpec] = {}
+        """By name and API version."""
         self._last_seen: dict[DeviceId, Traits | None] = {}
         """Of the devices in use, which keep their price while a driver withdraws its slices."""
 
@@ -45,6 +57,13 @@ class Inventory:
             )
         self.stale = True
 
+    def put_taint_rule(self, change: Change[DeviceTaintRule]) -> None:
+        key = change.key, change.kind.version
+        old = self._taint_rules.pop(key, None)
+        if change.object:
+            self._taint_rules[key] = change.object.spec
+        self.stale |= old != self._taint_rules.get(key)
+
     def traits(self, device: DeviceId) -> Traits | None:
         return self.by_id[device].traits if device in self.by_id else self._last_seen.get(device)
 
@@ -55,6 +74,7 @@ class Inventory:
         for _, each in sorted(self._slices.items()):
             pools.setdefault(each.pool, []).append(each)
         self.by_id, self.local, self.remote, self.incomplete = {}, {}, [], set()
+        rules = TaintRules((rule for _, rule in sorted(self._taint_rules.items())), self.classes)
         for pool, slices in sorted(pools.items()):
             newest = max(each.generation for each in slices)
             slices = [each for each in slices if each.generation == newest]
@@ -63,7 +83,8 @@ class Inventory:
             devices = [device for each in slices for device in each.devices]
             if len({device.id for device in devices}) == len(devices):
                 for device in devices:
-                    self._add(device)
+                    self._add(rules.applied_to(device))
+        self.distinct = len({device.traits for device in self.by_id.values()})
         # Of equally idle devices the first is taken, and a larger one would cost more quota.
         for devices in self.local.values():
             devices.sort(key=_size)

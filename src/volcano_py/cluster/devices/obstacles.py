@@ -1,18 +1,16 @@
 """What can be wrong with a claim, so that no node will do for its pod."""
 
-from volcano_py.api.devices import MAX_CONSUMERS, MAX_RESULTS
-from volcano_py.cluster.devices.cel import compiled
+from volcano_py.api.devices import API_VERSION, MAX_CONSUMERS, MAX_RESULTS, UNWRITABLE_CONFIG
 from volcano_py.cluster.devices.claim import Claim, Use
 from volcano_py.cluster.devices.sites import Sites
+from volcano_py.cluster.devices.wants import BAD_CONFIG, Ask
 from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
 
 
 def claim_obstacle(use: Use, claim: Claim | None, pod: Pod, sites: Sites) -> Refusal | None:
-    if not use.key:
-        return Refusal(Cause.MEMBERS, f"waiting for the ResourceClaim for {use.name} to be made")
     if claim is None or claim.object is None:
-        return Refusal(Cause.MEMBERS, f"waiting for ResourceClaim {use.key}")
+        return _missing(use, sites)
     metadata = claim.object.metadata
     if feature := claim.unsupported or _unsupported_allocation(claim):
         return Refusal(Cause.UNSUPPORTED, f"volcano-py does not schedule pods with {feature}")
@@ -31,18 +29,46 @@ def claim_obstacle(use: Use, claim: Claim | None, pod: Pod, sites: Sites) -> Ref
     return Refusal(Cause.UNSUPPORTED, f"ResourceClaim {use.key} {problem}")
 
 
+def selectors_obstacle(claims: list[Claim], sites: Sites) -> Refusal | None:
+    """The limits on selectors hold for all the unallocated claims of a pod together."""
+    asks = [(claim, ask) for claim in claims for ask in _asks(claim)]
+    problem = sites.selector_problem(ask for _, ask in asks)
+    if problem is None:
+        return None
+    for claim, ask in asks:
+        if problem.expression in sites.selectors(ask):
+            where = f"ResourceClaim {claim.key} has a selector for request {ask.name}"
+            return Refusal(Cause.UNSUPPORTED, f"{where} that {problem.text}")
+    return Refusal(Cause.UNSUPPORTED, f"its device selectors {problem.text}")
+
+
+def _missing(use: Use, sites: Sites) -> Refusal:
+    wait = f"ResourceClaim {use.key}" if use.key else f"the ResourceClaim for {use.name} to be made"
+    if sites.inventory.classes:
+        return Refusal(Cause.MEMBERS, f"waiting for {wait}")
+    # The claim may well exist, in a version of the API that we do not watch.
+    return Refusal(
+        Cause.UNSUPPORTED,
+        f"waiting for {wait}, but the cluster has no DeviceClass in {API_VERSION}; "
+        "volcano-py does not read the beta versions of Kubernetes 1.33 and earlier",
+    )
+
+
+def _asks(claim: Claim) -> list[Ask]:
+    return list(dict.fromkeys(ask for want in claim.choices for ask in want.asks))
+
+
 def _unsupported_allocation(claim: Claim) -> str:
     results = claim.stored.allocation.devices.results if claim.stored else ()
     return "devices that have binding conditions" * any(r.binding_conditions for r in results)
 
 
 def _bad_request(claim: Claim, sites: Sites) -> str:
-    for ask in dict.fromkeys(ask for want in claim.choices for ask in want.asks):
+    for ask in _asks(claim):
         if ask.device_class not in sites.inventory.classes:
             return f"asks for DeviceClass {ask.device_class}, which does not exist"
-        for expression in sites.selectors(ask):
-            if problem := compiled(expression).problem:
-                return f"has a selector for request {ask.name} that {problem}"
+        if UNWRITABLE_CONFIG in sites.inventory.classes[ask.device_class].config:
+            return f"asks for DeviceClass {ask.device_class}, which has {BAD_CONFIG}"
     if min(sum(ask.count_ or 1 for ask in want.asks) for want in claim.choices) > MAX_RESULTS:
         return f"asks for more than {MAX_RESULTS} devices, which is the limit"
     return ""

@@ -13,7 +13,13 @@ import numpy as np
 from volcano_py.api.quantity import Resources, add_to
 from volcano_py.api.selectors import NodeSelector
 from volcano_py.cluster.devices.allocator import Offer, Offers, Pick, allocate, most_pods
-from volcano_py.cluster.devices.cel import SelectorError, compiled
+from volcano_py.cluster.devices.cel import (
+    Problem,
+    SelectorError,
+    compiled,
+    joint_problem,
+    matches_all,
+)
 from volcano_py.cluster.devices.device import WHOLE, Device, DeviceId, Traits, Usage
 from volcano_py.cluster.devices.inventory import Inventory
 from volcano_py.cluster.devices.wants import Ask, Variant, Wish, cost_of, expressions, quota_key
@@ -140,8 +146,8 @@ class Sites:
         totals: Resources = {}
         usable = {d for site in self.sites for d in site.devices if not d.unsupported}
         for traits, count in Counter(device.traits for device in usable).items():
-            for name in self.inventory.classes:
-                if self._in_class(name, traits):
+            for name, device_class in self.inventory.classes.items():
+                if matches_all(expressions(device_class.selectors), traits):
                     whole = cost_of(name, _sizes(traits))
                     whole[quota_key(name)] = _SHARES_PER_DEVICE if traits.shareable else 1
                     add_to(totals, whole, count)
@@ -150,12 +156,11 @@ class Sites:
     def selectors(self, ask: Ask) -> tuple[str, ...]:
         return expressions(self.inventory.classes[ask.device_class].selectors) + ask.selectors
 
-    def _in_class(self, name: str, traits: Traits) -> bool:
-        selectors = expressions(self.inventory.classes[name].selectors)
-        try:
-            return all(compiled(expression).matches(traits) for expression in selectors)
-        except SelectorError:
-            return False
+    def selector_problem(self, asks: Iterable[Ask]) -> Problem | None:
+        """Why the selectors of these requests may not be run, if they may not."""
+        known = (ask for ask in asks if ask.device_class in self.inventory.classes)
+        distinct = dict.fromkeys(expression for ask in known for expression in self.selectors(ask))
+        return joint_problem(distinct, self.inventory.distinct)
 
     def _touch(self, key: DeviceId | str) -> None:
         for site in self._sites_with.get(key, ()):
@@ -171,6 +176,9 @@ class Sites:
             self._stocks.popitem(last=False)
         stock = self._stocks[variant] = Stock(variant, len(self.sites))
         asks = dict.fromkeys(ask for want in variant for ask in want.asks)
+        if self.selector_problem(asks):  # No site is possible, and the pod's obstacle says why.
+            stock.offers = [{ask: [] for ask in asks}] * len(self.sites)
+            return stock
         grants: dict[Ask, dict[Traits, Resources | None]] = {ask: {} for ask in asks}
         # Counting is enough unless a constraint or another request narrows the choice.
         simple = sum(len(want.asks) + len(want.constraints) for want in variant) <= 1
@@ -204,7 +212,10 @@ class Sites:
     def _obstacle(self, ask: Ask, device: Device) -> str:
         if device.unsupported:
             return f"whose devices have {device.unsupported}, which volcano-py does not evaluate"
-        if ask.count_ is None and device.id[:2] in self.inventory.incomplete:
+        for taint in device.taints:
+            if not ask.tolerates(taint):
+                return f"whose devices have taints that it does not tolerate ({taint.key})"
+        if device.id[:2] in self.inventory.incomplete:
             return "whose pool of devices is being updated"
         return ""
 

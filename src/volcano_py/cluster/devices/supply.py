@@ -11,7 +11,7 @@ from volcano_py.api.pod import PodObject
 from volcano_py.cluster.devices.allocation import allocation_of
 from volcano_py.cluster.devices.claim import Assignment, Claim, Use
 from volcano_py.cluster.devices.claims import Claims
-from volcano_py.cluster.devices.obstacles import claim_obstacle
+from volcano_py.cluster.devices.obstacles import claim_obstacle, selectors_obstacle
 from volcano_py.cluster.devices.quota import Quota
 from volcano_py.cluster.devices.sites import Sites, Stock
 from volcano_py.cluster.devices.wants import UnsupportedError, Wish, wish_of
@@ -53,6 +53,7 @@ class Devices(Supply):
             api.DEVICE_CLASS: lambda change: sites.inventory.put_class(change.key, change.object),
             api.RESOURCE_SLICE: lambda change: sites.inventory.put_slice(change.key, change.object),
             api.RESOURCE_CLAIM: self._put_claim,
+            **dict.fromkeys(api.DEVICE_TAINT_RULES, sites.inventory.put_taint_rule),
         }
 
     def attach(self, gangs: Gangs) -> None:
@@ -131,7 +132,8 @@ class Devices(Supply):
             _wish(claims := self.claims_of(pod))
         except UnsupportedError as error:
             return Refusal(Cause.UNSUPPORTED, f"volcano-py does not schedule pods with {error}")
-        return self.quota.unlisted_dimension(pod, claims)
+        refusal = selectors_obstacle(_unallocated(claims), self.sites)
+        return refusal or self.quota.unlisted_dimension(pod, claims)
 
     def verdicts(self, pod: Pod) -> Iterator[tuple[str, Mask]]:
         claims, site_of = self.claims_of(pod), self.sites.site_of

@@ -7,11 +7,20 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
-from volcano_py.api.devices import DeviceClaim, DeviceSelector, ExactRequest
+from volcano_py.api.devices import (
+    MAX_CONFIG_DEPTH,
+    UNWRITABLE_CONFIG,
+    DeviceClaim,
+    DeviceSelector,
+    DeviceTaint,
+    DeviceToleration,
+    ExactRequest,
+)
 from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.devices.cel_values import thousandths
 
 MAX_VARIANTS = 64
+BAD_CONFIG = f"a device config that nests more than {MAX_CONFIG_DEPTH} deep or is not valid Unicode"
 
 
 class UnsupportedError(Exception):
@@ -27,6 +36,10 @@ class Ask(NamedTuple):
     count_: int | None
     """None asks for all that match."""
     capacity: tuple[tuple[str, int], ...]
+    tolerations: tuple[DeviceToleration, ...] = ()
+
+    def tolerates(self, taint: DeviceTaint) -> bool:
+        return any(toleration.tolerates(taint) for toleration in self.tolerations)
 
 
 class Constraint(NamedTuple):
@@ -94,6 +107,8 @@ def cost_of(device_class: str, capacity: Iterable[tuple[str, int]]) -> Resources
 
 
 def choices_of(claim: DeviceClaim) -> Choices:
+    if UNWRITABLE_CONFIG in claim.config:
+        raise UnsupportedError(BAD_CONFIG)
     alternatives = []
     for request in claim.requests or ():
         if request.exactly:
@@ -144,4 +159,5 @@ def _ask(name: str, request: ExactRequest) -> Ask:
         raise UnsupportedError("a negative device capacity")
     count = None if request.allocation_mode == "All" else request.count
     selectors = expressions(request.selectors)
-    return Ask(name, request.device_class_name, selectors, count, tuple(sorted(capacity.items())))
+    amounts = tuple(sorted(capacity.items()))
+    return Ask(name, request.device_class_name, selectors, count, amounts, request.tolerations)
