@@ -22,6 +22,10 @@ def resized(cpu, *conditions):
     return {"containerStatuses": [actual], "conditions": conditions}
 
 
+def pod_level(cpu):
+    return {"resources": {"requests": {"cpu": cpu}}}
+
+
 INFEASIBLE = {"type": "PodResizePending", "status": "True", "reason": "Infeasible"}
 REQUESTS = {
     "init container": ({"initContainers": [container(6)]}, {}, 6),
@@ -33,6 +37,10 @@ REQUESTS = {
     "shrinking": ({}, resized(5), 5),
     "growing": ({}, resized(1), 2),
     "growth refused": ({}, resized(1, INFEASIBLE), 1),
+    "pod shrinking": (pod_level(2), pod_level(16), 16),
+    "pod growing": (pod_level(8), pod_level(4), 8),
+    "pod growth allocated": (pod_level(2), pod_level(4) | {"allocatedResources": {"cpu": 6}}, 6),
+    "pod growth refused": (pod_level(999), pod_level(4) | {"conditions": [INFEASIBLE]}, 4),
 }
 
 

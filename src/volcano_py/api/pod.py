@@ -191,6 +191,8 @@ class PodStatus(Model):
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodClaim, ...] = ()
+    resources: Requirements | None = None
+    allocated_resources: dict[str, str | int] | None = None
 
     @property
     def found_node_full(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from volcano_py.api.pod import Container, PodSpec, PodStatus
+from volcano_py.api.pod import Container, ContainerStatus, PodSpec, PodStatus
 from volcano_py.api.quantity import CPU, MEMORY, PODS, Resources, add_to, parse_resources, raise_to
 
 
@@ -14,7 +14,9 @@ def effective_requests(spec: PodSpec, status: PodStatus | None = None) -> Resour
     total = _peak(spec, _resized(spec, status) if status and spec.node_name else _requests)
     if spec.resources:
         pod_level = {n: q for n, q in spec.resources.limits.items() if n not in total}
-        total |= parse_resources(pod_level | spec.resources.requests)
+        asked = parse_resources(pod_level | spec.resources.requests)
+        held = _held(asked, status, status) if status and spec.node_name else asked
+        total |= {name: held.get(name, amount) for name, amount in asked.items()}
     if spec.overhead:
         add_to(total, parse_resources(spec.overhead))
     return {name: amount for name, amount in total.items() if amount > 0}
@@ -67,21 +69,19 @@ def _requests(container: Container) -> Resources:
 
 
 def _resized(spec: PodSpec, status: PodStatus) -> Callable[[Container], Resources]:
-    """During a resize a container holds the larger of what it has and what it asks for."""
     actual = {s.name: s for s in status.container_statuses if s.resources}
     if status.init_container_statuses:
         sidecars = {c.name for c in spec.init_containers if c.is_sidecar}
         actual |= {s.name: s for s in status.init_container_statuses if s.name in sidecars}
-    resize = status.condition("PodResizePending") if actual else None
-    refused = resize is not None and resize.reason == "Infeasible"
+    return lambda container: _held(_requests(container), actual.get(container.name), status)
 
-    def amounts(container: Container) -> Resources:
-        seen = actual.get(container.name)
-        if seen is None or seen.resources is None:
-            return _requests(container)
-        held = {} if refused else _requests(container)
-        raise_to(held, parse_resources(seen.resources.requests))
-        raise_to(held, parse_resources(seen.allocated_resources or {}))
-        return held
 
-    return amounts
+def _held(asked: Resources, seen: ContainerStatus | PodStatus | None, pod: PodStatus) -> Resources:
+    """During a resize a container or a pod holds the larger of what it has and what it asks for."""
+    if seen is None or seen.resources is None:
+        return asked
+    resize = pod.condition("PodResizePending")
+    held = {} if resize and resize.reason == "Infeasible" else dict(asked)
+    raise_to(held, parse_resources(seen.resources.requests))
+    raise_to(held, parse_resources(seen.allocated_resources or {}))
+    return held
