@@ -19,6 +19,9 @@ scheduler:
   preset: default
   # The whole scheduler config as text, instead of a preset.
   config: ""
+  # Overrides these arguments of the action allocate in the preset or config: nodeLostEnable,
+  # nodeLostSeconds, gangRepairSeconds and gangReadySeconds. See docs/failures.md.
+  recovery: {}
   resources:
     requests: {cpu: 500m, memory: 512Mi}
     limits: {memory: 2Gi}

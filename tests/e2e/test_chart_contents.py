@@ -102,6 +102,16 @@ def test_each_preset_is_valid_also_with_namespace_queues(preset):
     assert ("ClusterRole", f"{RELEASE}-tenant") in chart
 
 
+@pytest.mark.parametrize("preset", PRESETS)
+def test_recovery_values_override_their_own_arguments_and_no_others(preset):
+    values = "scheduler.recovery.nodeLostEnable=false,scheduler.recovery.nodeLostSeconds=120"
+    chart = render(f"--set=scheduler.preset={preset},{values}")
+    wanted = dict(parse_config((CHART / "presets" / f"{preset}.conf").read_text()).action_arguments)
+    overrides = {"node_lost_enable": False, "node_lost_seconds": 120}
+    wanted["allocate"] = wanted["allocate"].model_copy(update=overrides)
+    assert parse_config(config_of(chart)).action_arguments == wanted
+
+
 def test_fair_share_may_keep_its_history_where_the_config_says():
     arguments = '{fairshare.persistState: "true", fairshare.stateNamespace: books}'
     config = (

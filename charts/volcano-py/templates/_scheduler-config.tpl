@@ -1,6 +1,9 @@
 {{/* The text of volcano-scheduler.conf. */}}
 {{- define "volcano-py.schedulerConfig" -}}
 {{- $text := include "volcano-py.chosenConfig" . }}
+{{- with .Values.scheduler.recovery }}
+  {{- $text = include "volcano-py.withAllocateArguments" (list $text .) }}
+{{- end }}
 {{- $listed := include "volcano-py.plugins" $text | fromYaml }}
 {{- $added := list }}
 {{- range $name, $on := dict "fence" .Values.coexistence.fence "gang-budget" .Values.coexistence.gangBudget }}
@@ -14,6 +17,24 @@
 {{- else }}
   {{- $text }}
 {{- end }}
+{{- end }}
+
+{{/* Takes a scheduler config's text and arguments for allocate, and gives the text with them set. */}}
+{{- define "volcano-py.withAllocateArguments" -}}
+{{- $config := fromYaml (first .) }}
+{{- $arguments := dict }}
+{{- $others := list }}
+{{- range $config.configurations }}
+  {{- if eq (toString .name) "allocate" }}
+    {{- $arguments = .arguments | default dict }}
+  {{- else }}
+    {{- $others = append $others . }}
+  {{- end }}
+{{- end }}
+{{- range $name, $value := last . }}
+  {{- $_ := set $arguments $name $value }}
+{{- end }}
+{{- set $config "configurations" (append $others (dict "name" "allocate" "arguments" $arguments)) | toYaml }}
 {{- end }}
 
 {{- define "volcano-py.chosenConfig" -}}
