@@ -22,6 +22,10 @@ _EXPIRED = {
     "reason": "Expired",
     "message": "too old",
 }
+BROKEN_EVENTS = {
+    "error event": json.dumps({"type": "ERROR", "object": {"code": 500, "message": "injected"}}),
+    "garbled event": "<html>",
+}
 
 # uvloop logs a traceback when a connection is reset in the middle of a TLS record.
 logging.getLogger("asyncio").addFilter(lambda record: "on SSL protocol" not in record.getMessage())
@@ -45,6 +49,10 @@ class Gateway:
     def close(self):
         self._run(self._runner.cleanup())
         self._run(self._session.close())
+
+    def watched(self):
+        """The paths of the open watches."""
+        return set(self._watches.copy().values())
 
     def silence(self, plural=""):
         """The open watches of a kind, or of all, carry nothing more and never end."""
@@ -79,7 +87,9 @@ class Gateway:
             mishap = next(filter(None, (meddle(request) for meddle in list(self.meddlers))), None)
             if mishap:
                 self.mishaps[mishap] += 1
-            if mishap in ("429", "500"):
+            if mishap in BROKEN_EVENTS:
+                return web.Response(text=BROKEN_EVENTS[mishap] + "\n")
+            if mishap in ("400", "404", "410", "429", "500"):
                 self._record(request, time.time(), int(mishap))
                 return _refusal(int(mishap))
             if request.query.get("watch") == "true":

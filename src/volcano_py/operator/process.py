@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import kopf
 
-from volcano_py.kube.client import Client
+from volcano_py.kube.client import PAGE_SIZE, Client
 from volcano_py.kube.context import Context
 from volcano_py.kube.credentials import Credentials
 from volcano_py.kube.events import Events
@@ -18,6 +18,7 @@ from volcano_py.kube.informer import RelayedInformer
 from volcano_py.kube.watches import Watches
 from volcano_py.kube.writer import Lane, Writer
 from volcano_py.operator.kopf_responses import DecodedResponse
+from volcano_py.operator.kopf_watches import outlast_watch_errors
 from volcano_py.operator.options import Options
 from volcano_py.operator.probes import serve_probes
 from volcano_py.operator.roles import Leases, Roles
@@ -81,6 +82,7 @@ class _Process:
     async def run(self) -> None:
         await self._watches.check()
         self._register_handlers()
+        outlast_watch_errors()
         address = self._options.listen_address
         async with serve_probes(address, health=self._health, readiness=self._readiness):
             await kopf.operator(
@@ -192,6 +194,7 @@ def _kopf_settings(watch_timeout: int) -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True
+    settings.watching.chunk_size = PAGE_SIZE
     settings.watching.server_timeout = watch_timeout
     settings.watching.client_timeout = 1.25 * watch_timeout + 1
     settings.watching.reconnect_backoff = 0.5
