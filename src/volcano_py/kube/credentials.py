@@ -3,22 +3,19 @@
 import asyncio
 import logging
 import os
-import ssl
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
-from pathlib import Path
-from typing import Any
 
 import aiohttp
-from kubernetes import client as kubernetes_client
-from kubernetes import config as kubernetes_config
-from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from volcano_py.errors import UserError
+from volcano_py.kube.access.kubeconfig import Target, in_a_pod, read_kubeconfig, service_account
+from volcano_py.kube.access.login import REREAD_SECONDS, impersonation, log_in
+from volcano_py.kube.access.proxies import SOCKS_SCHEMES, SocksConnector, proxy_for
 
-_SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_EXPIRY_CHECK_SECONDS = 30
-_MIN_RELOAD_SECONDS = 1
+_MIN_RENEWAL_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +25,16 @@ class Credentials:
 
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
         self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
-        if not self._kubeconfig and "KUBERNETES_SERVICE_HOST" not in os.environ:
-            self._kubeconfig = str(Path.home() / ".kube" / "config")
-        self._context = context
-        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._refreshing = asyncio.Lock()
-        self._load()
-        self.server: str = self._config.host.rstrip("/")
+        if not self._kubeconfig and (context or not in_a_pod()):
+            self._kubeconfig = "~/.kube/config"
+        with self._naming_the_source():
+            self._target = self._read(context)
+            self._proxy = proxy_for(self._target.cluster)
+            self._login = log_in(self._target)
+        self._renewed_at = time.monotonic()
+        self._renewal: asyncio.Task[None] | None = None
+        self.server = self._target.cluster.server
+        self.namespace = self._target.namespace
 
     def session(
         self,
@@ -43,83 +43,77 @@ class Credentials:
         response_class: type[aiohttp.ClientResponse] = aiohttp.ClientResponse,
     ) -> aiohttp.ClientSession:
         """Open an HTTP session whose requests stay authenticated as tokens rotate."""
+        headers = [("User-Agent", "volcano-py"), *impersonation(self._target.user)]
+        if self._target.cluster.disable_compression:
+            headers.append(("Accept-Encoding", "identity"))
+        connector: aiohttp.TCPConnector
+        if (proxy := self._proxy) and proxy.scheme in SOCKS_SCHEMES:
+            connector, proxy = SocksConnector(proxy, limit=0, force_close=not keep_alive), None
+        else:
+            connector = aiohttp.TCPConnector(limit=0, force_close=not keep_alive)
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls, force_close=not keep_alive),
-            headers={"User-Agent": "volcano-py"},
+            connector=connector,
+            headers=headers,
             cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=self._config.proxy,
-            response_class=response_class,
+            proxy=proxy,
             middlewares=(self._authenticate,),
+            response_class=response_class,
         )
 
     async def _authenticate(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        if time.monotonic() - self._checked > _EXPIRY_CHECK_SECONDS:
-            await self._refresh(rejected=False)
-        response = await send(self._signed(request))
+        if time.time() >= self._login.expires:
+            await self._renew(rejected=False)
+        response = await self._send_signed(request, send)
         if response.status == HTTPStatus.UNAUTHORIZED:
             response.close()
-            await self._refresh(rejected=True)
-            response = await send(self._signed(request))
+            await self._renew(rejected=True)
+            response = await self._send_signed(request, send)
         return response
 
-    def _signed(self, request: aiohttp.ClientRequest) -> aiohttp.ClientRequest:
-        if self._authorization:
-            request.headers["Authorization"] = self._authorization
-        request.server_hostname = self._config.tls_server_name
-        return request
-
-    async def _refresh(self, *, rejected: bool) -> None:
-        # In a thread, since a kubeconfig may run a program to get its token.
-        async with self._refreshing:
-            try:
-                if rejected and time.monotonic() - self._loaded > _MIN_RELOAD_SECONDS:
-                    await asyncio.to_thread(self._load)
-                elif time.monotonic() - self._checked > _EXPIRY_CHECK_SECONDS:
-                    await asyncio.to_thread(self._read_token)
-            except Exception as error:  # The old token may still work.
-                log.warning("cannot refresh credentials: %s", error)
-
-    def _read_token(self) -> None:
-        self._checked = time.monotonic()
-        self._authorization: str | None = self._config.get_api_key_with_prefix("BearerToken")
-
-    def _load(self) -> None:
-        self._loaded = time.monotonic()
-        config = kubernetes_client.Configuration()
+    async def _send_signed(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        if self._login.authorization:
+            request.headers["Authorization"] = self._login.authorization
+        request.server_hostname = self._target.cluster.tls_server_name or None
+        request._ssl = self._login.tls  # aiohttp has no setter for it.
         try:
-            self.namespace = self._fill(config)
-            if config.verify_ssl and config.ssl_ca_cert:
-                self._tls.load_verify_locations(config.ssl_ca_cert)
-            elif config.verify_ssl:
-                self._tls.load_default_certs()
-            else:
-                self._tls.check_hostname = False
-                self._tls.verify_mode = ssl.CERT_NONE
-            if config.cert_file:
-                self._tls.load_cert_chain(config.cert_file, config.key_file)
-        except UserError:
-            raise
-        except Exception as error:  # The loader lets all kinds through on a damaged file.
-            source = self._kubeconfig or "the pod's service account"
-            cause = " ".join(str(error).split())
-            raise UserError(f"cannot load credentials from {source}: {cause}") from error
-        self._config = config
-        self._read_token()
+            return await send(request)
+        except aiohttp.ClientHttpProxyError as error:  # Its text has the proxy's password.
+            refusal = f"the proxy answered {error.status} {error.message}"
+            raise aiohttp.ClientConnectionError(refusal) from None
 
-    def _fill(self, config: Any) -> str:
-        """Load into `config`, and give the namespace that these credentials default to."""
-        if not self._kubeconfig:
-            kubernetes_config.load_incluster_config(config)
-            return _SERVICE_ACCOUNT_NAMESPACE.read_text().strip()
-        if not any(Path(p).expanduser().is_file() for p in self._kubeconfig.split(os.pathsep)):
-            raise UserError(
-                f"no cluster: {self._kubeconfig} does not exist; pass --kubeconfig, set "
-                "KUBECONFIG, or start a local cluster with `volcano-py sandbox`"
-            )
-        # The library's functions tell a context's namespace only if there is a current context.
-        merged = KubeConfigMerger(self._kubeconfig).config
-        loader = KubeConfigLoader(merged, self._context, config_base_path=None)
-        loader.load_and_set(config)
-        return str(loader.current_context["context"].get("namespace") or "default")
+    async def _renew(self, *, rejected: bool) -> None:
+        """All requests wait for one renewal, which goes on even if they time out."""
+        if not self._renewal or self._renewal.done():
+            if time.monotonic() - self._renewed_at < _MIN_RENEWAL_SECONDS:
+                return
+            self._renewal = asyncio.create_task(asyncio.to_thread(self._log_in_again, rejected))
+        await asyncio.shield(self._renewal)
+
+    def _log_in_again(self, rejected: bool) -> None:
+        try:
+            with self._naming_the_source():
+                # The same context, or `kubectl config use-context` would change who we are.
+                target = self._read(self._target.context) if rejected else self._target
+                if target.cluster.server != self.server:
+                    raise ValueError("its context now names another server; restart to use it")
+                self._target, self._login = target, log_in(target)
+        except UserError as error:  # The old credentials may still work.
+            log.warning("cannot refresh credentials: %s", error)
+            self._login = self._login._replace(expires=time.time() + REREAD_SECONDS)
+        if rejected or self._target.user.exec:  # Reading a file again need not delay the next try.
+            self._renewed_at = time.monotonic()
+
+    def _read(self, context: str | None) -> Target:
+        return read_kubeconfig(self._kubeconfig, context) if self._kubeconfig else service_account()
+
+    @contextmanager
+    def _naming_the_source(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            source = self._kubeconfig or "the pod's service account"
+            raise UserError(f"cannot load credentials from {source}: {error}") from error
