@@ -72,7 +72,7 @@ def test_gangs_of_every_owner_are_whole_again_after_a_node_is_lost(cluster, star
         ),
     )  # fmt: skip
     cluster.add_gang("blip", 2, gpus=8, **pool(cluster, "blip", 2))
-    start_operator()
+    operator = start_operator()
     before = {name: started(cluster, name) for name in ("train", "serve", "batch", "blip")}
     dead = {name: min(pods.values()) for name, pods in before.items()}
 
@@ -86,6 +86,8 @@ def test_gangs_of_every_owner_are_whole_again_after_a_node_is_lost(cluster, star
     assert len(before["serve"].keys() & working(cluster, "serve").keys()) == 1
     eventually(lambda: set(cluster.bound().values()) & set(dead.values()), set())
     eventually(lambda: [g for g in cluster.list("pg") if MEMBER_LOST in str(g["metadata"])], [])
+    assert operator.metric("volcano_lost_pods_deleted_total") >= len(dead)
+    assert operator.metric("volcano_nodes_down") == len(dead) + 1
 
     (waiting,) = (name for name, at in cluster.bound().items() if at == "blip0")
     eventually(lambda: "counts as lost at" in waits_for(cluster, waiting))
@@ -103,7 +105,7 @@ def test_a_pod_that_may_not_be_forced_says_so_and_its_survivors_go(cluster, star
     )  # fmt: skip
     patient = pool(cluster, "train", 3) | {"tolerations": [{"operator": "Exists"}]}
     cluster.create(job(task(replicas=2, container=WHOLE_NODE, pod=patient)))
-    start_operator(config=config(gangRepairSeconds=1))
+    operator = start_operator(config=config(gangRepairSeconds=1))
     for name in ("set", "train"):
         started(cluster, name)
     stuck = {name: cluster.bound()[name] for name in ("set-0", "train-worker-0")}
@@ -121,6 +123,7 @@ def test_a_pod_that_may_not_be_forced_says_so_and_its_survivors_go(cluster, star
     eventually(lambda: said in cluster.get("vcjob", "train")["status"]["state"]["message"])
     assert said in " ".join(cluster.cli("explain", "train").stdout.split())
     consistently(cluster.bound, stuck)
+    assert operator.metric("volcano_lost_pods_kept") == len(stuck)
 
     for name in stuck.values():
         take_out_of_service(cluster, name)
@@ -139,7 +142,7 @@ def test_a_gang_that_never_becomes_ready_is_released_and_tried_again(cluster, st
             policies=[on("PodEvicted", "RestartJob")],
         )
     )
-    start_operator(config=config(gangReadySeconds=3))
+    operator = start_operator(config=config(gangReadySeconds=3))
 
     def reason():
         return cluster.list("pg")[0]["metadata"]["annotations"][RETRY_REASON]
@@ -149,6 +152,7 @@ def test_a_gang_that_never_becomes_ready_is_released_and_tried_again(cluster, st
     eventually(lambda: "pod train-master-0 on node train" in reason())
     assert reason() in " ".join(cluster.cli("explain", "train").stdout.split())
     assert not cluster.bound()
+    assert operator.metric("volcano_eviction_transactions_total", action="unready") == 1
 
     (group,) = cluster.names("pg")
     cluster.annotate("pg", group, {RETRY_AT: None})
