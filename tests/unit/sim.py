@@ -49,6 +49,7 @@ class Sim:
         self.objects = {}
         self.evicted = []
         self.failing_binds = set()
+        self.expects_faults = False
         self._feature_gates = feature_gates
         self._uids = itertools.count()
         self._node_numbers = itertools.count()
@@ -85,6 +86,7 @@ class Sim:
             self.cluster.settle(self.now)
             self._note_placed()
             assert not list(drifts(self.cluster))
+            self._check_faults()
             self._publish_status()
             if not plans and not self.scheduler.unfinished:
                 return self.bound()
@@ -215,6 +217,11 @@ class Sim:
             self.terminate(eviction.pod)
 
     # The invariants, from the objects and not from the cache
+
+    def _check_faults(self):
+        """The scheduler survives an error about one gang, but a test must not overlook it."""
+        if self.cluster.faults.unreported and not self.expects_faults:
+            raise self.cluster.faults.unreported[0].error
 
     def _check_room(self, bind):
         live = [p for p in self.pods().values() if p["spec"]["nodeName"] and not _ended(p)]

@@ -19,9 +19,11 @@ from volcano_py.api.pod import POD, PodObject
 from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.census import Census
 from volcano_py.cluster.devices.supply import Devices
+from volcano_py.cluster.faults import Faults
 from volcano_py.cluster.gangs import Gangs
 from volcano_py.cluster.holds import Holds
 from volcano_py.cluster.nodes import Nodes
+from volcano_py.cluster.odd_pods import checked_record
 from volcano_py.cluster.pod import (
     ACTIVE,
     DEMANDING,
@@ -29,7 +31,6 @@ from volcano_py.cluster.pod import (
     ON_NODE,
     Pod,
     State,
-    pod_record,
     total_charge,
 )
 from volcano_py.cluster.queues import Queue, Queues
@@ -67,6 +68,7 @@ class Cluster:
         self.census = Census(self.nodes, self.namespaces)
         self.topology = Topology(self.nodes)
         self.waiting = Waiting()
+        self.faults = Faults(self.waiting)
         self.queues = Queues(self.feature_gates)
         self.remit = Remit(self.queues, self.scheduler_names)
         self.gangs = Gangs(self.queues, self.waiting, self.namespaces, self.remit)
@@ -91,6 +93,7 @@ class Cluster:
         self.handlers[change.kind](change)
 
     def settle(self, now: float) -> None:
+        self.faults.advance(now)
         self.topology.stale |= self.nodes.stale
         if self.topology.stale or self.queues.stale:
             self.waiting.wake_all()
@@ -194,7 +197,7 @@ class Cluster:
                 signals.add(Signal.NEIGHBOURS)
 
     def record(self, seen: PodObject) -> Pod | None:
-        return pod_record(seen, self.scheduler_names, self.supplies)
+        return checked_record(seen, self.scheduler_names, self.supplies, self.faults)
 
     def _put_pod(self, change: Change[PodObject]) -> None:
         old, seen = self.pods.get(change.key), change.object

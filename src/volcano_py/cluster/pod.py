@@ -1,6 +1,8 @@
 """The cache's record of a pod."""
 
+import hashlib
 import math
+import re
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -24,6 +26,9 @@ if TYPE_CHECKING:
     from volcano_py.cluster.supply import Supply
 
 NONE: Mapping[Any, Any] = MappingProxyType({})
+
+_MAX_NAME_LENGTH = 253
+_OBJECT_NAME = re.compile(r"[a-z0-9]+(?:(?:-+|\.)[a-z0-9]+)*")
 
 
 class State(IntEnum):
@@ -178,7 +183,11 @@ def total_charge(pods: Collection[Pod]) -> Resources:
 
 
 def automatic_group_name(uid: str) -> str:
-    return f"podgroup-{uid}"
+    """The API server takes any text as an owner's UID. One that makes no valid name is hashed."""
+    name = f"podgroup-{uid}"
+    if len(name) <= _MAX_NAME_LENGTH and _OBJECT_NAME.fullmatch(name):
+        return name
+    return f"podgroup-{hashlib.sha256(uid.encode()).hexdigest()[:32]}"
 
 
 def integer(text: str | None, default: int) -> int:

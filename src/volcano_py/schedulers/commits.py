@@ -19,7 +19,9 @@ from volcano_py.catalogue import subclasses
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.pod import State
 from volcano_py.cluster.supply import Delay, delays
+from volcano_py.errors import describe
 from volcano_py.kube.client import ApiError, Client
+from volcano_py.kube.faults import report_fault
 from volcano_py.kube.writer import Lane
 from volcano_py.scheduling.plan import Plan
 
@@ -44,7 +46,7 @@ class Preparer(ABC, Generic[_P]):
 
     @abstractmethod
     async def write(self, preparation: _P) -> None:
-        """Any other ApiError fails the plan."""
+        """Any other error fails the plan."""
 
     @abstractmethod
     async def undo(self, preparation: _P) -> None:
@@ -159,7 +161,10 @@ class Commits:
             batch = preparations[commit.written : commit.written + _WRITES_AT_ONCE]
             commit.tried = commit.written + len(batch)
             if refused := await _all(self._preparers[type(p)].write(p) for p in batch):
-                self._fail(commit, str(refused[0]))
+                for error in refused:
+                    if not isinstance(error, ApiError):
+                        report_fault("write", f"the plan for {commit.plan.gang}", error)
+                self._fail(commit, describe(refused[0]))
             commit.written = commit.tried
         if commit.stage is _Stage.WRITING:
             self._prepared(commit)
@@ -229,11 +234,15 @@ def _delay(cluster: Cluster, plan: Plan) -> Delay | None:
     return max(delays(pods), key=lambda delay: delay.hopeless, default=None)
 
 
-async def _all(writes: Iterable[Awaitable[None]]) -> list[ApiError]:
+async def _all(writes: Iterable[Awaitable[None]]) -> list[Exception]:
     """Let every write end, and give the errors that a retry would not cure."""
     outcomes = await asyncio.gather(*writes, return_exceptions=True)
     errors = [outcome for outcome in outcomes if outcome is not None]
-    refused = [error for error in errors if isinstance(error, ApiError) and not error.transient]
+    refused = [
+        error
+        for error in errors
+        if isinstance(error, Exception) and not (isinstance(error, ApiError) and error.transient)
+    ]
     for error in errors:
         if error not in refused:
             raise error

@@ -14,7 +14,10 @@ from volcano_py.api.kinds import Change
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cluster.audit import drifts, recount
 from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.faults import Fault
 from volcano_py.kube.context import Context
+from volcano_py.kube.events import Subject
+from volcano_py.kube.faults import report_fault
 from volcano_py.schedulers.attendant import Attendant, Errand
 from volcano_py.schedulers.config_file import ConfigFile
 from volcano_py.schedulers.executor import Executor
@@ -31,6 +34,7 @@ _TICK_SECONDS = 0.5
 _TURN_SECONDS = 0.005
 _STUCK_SECONDS = 60
 _AUDIT_SECONDS = 300
+_AUDIT_AFTER_FAULT_SECONDS = 5
 
 _T = TypeVar("_T")
 
@@ -58,6 +62,8 @@ class Loop:
         self.on_plan: Callable[[Plan], None] = lambda plan: None
         self._inbox: deque[Change[Any] | Errand | Iterator[None]] = deque()
         self._nudged = asyncio.Event()
+        self._events = context.events
+        self._audit_seconds = _AUDIT_SECONDS
         self._running = False
         self._turn_began = time.monotonic()
         for kind in self.scheduler.cluster.handlers:
@@ -75,6 +81,7 @@ class Loop:
                 if self._config.reload():
                     self.scheduler.configure(self._config.config)
                 cluster.settle(time.time())  # Or finished gangs would pile up.
+                self._report_faults()
                 await asyncio.sleep(1)
         finally:
             # The cache reads what a scheduler wrote in a PodGroup only on first sight of it.
@@ -132,7 +139,23 @@ class Loop:
         if self._running:
             self._post(change)
         else:  # No session can be open, and the first list is too large to keep as models.
-            self.scheduler.cluster.apply(change)
+            self._apply(change)
+
+    def _apply(self, change: Change[Any]) -> None:
+        cluster = self.scheduler.cluster
+        try:
+            cluster.apply(change)
+        except Exception as error:
+            uid = change.object.metadata.uid if change.object else ""
+            cluster.faults.unreported.append(Fault("read", (change.kind, change.key, uid), error))
+
+    def _report_faults(self) -> None:
+        faults = self.scheduler.cluster.faults
+        unreported, faults.unreported = faults.unreported, []
+        for stage, subject, error in unreported:
+            if report_fault(stage, Subject(*subject), error, self._events):
+                # The error may have come between two updates of the cache's totals.
+                self._audit_seconds = _AUDIT_AFTER_FAULT_SECONDS
 
     def _post(self, item: Change[Any] | Errand | Iterator[None]) -> None:
         self._inbox.append(item)
@@ -151,13 +174,14 @@ class Loop:
         else:
             await self._in_turns(self._meter.session(self._session()))
         await self._in_turns(self._reporter.report(cluster, time.time()))
+        self._report_faults()
         metrics.UNSCHEDULED_GANGS.set(len(cluster.waiting.asleep))
 
     def _drain(self) -> Iterator[None]:
         for _ in range(len(self._inbox)):
             item = self._inbox.popleft()
             if isinstance(item, Change):
-                self.scheduler.cluster.apply(item)
+                self._apply(item)
             elif callable(item):
                 item(self.scheduler)
             else:
@@ -200,8 +224,8 @@ class Loop:
             await asyncio.sleep(1)
             if self._config.reload():
                 self._post(lambda scheduler: scheduler.configure(self._config.config))
-            if time.monotonic() - audited > _AUDIT_SECONDS:
-                audited = time.monotonic()
+            if time.monotonic() - audited > self._audit_seconds:
+                audited, self._audit_seconds = time.monotonic(), _AUDIT_SECONDS
                 self._post(_audit)
 
 

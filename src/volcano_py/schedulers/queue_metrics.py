@@ -3,10 +3,11 @@ series goes when its object does.
 """
 
 import asyncio
+import heapq
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import TypeAlias
 
 from prometheus_client import REGISTRY
@@ -24,6 +25,7 @@ _Sample: TypeAlias = tuple[str, tuple[str, ...], float]
 
 _MIN_SECONDS, _MAX_SECONDS = 1, 30
 _REST_PER_SECOND_OF_WORK = 200
+_MAX_UNKNOWN_RESOURCES = 16
 
 _AMOUNTS = {
     "allocated": "Requests of placed pods",
@@ -103,7 +105,7 @@ def samples(scheduler: Scheduler) -> Iterator[_Sample]:
         totals: list[Mapping[str, float]] = [placed, queue.demand, deserved]
         totals += [queue.inqueue, queue.capability, reach]
         for amount, total in zip(_AMOUNTS, totals, strict=True):
-            yield from _by_unit(f"queue_{amount}", queue.name, total)
+            yield from _by_unit(f"queue_{amount}", queue.name, _bounded(total, names))
         for phase in _PHASES:
             yield f"queue_pod_group_{phase}_count", labels, groups[queue, phase]
         used = {name: placed.get(name, 0) for name in deserved} or placed
@@ -115,6 +117,13 @@ def samples(scheduler: Scheduler) -> Iterator[_Sample]:
         share = dominant_share(allocated, cluster.nodes.total)
         for name, value in (("share", share), ("weight", 1), ("weighted_share", share)):
             yield f"namespace_{name}", (namespace,), value
+
+
+def _bounded(amounts: Mapping[str, float], known: Set[str]) -> Mapping[str, float]:
+    """Any pod can make up resource names, and each name would be a series."""
+    unknown = heapq.nsmallest(_MAX_UNKNOWN_RESOURCES, amounts.keys() - known - {CPU, MEMORY})
+    kept = {CPU, MEMORY, *known, *unknown}
+    return {name: amount for name, amount in amounts.items() if name in kept}
 
 
 def _by_unit(prefix: str, queue: str, amounts: Mapping[str, float]) -> Iterator[_Sample]:

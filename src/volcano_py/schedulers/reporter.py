@@ -3,6 +3,7 @@
 import heapq
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -13,6 +14,7 @@ from volcano_py.api.coscheduling import COSCHEDULING_GROUP, CoschedulingStatus
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP, PodGroup, PodGroupStatus
 from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.faults import Fault, identity_of
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.grouping import oldest_pod
 from volcano_py.cluster.holds import Hold, Purpose
@@ -41,6 +43,15 @@ class _Told:
     annotated: set[str] = field(default_factory=set)
 
 
+@contextmanager
+def _writing(cluster: Cluster, gang: Gang) -> Iterator[None]:
+    """An error ends the writes about this gang, and those about the others go on."""
+    try:
+        yield
+    except Exception as error:
+        cluster.faults.unreported.append(Fault("write", identity_of(gang), error))
+
+
 class Reporter:
     def __init__(self, context: Context) -> None:
         self._client = context.client
@@ -58,16 +69,18 @@ class Reporter:
                 assembling = gang.refusal.cause in (Cause.MEMBERS, Cause.ROLE_MEMBERS)
                 delay = _ASSEMBLY_SECONDS if assembling else _EXPLAIN_AFTER_SECONDS
                 self._explain_at(gang.key, now + delay)
-            if gang.pending and not cluster.holds.of(gang, Purpose.NOMINATION):
-                self._withdraw_nominations(gang)
-            self._report_group(cluster, gang, None, now)
+            with _writing(cluster, gang):
+                if gang.pending and not cluster.holds.of(gang, Purpose.NOMINATION):
+                    self._withdraw_nominations(gang)
+                self._report_group(cluster, gang, None, now)
             yield
         while self._due_order and self._due_order[0][0] <= now:
             time, key = heapq.heappop(self._due_order)
             if self._due.get(key) == time:
                 del self._due[key]
                 if (waiting := cluster.gangs.by_key.get(key)) and waiting.refusal:
-                    self._explain(cluster, waiting, waiting.refusal, now)
+                    with _writing(cluster, waiting):
+                        self._explain(cluster, waiting, waiting.refusal, now)
                     yield
 
     def _withdraw_nominations(self, gang: Gang) -> None:

@@ -9,6 +9,7 @@ from volcano_py.cluster.territory import named, rendezvous
 from volcano_py.scheduling.actions.allocate import try_minimum
 from volcano_py.scheduling.config import Config
 from volcano_py.scheduling.finder import RULED_OUT, NodeFinder
+from volcano_py.scheduling.isolation import isolating
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.scheduler import Around, Scheduler
 from volcano_py.scheduling.session import Session
@@ -48,17 +49,20 @@ class AgentScheduler(Scheduler):
     def _allocate(self, session: Session) -> Steps[None]:
         waiting, shared = self.cluster.waiting, len(self._replicas) > 1
         for gang in sorted(waiting.awake, key=lambda gang: -gang.spec.priority):
-            ahead = self._replicas_ahead(gang) if shared else []
-            gang.admitted = True
-            if ahead and self._defers(gang, ahead, session.now):
-                gang.refusal = None
-                waiting.forget(gang)
-            elif refusal := (yield from try_minimum(session, gang, borrowing=True)):
-                session.refuse(gang, refusal)
-                if ahead:
-                    gang.refusal = None  # Only its owner says why it waits.
-            else:
-                continue  # Its plan was the place to pause.
+            with isolating(self.cluster, gang):
+                ahead = self._replicas_ahead(gang) if shared else []
+                gang.admitted = True
+                if fault := self.cluster.faults.refusal(gang):
+                    session.refuse(gang, fault)
+                elif ahead and self._defers(gang, ahead, session.now):
+                    gang.refusal = None
+                    waiting.forget(gang)
+                elif refusal := (yield from try_minimum(session, gang, borrowing=True)):
+                    session.refuse(gang, refusal)
+                    if ahead:
+                        gang.refusal = None  # Only its owner says why it waits.
+                else:
+                    continue  # Its plan was the place to pause.
             yield None
 
     def _replicas_ahead(self, gang: Gang) -> list[str]:

@@ -48,6 +48,8 @@ class _Board:
     most_ever: int | None = None
     diagnosis: tuple[tuple[str, int], ...] = ()
     diagnosed_at: int = -1
+    error: Exception | None = None
+    """Raised by a filter or a score. No node fits such a board, and placing on it raises."""
 
 
 @dataclass(slots=True)
@@ -180,6 +182,8 @@ class NodeFinder:
     def diagnose(self, pod: Pod, within: Rows | None = None) -> tuple[tuple[str, int], ...]:
         """Count the nodes by the first rule that each fails."""
         board, filters = self._board(pod.shape), self._policy.neighbour_filters
+        if board.error:
+            raise board.error
         # Other pods' rules come last, so they explain nothing where no node has room.
         filters = filters if self.fits(pod.shape) else []
         neighbours = [verdict for rule in filters for verdict in rule.filter_by_neighbours(pod)]
@@ -219,13 +223,17 @@ class NodeFinder:
         if board is None:
             if len(boards) * max(len(nodes), 256) > _MAX_CELLS:
                 boards.popitem(last=False)
-            board = boards[shape] = self._new_board(shape)
+            board = self._new_board(shape)
+            if not board.error:
+                boards[shape] = board
         else:
             boards.move_to_end(shape)
         return board
 
     def _scored(self, shape: Shape) -> _Board:
         nodes, board = self._nodes, self._board(shape)
+        if board.error:
+            raise board.error
         unread = board.journal_read - nodes.journal_start
         if unread < len(nodes.journal):
             self._patch(shape, board, unread)
@@ -256,6 +264,20 @@ class NodeFinder:
         self._foreseen = board, dict(zip(states, scores, strict=True))
 
     def _new_board(self, shape: Shape) -> _Board:
+        nodes, failure = self._nodes, None
+        try:
+            base = self._base_scores(shape)
+        except Exception as error:  # Shapes are also asked about outside any gang's turn.
+            base, failure = np.full(len(nodes), RULED_OUT), error
+        amounts = [[min(shape.request.get(name, 0), MAX_AMOUNT)] for name in nodes.resources]
+        request = np.array(amounts, dtype=np.int64)
+        least_free = np.where(request, request, -MAX_AMOUNT)
+        asked, eligible = np.flatnonzero(request), base > RULED_OUT
+        return _Board(
+            request, (asked, request[asked]), least_free, eligible, base, base.copy(), error=failure
+        )
+
+    def _base_scores(self, shape: Shape) -> Scores:
         nodes = self._nodes
         eligible = np.full(len(nodes), shape.request.keys() <= nodes.resources.keys())
         for rule in self._policy.node_filters:
@@ -267,13 +289,7 @@ class NodeFinder:
         for scorer in self._policy.node_scores:
             if (extra := scorer.score_nodes(shape, eligible)) is not None:
                 base += extra
-        amounts = [[min(shape.request.get(name, 0), MAX_AMOUNT)] for name in nodes.resources]
-        request = np.array(amounts, dtype=np.int64)
-        least_free = np.where(request, request, -MAX_AMOUNT)
-        asked = np.flatnonzero(request)
-        return _Board(
-            request, (asked, request[asked]), least_free, base > RULED_OUT, base, base.copy()
-        )
+        return base
 
     def _score(
         self, shape: Shape, board: _Board, rows: Rows, earlier: Rows | None = None

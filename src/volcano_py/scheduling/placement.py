@@ -97,7 +97,8 @@ class Placement:
                 tally.add(pod)
                 if not tally.needed:
                     return None
-            if number % _PODS_PER_PAUSE == 0:
+            # A pod's rules about other pods can cost a pass over all of those.
+            if number % _PODS_PER_PAUSE == 0 or pod.relations:
                 yield None
         return refusal or demand.missing_members()
 

@@ -1,7 +1,7 @@
 """The configured plugins, and how their answers combine."""
 
 import copy
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from volcano_py.api import keys
@@ -13,6 +13,7 @@ from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.territory import Territory
 from volcano_py.scheduling import hooks
 from volcano_py.scheduling.hooks import Arguments, Plugin
+from volcano_py.scheduling.isolation import GuardedPlugin
 
 _ENABLE = (
     "JobOrder JobReady JobPipelined JobEnqueued JobStarving TaskOrder QueueOrder Preemptable "
@@ -38,16 +39,20 @@ class Policy:
     def __init__(self, cluster: Cluster, tiers: Sequence[Sequence[PluginChoice]]) -> None:
         built = [[c.plugin(cluster, c.arguments, c.flags) for c in tier] for tier in tiers]
         self.plugins = {plugin.name: plugin for tier in built for plugin in tier}
-        self.cohorts = all(p.__module__.startswith("volcano_py.") for p in self.plugins.values())
+        self._guarded = {
+            name: GuardedPlugin(plugin, cluster.faults)
+            for name, plugin in self.plugins.items()
+            if not plugin.__module__.startswith("volcano_py.")
+        }
+        self.cohorts = not self._guarded
         """Whether like gangs may sleep as one. Others' plugins can tell them apart by anything."""
         self.queue_orders: list[hooks.QueueOrder] = self.having(
             hooks.QueueOrder, "enableQueueOrder"
         )
         self.gang_orders: list[hooks.GangOrder] = self.having(hooks.GangOrder, "enableJobOrder")
         self.pod_orders: list[hooks.PodOrder] = self.having(hooks.PodOrder, "enableTaskOrder")
-        voters = self.having(hooks.Admission, "enableJobEnqueued")
         self.admission_tiers: list[list[hooks.Admission]] = [
-            [voter for voter in voters if voter in tier] for tier in built
+            self._among(tier, hooks.Admission, "enableJobEnqueued") for tier in built
         ]
         self.quotas: list[hooks.Quota] = self.having(hooks.Quota, "enabledAllocatable")
         self.node_filters: list[hooks.NodeFilter] = self.having(hooks.NodeFilter, "enablePredicate")
@@ -75,7 +80,15 @@ class Policy:
 
     def having(self, hook: type, flag: str = "") -> list[Any]:
         """The plugins that implement a hook and do not have it turned off, in config order."""
-        return [p for p in self.plugins.values() if isinstance(p, hook) and p.flags.get(flag, True)]
+        return self._among(self.plugins.values(), hook, flag)
+
+    def _among(self, plugins: Iterable[Plugin[Any]], hook: type, flag: str) -> list[Any]:
+        guarded = self._guarded if issubclass(GuardedPlugin, hook) else {}
+        return [
+            guarded.get(plugin.name, plugin)
+            for plugin in plugins
+            if plugin.flags.get(flag, True) and isinstance(plugin, hook)
+        ]
 
     def gang_key(self, gang: Gang) -> tuple[Any, ...]:
         return *[order.gang_rank(gang) for order in self.gang_orders], gang.spec.created, gang.key

@@ -98,6 +98,8 @@ class Session:
 
     def obstacle(self, gang: Gang) -> Refusal | None:
         """Say why the gang is not worth placing, whatever room there is."""
+        if fault := self.cluster.faults.refusal(gang):
+            return fault
         if gang.spec.missing:
             return Refusal(Cause.MEMBERS, f"waiting for {gang.spec.missing}")
         if retry := self.retries.awaited(gang, self.now):
@@ -105,6 +107,7 @@ class Session:
         return gang.queue.refusal(gang.namespace)
 
     def commit(self, trial: Trial, gang: Gang) -> Plan:
+        plan = self._plan(gang, trial.placed)  # First, so that an error in it undoes the trial.
         trial.keep()
         if (hold := trial.lifted) and hold.purpose is Purpose.NOMINATION:
             seats = tuple(seat for seat in hold.seats if seat.pod in gang.pending)
@@ -114,8 +117,11 @@ class Session:
             gang.refusal = None
             self.cluster.waiting.forget(gang)
         self.cluster.gangs.account(gang, self.now)
-        binds = tuple([Bind(pod.key, pod.uid, pod.node) for pod in trial.placed])
-        needy = [pod for pod in trial.placed if pod.needs]
+        return plan
+
+    def _plan(self, gang: Gang, placed: list[Pod]) -> Plan:
+        binds = tuple([Bind(pod.key, pod.uid, pod.node) for pod in placed])
+        needy = [pod for pod in placed if pod.needs]
         if not needy:
             return Plan(gang.key, binds)
         preparations = [
@@ -128,7 +134,7 @@ class Session:
             binds,
             preparations=tuple(preparations),
             delayed=any(delays(needy)),
-            leads=_leads(gang, trial.placed),
+            leads=_leads(gang, placed),
         )
 
     def evict(self, pod: Pod, action: str, message: str) -> Evict:

@@ -105,8 +105,9 @@ def _nodes_for(session: Session, gangs: list[Gang]) -> Steps[tuple[set[str], lis
             yield None
         wanted = {pod.node for pod in trial.placed}
         for gang in islice(misfits.values(), _MAX_CLAIMANTS):
-            if nodes := (yield from _by_eviction(session, gang)) or _by_size(session, gang):
-                return wanted | nodes, [*served, gang]
+            with session.cluster.faults.catching(gang):
+                if nodes := (yield from _by_eviction(session, gang)) or _by_size(session, gang):
+                    return wanted | nodes, [*served, gang]
     return wanted, served
 
 
@@ -120,13 +121,14 @@ def _kind(gang: Gang) -> Hashable:
 
 def _place(session: Session, trial: Trial, gang: Gang) -> Steps[bool]:
     before = len(trial.placed)
-    placement = session.placement(trial, gang, borrowing=True)
-    if gang.ready or not (yield from place_minimum(placement, session.placeable(gang))):
-        surplus = deque(session.placeable(gang))
-        while surplus and len(trial.placed) < _MAX_PODS:
-            if not (yield from place_surplus(placement, surplus)):
-                break
-            yield None
+    with session.cluster.faults.catching(gang):
+        placement = session.placement(trial, gang, borrowing=True)
+        if gang.ready or not (yield from place_minimum(placement, session.placeable(gang))):
+            surplus = deque(session.placeable(gang))
+            while surplus and len(trial.placed) < _MAX_PODS:
+                if not (yield from place_surplus(placement, surplus)):
+                    break
+                yield None
     return len(trial.placed) > before
 
 

@@ -85,6 +85,8 @@ class Replay:
         while True:
             for plan in [plan for plan in self._scheduler.session(self.clock.now) if plan]:
                 self._carry_out(plan)
+            if faults := self.cluster.faults.unreported:
+                raise faults[0].error  # Figures that leave out a gang would mislead.
             self.cluster.gangs.unreported.clear()
             if not self._scheduler.unfinished:
                 return

@@ -31,6 +31,10 @@ class QueueController(Controller):
     def exists(self, key: str) -> bool:
         return key == _WHOLE_TREE or key in self._directory.objects
 
+    def subject(self, key: str) -> Subject | None:
+        seen = self._directory.objects.get(key)
+        return Subject(kind_of(key), key, seen.metadata.uid) if seen else None
+
     def _on_queue(self, key: str) -> None:
         self.queue.add_after(key, _TREE_SECONDS)
         self.queue.add_after(_WHOLE_TREE, _TREE_SECONDS)

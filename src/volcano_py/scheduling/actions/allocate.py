@@ -14,6 +14,7 @@ from volcano_py.scheduling.agenda import Agenda
 from volcano_py.scheduling.demand import Demand
 from volcano_py.scheduling.gang_placement import place_minimum, place_surplus
 from volcano_py.scheduling.hooks import Arguments, Number
+from volcano_py.scheduling.isolation import isolating
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session, unsupported
 
@@ -88,26 +89,27 @@ def _serve(session: Session, gangs: list[Gang]) -> Steps[None]:
         agenda, gangs = Agenda(session, gangs), []
         surplus: dict[Gang, deque[Pod]] = {}
         for gang in agenda:
-            refusal = session.obstacle(gang)
-            if not refusal and not gang.ready:
-                refusal = yield from try_minimum(session, gang, borrowing=borrowing)
-            elif not refusal and gang.retry_at > session.now:
-                refusal = _backing_off(session, gang)
-            elif not refusal:
-                if gang not in surplus:
-                    surplus[gang] = deque(session.placeable(gang))
-                yield from _add_surplus(session, gang, surplus[gang], borrowing=borrowing)
-            if not gang.pending:
-                continue
-            if not refusal and surplus.get(gang, True):
-                agenda.put_back(gang)
-                continue
-            reasons = [refusal] if refusal else _reasons(gang)
-            if not borrowing and any(reason.cause is Cause.SHARE for reason in reasons):
-                gangs.append(gang)
-            else:
-                limit_idle_quota(session, gang)
-                session.refuse(gang, reasons[0], per_pod=not refusal)
+            with isolating(session.cluster, gang):
+                refusal = session.obstacle(gang)
+                if not refusal and not gang.ready:
+                    refusal = yield from try_minimum(session, gang, borrowing=borrowing)
+                elif not refusal and gang.retry_at > session.now:
+                    refusal = _backing_off(session, gang)
+                elif not refusal:
+                    if gang not in surplus:
+                        surplus[gang] = deque(session.placeable(gang))
+                    yield from _add_surplus(session, gang, surplus[gang], borrowing=borrowing)
+                if not gang.pending:
+                    continue
+                if not refusal and surplus.get(gang, True):
+                    agenda.put_back(gang)
+                    continue
+                reasons = [refusal] if refusal else _reasons(gang)
+                if not borrowing and any(reason.cause is Cause.SHARE for reason in reasons):
+                    gangs.append(gang)
+                else:
+                    limit_idle_quota(session, gang)
+                    session.refuse(gang, reasons[0], per_pod=not refusal)
             yield None
 
 

@@ -12,6 +12,7 @@ from volcano_py.scheduling.eviction.ledger import RETRY_SECONDS
 from volcano_py.scheduling.eviction.planner import Eviction
 from volcano_py.scheduling.eviction.relocation import evict
 from volcano_py.scheduling.gang_placement import place_minimum, place_surplus
+from volcano_py.scheduling.isolation import isolating
 from volcano_py.scheduling.plan import Bind, Plan, Steps
 from volcano_py.scheduling.session import Session
 
@@ -65,7 +66,7 @@ def seat_nominees(session: Session) -> Steps[None]:
         if not gang.admitted or session.obstacle(gang):
             continue
         rows, seated = holds.rows(hold), {seat.pod for seat in hold.seats}
-        with Trial(cluster) as trial:
+        with isolating(cluster, gang), Trial(cluster) as trial:
             for reservation in reservations:
                 trial.borrow_hold(reservation.gang)
             placement = session.placement(trial, gang, borrowing=True)

@@ -17,6 +17,7 @@ from volcano_py.cluster.shape import Shape
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.progress import worth
 from volcano_py.scheduling.gang_placement import place_minimum, place_surplus
+from volcano_py.scheduling.isolation import isolating
 from volcano_py.scheduling.placement import Placement
 from volcano_py.scheduling.plan import Evict, Steps
 from volcano_py.scheduling.session import Session, unsupported
@@ -69,6 +70,9 @@ def find_destinations(
                     if not (yield from place_surplus(placement, rest, within)):
                         return gang
             return {pod: copy.node for pod, copy in copies.items()}
+    except Exception as error:
+        cluster.faults.set_aside(gang, error)
+        return gang
     finally:
         for gang, pods in by_gang.items():
             for copy in pods:
@@ -106,7 +110,8 @@ def seat_replacements(session: Session) -> Steps[None]:
     for key, holder in stand_ins(cluster).items():
         gang = cluster.gangs.by_key.get(key)
         if gang and gang.pending and (gang in cluster.waiting.awake or gang in session.refused):
-            yield from _seat(session, holder, gang)
+            with isolating(cluster, gang):
+                yield from _seat(session, holder, gang)
         _review(session, holder, gang.active if gang else 0)
 
 

@@ -25,6 +25,7 @@ from volcano_py.scheduling.eviction.nomination import (
 from volcano_py.scheduling.eviction.planner import Planner
 from volcano_py.scheduling.eviction.progress import longest_run_time
 from volcano_py.scheduling.eviction.victims import Grounds
+from volcano_py.scheduling.isolation import isolating
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.plugins.reservation import Reservation, ReservationArguments
 from volcano_py.scheduling.policy import Policy
@@ -76,17 +77,18 @@ class Reservations:
             return
         changed = due = False
         for gang in list(session.refused):
-            time = session.policy.overdue_at(gang)
-            if time > session.now:
-                if math.isfinite(time):
-                    session.cluster.waiting.set_alarm(gang, time)
-            elif _lacks_room(gang) and (gang.admitted or admit_to_make_room(session, gang)):
-                asked = gang.spec, [pod.uid for pod in gang.pending.values()]
-                self._overdue[gang], due = time, True
-                if asked != self._asked.get(gang):
-                    self._size_up(session, gang)
-                changed |= asked != self._asked.get(gang) and self._in_reach(gang)
-                self._asked[gang] = asked
+            with isolating(session.cluster, gang):
+                time = session.policy.overdue_at(gang)
+                if time > session.now:
+                    if math.isfinite(time):
+                        session.cluster.waiting.set_alarm(gang, time)
+                elif _lacks_room(gang) and (gang.admitted or admit_to_make_room(session, gang)):
+                    asked = gang.spec, [pod.uid for pod in gang.pending.values()]
+                    if asked != self._asked.get(gang):
+                        self._size_up(session, gang)
+                    self._overdue[gang], due = time, True
+                    changed |= asked != self._asked.get(gang) and self._in_reach(gang)
+                    self._asked[gang] = asked
         changed |= self._forget_served()
         if changed or (due and not self._planned and self._outdated(session)):
             yield from self._plan(session)
@@ -150,19 +152,23 @@ class Reservations:
             self._considered, self._cut = set(old), None
             for gang in [gang for gang in line if gang not in holds.by_gang][:_MAX_CONSIDERED]:
                 self._considered.add(gang)
-                claim = Claim(session, gang, session.placeable(gang))
-                if claim.demand.missing_members():
-                    continue
-                wanted = dict(held)
-                add_to(wanted, claim.demand.least_charge())
-                if new and dominant_share(wanted, cluster.nodes.total) > self._arguments.max_share:
-                    self._cut = self._place_in_line(gang)
-                    break
-                drain = Drain(claim, overruns.get(gang, False))
-                if hold := (yield from drain.hold(len(new))):
-                    future.hold(hold)
-                    new.append(hold)
-                    held = wanted
+                with isolating(cluster, gang):
+                    claim = Claim(session, gang, session.placeable(gang))
+                    if claim.demand.missing_members():
+                        continue
+                    wanted = dict(held)
+                    add_to(wanted, claim.demand.least_charge())
+                    if (
+                        new
+                        and dominant_share(wanted, cluster.nodes.total) > self._arguments.max_share
+                    ):
+                        self._cut = self._place_in_line(gang)
+                        break
+                    drain = Drain(claim, overruns.get(gang, False))
+                    if hold := (yield from drain.hold(len(new))):
+                        future.hold(hold)
+                        new.append(hold)
+                        held = wanted
                 if len(new) == _MAX_RESERVATIONS:
                     break
         # In whole seconds, as the start times of pods are.
@@ -201,7 +207,7 @@ class Reservations:
             ledger.refresh(session.now)
             if not (late := self._overruns(session, hold)).any():
                 continue
-            with Trial(session.cluster) as future:
+            with isolating(session.cluster, gang), Trial(session.cluster) as future:
                 look_past_leaving(session, future)
                 grounds = Grounds(gang, late, ledger["priority"], partial(_keeps_guarantees, gang))
                 claim = Claim(session, gang, session.placeable(gang))

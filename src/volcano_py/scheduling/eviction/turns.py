@@ -20,6 +20,7 @@ from volcano_py.scheduling.eviction.nomination import (
 )
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
 from volcano_py.scheduling.eviction.relocation import stand_ins
+from volcano_py.scheduling.isolation import isolating
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 
@@ -54,24 +55,29 @@ def make_room(session: Session, action: str, tactic: Tactic) -> Steps[None]:
         agenda = Agenda(session, hopeful)
         for gang in agenda:
             followers = list(islice(cluster.waiting.cohort_of(gang), 1, 2))
-            for claim in _claims(session, gang):
-                # Room that was freed for it may still do, and must then be held again.
-                seats = (yield from claim.prove(None)) if gang in upset else None
-                eviction = (
-                    Eviction.of_nobody(seats) if seats else (yield from tactic.plan(planner, claim))
-                )
-                if eviction is None:
-                    break
-                if not (
-                    eviction.victims or gang in upset or cluster.holds.of(gang, Purpose.NOMINATION)
-                ):
-                    check_again(session, gang)
-                    break
-                yield evict_for(session, future, claim, eviction, action, tactic.why(gang))
-                planner.forget()
-                tactic.forget()
-                if followers:
-                    agenda.put_back(followers.pop())
+            with isolating(cluster, gang):
+                for claim in _claims(session, gang):
+                    # Room that was freed for it may still do, and must then be held again.
+                    seats = (yield from claim.prove(None)) if gang in upset else None
+                    eviction = (
+                        Eviction.of_nobody(seats)
+                        if seats
+                        else (yield from tactic.plan(planner, claim))
+                    )
+                    if eviction is None:
+                        break
+                    if not (
+                        eviction.victims
+                        or gang in upset
+                        or cluster.holds.of(gang, Purpose.NOMINATION)
+                    ):
+                        check_again(session, gang)
+                        break
+                    yield evict_for(session, future, claim, eviction, action, tactic.why(gang))
+                    planner.forget()
+                    tactic.forget()
+                    if followers:
+                        agenda.put_back(followers.pop())
             yield None
 
 
@@ -96,12 +102,13 @@ def _hopeful(session: Session, may_help: Callable[[Claim], bool], upset: set[Gan
             gang.started or spec.min_by_role or spec.subgroups or gang in holds
         ):
             kind = (gang.queue, spec.priority, refusal.cause, spec.min_member, *shapes)
-        if gang not in holders and kind not in verdicts:
-            if (claim := next(_claims(session, gang), None)) is None:
-                continue
-            verdicts[kind] = may_help(claim)
-        if (gang in holders or verdicts[kind]) and may_evict(gang):
-            hopeful.append(gang)
+        with isolating(cluster, gang):
+            if gang not in holders and kind not in verdicts:
+                if (claim := next(_claims(session, gang), None)) is None:
+                    continue
+                verdicts[kind] = may_help(claim)
+            if (gang in holders or verdicts[kind]) and may_evict(gang):
+                hopeful.append(gang)
     return hopeful
 
 
