@@ -14,7 +14,7 @@ from volcano_py.sandbox.kubelet.script import LIFELIKE
 LATER_GATES = (
     *("DRADeviceTaints", "DRAExtendedResource", "DRAPartitionableDevices"),
     *("NominatedNodeNameForExpectation", "ClearingNominatedNodeNameAfterBinding"),
-    "ContainerRestartRules",
+    *("DRADeviceBindingConditions", "ContainerRestartRules"),
 )
 
 
