@@ -251,7 +251,7 @@ spec:
                 description: Successes that complete the Job.
               maxRetry:
                 default: 3
-                description: The Job fails when retryCount reaches this. 0 means 3.
+                description: Restarts that fail the Job, disruptions aside. 0 means 3.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
@@ -484,6 +484,24 @@ spec:
                       type: string
                     description: Indexes seen, by task. A missing one was evicted.
                     type: object
+                  succeeded:
+                    additionalProperties:
+                      pattern: ^[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*$
+                      type: string
+                    description: Indexes that are done, even if their pods are deleted.
+                    type: object
+                  disrupted:
+                    additionalProperties:
+                      pattern: ^[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*$
+                      type: string
+                    description: Indexes lost to a disruption and not yet started again.
+                    type: object
+                  excusedRetries:
+                    description: Restarts that are not held against maxRetry.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
                   timers:
                     items:
                       description: A policy's action that waits for its timeout.

@@ -10,7 +10,7 @@ rules:
     resources: [nodes]
     verbs: [list, watch]
   - apiGroups: [""]
-    resources: [namespaces]
+    resources: [namespaces, resourcequotas]
     verbs: [get]
   # A PodTemplate is only ever a dry run, which checks a Job's tasks.
   - apiGroups: [""]

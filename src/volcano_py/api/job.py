@@ -166,7 +166,7 @@ class JobSpec(Model):
     min_available: Count = Field(0, description="The gang's size. 0: the sum of task minimums.")
     min_success: Count | None = Field(None, ge=1, description="Successes that complete the Job.")
     max_retry: Count = stored(
-        _DEFAULT_MAX_RETRY, description="The Job fails when retryCount reaches this. 0 means 3."
+        _DEFAULT_MAX_RETRY, description="Restarts that fail the Job, disruptions aside. 0 means 3."
     )
     ttl_seconds_after_finished: Count | None = None
     priority_class_name: Name = ""

@@ -87,6 +87,13 @@ class Ledger(Model):
     pods: dict[str, IndexRanges] = Field(
         default_factory=dict, description="Indexes seen, by task. A missing one was evicted."
     )
+    succeeded: dict[str, IndexRanges] = Field(
+        default_factory=dict, description="Indexes that are done, even if their pods are deleted."
+    )
+    disrupted: dict[str, IndexRanges] = Field(
+        default_factory=dict, description="Indexes lost to a disruption and not yet started again."
+    )
+    excused_retries: Count = Field(0, description="Restarts that are not held against maxRetry.")
     timers: tuple[Timer, ...] = ()
     restarting: Scope | None = Field(None, description="What a partial restart replaces.")
     last_command: str = Field("", description="The UID of the Command last taken.")
@@ -108,3 +115,8 @@ class JobStatus(Model):
     controlled_resources: dict[str, str] = Field(default_factory=dict)
     conditions: tuple[JobCondition, ...] = ()
     ledger: Ledger = Field(default_factory=Ledger)
+
+    @property
+    def retries_spent(self) -> int:
+        """The restarts that count toward maxRetry: those that no disruption caused."""
+        return self.retry_count - self.ledger.excused_retries

@@ -137,6 +137,7 @@ def _row(raw: Json) -> list[object]:
 
 def _print_summary(job: Job) -> None:
     spec, state = job.spec, job.status.state
+    fails_at = spec.retry_limit + job.status.ledger.excused_retries
     fields = {
         "Name": job.metadata.name,
         "Namespace": job.metadata.namespace,
@@ -147,7 +148,7 @@ def _print_summary(job: Job) -> None:
         "Reason": state.reason,
         "Message": state.message,
         "Gang": f"{spec.minimum} of {spec.replicas} pods",
-        "Retries": f"{job.status.retry_count} (fails at {spec.retry_limit})",
+        "Retries": f"{job.status.retry_count} (fails at {fails_at})",
         "Plugins": ", ".join(spec.plugins),
         "Age": printing.age(job.metadata.created),
     }

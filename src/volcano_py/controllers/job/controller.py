@@ -1,9 +1,8 @@
 """The Job controller: observe, store the next status, then do what that status calls for."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http import HTTPStatus
-from itertools import islice
 
 from volcano_py.api.base import Json, object_key
 from volcano_py.api.builtin import PRIORITY_CLASS
@@ -18,7 +17,8 @@ from volcano_py.controllers.job.commands import Commands
 from volcano_py.controllers.job.events import announce, subject_of
 from volcano_py.controllers.job.group import build_group, group_name
 from volcano_py.controllers.job.lifecycle import advance, expiry
-from volcano_py.controllers.job.observed import Observed, Obstacle
+from volcano_py.controllers.job.observed import Observed, Obstacle, current_pods, recorded_slots
+from volcano_py.controllers.job.quota import Pause, QuotaRetries, exceeded_quota
 from volcano_py.controllers.job.requests import (
     Blocked,
     Requests,
@@ -53,6 +53,7 @@ class _Notes:
     stripped_version: int | None = None
     obstacle: Obstacle | None = None
     retry_seconds: float = _FIRST_RETRY_SECONDS
+    quota_pause: Pause = field(default_factory=Pause)
 
 
 class JobController(Controller):
@@ -70,6 +71,7 @@ class JobController(Controller):
         self._queue_rules = QueueRules(context)
         self._roster = Roster(watches, self._gather, self._go_on)
         self._requests = Requests(context.client, self._roster)
+        self._quota_retries = QuotaRetries(context.client, self._requests)
 
     def exists(self, key: str) -> bool:
         return key in self._jobs or self._commands.wait_for(key)
@@ -108,6 +110,7 @@ class JobController(Controller):
         step = advance(notes.job, seen, now)
         if not await self._store(notes, step.status, command):
             return
+        self._roster.follow_departures(key, keep=recorded_slots(notes.job))
         if step.wake_at is not None:
             self.queue.add_after(key, step.wake_at - now)
         if (expires := expiry(notes.job)) is not None and expires <= now:
@@ -131,6 +134,7 @@ class JobController(Controller):
     def _notes_on(self, key: str) -> _Notes | None:
         job, notes = self._jobs.get(key), self._notes.pop(key, None)
         if job is None:
+            self._roster.forget_departures(key)
             return None
         if notes is None or notes.job.metadata.uid != job.metadata.uid:
             notes = _Notes(job)
@@ -141,17 +145,19 @@ class JobController(Controller):
 
     def _observe(self, notes: _Notes, command: Command | None) -> Observed:
         metadata = notes.job.metadata
-        members = self._roster.members(metadata.key)
+        members, departed = self._roster.members(metadata.key), self._roster.departed(metadata.key)
         names = (group_name(notes.job), metadata.name)  # Old Volcano releases used the second.
         groups = filter(None, (self._groups.get(object_key(metadata.namespace, n)) for n in names))
         ours = (g for g in groups if (o := g.metadata.controller) and o.uid == metadata.uid)
         return Observed(
             pods={pod.slot: pod for pod in members if pod.job_uid == metadata.uid},
-            held_by_namesake=frozenset(pod.slot for pod in members if pod.job_uid != metadata.uid),
+            departed={pod.slot: pod for pod in departed if pod.job_uid == metadata.uid},
+            held_by_namesake={pod.slot: pod for pod in members if pod.job_uid != metadata.uid},
             group=next(ours, None),
             command=command,
             plugin_objects_removed=notes.stripped_version == notes.job.status.version,
             obstacle=notes.obstacle,
+            over_quota=exceeded_quota(notes.obstacle) is not None,
         )
 
     async def _store(self, notes: _Notes, status: JobStatus, command: Command | None) -> bool:
@@ -194,14 +200,30 @@ class JobController(Controller):
             refusal = await self._queue_rules.problem(job.metadata.namespace, job.spec.queue_name)
             if refusal:
                 raise Blocked("PodGroupPending", refusal)
-        vacant = list(islice(work.vacant_slots(job, seen), _PODS_PER_TURN))
-        if vacant or notes.equipped != (job.metadata.generation, job.status.version):
+        vacant = work.vacancies(job, seen)
+        if any(vacant) or notes.equipped != (job.metadata.generation, job.status.version):
             await requests.keep_claims(job)
             await requests.keep_companions(job)
             notes.equipped = job.metadata.generation, job.status.version
         await requests.keep_group(group, seen.group)
-        if seen.group and vacant:
-            await requests.create_pods(job, vacant, seen.group.metadata.name)
+        if seen.group:
+            await self._fill(notes, seen, vacant, seen.group.metadata.name)
+
+    async def _fill(
+        self, notes: _Notes, seen: Observed, vacant: work.Vacancies, group: str
+    ) -> None:
+        job, refusal = notes.job, seen.obstacle
+        if refusal and work.must_yield_quota(job, seen, current_pods(job, seen)):
+            unbound_and_leaving = any(p.terminating and not p.node for p in seen.pods.values())
+            if unbound_and_leaving or work.doomed_pods(job, seen):
+                raise Blocked(*refusal)  # It is still giving its pods back.
+            pause = notes.quota_pause
+            await self._quota_retries.create_minimum(job, vacant.minimum, group, refusal, pause)
+            notes.quota_pause = Pause()
+            return
+        minimum = vacant.minimum[:_PODS_PER_TURN]
+        for slots in filter(None, (minimum, vacant.surplus[: _PODS_PER_TURN - len(minimum)])):
+            await self._requests.create_pods(job, slots, group)
 
     async def _checked_group(self, notes: _Notes, *, started: bool) -> Json:
         """The PodGroup that the Job should have, unless the Job is invalid."""

@@ -19,18 +19,25 @@ from volcano_py.api.job_status import (
     Scope,
     TaskCounts,
 )
+from volcano_py.controllers.job.minimums import by_task, delayed_tasks
 from volcano_py.controllers.job.observed import (
     Member,
     Observed,
-    Obstacle,
     Slot,
     current_pods,
-    gets_another_try,
+    deleted_successes,
+    evictions,
     ranges_by_task,
-    recorded_slots,
+    slots_in,
 )
 from volcano_py.controllers.job.policies import Trigger, as_timers, stored_triggers, triggers
-from volcano_py.controllers.job.work import controlled_resources, doomed_pods, out_of_retries
+from volcano_py.controllers.job.reasons import next_overdue, why_stopping, why_waiting
+from volcano_py.controllers.job.work import (
+    controlled_resources,
+    doomed_pods,
+    out_of_retries,
+    withdrawn_pods,
+)
 
 _M = TypeVar("_M", bound=Model)
 
@@ -50,6 +57,10 @@ COMMAND_PHASES: dict[str, tuple[JobPhase, ...]] = {
     "ResumeJob": ("Aborting", "Aborted"),
 }
 """The phases in which each Command has an effect."""
+_FAILURES = ("PodFailed", "TaskFailed", "Unknown")
+"""The events that the loss of one pod can bring about among its peers."""
+_HELD_UP = ". Held up: "
+"""In the message of a Job that is stopping, it parts the cause from what delays the stop."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +75,10 @@ def advance(job: Job, seen: Observed, now: float) -> Step:
     status = _counted(job, seen)
     if not status.state.last_transition_time:
         status = _enter(job, status, status.state.phase, now)
-    job = _with(job, status=status)
     phase = status.state.phase
+    if phase not in ACTIVE:
+        status = _saying(status, status.state.reason, status.state.message.partition(_HELD_UP)[0])
+    job = _with(job, status=status)
     if phase == "Restarting" and out_of_retries(job):
         message = f"retryCount reached maxRetry, {job.spec.retry_limit}: {status.state.message}"
         return Step(_enter(job, status, "Failed", now, "MaxRetryReached", message))
@@ -73,12 +86,19 @@ def advance(job: Job, seen: Observed, now: float) -> Step:
         return Step(_commanded(job, seen, now))
     if phase in ACTIVE:
         return _while_active(job, seen, now)
+    if scope := status.ledger.restarting:  # The other pods go on, and some may succeed.
+        done = (slot for slot, pod in current_pods(job, seen).items() if pod.succeeded)
+        status = _noting(status, succeeded=ranges_by_task(s for s in done if not scope.covers(*s)))
     if phase == "Restarting" and _cleared_for_restart(job, seen):
-        status = _with(status, ledger=_with(status.ledger, restarting=None))
+        status = _noting(status, restarting=None)
         return Step(_enter(job, status, "Pending", now))
     if phase in _ONCE_STOPPED and all(p.ended and not p.terminating for p in seen.pods.values()):
         state = status.state
         return Step(_enter(job, status, _ONCE_STOPPED[phase], now, state.reason, state.message))
+    if phase == "Restarting" or phase in _ONCE_STOPPED:
+        if delay := why_stopping(seen, now):
+            status = _saying(status, status.state.reason, status.state.message + _HELD_UP + delay)
+        return Step(status, next_overdue(seen, now))
     return Step(status, expiry(job))
 
 
@@ -93,7 +113,7 @@ def expiry(job: Job) -> float | None:
 def _commanded(job: Job, seen: Observed, now: float) -> JobStatus:
     assert seen.command
     command, status = seen.command, job.status
-    status = _with(status, ledger=_with(status.ledger, last_command=command.metadata.uid))
+    status = _noting(status, last_command=command.metadata.uid)
     if status.state.phase not in COMMAND_PHASES.get(command.action, ()):
         return status
     message = command.message or f"{command.action} by Command {command.metadata.name}"
@@ -103,7 +123,9 @@ def _commanded(job: Job, seen: Observed, now: float) -> JobStatus:
 def _while_active(job: Job, seen: Observed, now: float) -> Step:
     pods = current_pods(job, seen)
     waiting = triggers(job, seen, pods, now)
-    status = _with(job.status, ledger=_ledger(job, seen, pods, waiting))
+    evicted = evictions(job, seen, pods)
+    status = _with(job.status, ledger=_ledger(job, seen, pods, evicted, waiting))
+    job = _with(job, status=status)
     pending = sum(pod.phase == "Pending" for pod in pods.values())
     started = sum(pod.phase == "Running" or pod.ended for pod in pods.values())
     running = status.state.phase == "Running"
@@ -112,36 +134,87 @@ def _while_active(job: Job, seen: Observed, now: float) -> Step:
         return Step(_enter(job, status, "Running", now))
 
     # Much may have happened while we were down. What came first decides, as it would have then.
-    first = min((t for t in waiting if t.due <= now), key=_precedence, default=None)
-    success = _success(job, pods, now) if running else None
+    first = _first([trigger for trigger in waiting if trigger.due <= now], evicted)
+    success = _success(job, pods, now)
     if success and (first is None or success < _precedence(first)):
         return Step(_enter(job, _stopped(status), "Completed", now))
     if first:
+        if first.action not in _STOPS and _follows_disruption(job, first, pods):
+            status = _noting(status, excused_retries=status.ledger.excused_retries + 1)
         cause = first.event, first.describe(job)
         return Step(_act(job, status, first.action, first.scope(job), now, *cause))
-    if running and not waiting and _all_ended(job, pods):
-        message = _shortfall(job, pods)
-        return Step(_enter(job, _stopped(status), "Failed", now, "TooFewSucceeded", message))
+    if not waiting and (failure := _dead_end(job, pods)):
+        return Step(_enter(job, _stopped(status), "Failed", now, *failure))
     if running and pending > job.spec.replicas - job.spec.minimum:
         return Step(_enter(job, status, "Pending", now))
 
-    reason, message = seen.obstacle or (None if running else _why_pending(job, seen)) or ("", "")
-    status = _with(status, state=_with(status.state, reason=reason, message=message))
-    return Step(status, min((trigger.due for trigger in waiting), default=None))
+    status = _saying(status, *(why_waiting(job, seen, pods, now) or ("", "")))
+    alarms = [*(trigger.due for trigger in waiting), next_overdue(seen, now)]
+    return Step(status, min(filter(None, alarms), default=None))
 
 
-def _ledger(job: Job, seen: Observed, pods: Mapping[Slot, Member], due: list[Trigger]) -> Ledger:
-    """A slot stays recorded until its pod is gone and the policy for that has been applied."""
+def _ledger(
+    job: Job,
+    seen: Observed,
+    pods: Mapping[Slot, Member],
+    evicted: Mapping[Slot, Member | None],
+    due: list[Trigger],
+) -> Ledger:
+    """An evicted slot stays recorded until its policy has been applied or its timer has started."""
     unanswered = {(t.task, t.index) for t in due if t.event == "PodEvicted" and not t.timed}
-    kept = {slot for slot in recorded_slots(job) if slot in seen.pods or slot in unanswered}
-    kept -= {slot for slot, pod in seen.pods.items() if gets_another_try(job, pod)}
-    kept.update(slot for slot, pod in pods.items() if pod.version >= job.status.version)
-    return _with(job.status.ledger, pods=ranges_by_task(kept), timers=as_timers(due))
+    recorded = {slot for slot in evicted if slot in unanswered}
+    recorded.update(slot for slot, pod in pods.items() if pod.version >= job.status.version)
+    disrupted = slots_in(job, job.status.ledger.disrupted)
+    # A pod that went unseen gets the benefit of the doubt, since a failed Job cannot be undone.
+    disrupted.update(s for s, pod in evicted.items() if not pod or pod.disrupted or pod.lost)
+    disrupted -= {slot for slot, pod in pods.items() if pod.phase != "Pending"}
+    return _with(
+        job.status.ledger,
+        pods=ranges_by_task(recorded - withdrawn_pods(job, seen, pods)),
+        succeeded=ranges_by_task(slot for slot, pod in pods.items() if pod.succeeded),
+        disrupted=ranges_by_task(disrupted),
+        timers=as_timers(due),
+    )
+
+
+def _first(due: list[Trigger], evicted: Mapping[Slot, Member | None]) -> Trigger | None:
+    """An eviction whose time is unknown is taken to be the cause of a failure, not its sequel."""
+    first = min(due, key=_precedence, default=None)
+    if first is None or first.event not in _FAILURES:
+        return first
+    undated = {slot for slot, pod in evicted.items() if not (pod and pod.leaving_since)}
+    return next((t for t in due if t.event == "PodEvicted" and (t.task, t.index) in undated), first)
 
 
 def _precedence(trigger: Trigger) -> tuple[float, int]:
-    """Within one second, take a failure to be the result of the work being done."""
-    return trigger.due, 0 if trigger.event == "TaskCompleted" else 2
+    """Within one second, take a failure to be the result of the work being done, or an eviction."""
+    return trigger.due, {"TaskCompleted": 0, "PodEvicted": 2}.get(trigger.event, 3)
+
+
+def _follows_disruption(job: Job, trigger: Trigger, pods: Mapping[Slot, Member]) -> bool:
+    """Whether it answers a disruption, or a failure in a gang that one has left too small."""
+    disrupted = slots_in(job, job.status.ledger.disrupted)
+    if trigger.event == "PodEvicted":
+        return (trigger.task, trigger.index) in disrupted
+    down = sum(bool(pod.node_down) for pod in pods.values())
+    started = sum(pod.phase != "Pending" for pod in pods.values())
+    too_small = started - down < job.spec.minimum
+    return trigger.event in _FAILURES and bool(disrupted or down) and too_small
+
+
+def _dead_end(job: Job, pods: Mapping[Slot, Member]) -> tuple[str, str] | None:
+    """The reason and message of the failure, if every pod has ended and no other can be made."""
+    if not pods or not all(pod.ended for pod in pods.values()):
+        return None
+    present = by_task(pods.values())
+    unfilled = [task.name for task in job.spec.tasks if present[task.name] < task.replicas]
+    if not unfilled:
+        return "TooFewSucceeded", _shortfall(job, pods)
+    delayed = delayed_tasks(job.spec, by_task(pod for pod in pods.values() if pod.succeeded))
+    if all(name in delayed for name in unfilled):
+        message = f"task {unfilled[0]} can never start: too few pods that it depends on succeeded"
+        return "DependencyFailed", message
+    return None
 
 
 def _success(job: Job, pods: Mapping[Slot, Member], now: float) -> tuple[float, int] | None:
@@ -150,7 +223,7 @@ def _success(job: Job, pods: Mapping[Slot, Member], now: float) -> tuple[float, 
     if job.spec.min_success and len(ends) >= job.spec.min_success:
         return ends[job.spec.min_success - 1], 1
     if _all_ended(job, pods) and not _shortfall(job, pods):
-        return max(min(pod.finished or now, now) for pod in pods.values()), 3
+        return max(min(pod.finished or now, now) for pod in pods.values()), 4
     return None
 
 
@@ -170,22 +243,6 @@ def _shortfall(job: Job, pods: Mapping[Slot, Member]) -> str:
     return ""
 
 
-def _why_pending(job: Job, seen: Observed) -> Obstacle | None:
-    undelayed = sum(t.replicas for t in job.spec.tasks if not (t.depends_on and t.depends_on.name))
-    if job.spec.minimum > undelayed:
-        return Obstacle(
-            "PodGroupPending",
-            f"the gang of {job.spec.minimum} counts pods that dependsOn delays, so it cannot "
-            f"start; set minAvailable to {undelayed} or less",
-        )
-    if seen.held_by_namesake:
-        return Obstacle("FailedCreate", "pods of an earlier Job of this name are not gone yet")
-    for condition in seen.group.status.conditions if seen.group else ():
-        if condition.type == "Unschedulable" and condition.status == "True":
-            return Obstacle("PodGroupPending", condition.message)
-    return None
-
-
 def _act(
     job: Job,
     status: JobStatus,
@@ -199,22 +256,31 @@ def _act(
         return _enter(job, _stopped(status), _STOPS[action], now, reason, message)
     if action != "ResumeJob":
         status = _with(status, retry_count=status.retry_count + 1)
-    if scope is None or status.retry_count >= job.spec.retry_limit:
+    if out_of_retries(_with(job, status=status)):
         return _enter(job, _stopped(status), "Restarting", now, reason, message)
+    if scope is None:
+        status = _noting(_stopped(status), succeeded={})
+        return _enter(job, status, "Restarting", now, reason, message)
     job = _with(job, status=status)
-    ledger = _with(
-        status.ledger,
+
+    def outside_scope(ranges: Mapping[str, str]) -> dict[str, str]:
+        return ranges_by_task(slot for slot in slots_in(job, ranges) if not scope.covers(*slot))
+
+    status = _noting(
+        status,
         restarting=scope,
-        pods=ranges_by_task(slot for slot in recorded_slots(job) if not scope.covers(*slot)),
+        pods=outside_scope(status.ledger.pods),
+        succeeded=outside_scope(status.ledger.succeeded),
+        disrupted=outside_scope(status.ledger.disrupted),
         timers=as_timers(t for t in stored_triggers(job) if not scope.covers(t.task, t.index or 0)),
     )
-    return _enter(job, _with(status, ledger=ledger), "Restarting", now, reason, message)
+    return _enter(job, status, "Restarting", now, reason, message)
 
 
 def _stopped(status: JobStatus) -> JobStatus:
     """The ledger forgets every pod at once, so that deleting them raises no event."""
-    ledger = Ledger(last_command=status.ledger.last_command)
-    return _with(status, version=status.version + 1, ledger=ledger)
+    status = _noting(status, pods={}, disrupted={}, timers=(), restarting=None)
+    return _with(status, version=status.version + 1)
 
 
 def _cleared_for_restart(job: Job, seen: Observed) -> bool:
@@ -239,11 +305,11 @@ def _enter(
 
 
 def _counted(job: Job, seen: Observed) -> JobStatus:
-    by_task: dict[str, Counter[str]] = defaultdict(Counter)
-    for slot, pod in seen.pods.items():
-        if not pod.terminating:
-            by_task[slot.task][pod.phase] += 1
-    total = sum(by_task.values(), Counter[str]())
+    phases: dict[str, Counter[str]] = defaultdict(Counter)
+    standing = {slot: pod for slot, pod in seen.pods.items() if not pod.terminating}
+    for slot, pod in (standing | deleted_successes(job, seen)).items():
+        phases[slot.task][pod.phase] += 1
+    total = sum(phases.values(), Counter[str]())
     return _with(
         job.status,
         min_available=min(job.spec.minimum, MAX_REPLICAS),  # Even an invalid Job gets a status.
@@ -252,10 +318,18 @@ def _counted(job: Job, seen: Observed) -> JobStatus:
         succeeded=total["Succeeded"],
         failed=total["Failed"],
         unknown=total["Unknown"],
-        terminating=len(seen.pods) - total.total(),
-        task_status_count={task: TaskCounts(phase=counts) for task, counts in by_task.items()},
+        terminating=len(seen.pods) - len(standing),
+        task_status_count={task: TaskCounts(phase=counts) for task, counts in phases.items()},
         controlled_resources=controlled_resources(job, seen),
     )
+
+
+def _saying(status: JobStatus, reason: str, message: str) -> JobStatus:
+    return _with(status, state=_with(status.state, reason=reason, message=message))
+
+
+def _noting(status: JobStatus, **entries: Any) -> JobStatus:
+    return _with(status, ledger=_with(status.ledger, **entries))
 
 
 def _with(model: _M, **changes: Any) -> _M:

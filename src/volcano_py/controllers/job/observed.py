@@ -1,15 +1,17 @@
 """What the cluster shows of one Job."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
 from volcano_py.api import keys
 from volcano_py.api.command import Command
 from volcano_py.api.job import Job
-from volcano_py.api.pod import PodObject
+from volcano_py.api.pod import PodCondition, PodObject
 from volcano_py.api.podgroup import PodGroup
 from volcano_py.cluster.pod import integer
 
@@ -41,6 +43,29 @@ class Member:
     exit_codes: frozenset[int] = frozenset()
     created: float = 0.0
     finished: float | None = None
+    gates: tuple[str, ...] = ()
+    """The scheduling gates that hold it back."""
+    disrupted: bool = False
+    """It has the condition DisruptionTarget, as after a preemption or a drain."""
+    lost: bool = False
+    """The scheduler has given up on its node."""
+    node_down: str = ""
+    """What the scheduler says of the pod while its node is down."""
+    leaving_since: float | None = None
+    succeeded_first: bool = False
+    """It had succeeded before it began to leave. An exit code 0 on SIGTERM is no success."""
+    leaves_by: float | None = None
+    """When the grace period of its deletion ends."""
+    node: str = ""
+    """Known only while it is being deleted."""
+
+    @property
+    def leaving(self) -> bool:
+        return self.terminating or self.disrupted or self.lost
+
+    @property
+    def succeeded(self) -> bool:
+        return self.phase == "Succeeded" and (self.succeeded_first or not self.leaving)
 
     @property
     def ended(self) -> bool:
@@ -62,6 +87,11 @@ def member_of(pod: PodObject, job_name: str, job_uid: str) -> Member | None:
         for c in containers
         if c.state and c.state.terminated and c.name not in sidecars
     ]
+    finished = max((e.finished_at.timestamp() for e in ends if e.finished_at), default=None)
+    disruption = status.condition("DisruptionTarget")
+    disruption = disruption if disruption and disruption.status == "True" else None
+    deleted = metadata.deletion_timestamp
+    leaving_since = _leaving_since(pod, disruption)
     return Member(
         name=metadata.name,
         uid=metadata.uid,
@@ -71,13 +101,32 @@ def member_of(pod: PodObject, job_name: str, job_uid: str) -> Member | None:
         dismissed=keys.OUT_OF_SYNC in metadata.annotations,
         phase=status.phase,
         found_node_full=status.found_node_full,
-        terminating=metadata.deletion_timestamp is not None,
+        terminating=deleted is not None,
         ready=status.phase == "Running" and all(c.ready for c in status.container_statuses),
         restarts=sum(c.restart_count for c in containers),
         exit_codes=frozenset(end.exit_code for end in ends),
         created=metadata.created,
-        finished=max((e.finished_at.timestamp() for e in ends if e.finished_at), default=None),
+        finished=finished,
+        gates=tuple(gate.name for gate in pod.spec.scheduling_gates),
+        disrupted=disruption is not None,
+        lost=status.lost,
+        node_down=status.node_down.message if status.node_down else "",
+        leaving_since=leaving_since,
+        succeeded_first=bool(finished and leaving_since and finished < leaving_since),
+        leaves_by=deleted.timestamp() if deleted else None,
+        node=pod.spec.node_name if deleted else "",
     )
+
+
+def _leaving_since(pod: PodObject, disruption: PodCondition | None) -> float | None:
+    """When its deletion or its disruption began, whichever came first."""
+    times = []
+    if deleted := pod.metadata.deletion_timestamp:
+        times.append(deleted.timestamp() - (pod.metadata.deletion_grace_period_seconds or 0))
+    if disruption and disruption.last_transition_time:
+        with contextlib.suppress(ValueError):
+            times.append(datetime.fromisoformat(disruption.last_transition_time).timestamp())
+    return min(times, default=None)
 
 
 class Obstacle(NamedTuple):
@@ -90,26 +139,67 @@ class Obstacle(NamedTuple):
 @dataclass(frozen=True)
 class Observed:
     pods: Mapping[Slot, Member] = field(default_factory=dict)
-    held_by_namesake: frozenset[Slot] = frozenset()
-    """Slots whose name a pod of an earlier Job still has."""
+    departed: Mapping[Slot, Member] = field(default_factory=dict)
+    """The last that was seen of pods that have just gone. A restart of ours loses these."""
+    held_by_namesake: Mapping[Slot, Member] = field(default_factory=dict)
+    """Pods of an earlier Job, which still have the names of these slots."""
     group: PodGroup | None = None
     command: Command | None = None
     """The oldest that waits."""
     plugin_objects_removed: bool = False
     obstacle: Obstacle | None = None
+    over_quota: bool = False
+    """The obstacle is a ResourceQuota that refused a pod."""
 
 
 def current_pods(job: Job, seen: Observed) -> dict[Slot, Member]:
     """The pods that make up this attempt. Only they raise events and decide the phase.
 
     Volcano lets a pod of an older version run on, so a Job that we take over may have some.
+    A pod that succeeded stays among them after it is deleted.
     """
-    return {
+    standing = {
         slot: pod
         for slot, pod in seen.pods.items()
-        if not pod.terminating and not pod.dismissed and has_slot(job, slot)
+        if not pod.leaving and not pod.dismissed and has_slot(job, slot)
         if not gets_another_try(job, pod)
     }
+    return deleted_successes(job, seen) | standing
+
+
+def deleted_successes(job: Job, seen: Observed) -> dict[Slot, Member]:
+    """The pods that succeeded and are now gone or leaving, as when their node is scaled away."""
+    version, created = job.status.version, job.metadata.created
+    found = {
+        slot: Member("", "", job.metadata.uid, slot, version, phase="Succeeded", finished=created)
+        for slot in slots_in(job, job.status.ledger.succeeded)
+        if slot not in seen.pods or seen.pods[slot].leaving
+    }
+    gone = (pod for slot, pod in seen.departed.items() if slot not in seen.pods)
+    leaving = (pod for pod in seen.pods.values() if pod.leaving)
+    if fresh := [pod for pod in (*gone, *leaving) if pod.succeeded]:
+        recorded = recorded_slots(job)  # A restart takes its pods off the record, done or not.
+        found |= {pod.slot: pod for pod in fresh if pod.slot in recorded}
+    return found
+
+
+def evictions(job: Job, seen: Observed, pods: Mapping[Slot, Member]) -> dict[Slot, Member | None]:
+    """The pods that others took or are taking away; None for one that went while we were down.
+
+    Our own deletions are not among them, since the ledger forgets a pod before we delete it.
+    """
+    found: dict[Slot, Member | None] = {}
+    for slot in recorded_slots(job) - pods.keys():
+        pod = seen.pods.get(slot) or seen.departed.get(slot)
+        if pod and pod.leaving:
+            found[slot] = pod
+        elif slot not in seen.pods:
+            found[slot] = None
+    for slot, pod in seen.pods.items():
+        marked = pod.leaving and not pod.terminating and pod.version >= job.status.version
+        if marked and slot not in pods and has_slot(job, slot):
+            found[slot] = pod
+    return found
 
 
 def gets_another_try(job: Job, pod: Member) -> bool:
@@ -128,10 +218,15 @@ def has_slot(job: Job, slot: Slot) -> bool:
 
 def recorded_slots(job: Job) -> set[Slot]:
     """The slots that the ledger knows to have had a pod, less any since scaled away."""
+    return slots_in(job, job.status.ledger.pods)
+
+
+def slots_in(job: Job, ranges: Mapping[str, str]) -> set[Slot]:
+    """The reverse of `ranges_by_task`, less any slots since scaled away."""
     return {
         Slot(task.name, number)
         for task in job.spec.tasks
-        for number in numbers_in(job.status.ledger.pods.get(task.name, ""), below=task.replicas)
+        for number in numbers_in(ranges.get(task.name, ""), below=task.replicas)
     }
 
 

@@ -18,8 +18,8 @@ from volcano_py.controllers.job.observed import (
     Observed,
     Slot,
     as_ranges,
+    evictions,
     numbers_in,
-    recorded_slots,
 )
 
 _LONGEST_TIMEOUT_SECONDS = 100 * 365 * 86400  # Keeps the due date one that can be written.
@@ -123,8 +123,8 @@ def _awaits_replacement(trigger: Trigger, pods: Mapping[Slot, Member]) -> bool:
 def _occurrences(
     job: Job, seen: Observed, pods: Mapping[Slot, Member], now: float
 ) -> Iterator[Occurrence]:
-    for slot in recorded_slots(job) - seen.pods.keys():
-        yield Occurrence("PodEvicted", now, *slot)
+    for slot, evicted in evictions(job, seen, pods).items():
+        yield Occurrence("PodEvicted", (evicted and evicted.leaving_since) or now, *slot)
     by_task: dict[str, list[Member]] = defaultdict(list)
     for slot, pod in pods.items():
         by_task[slot.task].append(pod)

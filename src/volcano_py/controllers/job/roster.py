@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 from volcano_py.api.base import Metadata, OwnerReference, object_key
 from volcano_py.api.job import JOB
 from volcano_py.api.kinds import Change
 from volcano_py.api.pod import POD, PodObject
-from volcano_py.controllers.job.observed import Member, member_of
+from volcano_py.controllers.job.observed import Member, Slot, member_of
 from volcano_py.kube.watches import Watches
 
 # A pod that comes and goes while the watch is broken never shows.
@@ -45,11 +46,24 @@ class Roster:
         self._on_caught_up = on_caught_up
         self._members: dict[str, dict[str, Member]] = {}
         self._job_of: dict[str, str] = {}
+        self._departed: dict[str, dict[Slot, Member]] = {}
         self._unseen: dict[str, dict[str, _Write]] = {}
         watches.subscribe(POD, self._apply)
 
     def members(self, job_key: str) -> Collection[Member]:
         return self._members.get(job_key, {}).values()
+
+    def departed(self, job_key: str) -> Collection[Member]:
+        """The last state of pods that are gone: one may end and go between two looks at its Job."""
+        return self._departed.get(job_key, {}).values()
+
+    def follow_departures(self, job_key: str, keep: Collection[Slot]) -> None:
+        """Forget the departed but for `keep`. A standby never calls this, and so gathers none."""
+        departed = self._departed.get(job_key, {})
+        self._departed[job_key] = {slot: pod for slot, pod in departed.items() if slot in keep}
+
+    def forget_departures(self, job_key: str) -> None:
+        self._departed.pop(job_key, None)
 
     def stands(self, pod_key: str, uid: str) -> bool:
         """Whether the pod is there and is not being deleted."""
@@ -81,15 +95,22 @@ class Roster:
             job_key = object_key(pod.metadata.namespace, owner.name)
             new = member_of(pod, owner.name, owner.uid)
         if known := self._job_of.get(change.key):
-            if known == job_key and self._members[known][change.key] == new:
+            old = self._members[known][change.key]
+            if new and new.uid == old.uid and new.leaving:
+                # Timestamps in whole seconds may not show which came first.
+                new = replace(new, succeeded_first=old.succeeded or new.succeeded_first)
+            if known == job_key and old == new:
                 return
             del self._job_of[change.key], self._members[known][change.key]
             if not self._members[known]:
                 del self._members[known]
             if known != job_key or new is None:
+                if known in self._departed:
+                    self._departed[known][old.slot] = old
                 self._changed(known, change.key, leaving=True)
         if new:
             self._job_of[change.key] = job_key
+            self._departed.get(job_key, {}).pop(new.slot, None)
             self._members.setdefault(job_key, {})[change.key] = new
             self._changed(job_key, change.key, leaving=new.terminating)
 

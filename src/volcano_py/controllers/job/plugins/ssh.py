@@ -95,7 +95,7 @@ class Ssh(Plugin):
 def _is_root_with_fs_group(pod: Draft) -> bool:
     """A pod that names no user is taken to run as root."""
     match pod.spec.get("securityContext"), pod.containers()[0].get("securityContext", {}):
-        case {"fsGroup": _} as of_pod, dict() as of_container:
+        case dict() as of_pod, dict() as of_container if "fsGroup" in of_pod:
             context = {**of_pod, **of_container}
             return not (context.get("runAsUser") or context.get("runAsNonRoot"))
     return False
