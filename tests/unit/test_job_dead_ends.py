@@ -51,6 +51,13 @@ def test_a_failed_pod_that_keeps_the_gang_from_forming_is_named():
     assert said(world.evict("w-0").settle().run()) == ("", "")
 
 
+@pytest.mark.parametrize(("evicted", "reason"), [("w-1", "PodsFailed"), ("w-2", "")])
+def test_a_failed_pod_that_keeps_its_partition_from_forming_is_named(evicted, reason):
+    world = World(task("w", 4, partitionPolicy=partitions(2, 2, minPartitions=1))).run()
+
+    assert said(world.end("w-0", code=1).evict(evicted).settle())[0] == reason
+
+
 def test_min_success_completes_a_job_that_has_gone_back_to_pending():
     world = World(task("w", 2), minSuccess=1).run().evict("w-0").settle()
 

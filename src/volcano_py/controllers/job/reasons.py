@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from volcano_py.api.base import rfc3339
-from volcano_py.api.job import Job
+from volcano_py.api.job import Job, Task
 from volcano_py.api.outage import OUT_OF_SERVICE
 from volcano_py.controllers.job.minimums import (
     by_task,
@@ -77,11 +77,15 @@ def _failed_for_good(job: Job, pods: Mapping[Slot, Member]) -> Obstacle | None:
         return None
     at_best = replicas_of(job.spec.tasks) - by_task(failed)
     present = by_task(pods.values())
+    pending = [pod for pod in pods.values() if pod.phase == "Pending"]
     delayed = delayed_tasks(job.spec, at_best).values()
     if task := next((t for t in delayed if present[t.name] < t.replicas), None):
         effect = f"dependsOn keeps task {task.name} from starting"
-    elif shortage(job.spec, at_best) > 0 and any(p.phase == "Pending" for p in pods.values()):
+    elif pending and shortage(job.spec, at_best) > 0:
         effect = "too few pods are left for the gang's minimum"
+    elif task := next((t for t in job.spec.tasks if _lacks_partitions(t, failed, pending)), None):
+        failed = [pod for pod in failed if pod.slot.task == task.name]
+        effect = f"pending pods wait for a partition of task {task.name} that cannot be whole"
     else:
         return None
     name = job.pod_name(*min(pod.slot for pod in failed))
@@ -90,6 +94,17 @@ def _failed_for_good(job: Job, pods: Mapping[Slot, Member]) -> Obstacle | None:
         f"pod {name} has failed and no policy replaces it, so {effect}; delete the failed pods, "
         "or restart the Job",
     )
+
+
+def _lacks_partitions(task: Task, failed: list[Member], pending: list[Member]) -> bool:
+    """Whether a pod waits in a partition with a failed pod, or too few partitions have none."""
+    if not (pending and (policy := task.partition_policy)):
+        return False
+    broken, waiting = (
+        {pod.slot.number // policy.partition_size for pod in pods if pod.slot.task == task.name}
+        for pods in (failed, pending)
+    )
+    return bool(broken & waiting) or policy.total_partitions - len(broken) < policy.min_partitions
 
 
 def _counts_delayed_pods(job: Job, pods: Mapping[Slot, Member]) -> Obstacle | None:
