@@ -13,6 +13,7 @@ from volcano_py.api.base import rfc3339
 from volcano_py.api.command import Command
 from volcano_py.api.job import Job
 from volcano_py.api.job_status import FINISHED
+from volcano_py.api.keys import GROUP_NAME
 from volcano_py.api.node import NODE
 from volcano_py.api.outage import UNREACHABLE
 from volcano_py.api.pod import POD, PodObject
@@ -25,6 +26,25 @@ from volcano_py.controllers.job.pods import build_pod
 
 NODES, GPUS_EACH = 12, 4  # Room for every Job, also once some nodes have died.
 RESTARTS = ["RestartJob", "RestartTask", "RestartPartition", "RestartPod"]
+
+
+class CollectingSim(Sim):
+    """Counts a gang's members from its pods only until a succeeded one is deleted."""
+
+    def __init__(self):
+        self._with_collected = set()
+        super().__init__()
+
+    def delete(self, kind, name):
+        body = self.get(kind, name)
+        if kind is POD and body["status"]["phase"] == "Succeeded":
+            group = body["metadata"]["annotations"][GROUP_NAME]
+            self._with_collected.add(f"{NAMESPACE}/{group}")
+        super().delete(kind, name)
+
+    def _check_minimum(self, plan):
+        if plan.gang not in self._with_collected:
+            super()._check_minimum(plan)
 
 
 class Controlled:
@@ -66,7 +86,7 @@ class Controlled:
 
 class History:
     def __init__(self, seed):
-        self.chance, self.sim, self.dead = random.Random(seed), Sim(), set()
+        self.chance, self.sim, self.dead = random.Random(seed), CollectingSim(), set()
         self.sim.add_nodes(NODES, gpus=GPUS_EACH)
         self.jobs = [Controlled(self.sim, self._manifest(name)) for name in ("x", "y")]
 
@@ -105,7 +125,7 @@ class History:
         live = {n: p for n, p in sim.pods().items() if not self._on_dead_node(p)}
         running = [name for name, pod in live.items() if pod["status"]["phase"] == "Running"]
         done = [name for name, pod in live.items() if pod["status"]["phase"] == "Succeeded"]
-        match pick(["succeed"] * 3 + ["fail", "preempt", "die", "restart", "pause"]):
+        match pick(["succeed"] * 3 + ["fail", "preempt", "collect", "die", "restart", "pause"]):
             case "succeed" if running:
                 sim.finish(pick(running))
             case "fail" if running:
