@@ -207,6 +207,24 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
+              succeededPods:
+                items:
+                  description: Pods that have succeeded, and count toward the same minimums.
+                  properties:
+                    role:
+                      type: string
+                    labels:
+                      additionalProperties:
+                        type: string
+                      description: Those that subgroups go by.
+                      type: object
+                    names:
+                      items:
+                        type: string
+                      type: array
+                  type: object
+                type: array
+                description: They count toward the group's minimums even after they are deleted.
               expectedStartTime:
                 format: date-time
                 type: string

@@ -166,6 +166,54 @@ def test_built_in_workloads_get_groups_from_their_annotations(cluster, operator)
         eventually(lambda owner=owner: len(cluster.pods(f"podgroup-{owner}")), 2)
 
 
+def gang_of_two(api_version, kind, **spec):
+    template = member("app", labels={"app": "app"})
+    template = {"metadata": template["metadata"], "spec": template["spec"]}
+    if kind != "Job":
+        template["spec"]["restartPolicy"] = "Always"
+        spec["selector"] = {"matchLabels": {"app": "app"}}
+    metadata = {"name": "app", "annotations": {MIN_MEMBER: "2"}}
+    typed = {"apiVersion": api_version, "kind": kind}
+    return typed | {"metadata": metadata, "spec": {"template": template, **spec}}
+
+
+def test_the_rollout_of_a_deployment_that_is_a_gang_ends(cluster, operator):
+    cluster.add_nodes(1, gpus=3)
+    cluster.create(gang_of_two("apps/v1", "Deployment", replicas=2))
+    eventually(lambda: len(cluster.running()), 2)
+    old = cluster.running()
+
+    cluster.kubectl("set", "env", "deployment/app", "REVISION=2")
+
+    eventually(lambda: (len(cluster.running()), old & cluster.running()), (2, set()))
+
+
+def test_the_group_of_a_batch_job_that_failed_without_starting_is_completed(cluster, operator):
+    cluster.add_nodes(1, gpus=1)
+    job = cluster.create(gang_of_two("batch/v1", "Job", parallelism=2))
+    name = f"podgroup-{job['metadata']['uid']}"
+    eventually(lambda: cluster.names("pg"), {name})
+
+    cluster.kubectl("patch", "job.batch", "app", "-p", '{"spec": {"activeDeadlineSeconds": 1}}')
+
+    eventually(lambda: phase(cluster, name), "Completed")
+
+
+def test_a_deleted_pods_success_still_counts_after_a_restart(cluster, operator):
+    cluster.add_nodes(1, gpus=2)
+    cluster.create(group("pair", 2, 2), member("done", "pair"), member("lost", "pair"))
+    eventually(cluster.running, {"done", "lost"})
+    cluster.finish("done")
+    eventually(lambda: cluster.get("pg", "pair")["status"].get("succeeded"), 1)
+    for name in ("done", "lost"):
+        cluster.delete("pod", name)
+
+    operator.restart()
+    cluster.create(member("replacement", "pair"))
+
+    eventually(cluster.running, {"replacement"})
+
+
 def test_the_completed_group_of_an_argo_workflow_takes_its_next_step(cluster, operator):
     cluster.add_nodes(1, gpus=1)
     workflow = cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "wf"}})

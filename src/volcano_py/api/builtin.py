@@ -17,10 +17,28 @@ class WorkloadSpec(Model):
     active_deadline_seconds: int | None = None
 
 
+class WorkloadCondition(Model):
+    type: str = ""
+    status: str = ""
+
+
+class WorkloadStatus(Model):
+    """Only a Job has successes, or an end."""
+
+    succeeded: int = 0
+    conditions: tuple[WorkloadCondition, ...] | None = None
+
+    @property
+    def ended(self) -> bool:
+        holding = (each.type for each in self.conditions or () if each.status == "True")
+        return not {"Complete", "Failed"}.isdisjoint(holding)
+
+
 class Workload(Object):
     """A built-in controller of pods. Its annotations can make those pods a gang."""
 
     spec: WorkloadSpec = Field(default_factory=WorkloadSpec)
+    status: WorkloadStatus = Field(default_factory=WorkloadStatus)
 
 
 NAMESPACE = Kind("v1", "Namespace", "namespaces", Object, namespaced=False)

@@ -12,6 +12,8 @@ from volcano_py.api.selectors import LabelSelector
 Phase: TypeAlias = Literal["Pending", "Inqueue", "Running", "Unknown", "Completed"]
 
 MAX_SUBGROUP_POLICIES = 2000
+MAX_SUCCEEDED_PODS = 4096
+"""So many names of the greatest length still fit in one object."""
 
 
 class NetworkTopology(Model):
@@ -66,6 +68,14 @@ class PodGroupCondition(Model):
     message: str = ""
 
 
+class SucceededPods(Model):
+    """Pods that have succeeded, and count toward the same minimums."""
+
+    role: str = ""
+    labels: dict[str, str] = Field(default_factory=dict, description="Those that subgroups go by.")
+    names: tuple[str, ...] = ()
+
+
 class PodGroupStatus(Model):
     phase: Phase = "Pending"
     running: Count = 0
@@ -73,6 +83,9 @@ class PodGroupStatus(Model):
     failed: Count = 0
     started_min_member: Count = Field(
         0, description="The minimum that the running group last met. A raised one is no failure."
+    )
+    succeeded_pods: tuple[SucceededPods, ...] | None = Field(
+        None, description="They count toward the group's minimums even after they are deleted."
     )
     expected_start_time: Timestamp | None = Field(
         None, description="When the room reserved for the group should be free, by the estimates."

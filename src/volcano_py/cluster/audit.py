@@ -36,6 +36,7 @@ def recount(cluster: Cluster) -> None:
         for total in queue.totals:
             total.clear()
     for gang in cluster.gangs:
+        gang.set_collected(())
         gang.pods, gang.pending, gang.counts = {}, {}, [0] * len(State)
         gang.started, gang.started_by_role, gang.with_costs = 0, {}, 0
         gang.allocated, gang.inqueue, gang.committed = {}, {}, {}

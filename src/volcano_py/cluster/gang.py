@@ -11,8 +11,10 @@ from volcano_py.api.podgroup import NetworkTopology, Phase, PodGroup, SubGroupPo
 from volcano_py.api.quantity import Resources, add_to, excess, raise_to
 from volcano_py.cluster.pod import ACTIVE, DEMANDING, NONE, STARTED, Pod, State
 from volcano_py.cluster.queues import Queue
-from volcano_py.cluster.refusal import Refusal
+from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.repair_limit import RepairLimit
 from volcano_py.cluster.subgroups import Subgroups
+from volcano_py.cluster.successes import Success, Successes
 
 _NO_RESOURCES: Resources = {}
 _GATHER_SECONDS = 1.0
@@ -33,6 +35,10 @@ class GangSpec(NamedTuple):
     automatic: bool = False
     missing: str = ""
     """The object that must appear before the gang can be scheduled."""
+    ended: bool = False
+    """Its owner has completed or failed, and will make no more pods."""
+    may_preempt: bool = True
+    """False if its PodGroup names a PriorityClass that never preempts."""
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
@@ -47,6 +53,9 @@ class Gang:
     counts: list[int] = field(default_factory=lambda: [0] * len(State))
     started: int = 0
     started_by_role: dict[str, int] = field(default_factory=dict)
+    successes: Successes | None = None
+    collected: tuple[Success, ...] = ()
+    """The pods that succeeded and were then deleted. They count as started."""
     allocated: Resources = field(default_factory=dict)
     with_costs: int = 0
     """How many shared costs its waiting and placed pods have."""
@@ -69,6 +78,7 @@ class Gang:
     met_minimum: int = 0
     """The minMember that it last met, so that a raised one is not taken for a loss."""
     broken_since: float | None = None
+    repair_limit: RepairLimit | None = None
     releases: int = 0
     bind_failures: int = 0
     retry_at: float = 0.0
@@ -99,7 +109,24 @@ class Gang:
 
     @property
     def active(self) -> int:
-        return self.started - self.counts[State.SUCCEEDED]
+        return self.started - self.counts[State.SUCCEEDED] - len(self.collected)
+
+    @property
+    def succeeded(self) -> int:
+        return self.counts[State.SUCCEEDED] + len(self.collected)
+
+    @property
+    def gated(self) -> bool:
+        """Whether scheduling gates keep it from starting."""
+        if not self.counts[State.GATED] or self.active:
+            return False
+        return not self.pending or self.started + len(self.pending) < self.spec.min_member
+
+    def gates_refusal(self) -> Refusal | None:
+        if not self.gated:
+            return None
+        detail = f"scheduling gates hold back {self.counts[State.GATED]} of {len(self.pods)} pods"
+        return Refusal(Cause.MEMBERS, f"{detail}, until whoever set them removes them")
 
     @property
     def finished(self) -> int:
@@ -113,6 +140,7 @@ class Gang:
         """Built when first asked for, so that a plain gang pays nothing."""
         if self._subgroups is None or self._subgroups.policies is not self.spec.subgroups:
             self._subgroups = Subgroups(self.spec.subgroups, self.pods.values())
+            self._subgroups.set_collected(success.labels for success in self.collected)
         return self._subgroups
 
     @property
@@ -161,10 +189,12 @@ class Gang:
         live = len(self.pods) - self.finished
         if counts[State.RUNNING] and not (self.at_minimum or self.intact):
             return "Unknown"
+        if not live and self.spec.ended:
+            return "Completed"
         if not live and self.group and self.group.status.phase == "Completed":
             return "Completed"  # Clients clean up pods and leave the group.
         minimum = min(self.met_minimum or self.spec.min_member, self.spec.min_member)
-        if sum(counts[State.BOUND :]) >= max(minimum, 1):
+        if sum(counts[State.BOUND :]) + len(self.collected) >= max(minimum, 1):
             return "Running" if live else "Completed"
         return "Inqueue" if self.admitted else "Pending"
 
@@ -172,6 +202,10 @@ class Gang:
         self.pods[pod.key] = pod
         self._count(pod, 1)
         self._count_demand(pod, 1)
+        if pod.state is State.SUCCEEDED:
+            self.successes = self.successes or Successes()
+        if self.successes:
+            self.successes.pod_added(pod)
 
     def remove(self, pod: Pod) -> None:
         del self.pods[pod.key]
@@ -179,6 +213,16 @@ class Gang:
         self._count_demand(pod, -1)
         if self._subgroups:
             self._subgroups.forget(pod)
+        if self.successes:
+            self.successes.pod_removed(pod)
+
+    def set_collected(self, collected: tuple[Success, ...]) -> None:
+        for successes, step in ((self.collected, -1), (collected, 1)):
+            self.started += step * len(successes)
+            add_to(self.started_by_role, Counter(s.role for s in successes if s.role), step)
+        self.collected = collected
+        if self._subgroups:
+            self._subgroups.set_collected(success.labels for success in collected)
 
     def advance(self, pod: Pod, state: State) -> None:
         """Change a pod's state to another that is pending or active, as its own is."""
@@ -247,7 +291,7 @@ class Gang:
             minimum = excess(minimum, excess(minimum, most))
         unused = excess(minimum, self.allocated)
         # Once members finish, what they leave behind is no longer on its way to being used.
-        winding_down = self.counts[State.SUCCEEDED] or (
+        winding_down = self.succeeded or (
             not self.active and not self.pending and self.phase == "Completed"
         )
         if not unused:

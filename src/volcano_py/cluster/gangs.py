@@ -3,19 +3,23 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from volcano_py.api.base import Object
+from volcano_py.api.base import Object, split_key
 from volcano_py.api.builtin import PRIORITY_CLASS, WORKLOADS, PriorityClass, Workload
 from volcano_py.api.coscheduling import COSCHEDULING_GROUP, CoschedulingGroup
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.podgroup import POD_GROUP, PodGroup
 from volcano_py.api.quantity import raise_to
 from volcano_py.api.queue import DEFAULT_QUEUE
+from volcano_py.api.resource_quota import RESOURCE_QUOTA, ResourceQuota
+from volcano_py.cluster.collected import count_collected, restore_successes
 from volcano_py.cluster.gang import Gang, GangSpec
 from volcano_py.cluster.grouping import Grouping, Owner
 from volcano_py.cluster.pod import DEMANDING, Pod
 from volcano_py.cluster.queues import Queue, Queues
 from volcano_py.cluster.remit import Remit
+from volcano_py.cluster.repair_limit import RepairLimit, estimate_limit
 from volcano_py.cluster.shared_cost import least_total
+from volcano_py.cluster.unused_minimums import UnusedMinimums
 from volcano_py.cluster.waiting import Signal, Waiting
 
 _UNSETTLED = GangSpec(DEFAULT_QUEUE, missing="its definition")
@@ -26,7 +30,8 @@ class Gangs:
         self, queues: Queues, waiting: Waiting, namespaces: Mapping[str, Object], remit: Remit
     ) -> None:
         self.by_key: dict[str, Gang] = {}
-        self.grouping = Grouping(namespaces)
+        self.grouping = Grouping(self.by_key, namespaces, queues.resource_quotas)
+        self.unused_minimums = UnusedMinimums(waiting)
         self.unreported: dict[Gang, None] = {}
         """Gangs whose status may have changed. Whoever publishes status empties it."""
         self.followers: dict[type, Callable[[Gang], None]] = {}
@@ -37,6 +42,7 @@ class Gangs:
             POD_GROUP: self._put_group,
             COSCHEDULING_GROUP: self._put_coscheduling_group,
             PRIORITY_CLASS: self._put_priority_class,
+            RESOURCE_QUOTA: self._put_resource_quota,
             **dict.fromkeys(WORKLOADS, self._put_workload),
         }
         self._queues = queues
@@ -66,20 +72,28 @@ class Gangs:
 
     def settle(self, now: float) -> list[Gang]:
         """Work out what follows from the changes to each touched gang, and give those gangs."""
+        for gang in list(self._unsettled):
+            self.grouping.revisions.note_adoption(gang)
+            self._touch_other_revisions(gang.key)
         touched, self._unsettled = list(self._unsettled), {}
         limited = self._remit.limited
         for gang in touched:
+            unread = gang.spec.missing or not gang.ours
             self._respecify(gang)
             if limited:
                 self._assign(gang)
+            if unread:
+                restore_successes(gang)
+            owner = self.grouping.owners.get(gang.key)
+            count_collected(gang, owner.succeeded if owner else 0)
             if gang.active:
                 gang.admitted = True
-            self.account(gang, now)
+            self._account(gang, now)
             waits = gang.pending or (gang.group and (gang.inqueue or not gang.admitted))
             if waits and gang.ours:
                 self._waiting.wake(gang)
             else:
-                gang.refusal = None
+                gang.refusal = gang.gates_refusal()
                 self._waiting.forget(gang)
             if not (gang.pods or gang.group or gang.coscheduling_group):
                 del self.by_key[gang.key]
@@ -89,6 +103,15 @@ class Gangs:
 
     def account(self, gang: Gang, now: float) -> None:
         """Call after a gang's admission or the states of its pods have changed."""
+        self._account(gang, now)
+        self._touch_other_revisions(gang.key)
+
+    def _touch_other_revisions(self, key: str) -> None:
+        """Their minimums depend on how many pods this gang runs."""
+        if self.grouping.revisions:
+            self._unsettled |= dict.fromkeys(self.grouping.other_revisions(key))
+
+    def _account(self, gang: Gang, now: float) -> None:
         if not gang.admitted:
             gang.granted = None
         elif gang.granted is None:
@@ -97,6 +120,9 @@ class Gangs:
             gang.idle_since, gang.lapsed = None, False
         elif gang.idle_since is None:
             gang.idle_since = now
+        if gang.admitted and gang.gated:
+            gang.lapsed = True  # It cannot use the quota, so others may.
+            gang.refusal = gang.refusal if gang.pending else gang.gates_refusal()
         if gang.active and not gang.spec.missing:
             gang.placed_in = gang.spec.queue
         if not gang.active:
@@ -105,11 +131,25 @@ class Gangs:
             gang.met_minimum = gang.spec.min_member
         elif not gang.met_minimum and _running_by_another_account(gang):
             gang.met_minimum = gang.started
+        gang.repair_limit = self._repair_limit(gang, now)
         gang.note_progress()
         if gang.broken and gang.broken_since is None:
             gang.broken_since = now
         self._waiting.signals.update(gang.recommit())
+        self.unused_minimums.note(gang, now)
         self.note(gang)
+
+    def _repair_limit(self, gang: Gang, now: float) -> RepairLimit | None:
+        if not gang.active:
+            return None
+        if gang.ready and not (gang.spec.subgroups and gang.subgroups.incomplete):
+            return RepairLimit(dict(gang.allocated))
+        if limit := gang.repair_limit:
+            return limit._replace(short_since=now) if limit.short_since is None else limit
+        reported = gang.group is not None and gang.group.status.phase in ("Running", "Unknown")
+        interrupted = not (self.deciding or reported)
+        amounts = estimate_limit(gang.pods.values(), gang.spec.min_member, interrupted=interrupted)
+        return RepairLimit(amounts, now)
 
     def note(self, gang: Gang) -> None:
         """Tell those who keep track that something about the gang has changed."""
@@ -157,6 +197,8 @@ class Gangs:
             if not same and not gang.spec.automatic:
                 gang.admitted, gang.idle_since, gang.lapsed = False, None, False
                 gang.granted = gang.granted if self.deciding else None
+            if not same and old:
+                gang.successes = None  # They belong to the run that ended with that PodGroup.
             if not same and new:
                 gang.admitted |= not self.deciding and new.status.phase != "Pending"
                 gang.met_minimum = gang.met_minimum or new.status.started_min_member
@@ -164,7 +206,17 @@ class Gangs:
         self.unreported[gang] = None
 
     def _put_coscheduling_group(self, change: Change[CoschedulingGroup]) -> None:
-        self.touch(change.key).coscheduling_group = change.object
+        gang, new = self.touch(change.key), change.object
+        if (old := gang.coscheduling_group) and not (new and new.metadata.uid == old.metadata.uid):
+            gang.successes = None
+        gang.coscheduling_group = new
+
+    def _put_resource_quota(self, change: Change[ResourceQuota]) -> None:
+        quotas, namespace = self._queues.resource_quotas, split_key(change.key)[0]
+        before = quotas.priority_scopes(namespace)
+        quotas.put(change)
+        if quotas.priority_scopes(namespace) != before:
+            self.touch_all(lambda gang: gang.namespace == namespace)
 
     def _put_priority_class(self, change: Change[PriorityClass]) -> None:
         self.grouping.priority_classes.pop(change.key, None)
@@ -175,12 +227,18 @@ class Gangs:
     def _put_workload(self, change: Change[Workload]) -> None:
         owners, identity = self.grouping.owners, (change.kind, change.key)
         old = owners.pop(self._owned_gangs.pop(identity, ""), None)
-        new = Owner.of(change.object) if change.object else None
+        new = Owner.of(change.kind, change.object) if change.object else None
         if new:
             owners[new.gang_key] = new
             self._owned_gangs[identity] = new.gang_key
-        for owner in (old, new) if old != new else ():
-            if owner and owner.gang_key in self.by_key:
+        if old == new:
+            return
+        for owner in filter(None, (old, new)):
+            self._touch_other_revisions(owner.gang_key)
+            workload = owner.revision_of if owner is new else None
+            self.grouping.revisions.set_workload(owner.gang_key, workload)
+            self._touch_other_revisions(owner.gang_key)
+            if owner.gang_key in self.by_key:
                 self.touch(owner.gang_key)
 
 

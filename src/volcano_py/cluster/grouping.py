@@ -6,14 +6,18 @@ from typing import NamedTuple
 from volcano_py.api import keys
 from volcano_py.api.base import Object, split_key
 from volcano_py.api.builtin import WORKLOADS, PriorityClass, Workload
+from volcano_py.api.kinds import Kind
 from volcano_py.api.podgroup import NetworkTopology, PodGroup
 from volcano_py.api.quantity import Resources, parse_resources
 from volcano_py.api.queue import DEFAULT_QUEUE
 from volcano_py.api.requests import node_resources
 from volcano_py.cluster.gang import Gang, GangSpec
 from volcano_py.cluster.pod import DEMANDING, NONE, Membership, Pod, automatic_group_name, integer
+from volcano_py.cluster.resource_quotas import ResourceQuotas
+from volcano_py.cluster.revisions import Revisions
 
 _WATCHED_OWNERS = {(kind.api_version, kind.name) for kind in WORKLOADS}
+_HIGHEST_USER_PRIORITY = 1_000_000_000
 _INHERITED = tuple(
     f"volcano.sh/{name}"
     for name in (
@@ -33,42 +37,64 @@ class Owner(NamedTuple):
     min_member: int
     scaled_to_zero: bool
     annotations: Mapping[str, str]
+    succeeded: int = 0
+    """How many of its pods have, up to the minimum."""
+    ended: bool = False
+    revision_of: str | None = None
+    """Identifies the Deployment, or the like, of a ReplicaSet whose pods are a gang."""
 
     @classmethod
-    def of(cls, workload: Workload) -> "Owner":
+    def of(cls, kind: Kind[Workload], workload: Workload) -> "Owner":
         metadata = workload.metadata
         inherited = {k: v for k, v in metadata.annotations.items() if k.startswith("volcano.sh/")}
         if deadline := workload.spec.active_deadline_seconds:
             inherited.setdefault(keys.RUNNING_ESTIMATE, f"{deadline}s")
+        minimum = max(1, integer(metadata.annotations.get(keys.GROUP_MIN_MEMBER), 1))
+        parent = metadata.controller if minimum > 1 and kind.name == "ReplicaSet" else None
         return cls(
             f"{metadata.namespace}/{automatic_group_name(metadata.uid)}",
-            max(1, integer(metadata.annotations.get(keys.GROUP_MIN_MEMBER), 1)),
+            minimum,
             workload.spec.replicas == 0,
             inherited or NONE,
+            min(workload.status.succeeded, minimum) if minimum > 1 else 0,
+            workload.status.ended,
+            f"{metadata.namespace}/{parent.uid}" if parent else None,
         )
 
 
 class Grouping:
-    def __init__(self, namespaces: Mapping[str, Object]) -> None:
+    def __init__(
+        self, gangs: Mapping[str, Gang], namespaces: Mapping[str, Object], quotas: ResourceQuotas
+    ) -> None:
         self.owners: dict[str, Owner] = {}
         """By the key of the gang that each would own."""
         self.priority_classes: dict[str, PriorityClass] = {}
+        self.revisions = Revisions()
+        self._gangs = gangs
         self._namespaces = namespaces
+        self._quotas = quotas
+
+    def other_revisions(self, key: str) -> list[Gang]:
+        return [self._gangs[other] for other in self.revisions.others(key) if other in self._gangs]
 
     def spec_of(self, gang: Gang) -> GangSpec:
+        spec, owner = self._asked_for(gang), self.owners.get(gang.key)
+        return spec._replace(min_resources={}, ended=True) if owner and owner.ended else spec
+
+    def _asked_for(self, gang: Gang) -> GangSpec:
         group = gang.group
         if group and not is_automatic(group):
-            return self._declared(group)
+            return self._declared(gang, group)
         pod = oldest_pod(gang)
         if pod is None or pod.member is None:
             if group:  # No pod is on its way, so there is nothing to set aside.
-                return self._declared(group)._replace(min_resources={}, automatic=True)
+                return self._declared(gang, group)._replace(min_resources={}, automatic=True)
             return GangSpec(DEFAULT_QUEUE, missing="its pods")
         implied = self._implied(gang, pod, pod.member)
         if pod.member.automatic:
             return implied
         if group:
-            return self._declared(group)
+            return self._declared(gang, group)
         if other := gang.coscheduling_group:
             return implied._replace(
                 min_member=other.spec.min_member,
@@ -81,19 +107,21 @@ class Grouping:
         missing = f"PodGroup {split_key(gang.key)[1]}"
         return implied._replace(min_resources={}, automatic=False, missing=missing)
 
-    def _declared(self, group: PodGroup) -> GangSpec:
+    def _declared(self, gang: Gang, group: PodGroup) -> GangSpec:
         spec = group.spec
         by_role = {role: count for role, count in spec.min_task_member.items() if count > 0}
+        found = self.priority_class(spec.priority_class_name)
         return GangSpec(
             queue=spec.queue or DEFAULT_QUEUE,
             min_member=spec.min_member,
             min_by_role=by_role if sum(by_role.values()) <= spec.min_member else {},
             min_resources=node_resources(parse_resources(spec.min_resources)),
-            priority=self._priority(spec.priority_class_name),
+            priority=self._priority(gang, found.metadata.name, found.value) if found else 0,
             created=group.metadata.created,
             topology=spec.network_topology,
             subgroups=spec.sub_group_policy,
             annotations=group.metadata.annotations,
+            may_preempt=not found or found.preemption_policy != "Never",
         )
 
     def _implied(self, gang: Gang, pod: Pod, member: Membership) -> GangSpec:
@@ -106,6 +134,9 @@ class Grouping:
         ):
             missing = f"{controller.kind} {controller.name}"
         count, request = owner.min_member if owner else 1, _least_request(gang, pod)
+        if count > 1 and self.revisions:
+            # A rollout replaces a few pods at a time, so a new revision never has them all.
+            count = max(1, count - sum(other.active for other in self.other_revisions(gang.key)))
         annotations = owner.annotations if owner else NONE
         if member.annotations:
             own = {key: member.annotations[key] for key in _INHERITED if key in member.annotations}
@@ -114,7 +145,7 @@ class Grouping:
             queue=self._queue(gang, pod, member),
             min_member=count,
             min_resources=request if count == 1 else {n: q * count for n, q in request.items()},
-            priority=member.class_priority,
+            priority=self._priority(gang, member.class_name, member.class_priority),
             created=pod.created,
             topology=_topology(member.annotations),
             annotations=annotations,
@@ -131,9 +162,20 @@ class Grouping:
             named = namespace.metadata.annotations.get(keys.QUEUE_NAME)
         return named or DEFAULT_QUEUE
 
-    def _priority(self, class_name: str) -> int:
-        found = self.priority_class(class_name)
-        return found.value if found else 0
+    def _priority(self, gang: Gang, class_name: str, value: int) -> int:
+        """A class that is restricted counts only if all the pods have it too.
+
+        Kubernetes checks who may use a class when a pod is made, and never looks at a PodGroup.
+        """
+        restricted = value > _HIGHEST_USER_PRIORITY or (
+            class_name
+            and any(s.accepts(class_name) for s in self._quotas.priority_scopes(gang.namespace))
+        )
+        if not restricted:
+            return value
+        return min(
+            [value, *(pod.member.class_priority for pod in gang.pods.values() if pod.member)]
+        )
 
     def priority_class(self, name: str) -> PriorityClass | None:
         """The class of that name, or else the default one."""

@@ -16,7 +16,6 @@ from volcano_py.api.namespace_queue import (
 )
 from volcano_py.api.quantity import Resources, add_to, parse_resources
 from volcano_py.api.queue import EVERY_NAMESPACE, QUEUE, ROOT_QUEUE, QueueObject, QueueSpec
-from volcano_py.api.resource_quota import RESOURCE_QUOTA
 from volcano_py.cluster.queue_tree import NOT_FOUND, Fault, link, parent_name
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.resource_quotas import ResourceQuotas
@@ -58,6 +57,8 @@ class Queue:
     """The part of their minResources that admitted gangs have not yet taken."""
     committed: Resources = field(default_factory=dict)
     """What admission counts: allocated, plus inqueue, less what gangs hold above their minimum."""
+    beyond_share: Resources = field(default_factory=dict)
+    """The part of `inqueue` that keeps nobody out; see `unused_minimums`."""
 
     evicting: Resources = field(default_factory=dict)
     """What victims hold until their deletion shows. It may yet fail, so capability counts it."""
@@ -126,6 +127,8 @@ class Queue:
             used = queue.committed if admitting else queue.allocated
             for name, limit in queue.capability.items():
                 left = limit - used.get(name, 0) - (0 if admitting else queue.evicting.get(name, 0))
+                if admitting and queue is not self:
+                    left += queue.beyond_share.get(name, 0)
                 if name in request and request[name] > left:
                     detail = "over the queue's capability"
                     detail += " (dra-resource-exceeded)" * ("deviceclass/" in name)
@@ -149,10 +152,7 @@ class Queues:
         self.lines: Vigil[str, object] = Vigil()
         """The gangs of fifo queues, by the key of the gang that they wait behind."""
         self.resource_quotas = ResourceQuotas()
-        self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
-            QUEUE: self._put,
-            RESOURCE_QUOTA: self.resource_quotas.put,
-        }
+        self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {QUEUE: self._put}
         if FEATURE_GATE in feature_gates:
             self.handlers[NAMESPACE_QUEUE] = self._put
 

@@ -4,11 +4,17 @@ from volcano_py.api.base import split_key
 from volcano_py.api.kinds import Change
 from volcano_py.api.quantity import Resources, parse_resources
 from volcano_py.api.resource_quota import ResourceQuota
+from volcano_py.api.selectors import Requirement
 
 
 class ResourceQuotas:
     def __init__(self) -> None:
         self._left: dict[str, dict[str, Resources]] = {}
+        self._priority_scopes: dict[str, dict[str, tuple[Requirement, ...]]] = {}
+
+    def priority_scopes(self, namespace: str) -> set[Requirement]:
+        """Each accepts the names of the PriorityClasses that some quota rations there."""
+        return set().union(*self._priority_scopes.get(namespace, {}).values())
 
     def left(self, namespace: str) -> dict[str, Resources]:
         """By the quota's name. A change replaces the whole value, so an old one can be kept."""
@@ -24,3 +30,9 @@ class ResourceQuotas:
             quotas[name] = {key: limit - used.get(key, 0) for key, limit in hard.items()}
         if quotas:
             self._left[namespace] = quotas
+        scopes = self._priority_scopes.pop(namespace, {})
+        scopes.pop(name, None)
+        if seen and (tests := seen.spec.priority_scopes()):
+            scopes[name] = tests
+        if scopes:
+            self._priority_scopes[namespace] = scopes

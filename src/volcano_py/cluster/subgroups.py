@@ -1,6 +1,7 @@
 """The smaller gangs inside a gang."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -35,6 +36,8 @@ class Subgroup(Crew):
     values: tuple[str, ...]
     pending: dict[Pod, None] = field(default_factory=dict)
     succeeded: dict[Pod, None] = field(default_factory=dict)
+    collected: int = 0
+    """How many more succeeded, and were then deleted."""
 
     def __str__(self) -> str:
         return "/".join(filter(None, (self.policy.name, *self.values)))
@@ -46,7 +49,8 @@ class Subgroup(Crew):
     @property
     def short(self) -> int:
         """How many more pods must start together."""
-        return max(0, self.policy.sub_group_size - len(self.active) - len(self.succeeded))
+        started = len(self.active) + len(self.succeeded) + self.collected
+        return max(0, self.policy.sub_group_size - started)
 
     def count(self, pod: Pod, step: int) -> None:
         super().count(pod, step)
@@ -64,6 +68,9 @@ class Subgroups:
         self.everyone = Crew()
         self.torn: dict[Subgroup, None] = {}
         """Those that run below their size and have the pending pods to regain it."""
+        self.incomplete: dict[Subgroup, None] = {}
+        """Those that run below their size, torn or not."""
+        self._collected = Counter[Subgroup]()
         self._whole = [0] * len(policies)
         self._selectors = [p.label_selector.compile() if p.label_selector else () for p in policies]
         self._by_key = WeakValueDictionary[tuple[int, tuple[str, ...]], Subgroup]()
@@ -73,7 +80,7 @@ class Subgroups:
 
     def of(self, pod: Pod) -> Subgroup | None:
         if pod not in self._by_pod:
-            self._by_pod[pod] = self._match(pod)
+            self._by_pod[pod] = self._match(pod.labels)
         return self._by_pod[pod]
 
     def lacking(self) -> dict[int, int]:
@@ -86,18 +93,29 @@ class Subgroups:
         if subgroup := self.of(pod):
             was_short = subgroup.short
             subgroup.count(pod, step)
-            short = subgroup.short
-            self._whole[subgroup.position] += bool(was_short) - bool(short)
-            torn = subgroup.active and 0 < short <= len(subgroup.pending)
-            _enter(self.torn, subgroup, 1 if torn else -1)
+            self._refile(subgroup, was_short)
+
+    def set_collected(self, labels: Iterable[Mapping[str, str]]) -> None:
+        """Count the pods that succeeded and were deleted, given the labels of each."""
+        before, self._collected = self._collected, Counter(filter(None, map(self._match, labels)))
+        for subgroup in before | self._collected:
+            was_short, subgroup.collected = subgroup.short, self._collected[subgroup]
+            self._refile(subgroup, was_short)
 
     def forget(self, pod: Pod) -> None:
         """Call once a pod has left the gang. A subgroup goes with its last pod."""
         self._by_pod.pop(pod, None)
 
-    def _match(self, pod: Pod) -> Subgroup | None:
+    def _refile(self, subgroup: Subgroup, was_short: int) -> None:
+        short = subgroup.short
+        self._whole[subgroup.position] += bool(was_short) - bool(short)
+        incomplete = bool(subgroup.active and short)
+        _enter(self.incomplete, subgroup, 1 if incomplete else -1)
+        _enter(self.torn, subgroup, 1 if incomplete and short <= len(subgroup.pending) else -1)
+
+    def _match(self, labels: Mapping[str, str]) -> Subgroup | None:
         for position, policy in enumerate(self.policies):
-            keys, labels = policy.match_label_keys, pod.labels
+            keys = policy.match_label_keys
             if keys and labels.keys() >= set(keys) and matches(self._selectors[position], labels):
                 values = tuple(labels[key] for key in keys)
                 new = Subgroup(policy=policy, position=position, values=values)

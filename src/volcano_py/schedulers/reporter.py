@@ -190,7 +190,7 @@ class Reporter:
         pod = oldest_pod(gang)
         if pod is None or pod.member is None or pod.member.controller is None:
             return
-        if group is None and (gang.pending or gang.active):
+        if group is None and (gang.pending or gang.active or gang.gated):
             body = status.automatic_group(gang, pod.member)
             self._lane.submit(("create", gang.key), partial(self._client.create, POD_GROUP, body))
         elif group and (group.spec.min_member, group.spec.queue) != (

@@ -52,6 +52,7 @@ def group_status(
     scheduled = phase in ("Running", "Completed") and not (
         gang.pending and not (gang.started and gang.intact)
     )
+    successes = gang.successes.stored() if gang.successes else ()
     conditions = {condition.type: condition for condition in old.conditions}
 
     def put(type_: str, holds: bool, reason: str = "", message: str = "") -> None:
@@ -72,7 +73,8 @@ def group_status(
     return PodGroupStatus(
         phase=phase,
         running=gang.counts[State.RUNNING],
-        succeeded=gang.counts[State.SUCCEEDED],
+        succeeded=gang.succeeded,
+        succeeded_pods=successes if successes or old.succeeded_pods is not None else None,
         failed=gang.counts[State.FAILED],
         # Until the API server shows the binds, a crash would still leave the gang half started.
         started_min_member=old.started_min_member
@@ -86,14 +88,13 @@ def group_status(
 def group_message(gang: Gang, refusal: Refusal) -> str:
     if not gang.admitted:
         return str(refusal)
-    short = max(gang.spec.min_member - gang.started, len(gang.pending))
+    short = max(gang.spec.min_member - gang.started, len(gang.pending), 1)
     return f"{short}/{max(len(gang.pods), short)} tasks in gang unschedulable: {refusal}"
 
 
 def coscheduling_status(gang: Gang) -> Json:
-    running, succeeded, failed = (
-        gang.counts[state] for state in (State.RUNNING, State.SUCCEEDED, State.FAILED)
-    )
+    running, failed = gang.counts[State.RUNNING], gang.counts[State.FAILED]
+    succeeded = gang.succeeded
     minimum = max(gang.spec.min_member, 1)
     if succeeded >= minimum:
         phase = "Finished"

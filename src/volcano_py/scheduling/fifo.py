@@ -58,7 +58,7 @@ class Lines:
         )
 
     def _blocks(self, gang: Gang) -> bool:
-        if self._session.obstacle(gang):
+        if self._session.obstacle(gang) or gang.gated:
             return False
         if not gang.admitted:
             # Those admitted before it came hold quota that it may need, so they go on.
@@ -68,7 +68,8 @@ class Lines:
     def _state(self, gang: Gang | None) -> object:
         if gang is None:
             return None
-        return gang.queue, place_in_line(gang), gang.spec.missing, gang.admitted, _unstarted(gang)
+        progress = gang.spec.missing, gang.gated, gang.admitted, _unstarted(gang)
+        return gang.queue, place_in_line(gang), progress
 
 
 def _unstarted(gang: Gang) -> bool:

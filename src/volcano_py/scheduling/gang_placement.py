@@ -25,7 +25,10 @@ from volcano_py.scheduling.subgroup_search import SubgroupSearch
 def place_minimum(
     placement: Placement, pods: list[Pod], within: Rows | None = None
 ) -> Steps[Refusal | None]:
-    """Make an unready gang ready with some of `pods`, or leave the trial as it was and say why."""
+    """Meet an unready gang's minimums with some of `pods`, or leave the trial as it was.
+
+    If they hold already, mend one torn subgroup. So the gang may still be unready afterwards.
+    """
     if _unconstrained(placement):
         demand = Demand.minimum_of(placement.gang, pods)
         return demand.missing_members() or (yield from placement.place(demand, within))
@@ -73,8 +76,8 @@ def place_what_fits(placement: Placement, pods: list[Pod]) -> Steps[None]:
         yield None
         subgroup = part.subgroup
         allowed = tree.allowed(subgroup.topology, topology.footprint(subgroup).anchor, outer)
-        wanted = subgroup in goal.required or Goal.minimum_of(gang, []).needs & part.meets(
-            part.pods
+        wanted = subgroup in gang.subgroups.torn or (
+            not gang.at_minimum and Goal.minimum_of(gang, []).needs & part.meets(part.pods)
         )
         if wanted and (domain := _roomiest(placement, allowed, part.pods)) is not None:
             demand = Demand(part.pods, part.short or len(part.pods))

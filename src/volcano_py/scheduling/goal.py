@@ -64,8 +64,17 @@ class Goal:
 
     @classmethod
     def minimum_of(cls, gang: Gang, pods: Sequence[Pod]) -> "Goal":
+        """The gang's minimums or, if they hold, the mending of any one torn subgroup.
+
+        Asking for more at once would let a part that finds no room hold up one that does.
+        """
         subgroups = gang.subgroups
-        return cls(gang, Demand.minimum_of(gang, pods), subgroups.lacking(), subgroups.torn)
+        if not (gang.torn and gang.at_minimum):
+            return cls(gang, Demand.minimum_of(gang, pods), subgroups.lacking())
+        torn = subgroups.torn
+        mates = [pod for pod in pods if subgroups.of(pod) in torn]
+        demand = Demand(mates, min(subgroup.short for subgroup in torn))
+        return cls(gang, demand, required=torn if len(torn) == 1 else ())
 
     def missing_members(self) -> Refusal | None:
         for what, which in self.needs - self._supplies[0]:
@@ -111,11 +120,12 @@ class Goal:
         return parts
 
     def _urgency(self, subgroup: Subgroup) -> tuple[object, ...]:
-        """Those that are needed go first, and the large before the small, which fill gaps."""
+        """Those that are needed go first, then the torn, then the large: the small fill gaps."""
         first = subgroup.values[0]
         return (
             subgroup not in self.required,
             subgroup.position not in self.by_policy,
+            not (subgroup.active and subgroup.short),
             -subgroup.policy.sub_group_size,
             subgroup.position,
             int(first) if first.isdecimal() else float("inf"),

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from volcano_py.api import keys
 from volcano_py.api.quantity import Resources
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gang import Gang
@@ -12,6 +11,7 @@ from volcano_py.cluster.pod import Pod
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.territory import Territory
 from volcano_py.scheduling import hooks
+from volcano_py.scheduling.eviction.progress import opts_out_of_eviction
 from volcano_py.scheduling.hooks import Arguments, Plugin
 from volcano_py.scheduling.isolation import GuardedPlugin
 
@@ -25,8 +25,6 @@ _ENABLED = (
 )
 FLAGS = (*(f"enable{f}" for f in _ENABLE.split()), *(f"enabled{f}" for f in _ENABLED.split()))
 """All of Volcano's, so that its configs load. Those that name no hook of ours do nothing."""
-
-_TRUE = ("1", "t", "T", "true", "True", "TRUE")
 
 
 class PluginChoice(NamedTuple):
@@ -122,7 +120,4 @@ class Policy:
 
     def protects(self, gang: Gang, pod: Pod) -> bool:
         """Whether anything forbids evicting the pod. An unreadable `preemptable` does."""
-        own = pod.member.annotations if pod.member else {}
-        marks = (own, pod.labels, gang.spec.annotations)
-        preemptable = next((m[keys.PREEMPTABLE] for m in marks if keys.PREEMPTABLE in m), "true")
-        return preemptable not in _TRUE or any(p.protects(pod) for p in self.protections)
+        return opts_out_of_eviction(gang, pod) or any(p.protects(pod) for p in self.protections)

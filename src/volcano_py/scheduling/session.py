@@ -145,7 +145,7 @@ class Session:
 
     def refuse(self, gang: Gang, refusal: Refusal, *, per_pod: bool = False) -> None:
         """Put the gang to sleep. With `per_pod`, pods keep the reasons that they were given."""
-        refusal = _naming_lost_member(gang, refusal)
+        refusal = _naming_absent_members(gang, refusal)
         if retry := self.retries.awaited(gang, self.now):
             self.cluster.waiting.set_alarm(gang, retry.at)
         for pod in gang.pending.values():
@@ -178,7 +178,13 @@ class Session:
             pods.append((pod.shape, pod.role, pod.member and pod.member.may_preempt))
         return (
             (gang.queue, gang.namespace, gang.admitted, refusal.cause, refusal.scope),
-            (spec.priority, spec.min_member, spec.topology, *spec.min_by_role.items()),
+            (
+                spec.priority,
+                spec.may_preempt,
+                spec.min_member,
+                spec.topology,
+                *spec.min_by_role.items(),
+            ),
             tuple(spec.min_resources.items()),
             tuple([item for item in spec.annotations.items() if item[0].endswith(_WAITING_TIME)]),
             *pods,
@@ -215,9 +221,13 @@ class Session:
             return any(map(self.finder.fits, shapes))
 
 
-def _naming_lost_member(gang: Gang, refusal: Refusal) -> Refusal:
-    """A member that is missing may be one that a dead node keeps from being replaced."""
-    if refusal.cause in (Cause.MEMBERS, Cause.ROLE_MEMBERS) and gang.counts[State.TERMINATING]:
+def _naming_absent_members(gang: Gang, refusal: Refusal) -> Refusal:
+    """A missing member may be gated, or one that a dead node keeps from being replaced."""
+    if refusal.cause not in (Cause.MEMBERS, Cause.ROLE_MEMBERS):
+        return refusal
+    if gates := gang.gates_refusal():
+        return replace(refusal, detail=f"{refusal.detail}; {gates}")
+    if gang.counts[State.TERMINATING]:
         waits = (pod.node_down.message for pod in gang.pods.values() if pod.node_down)
         if message := min(waits, default=""):
             return replace(refusal, detail=f"{refusal.detail}; {message}")

@@ -79,7 +79,7 @@ class Sharing(Plugin[A], ABC):
         for queue in limits.path(gang.queue):
             ceilings, committed = limits.ceilings(queue), queue.committed
             for name, needed in minimum:
-                left = ceilings[name] - committed.get(name, 0)
+                left = ceilings[name] - committed.get(name, 0) + queue.beyond_share.get(name, 0)
                 if needed > left:
                     capped = capability(queue, name) < available(limits.total, name)
                     cause = Cause.QUOTA if capped else Cause.NODES

@@ -21,6 +21,7 @@ class EnqueueArguments(Arguments):
 
 def enqueue(session: Session) -> Steps[None]:
     session.cluster.gangs.deciding = True
+    session.cluster.gangs.unused_minimums.update(session.cluster.nodes.capacity, session.now)
     gangs = [gang for gang in session.cluster.waiting.awake if not gang.admitted]
     for gang in Agenda(session, gangs, admitting=True) if gangs else ():
         _decide(session, gang, session.obstacle(gang) or _vote(session, gang))

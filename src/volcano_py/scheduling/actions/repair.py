@@ -2,15 +2,18 @@
 
 Kubernetes has no atomic bind of several pods, so a crash, a failed bind or a lost node can leave
 a gang half started. It gets the first pick of the room, keeps what it finds, and if it cannot be
-made whole in time, gives back what it has.
+made whole in time, gives back what it has. The first pick is only for as much as it lost.
 """
 
+from volcano_py.api.quantity import excess
 from volcano_py.cluster.gang import Gang
 from volcano_py.cluster.holds import Hold, Purpose, Seat
 from volcano_py.cluster.pod import State
+from volcano_py.cluster.repair_limit import RepairLimit
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.actions.allocate import try_minimum
-from volcano_py.scheduling.gang_placement import place_what_fits
+from volcano_py.scheduling.gang_placement import place_minimum, place_what_fits
+from volcano_py.scheduling.isolation import isolating
 from volcano_py.scheduling.plan import Plan, Steps
 from volcano_py.scheduling.session import Session
 
@@ -28,9 +31,37 @@ def repair(session: Session) -> Steps[None]:
         if session.obstacle(gang) or gang.broken_since is None:
             continue
         since = gang.broken_since
-        if refusal := (yield from try_minimum(session, gang, borrowing=True)):
-            session.refuse(gang, refusal)
-            yield from _hold_or_release(session, gang, since)
+        with isolating(cluster, gang):
+            while gang.broken and (yield from _repair_part(session, gang, since)):
+                pass  # Torn subgroups are mended one at a time.
+
+
+def _repair_part(session: Session, gang: Gang, since: float) -> Steps[bool]:
+    """Give whether pods were bound."""
+    with Trial(session.cluster) as trial:
+        placement = session.placement(trial, gang, borrowing=True)
+        enough = len(gang.pending) >= gang.spec.min_member - gang.started
+        fits = enough and not (yield from place_minimum(placement, session.placeable(gang)))
+        goes_first = _within_limit(session, gang, since)
+    if fits and not goes_first and gang.retry_at <= session.now:
+        # It takes its turn in `allocate`. If others leave it no room, a later look releases it.
+        if session.cluster.holds.of(gang, Purpose.REPAIR):
+            session.cluster.holds.drop(gang)
+        session.cluster.waiting.set_alarm(gang, session.now + _RECHECK_SECONDS)
+        return False
+    if refusal := (yield from try_minimum(session, gang, borrowing=True)):
+        session.refuse(gang, refusal)
+        yield from _hold_or_release(session, gang, since)
+    return refusal is None
+
+
+def _within_limit(session: Session, gang: Gang, since: float) -> bool:
+    """Whether the gang, as a trial has placed it, only takes back what it lost a while ago."""
+    if (limit := gang.repair_limit) is None:
+        return False
+    absent_for = 0 if limit.short_since is None else since - limit.short_since
+    patience = session.arguments["allocate"].gang_repair_seconds
+    return absent_for <= patience and not excess(gang.allocated, limit.amounts)
 
 
 def _hold_or_release(session: Session, gang: Gang, since: float) -> Steps[None]:
@@ -42,11 +73,12 @@ def _hold_or_release(session: Session, gang: Gang, since: float) -> Steps[None]:
             placement = session.placement(trial, gang, borrowing=True)
             yield from place_what_fits(placement, session.placeable(gang))
             seats = tuple(Seat(pod.node, pod.shape, pod.key) for pod in trial.placed)
-        if seats:
+            deserved = _within_limit(session, gang, since)
+        if seats and deserved:
             session.cluster.holds.put(
                 Hold(gang, seats, Purpose.REPAIR, gang.queue, since + patience)
             )
-        else:
+        elif session.cluster.holds.of(gang, Purpose.REPAIR):
             session.cluster.holds.drop(gang)
     # A gang that keeps breaking waits longer each time, so that it does not churn.
     deadline = since + patience * 2 ** min(gang.releases, _MAX_DOUBLINGS)
@@ -54,6 +86,8 @@ def _hold_or_release(session: Session, gang: Gang, since: float) -> Steps[None]:
         session.cluster.waiting.set_alarm(gang, deadline)
     elif plan := _release(session, gang):
         yield plan
+    elif not gang.counts[State.BINDING]:
+        gang.repair_limit = RepairLimit({})  # Or a gang that is never released goes first for ever.
 
 
 def _release(session: Session, gang: Gang) -> Plan | None:

@@ -39,7 +39,8 @@ class Claimants:
 
 
 def may_evict(gang: Gang) -> bool:
-    return all(pod.member and pod.member.may_preempt for pod in gang.pending.values())
+    pods = gang.pending.values()
+    return gang.spec.may_preempt and all(pod.member and pod.member.may_preempt for pod in pods)
 
 
 def _room_would_help(gang: Gang, most_ever: Callable[[Shape], int]) -> bool:

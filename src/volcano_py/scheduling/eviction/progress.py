@@ -13,6 +13,7 @@ from volcano_py.cluster.pod import Pod
 
 _SERVERS = ("ReplicaSet", "StatefulSet", "DaemonSet")
 _TIED_TO_A_NODE = ("DaemonSet", "Node")
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")
 _MAX_SECONDS = 3e9  # A century. Much more would give an expected start that is no date.
 
 
@@ -32,7 +33,14 @@ def run_time(gang: Gang, pod: Pod) -> float:
 
 
 def longest_run_time(gang: Gang, pods: Iterable[Pod]) -> float:
-    return max((run_time(gang, pod) for pod in pods), default=0)
+    """For lending reserved room, so it leaves out the estimates that no eviction could enforce."""
+    return max((_enforceable_run_time(gang, pod) for pod in pods), default=0)
+
+
+def opts_out_of_eviction(gang: Gang, pod: Pod) -> bool:
+    """A `preemptable` that is unreadable counts as false."""
+    marks = (pod.member.annotations if pod.member else {}, pod.labels, gang.spec.annotations)
+    return next((m[keys.PREEMPTABLE] for m in marks if keys.PREEMPTABLE in m), "true") not in _TRUE
 
 
 def serves_for_ever(pod: Pod) -> bool:
@@ -64,6 +72,13 @@ def seconds(duration: str | None) -> float:
     except ValueError:
         return math.inf
     return length if 0 < length <= _MAX_SECONDS else math.inf
+
+
+def _enforceable_run_time(gang: Gang, pod: Pod) -> float:
+    stated = run_time(gang, pod)
+    if stated < math.inf and pod.member and opts_out_of_eviction(gang, pod):
+        return pod.member.deadline
+    return stated
 
 
 def _annotation(gang: Gang, pod: Pod, key: str) -> str | None:

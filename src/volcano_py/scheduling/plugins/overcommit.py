@@ -21,7 +21,7 @@ class Overcommit(Plugin[OvercommitArguments]):
     arguments_model = OvercommitArguments
 
     def admits(self, gang: Gang) -> Refusal | bool:
-        nodes, promised = self.cluster.nodes, self.cluster.queues.root.inqueue
+        nodes, root = self.cluster.nodes, self.cluster.queues.root
         factor = self.arguments.factor if self.arguments.factor >= 1 else _DEFAULT_FACTOR
         queue = gang.queue.anchor
         for name, needed in gang.spec.min_resources.items():
@@ -29,7 +29,8 @@ class Overcommit(Plugin[OvercommitArguments]):
             guaranteed = queue.committed.get(name, 0) + needed <= queue.guarantee.get(name, 0)
             if guaranteed or available(nodes.total, name) == math.inf:
                 continue
-            taken = nodes.used.get(name, 0) + promised.get(name, 0)
+            taken = nodes.used.get(name, 0) + root.inqueue.get(name, 0)
+            taken -= root.beyond_share.get(name, 0)
             taken -= self.cluster.holds.reserved.get(name, 0)  # Or no backfill would be admitted.
             left = round(factor * 1000) * nodes.total.get(name, 0) // 1000 - taken
             if needed > left:
