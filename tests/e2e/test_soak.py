@@ -20,6 +20,17 @@ def test_overlapping_faults_break_no_invariant(cluster, accounts):
 
 @pytest.mark.long
 @pytest.mark.timeout(900)
+def test_dead_nodes_slow_terminations_and_collected_pods_break_no_invariant(cluster, accounts):
+    faults = ["kill_node", "collect_pods", "drain_slowly", "kill_node", "break_watches"] * 3
+    with Soak(cluster, accounts, seed=1, lease_seconds=21) as soak:
+        soak.round(faults, mean_gap=1)
+    print(dict(soak.counts))
+    assert soak.violations == []
+    assert soak.counts["pods lost with their node"]
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     ("bug", "rule"),
     [

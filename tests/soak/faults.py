@@ -3,12 +3,14 @@
 import contextlib
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from random import Random
 
-from tests.e2e.harness import ApiError, eventually
+from tests.e2e.harness import RUN_SECONDS, STOP_SECONDS, ApiError, eventually
 from tests.soak import world
 from tests.soak.checker.history import Trouble
+from tests.soak.checker.picture import NODE_LOST_SECONDS
+from tests.soak.gateway import BROKEN_EVENTS
 
 _WATCHED = ("pods", "pods", "nodes", "podgroups", "resourceclaims", "queues", "jobs", "")
 
@@ -90,6 +92,20 @@ class Faults:
             time.sleep(random.uniform(0, 3))
             replica.gateway.expire()
 
+    def break_watches(self, random):
+        """Every watch ends, and the next one of each kind gets an error or garbage for an event."""
+        mishap, met = random.choice(list(BROKEN_EVENTS)), Counter()
+
+        def meddler(request):
+            met[request.path] += "watch" in request.query
+            return mishap if "watch" in request.query and met[request.path] == 1 else None
+
+        with self._on_replica(mishap, random) as replica:
+            replica.gateway.meddlers.append(meddler)
+            replica.proxy.reset()
+            time.sleep(random.uniform(2, 5))
+            replica.gateway.meddlers.remove(meddler)
+
     def rotate_token(self, random):
         with self._on_replica("token", random) as replica, self._locks["token"]:
             replica.rotate_token()
@@ -107,6 +123,32 @@ class Faults:
                     with contextlib.suppress(ApiError):
                         self._cluster.delete("pod", name, namespace, gracePeriodSeconds=0)
 
+    def kill_node(self, random):
+        """It comes back before its pods count as lost, soon after, or once gangs are released."""
+        name = self._busy_node(random)
+        with self._locks[name]:
+            self._cluster.kill_node(name)
+            time.sleep(NODE_LOST_SECONDS + random.choice([-2, 3, 3, 12]))
+            self._cluster.revive_node(name)
+
+    def drain_slowly(self, random):
+        """The pods of a node are deleted, and keep their room and their names for long."""
+        slow = {RUN_SECONDS: "30", STOP_SECONDS: str(random.randint(5, 15))}
+        node = self._busy_node(random)
+        for name, namespace in self._pods(f"status.phase=Running,spec.nodeName={node}"):
+            with contextlib.suppress(ApiError):  # It has gone meanwhile.
+                self._cluster.annotate("pod", name, slow, namespace)
+                self._cluster.delete("pod", name, namespace)
+
+    def collect_pods(self, random):
+        """Kubernetes deletes pods that have succeeded, as when their node is scaled away."""
+        until = time.time() + random.uniform(4, 8)
+        while time.time() < until:
+            for name, namespace in self._pods("status.phase=Succeeded"):
+                with contextlib.suppress(ApiError):
+                    self._cluster.delete("pod", name, namespace, gracePeriodSeconds=0)
+            time.sleep(0.5)
+
     def recreate_queue(self, random):
         name = random.choice(world.LEAF_QUEUES)
         (queue,) = (q for q in world.queues(self._namespaces) if q["metadata"]["name"] == name)
@@ -116,6 +158,15 @@ class Faults:
     def recreate_hyper_node(self, random):
         with self._without(random.choice(world.hyper_nodes()), random):
             pass
+
+    def _pods(self, selector):
+        pods = self._cluster.api.items("pods", fieldSelector=selector)
+        return [(pod["metadata"]["name"], pod["metadata"]["namespace"]) for pod in pods]
+
+    def _busy_node(self, random):
+        """The more pods a node runs, the likelier it is."""
+        running = self._cluster.api.items("pods", fieldSelector="status.phase=Running")
+        return random.choice([pod["spec"]["nodeName"] for pod in running] or ["node-0"])
 
     @contextlib.contextmanager
     def _without(self, manifest, random):

@@ -158,6 +158,7 @@ class Soak(contextlib.ExitStack):
         counts = Counter(faults=self.counts["faults"]) + self._users.counts + self.fleet.exits
         counts["pods bound"] = len(picture.bound_at)
         counts.update(f"pods {_why_evicted(pod.eviction)}" for pod in pods if pod.eviction)
+        counts["pods lost with their node"] = sum(pod.lost for pod in pods)
         counts.update(f"excused: {each.excuse}" for each in self.findings if each.excuse)
         for replica in self.fleet.replicas:
             counts.update({f"met: {name}": n for name, n in replica.gateway.mishaps.items()})

@@ -5,6 +5,7 @@ import yaml
 from tests import storage_manifests
 from tests.e2e.harness import GPU, node
 from tests.e2e.harness.chart import CHART
+from tests.soak.checker.picture import NODE_LOST_SECONDS
 from volcano_py.sandbox import devices
 
 DEVICES = f"deviceclass/{devices.DRIVER}"
@@ -30,7 +31,8 @@ def scheduler_config():
     plugins["reservation"]["arguments"]["reservation.waitSeconds"] = 10
     plugins["defrag"]["arguments"] = {"defrag.waitSeconds": 3, "defrag.interval": "20s"}
     first.append({"name": "fairshare", "arguments": {"fairshare.halfLifeMinutes": 1}})
-    config["configurations"] = [{"name": "allocate", "arguments": {"gangRepairSeconds": 8}}]
+    recovery = {"gangRepairSeconds": 8, "nodeLostSeconds": NODE_LOST_SECONDS}
+    config["configurations"] = [{"name": "allocate", "arguments": recovery}]
     return yaml.safe_dump(config)
 
 

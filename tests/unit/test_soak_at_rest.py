@@ -12,6 +12,9 @@ from tests.unit.soak_story import Story
 from volcano_py.sandbox import devices
 from volcano_py.sandbox.manifests import GPU, pod_group
 
+NODE_DOWN = {"type": "volcano.sh/NodeDown", "reason": "WaitingForNode"}
+MEMBER_LOST = {"scheduling.volcano.sh/member-lost": "job-1"}
+
 
 @pytest.fixture
 def story():
@@ -41,6 +44,8 @@ def story():
         ("Pod", "a/huge-0", "metadata", {"labels": {}}, "fits, but waits: no room"),
         ("Pod", "a/huge-0", "status", {"conditions": []}, "waits, and does not say why"),
         ("Pod", "a/huge-0", "status", {"nominatedNodeName": "node-1"}, "can never start, but"),
+        ("Pod", "a/job-0", "status", {"conditions": [NODE_DOWN]}, "says that its node is down"),
+        ("PodGroup", "a/job", "metadata", {"annotations": MEMBER_LOST}, "still records a lost"),
         ("PodGroup", "a/job", "status", {"phase": "Inqueue"}, "has the wrong phase Inqueue"),
         ("PodGroup", "a/job", "spec", {"minMember": 2}, "has the wrong phase Running"),
         ("PodGroup", "a/huge", "status", {"phase": "Running"}, "has the wrong phase Running"),

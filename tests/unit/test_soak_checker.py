@@ -12,14 +12,16 @@ import pytest
 from tests import storage_manifests
 from tests.soak import world
 from tests.soak.checker.history import Trouble, Write
-from tests.soak.checker.picture import NEVER_FITS
+from tests.soak.checker.picture import NEVER_FITS, NODE_LOST_SECONDS
 from tests.soak.fleet import Fleet
 from tests.unit.soak_story import Story
+from volcano_py.api.base import rfc3339
 from volcano_py.sandbox import devices
 from volcano_py.sandbox.manifests import GPU, KUBE_SCHEDULER
 
 RACK = {"mode": "hard", "highestTierAllowed": 1}
 OWN_CLAIM = devices.using(template="two-devices")
+LOST = {"type": "volcano.sh/NodeDown", "reason": "NodeLost"}
 FROZEN = "in flight when its process was frozen"
 
 
@@ -304,3 +306,46 @@ def test_a_process_ends_cleanly_for_a_lease_or_a_fault(story, status, log, troub
     Fleet._judge_exit(fleet, replica)
     found = [*fleet.findings, *Fleet.complaints(fleet)]
     assert [finding.rule for finding in found] == ["process"] * fires
+
+
+@pytest.mark.parametrize(
+    ("effect", "down", "back", "fires"),
+    [
+        ("NoExecute", NODE_LOST_SECONDS, 0, False),
+        ("NoExecute", NODE_LOST_SECONDS, 2, False),
+        ("NoExecute", NODE_LOST_SECONDS, 20, True),
+        ("NoExecute", NODE_LOST_SECONDS - 2, 0, True),
+        ("NoSchedule", NODE_LOST_SECONDS, 0, True),
+    ],
+)
+def test_a_pod_is_lost_only_while_its_node_has_long_been_tainted(story, effect, down, back, fires):
+    story.gang("job", 1)
+    story.bind("job", 0)
+    taint = {"key": "node.kubernetes.io/unreachable", "timeAdded": rfc3339(story.now)}
+    for taints in [[taint | {"effect": effect}]] * down + [[]] * back:
+        story.amend("Node", "node-0", "spec", taints=taints)
+    story.edit("job-0", "status", conditions=[LOST])
+    assert story.verdict() == [("lost node", "")] * fires
+
+
+@pytest.mark.parametrize(("node", "expected"), [(4, []), (0, [("node room", "")])])
+def test_a_lost_pod_keeps_its_room_but_costs_its_queue_nothing(story, node, expected):
+    story.gang("old", 4)
+    story.bind("old", 0, 1, 2, 3)
+    taint = {"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"}
+    story.amend("Node", "node-0", "spec", taints=[taint | {"timeAdded": rfc3339(0)}])
+    story.edit("old-0", "status", conditions=[LOST])
+    story.gang("new", 1)
+    story.bind("new", node)
+    assert story.verdict() == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "fires"),
+    [({"succeeded": 3}, False), ({"succeeded": 1}, True), ({"succeeded": 0, "version": 1}, False)],
+)
+def test_only_a_restart_undoes_a_success(story, change, fires):
+    status = {"state": {"phase": "Running"}, "succeeded": 2}
+    story.put({"kind": "Job", "metadata": {"namespace": "a", "name": "job"}, "status": status})
+    story.amend("Job", "a/job", "status", **change)
+    assert story.verdict() == [("success", "")] * fires

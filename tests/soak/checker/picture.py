@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
+from datetime import datetime
 from fractions import Fraction
 
 from tests.soak.checker.history import key_of
 
 STALE_SECONDS = 40
 """How far a scheduler's picture may lag: a silent watch, an outage, and the list after it."""
+NODE_LOST_SECONDS = 4
 NEVER_FITS = "soak/never-fits"
 
 _UNITS = {"": 1, "m": Fraction(1, 1000), "k": 10**3, "M": 10**6, "G": 10**9}
@@ -33,8 +35,10 @@ class Pod:
         self.ended = status.get("phase") in ("Succeeded", "Failed")
         self.leaving = "deletionTimestamp" in metadata
         self.occupies = bool(self.node) and not self.ended
-        self.active = self.occupies and not self.leaving
         self.conditions = {each["type"]: each for each in status.get("conditions", ())}
+        self.node_down = self.conditions.get("volcano.sh/NodeDown", {})
+        self.lost = self.node_down.get("reason") == "NodeLost"
+        self.active = self.occupies and not self.leaving and not self.lost
         disruption = self.conditions.get("DisruptionTarget", {})
         evicted = disruption.get("reason") == "PreemptionByScheduler"
         self.eviction = disruption["message"] if evicted and disruption["status"] == "True" else ""
@@ -63,6 +67,8 @@ class Picture:
         self.bound_at = {}
         self.stopped_at = {}
         """By UID, when a pod ended or its deletion began."""
+        self.outages = defaultdict(dict)
+        """By node, and the time of its NoExecute taint `unreachable`, when that was lifted."""
 
     def apply(self, change):
         """For a pod, give it as it was and as it is."""
@@ -76,6 +82,8 @@ class Picture:
             if key not in self.live[kind] and (kind, key) in self.missing_until:
                 self.missing_until[kind, key] = self.now
             self.live[kind][key] = change.body
+        if kind == "Node":
+            self._note_outage(key, change.body)
         if kind != "Pod":
             return None, None
         pod = Pod(change.body)
@@ -90,6 +98,13 @@ class Picture:
         if pod.ended or pod.leaving:
             self.stopped_at.setdefault(pod.uid, self.now)
         return before, pod
+
+    def _note_outage(self, name, node):
+        outages = self.outages[name]
+        outages |= {since: min(until, self.now) for since, until in outages.items()}
+        for taint in node.get("spec", {}).get("taints", ()):
+            if (taint["key"], taint["effect"]) == ("node.kubernetes.io/unreachable", "NoExecute"):
+                outages[datetime.fromisoformat(taint["timeAdded"]).timestamp()] = float("inf")
 
     def lately_missing(self, kind, key):
         return self.missing_until.get((kind, key), 0) > self.now - STALE_SECONDS

@@ -27,6 +27,8 @@ def _pods(picture):
         explained = pod.conditions.get("PodScheduled", {}).get("message")
         if pod.leaving or pod.ended:
             yield f"pod {pod.key} is left over"
+        elif pod.node_down:
+            yield f"pod {pod.key} says that its node is down, but all are back"
         elif not pod.node and not pod.labels.get(NEVER_FITS):
             yield f"pod {pod.key} fits, but waits: {explained}"
         elif not pod.node and not explained:
@@ -41,6 +43,8 @@ def _groups(picture):
         started = sum(pod.active for pod in members) >= group["spec"]["minMember"]
         if not members:
             yield f"PodGroup {key} is left over"
+        elif "scheduling.volcano.sh/member-lost" in group["metadata"].get("annotations", {}):
+            yield f"PodGroup {key} still records a lost member"
         elif started != (phase == "Running"):
             yield f"PodGroup {key} has the wrong phase {phase}"
 

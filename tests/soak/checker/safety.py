@@ -4,9 +4,18 @@ import re
 from typing import NamedTuple
 
 from tests.soak.checker.history import key_of
-from tests.soak.checker.picture import NEVER_FITS, STALE_SECONDS, Picture, amounts, beyond, total
+from tests.soak.checker.picture import (
+    NEVER_FITS,
+    NODE_LOST_SECONDS,
+    STALE_SECONDS,
+    Picture,
+    amounts,
+    beyond,
+    total,
+)
 
 _IN_FLIGHT_SECONDS = 3
+_SLOW_WRITE_SECONDS = 10
 _REASONS = re.compile(r"evicted for (?P<kind>\w+) (?P<key>\S+): |moved |its gang stayed below")
 
 
@@ -30,6 +39,10 @@ def replay(history):
             found += _victim(picture, pod)
             mates = list(picture.members[pod.gang].values())
             evictions.append((picture.now, pod, mates))
+        if before and pod.lost and not before.lost:
+            found += _lost_pod(picture, pod, history)
+        if change.kind == "Job" and was:
+            found += _successes(was, change.body)
         if change.kind == "ResourceClaim" and _devices(change.body) and not _devices(was):
             found += _device_capacity(picture, change.body)
         findings += [Finding(rule, picture.now, *rest) for rule, *rest in found]
@@ -179,6 +192,26 @@ def _claimant(picture, kind, key):
     """A pod of the gang that an eviction names. One with no PodGroup goes by its pod's name."""
     members = (p for gang in picture.members.values() for p in gang.values())
     return next((p for p in members if key == (p.key if kind == "pod" else p.gang)), None)
+
+
+def _lost_pod(picture, pod, history):
+    """The scheduler reads the node just before it gives a pod up, so no stale watch excuses it."""
+    now, outages = picture.now, picture.outages[pod.node]
+    if not any(
+        since + NODE_LOST_SECONDS <= now <= until + _SLOW_WRITE_SECONDS
+        for since, until in outages.items()
+    ):
+        evidence = f"{pod.key} was given up, but the outages of {pod.node} are {outages}"
+        yield "lost node", evidence, _thawed(history, now, "batch")
+
+
+def _successes(was, job):
+    """Only a restart undoes a success that a Job has counted, even if the pod is deleted."""
+    old, new = was.get("status", {}), job.get("status", {})
+    same_run = all(old.get(field, 0) == new.get(field, 0) for field in ("version", "retryCount"))
+    going_on = all(s.get("state", {}).get("phase") in ("Pending", "Running") for s in (old, new))
+    if same_run and going_on and (left := new.get("succeeded", 0)) < old.get("succeeded", 0):
+        yield "success", f"Job {key_of(job)} had {old['succeeded']} successes, and now has {left}"
 
 
 def _torn_gangs(picture, evictions, history):
