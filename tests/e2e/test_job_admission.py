@@ -55,7 +55,7 @@ WE_REFUSE = [
     (job(plugins={"mpi": []}), "names no task 'master'"),
     (job(name="7up", plugins={"svc": []}), "must start with a letter"),
     (job(task(replicas=10**5), plugins={"tensorflow": []}), "do not fit in 1 MiB"),
-    (job(task(replicas=10**5), plugins={"ssh": []}), "do not fit in 1 MiB"),
+    (job(task(replicas=10**5), plugins={"svc": []}), "do not fit in 1 MiB"),
     (job(task(template={})), "template: spec: is required"),
     (job(task(container={"env": "A=1"})), "template: spec.containers.0.env"),
     (job(task(container=requests(cpu="lots"))), "'lots' is not a quantity"),

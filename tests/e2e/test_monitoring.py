@@ -30,7 +30,9 @@ def busy(cluster, operator):
     cluster.add_gang("part", 1, gpus=3)
     eventually(lambda: len(cluster.running()), 2)
     cluster.add_gang("large", 2, gpus=8, queue="research")
-    eventually(lambda: operator.metric("volcano_unschedule_task_count"), 2)
+    # Of this gang, since an earlier sample may show the other two waiting for their queue.
+    large = f"{cluster.namespace}/large"
+    eventually(lambda: operator.metric("volcano_unschedule_task_count", job_id=large), 2)
     return operator
 
 

@@ -9,6 +9,7 @@ import pytest
 from tests.e2e.harness import KUBE_SCHEDULER, ApiError, eventually, node, pod
 from tests.e2e.odd_objects import OddObjects
 from tests.e2e.test_large_objects import DEEPEST, nested_job
+from tests.e2e.test_queues import CAPACITY
 from tests.job_manifests import job, task
 from tests.unit.sim import OWNER
 from tests.unit.test_faults import anti_affinity, made_up
@@ -28,7 +29,7 @@ def processes(cluster, start_operator):
     """The batch scheduler with the controllers, and the agent scheduler."""
     cluster.create(node("sound", taints=[SOUND]))
     started = [
-        start_operator("--leader-elect", GATE, wait=False),
+        start_operator("--leader-elect", GATE, config=CAPACITY, wait=False),
         start_operator(roles="agent", wait=False),
     ]
     return [each.start() for each in started]

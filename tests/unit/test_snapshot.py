@@ -45,7 +45,8 @@ def test_nothing_that_the_scheduler_does_not_read_is_saved(sim):
     annotations = dict.fromkeys(strangers, SECRET) | {keys.RUNNING_ESTIMATE: "1h"}
     sim.add_pod("a", annotations=annotations, spec={"containers": [container], "volumes": volumes})
     sim.patch(POD, "a", status={"conditions": [{"type": "Ready", "message": SECRET}]})
-    sim.put(RESOURCE_QUOTA, "scoped", spec={"scopeSelector": {"matchExpressions": [SECRET]}})
+    scope = {"scopeName": "BestEffort", "operator": "Exists", "note": SECRET}
+    sim.put(RESOURCE_QUOTA, "scoped", spec={"scopeSelector": {"matchExpressions": [scope]}})
     config = f"""
         actions: allocate  # {SECRET}
         metrics: {{address: "http://me:{SECRET}@prometheus.invalid/{SECRET}"}}

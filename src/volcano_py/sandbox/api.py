@@ -1,7 +1,6 @@
 """Blocking access to objects of any kind, for code that reads as a script."""
 
 import asyncio
-import json
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from pathlib import Path
@@ -14,6 +13,7 @@ from volcano_py.api.kinds import Kind
 from volcano_py.errors import UserError, suggest
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.credentials import Credentials
+from volcano_py.kube.decoding import decode
 
 AnyKind: TypeAlias = str | Kind[Any]
 """A Kind, or a name that kubectl takes: `pod`, `pods`, `pg`, `jobs.batch`."""
@@ -73,7 +73,7 @@ class Api:
         return [answers[number] for number in range(len(answers))]
 
     def request(self, method: str, path: str, body: object = None, **options: Any) -> Json:
-        answer: Json = json.loads(self.run(self.client.request(method, path, body, **options)))
+        answer: Json = decode(self.run(self.client.request(method, path, body, **options)))
         return answer
 
     def answers(self, path: str) -> bool:
