@@ -62,11 +62,11 @@ def main(sizes: tuple[int, ...], repeats: int, scheduler_conf: Path | None) -> N
         for pods in (64, 512):
             seconds = statistics.median(reclaim(nodes, pods, config) for _ in range(repeats))
             print(f"512 GPUs in {pods} pods reclaim on {nodes:,} nodes: {seconds:.2f} s")
-    claimants = min(sizes)
-    first, *later = hopeless(claimants, config)
-    first_quiet, *later_quiet = hopeless(claimants, configs.not_evicting(config))
+    preemptors = min(sizes)
+    first, *later = hopeless(preemptors, config)
+    first_quiet, *later_quiet = hopeless(preemptors, configs.not_evicting(config))
     added = statistics.median(later) - statistics.median(later_quiet)
-    print(f"{claimants:,} claimants that no eviction helps add {1000 * added:.0f} ms to a session")
+    print(f"{preemptors:,} claimants that no eviction helps add {1000 * added:.0f} ms to a session")
     print(f"  and {1000 * (first - first_quiet):.0f} ms to the first, which builds the ledger")
 
 

@@ -22,8 +22,8 @@ from volcano_py.scheduling.config import parse_config
 from volcano_py.simulation.presets import presets
 from volcano_py.simulation.replay import Replay
 from volcano_py.simulation.results import Outcome
-from volcano_py.simulation.site import Site, read_weights, uniform_nodes
-from volcano_py.simulation.trace import ESTIMATES, Job, in_order, read_trace, with_estimates
+from volcano_py.simulation.simulated_cluster import SimulatedCluster, read_weights, uniform_nodes
+from volcano_py.simulation.trace import ESTIMATES, TraceJob, in_order, read_trace, with_estimates
 
 JITTER_SECONDS = 60
 WAYS = (
@@ -36,7 +36,7 @@ WAYS = (
 
 
 class Study(NamedTuple):
-    jobs: Sequence[Job]
+    jobs: Sequence[TraceJob]
     nodes: int
     weights: Mapping[str, int]
     large: int
@@ -57,7 +57,7 @@ def helios(folder: Path) -> Study:
 STUDIES = {"helios": helios, "philly": philly}
 
 
-def jittered(jobs: Sequence[Job], seed: int) -> Sequence[Job]:
+def jittered(jobs: Sequence[TraceJob], seed: int) -> Sequence[TraceJob]:
     shift = random.Random(seed).randint
     moved = [
         job._replace(submit=job.submit + shift(-JITTER_SECONDS, JITTER_SECONDS)) for job in jobs
@@ -66,7 +66,7 @@ def jittered(jobs: Sequence[Job], seed: int) -> Sequence[Job]:
 
 
 def outcome(study: Study, way: str) -> Outcome:
-    site, jobs = Site(uniform_nodes(study.nodes, 8), study.weights), study.jobs
+    site, jobs = SimulatedCluster(uniform_nodes(study.nodes, 8), study.weights), study.jobs
     if way == "partitions":
         return partitioned(jobs, study.nodes, study.weights)
     if way.startswith("pods-"):

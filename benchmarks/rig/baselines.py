@@ -7,8 +7,8 @@ from volcano_py.api.pod import POD
 from volcano_py.scheduling.config import DEFAULT_CONFIG, parse_config
 from volcano_py.simulation.replay import Attempt, Replay
 from volcano_py.simulation.results import Outcome
-from volcano_py.simulation.site import Site, uniform_nodes
-from volcano_py.simulation.trace import Job
+from volcano_py.simulation.simulated_cluster import SimulatedCluster, uniform_nodes
+from volcano_py.simulation.trace import TraceJob
 
 SPREADING = """
 actions: allocate
@@ -23,7 +23,7 @@ def played(replay: Replay) -> Outcome:
     return replay.outcome()
 
 
-def partitioned(jobs: Sequence[Job], nodes: int, weights: Mapping[str, int]) -> Outcome:
+def partitioned(jobs: Sequence[TraceJob], nodes: int, weights: Mapping[str, int]) -> Outcome:
     """Each tenant has whole nodes to itself, in proportion to its weight."""
     exact = {tenant: nodes * weight / sum(weights.values()) for tenant, weight in weights.items()}
     counts = {tenant: int(share) for tenant, share in exact.items()}
@@ -31,7 +31,7 @@ def partitioned(jobs: Sequence[Job], nodes: int, weights: Mapping[str, int]) -> 
         counts[tenant] += 1
     runs, gpus = [], {}
     for tenant, count in counts.items():
-        site = Site(uniform_nodes(count, 8))
+        site = SimulatedCluster(uniform_nodes(count, 8))
         gpus |= {f"{tenant}/{node.key}": 8 for node in site.state.objects}
         if own := [job for job in jobs if job.tenant == tenant]:
             for run in played(Replay(site, own, parse_config(DEFAULT_CONFIG))).runs:
@@ -47,7 +47,9 @@ class PodByPod(Replay):
     the oldest partial gang goes first and the youngest are released until it starts.
     """
 
-    def __init__(self, site: Site, jobs: Sequence[Job], *, interleaved: bool) -> None:
+    def __init__(
+        self, site: SimulatedCluster, jobs: Sequence[TraceJob], *, interleaved: bool
+    ) -> None:
         jobs = [job._replace(tenant="default") for job in jobs]
         super().__init__(site, jobs, parse_config(SPREADING))
         self._interleaved = interleaved

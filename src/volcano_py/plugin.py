@@ -4,13 +4,13 @@ Subclass `Plugin`, implement any of the hooks, and name the class in the entry p
 `volcano_py.plugins`. docs/plugins.md lists the attributes of the cache that stay stable.
 """
 
-from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.nodes import Mask, Scores
-from volcano_py.cluster.pod import Pod
-from volcano_py.cluster.queues import Queue
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.nodes.nodes import Mask, Scores
+from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.pods.shape import Shape
+from volcano_py.cluster.queues.queues import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.cluster.shape import Shape
-from volcano_py.scheduling.hooks import (
+from volcano_py.scheduling.framework.hooks import (
     Admission,
     Arguments,
     GangOrder,

@@ -14,9 +14,9 @@ from volcano_py.kube.context import Context
 from volcano_py.kube.watches import Watches
 from volcano_py.kube.writer import Writer
 from volcano_py.operator.options import FEATURE_GATES
-from volcano_py.schedulers.agent import agent_loop
-from volcano_py.schedulers.batch import batch_loop
-from volcano_py.schedulers.config_file import ConfigFile
+from volcano_py.runtime.agent import agent_loop
+from volcano_py.runtime.batch import batch_loop
+from volcano_py.runtime.config_file import ConfigFile
 from volcano_py.scheduling.config import DEFAULT_AGENT_CONFIG, DEFAULT_CONFIG, parse_config
 
 NAMESPACE_QUEUES = "--set=custom.namespace_queue_enable=true"

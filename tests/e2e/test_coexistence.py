@@ -7,7 +7,7 @@ import pytest
 from tests.e2e.harness import GPU, KUBE_SCHEDULER, consistently, eventually, node
 from tests.e2e.harness.chart import RELEASE, render
 from tests.job_manifests import job, task
-from tests.unit.making_room import config
+from tests.unit.support.making_room import config
 from volcano_py.api import keys
 from volcano_py.api.hypernode import exact_manifest
 

@@ -15,7 +15,7 @@ from tests.e2e.test_coexistence import (
     fenced,
     taints,
 )
-from tests.unit.making_room import config
+from tests.unit.support.making_room import config
 from volcano_py.kube.client import MERGE_PATCH
 from volcano_py.sandbox.api import Api
 from volcano_py.scheduling.config import parse_config

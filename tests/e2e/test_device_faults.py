@@ -7,7 +7,13 @@ import pytest
 from tests.e2e.harness import eventually, node, pod
 from tests.e2e.harness.chart import NAMESPACE, RELEASE
 from tests.e2e.harness.local_release import LocalRelease, bare_cluster
-from tests.unit.test_device_limits import BAD_SELECTORS, TEN, config, nested, rebound
+from tests.unit.cluster.supplies.test_device_limits import (
+    BAD_SELECTORS,
+    TEN,
+    config,
+    nested,
+    rebound,
+)
 from volcano_py.sandbox.devices import claim, device_class, gpu_slice, request, using
 
 
@@ -15,7 +21,7 @@ def why(cluster, name):
     return cluster.condition("pod", name, "PodScheduled")["message"]
 
 
-def add_claimant(cluster, name, *requests, **devices):
+def add_preemptor(cluster, name, *requests, **devices):
     cluster.create(claim(name, *requests, **devices), pod(name, cpu=1, **using(name)))
 
 
@@ -28,15 +34,15 @@ def test_dangerous_claims_keep_only_their_own_pods_waiting(cluster, operator):
     }
     causes = {name: cause for name, (_, cause) in selectors.items()} | {"deep": "100 deep"}
     for name, (selector, _) in selectors.items():
-        add_claimant(cluster, name, request(1, selector))
-    add_claimant(cluster, "deep", config=config(nested(300)))
-    add_claimant(cluster, "before")
+        add_preemptor(cluster, name, request(1, selector))
+    add_preemptor(cluster, "deep", config=config(nested(300)))
+    add_preemptor(cluster, "before")
     eventually(lambda: {name for name in causes if causes[name] in why(cluster, name)}, set(causes))
     eventually(cluster.bound, {"before": "n"})
 
     operator.stop()
     operator.start()
-    add_claimant(cluster, "after")
+    add_preemptor(cluster, "after")
     eventually(cluster.bound, {"before": "n", "after": "n"})
     assert "Traceback" not in operator.log
 
@@ -63,8 +69,8 @@ def test_a_device_under_a_taint_rule_goes_only_to_a_claim_that_tolerates_it():
         release.install()
         release.start_pods()
 
-        add_claimant(cluster, "plain")
-        add_claimant(cluster, "tolerant", request() | {"tolerations": [taint]})
+        add_preemptor(cluster, "plain")
+        add_preemptor(cluster, "tolerant", request() | {"tolerations": [taint]})
         eventually(lambda: taint["key"] in why(cluster, "plain"))
         eventually(cluster.bound, {"tolerant": "n"})
         allocation = cluster.get("resourceclaims", "tolerant")["status"]["allocation"]

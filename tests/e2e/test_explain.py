@@ -13,7 +13,7 @@ import yaml
 from tests.e2e.harness import eventually
 from tests.e2e.harness.chart import render
 from tests.job_manifests import job, task
-from tests.unit.explaining import cli
+from tests.unit.support.explaining import cli
 from volcano_py.sandbox.manifests import GPU
 
 SECRET = "hunter2"

@@ -11,8 +11,8 @@ from tests.e2e.odd_objects import OddObjects
 from tests.e2e.test_large_objects import DEEPEST, nested_job
 from tests.e2e.test_queues import CAPACITY
 from tests.job_manifests import job, task
-from tests.unit.sim import OWNER
-from tests.unit.test_faults import anti_affinity, made_up
+from tests.unit.scheduling.test_faults import anti_affinity, made_up
+from tests.unit.support.sim import OWNER
 from volcano_py.api.command import COMMAND
 from volcano_py.api.job import JOB
 from volcano_py.api.nodeshard import NODE_SHARD

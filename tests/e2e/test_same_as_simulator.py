@@ -6,23 +6,23 @@ from tests.e2e.harness import eventually, node
 from volcano_py.scheduling.config import parse_config
 from volcano_py.simulation.presets import presets
 from volcano_py.simulation.replay import Replay
-from volcano_py.simulation.site import Site, uniform_nodes
-from volcano_py.simulation.trace import Job
+from volcano_py.simulation.simulated_cluster import SimulatedCluster, uniform_nodes
+from volcano_py.simulation.trace import TraceJob
 
 JOBS = [
-    Job(0, 20, 1, 6),
-    Job(1, 30, 1, 3),
-    Job(2, 40, 1, 7),
-    Job(3, 50, 1, 1),  # Where it goes depends on the config.
-    Job(4, 10, 2, 8),
-    Job(5, 12, 3, 2),
-    Job(6, 14, 2, 5),
+    TraceJob(0, 20, 1, 6),
+    TraceJob(1, 30, 1, 3),
+    TraceJob(2, 40, 1, 7),
+    TraceJob(3, 50, 1, 1),  # Where it goes depends on the config.
+    TraceJob(4, 10, 2, 8),
+    TraceJob(5, 12, 3, 2),
+    TraceJob(6, 14, 2, 5),
 ]
 
 
 @pytest.mark.parametrize("preset", ["gpu-cluster", pytest.param("default", marks=pytest.mark.long)])
 def test_the_simulator_places_pods_where_the_operator_does(cluster, start_operator, preset):
-    site = Site(uniform_nodes(3, 8))
+    site = SimulatedCluster(uniform_nodes(3, 8))
     replay = Replay(site, JOBS, parse_config(presets()[preset]))
     list(replay.play())
     runs = {f"job{number}": run for number, run in enumerate(replay.outcome().runs)}

@@ -5,8 +5,8 @@ import pytest
 from tests import storage_manifests as make
 from tests.e2e.harness import KUBE_SCHEDULER, ApiError, consistently, eventually, pod, pod_group
 from volcano_py.api.storage import SELECTED_NODE
-from volcano_py.cluster.volumes.supply import Choice
-from volcano_py.schedulers.volume_preparer import VolumePreparer
+from volcano_py.cluster.supplies.volumes.supply import Choice
+from volcano_py.runtime.binding.volume_preparer import VolumePreparer
 
 
 def selected(cluster, name):

@@ -14,20 +14,20 @@ def forget_terminating_pods():
 
 
 def ignore_capability():
-    from volcano_py.scheduling.placement import Placement
+    from volcano_py.scheduling.placement.pods import Placement
 
     Placement.over_quota = lambda self, request: None
 
 
 def ignore_gang_minimum():
-    from volcano_py.cluster.grouping import Grouping
+    from volcano_py.cluster.gangs.grouping import Grouping
 
     spec_of = Grouping.spec_of
     Grouping.spec_of = lambda self, gang: spec_of(self, gang)._replace(min_member=1, min_by_role={})
 
 
 def ignore_topology():
-    from volcano_py.cluster.grouping import Grouping
+    from volcano_py.cluster.gangs.grouping import Grouping
 
     spec_of = Grouping.spec_of
     Grouping.spec_of = lambda self, gang: spec_of(self, gang)._replace(topology=None, subgroups=())

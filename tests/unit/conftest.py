@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.unit.sim import Sim
+from tests.unit.support.sim import Sim
 
 settings.register_profile(
     "seeded",

@@ -6,7 +6,7 @@ from volcano_py.api.builtin import NAMESPACE
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD, PodObject
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.pod import NONE, Pod
+from volcano_py.cluster.pods.pod import NONE, Pod
 
 
 class AgentCluster(Cluster):

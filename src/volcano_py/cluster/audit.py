@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from volcano_py.api.quantity import MAX_AMOUNT, Resources, add_to
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.devices.device import Usage
-from volcano_py.cluster.pod import ACTIVE, DEMANDING, ON_NODE, State
-from volcano_py.cluster.queues import Queue
-from volcano_py.cluster.shared_cost import SharedCost
+from volcano_py.cluster.pods.pod import ACTIVE, DEMANDING, ON_NODE, State
+from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.shared_cost import SharedCost
+from volcano_py.cluster.supplies.devices.device import DeviceUsage
 
 
 class Drift(NamedTuple):
@@ -81,7 +81,7 @@ def _node_totals(cluster: Cluster) -> Iterator[Drift]:
 
 
 def _device_usage(cluster: Cluster) -> Drift:
-    usage = Usage()
+    usage = DeviceUsage()
     for claim in cluster.devices.claims:
         for assignment in claim.counted:
             usage.add(assignment.grants)

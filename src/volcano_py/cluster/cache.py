@@ -17,14 +17,14 @@ from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD, PodObject
 from volcano_py.api.quantity import Resources, add_to
-from volcano_py.cluster.census import Census
-from volcano_py.cluster.devices.supply import Devices
 from volcano_py.cluster.faults import Faults
-from volcano_py.cluster.gangs import Gangs
+from volcano_py.cluster.gangs.gangs import Gangs
 from volcano_py.cluster.holds import Holds
-from volcano_py.cluster.nodes import Nodes
-from volcano_py.cluster.odd_pods import checked_record
-from volcano_py.cluster.pod import (
+from volcano_py.cluster.nodes.affinity_index import AffinityIndex
+from volcano_py.cluster.nodes.nodes import Nodes
+from volcano_py.cluster.pending.queue import SchedulingQueue, Signal
+from volcano_py.cluster.pods.odd_pods import checked_record
+from volcano_py.cluster.pods.pod import (
     ACTIVE,
     DEMANDING,
     NONE,
@@ -33,14 +33,14 @@ from volcano_py.cluster.pod import (
     State,
     total_charge,
 )
-from volcano_py.cluster.queues import Queue, Queues
+from volcano_py.cluster.pods.shape import with_devices
+from volcano_py.cluster.queues.queues import Queue, Queues
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.cluster.remit import Remit
-from volcano_py.cluster.shape import with_devices
-from volcano_py.cluster.supply import supply_types
-from volcano_py.cluster.territory import Territory
-from volcano_py.cluster.topology import Topology
-from volcano_py.cluster.waiting import Signal, Waiting
+from volcano_py.cluster.scope.gang_ownership import GangOwnership
+from volcano_py.cluster.scope.node_scope import NodeScope
+from volcano_py.cluster.supplies.base import supply_types
+from volcano_py.cluster.supplies.devices.supply import Devices
+from volcano_py.cluster.topology.topology import Topology
 
 _FIRST_BIND_BACKOFF_SECONDS = 0.5
 _MAX_BIND_BACKOFF_SECONDS = 10.0
@@ -64,18 +64,18 @@ class Cluster:
         self.changes = 0
         self.namespaces: dict[str, Object] = {}
         self.nodes = Nodes(self.scheduler_names)
-        self.territory = Territory(self.nodes)
-        self.census = Census(self.nodes, self.namespaces)
+        self.node_scope = NodeScope(self.nodes)
+        self.affinity_index = AffinityIndex(self.nodes, self.namespaces)
         self.topology = Topology(self.nodes)
-        self.waiting = Waiting()
-        self.faults = Faults(self.waiting)
+        self.scheduling_queue = SchedulingQueue()
+        self.faults = Faults(self.scheduling_queue)
         self.queues = Queues(self.feature_gates)
-        self.remit = Remit(self.queues, self.scheduler_names)
-        self.gangs = Gangs(self.queues, self.waiting, self.namespaces, self.remit)
-        self.supplies = [build(self.nodes, self.waiting) for build in supply_types()]
+        self.ownership = GangOwnership(self.queues, self.scheduler_names)
+        self.gangs = Gangs(self.queues, self.scheduling_queue, self.namespaces, self.ownership)
+        self.supplies = [build(self.nodes, self.scheduling_queue) for build in supply_types()]
         (self.devices,) = (supply for supply in self.supplies if isinstance(supply, Devices))
         self.devices.attach(self.gangs)
-        self.holds = Holds(self.nodes, self.waiting, self.devices.sites)
+        self.holds = Holds(self.nodes, self.scheduling_queue, self.devices.sites)
         self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
             POD: self._put_pod,
             NODE: lambda change: self.nodes.put(change.key, change.object),
@@ -96,18 +96,18 @@ class Cluster:
         self.faults.advance(now)
         self.topology.stale |= self.nodes.stale
         if self.topology.stale or self.queues.stale:
-            self.waiting.wake_all()
+            self.scheduling_queue.wake_all()
         if self.nodes.stale:
-            self.nodes.lay_out()
-            self.census.forget_counts()
+            self.nodes.rebuild()
+            self.affinity_index.forget_counts()
         if self.topology.stale:
-            self.topology.lay_out()
+            self.topology.rebuild()
         if self.queues.stale:
-            self.queues.lay_out()
-            if self.remit.queues is not None:
+            self.queues.rebuild()
+            if self.ownership.queues is not None:
                 self.gangs.touch_all(lambda gang: True)
         self.devices.settle()
-        for key in self.waiting.due(now):
+        for key in self.scheduling_queue.due(now):
             if key in self.gangs.by_key:
                 self.gangs.touch(key)
         for gang in self.gangs.settle(now):
@@ -115,7 +115,7 @@ class Cluster:
             if gang.spec.topology or gang.spec.subgroups:
                 gang.gather(now)
                 if gang.gathering_until is not None:
-                    self.waiting.set_alarm(gang, gang.gathering_until)
+                    self.scheduling_queue.set_alarm(gang, gang.gathering_until)
 
     def bind_failed(self, key: str, uid: str, error: str, now: float) -> None:
         """Give back the room of a bind that is known not to have happened."""
@@ -147,7 +147,7 @@ class Cluster:
 
     def occupy(self, pod: Pod) -> None:
         self.nodes.add_pod(pod)
-        self.census.add(pod)
+        self.affinity_index.add(pod)
         for supply in pod.needs:
             supply.occupy(pod)
         if pod.evicted:
@@ -156,7 +156,7 @@ class Cluster:
     def vacate(self, pod: Pod) -> None:
         for supply in pod.needs:
             supply.vacate(pod)
-        self.census.remove(pod)
+        self.affinity_index.remove(pod)
         self.nodes.remove_pod(pod)
         if pod.evicted:
             self._charge_victim(pod, -1)
@@ -167,7 +167,7 @@ class Cluster:
             add_to(queue.evicting, charge, times)
 
     def replace_pod(self, old: Pod | None, new: Pod | None) -> None:
-        signals = self.waiting.signals
+        signals = self.scheduling_queue.signals
         if old:
             del self.pods[old.key]
             self.leaving.pop(old.key, None)
@@ -201,8 +201,8 @@ class Cluster:
 
     def _put_pod(self, change: Change[PodObject]) -> None:
         old, seen = self.pods.get(change.key), change.object
-        if self.remit.beside_instances:
-            for key in self.remit.observe(change.key, seen):
+        if self.ownership.beside_instances:
+            for key in self.ownership.observe(change.key, seen):
                 self.gangs.touch(key)
         new = self.record(seen) if seen else None
         if old and new and old.uid == new.uid:
@@ -246,8 +246,8 @@ class Cluster:
         if new:
             self.namespaces[change.key] = new
         if (old and old.metadata.labels) != (new and new.metadata.labels):
-            self.census.forget_counts()
-            self.waiting.signals.update((Signal.NEIGHBOURS, Signal.ROOM))
+            self.affinity_index.forget_counts()
+            self.scheduling_queue.signals.update((Signal.NEIGHBOURS, Signal.ROOM))
         if _default_queue(old) != _default_queue(new):
             self.gangs.touch_all(lambda gang: gang.namespace == change.key)
 

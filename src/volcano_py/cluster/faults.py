@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from volcano_py.api.kinds import Kind
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
-from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.pending.queue import SchedulingQueue
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.cluster.waiting import Waiting
 from volcano_py.errors import describe
 
 RETRY_SECONDS = 30
@@ -28,7 +28,7 @@ class Fault(NamedTuple):
 class Faults:
     """A gang that raised is set aside: it is refused for RETRY_SECONDS, and then tried again."""
 
-    def __init__(self, waiting: Waiting) -> None:
+    def __init__(self, waiting: SchedulingQueue) -> None:
         self.unreported: list[Fault] = []
         """Whoever reports faults empties it."""
         self._waiting = waiting

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from volcano_py.api.quantity import Resources, add_to
-from volcano_py.cluster.devices.sites import Sites
-from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.nodes import Nodes, Rows
-from volcano_py.cluster.queues import Queue
-from volcano_py.cluster.shape import Shape
-from volcano_py.cluster.waiting import Signal, Waiting
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.nodes.nodes import Nodes, Rows
+from volcano_py.cluster.pending.queue import SchedulingQueue, Signal
+from volcano_py.cluster.pods.shape import Shape
+from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.supplies.devices.reach import DeviceReach
 
 
 class Purpose(Enum):
@@ -51,7 +51,7 @@ class Hold:
 class Holds:
     """Held room counts as used. A trial for the holder lifts the hold first."""
 
-    def __init__(self, nodes: Nodes, waiting: Waiting, sites: Sites) -> None:
+    def __init__(self, nodes: Nodes, waiting: SchedulingQueue, sites: DeviceReach) -> None:
         self.by_gang: dict[Gang, Hold] = {}
         self.reserved: Resources = {}
         """The part of the nodes' use that is reservations, which overlap the pods still there."""

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Self
 
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold
-from volcano_py.cluster.pod import NONE, Pod, State
-from volcano_py.cluster.waiting import Signal
+from volcano_py.cluster.pending.queue import Signal
+from volcano_py.cluster.pods.pod import NONE, Pod, State
 
 
 class Trial:
@@ -102,4 +102,4 @@ class Trial:
 
     def keep(self) -> None:
         self._undo.clear()
-        self._cluster.waiting.signals |= self._signals
+        self._cluster.scheduling_queue.signals |= self._signals

@@ -6,7 +6,7 @@ from typing import ClassVar, Generic
 from volcano_py.api.kinds import Kind, T
 from volcano_py.controllers.workqueue import WorkQueue
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import Subject
+from volcano_py.kube.events import InvolvedObject
 from volcano_py.kube.faults import report_fault
 
 
@@ -24,7 +24,7 @@ class Controller(ABC):
         """False if nothing is left under this key, so that a standby may forget it."""
         return True
 
-    def subject(self, key: str) -> Subject | None:
+    def subject(self, key: str) -> InvolvedObject | None:
         """The object under this key, which gets an Event if reconciling it raises."""
         return None
 

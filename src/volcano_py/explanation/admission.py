@@ -14,7 +14,7 @@ from volcano_py.explanation.rehearsal import Rehearsal
 from volcano_py.explanation.subject import KINDS
 
 
-class Admission:
+class DryRunAdmission:
     def __init__(self, rehearsal: Rehearsal, namespace: str) -> None:
         self.made: dict[tuple[Kind[Any], str], Object] = {}
         self.new_volume_claims: set[str] = set()

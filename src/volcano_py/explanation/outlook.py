@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from volcano_py.api.quantity import Resources, add_to, excess, format_amount
-from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold, Purpose
-from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.trial import Trial
 from volcano_py.explanation.answer import few
 from volcano_py.explanation.subject import Hindrance
-from volcano_py.scheduling.eviction.claim import Claim
-from volcano_py.scheduling.eviction.drain import Drain
 from volcano_py.scheduling.eviction.nomination import look_past_leaving
+from volcano_py.scheduling.eviction.preemptor import Preemptor
+from volcano_py.scheduling.plugins.reservation.start_estimate import StartEstimate
 from volcano_py.scheduling.session import Session, unsupported
 
 _ADMITTED = "it is admitted, and waits for its pods to be created"
@@ -46,7 +46,7 @@ class Outlook:
     def _remedy(self, refusal: Refusal) -> str:
         session, gang = self._session, self._gang
         pods = session.placeable(gang)
-        claim = Claim(session, gang, pods[:1] if gang.ready else pods)
+        claim = Preemptor(session, gang, pods[:1] if gang.ready else pods)
         whole = bool(pods) and not claim.demand.missing_members()
         if whole:
             self.needs = claim.demand.least_charge()
@@ -78,7 +78,7 @@ class Outlook:
         more = "more nodes" if refusal.cause is Cause.NODES else "a larger share or limit"
         return f"{amount(short)} more for {refusal.scope}, from work that ends or from {more}"
 
-    def _room(self, claim: Claim) -> str:
+    def _room(self, claim: Preemptor) -> str:
         cluster = self._session.cluster
         hold = cluster.holds.of(claim.gang, Purpose.RESERVATION) or self._soonest_room(claim)
         if hold is None:
@@ -114,15 +114,15 @@ class Outlook:
             short = excess(wanted, node.description.allocatable if node.description else {})
             yield from (p for p in node.pods.values() if short.keys() & p.shape.request.keys())
 
-    def _soonest_room(self, claim: Claim) -> Hold | None:
+    def _soonest_room(self, claim: Preemptor) -> Hold | None:
         """The room that a reservation would choose."""
         session = self._session
-        session.ledger.refresh(session.now)
+        session.victim_table.refresh(session.now)
         with Trial(session.cluster) as future:
             look_past_leaving(session, future)
             for holder in list(session.cluster.holds.by_gang):
                 future.borrow_hold(holder)
-            steps = Drain(claim, False).hold(0)
+            steps = StartEstimate(claim, False).hold(0)
             try:
                 while True:
                     next(steps)

@@ -11,13 +11,13 @@ from volcano_py.api.quantity import (
     is_accelerator_driver,
 )
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.devices.gpus import idle_on
-from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.nodes import Node
-from volcano_py.cluster.pod import State
-from volcano_py.cluster.queues import Queue
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.nodes.nodes import Node
+from volcano_py.cluster.pods.pod import State
+from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.supplies.devices.gpus import idle_on
 from volcano_py.explanation.subject import Subject
-from volcano_py.scheduling.fifo import place_in_line
+from volcano_py.scheduling.ordering.fifo import place_in_line
 
 
 class QueueRow(NamedTuple):

@@ -8,12 +8,12 @@ from volcano_py.api.base import rfc3339, split_key
 from volcano_py.api.kinds import Change
 from volcano_py.api.pod import POD
 from volcano_py.api.quantity import format_resources
-from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Purpose
 from volcano_py.explanation.answer import Answer, Victim
 from volcano_py.explanation.outlook import Outlook
 from volcano_py.explanation.subject import Subject
-from volcano_py.scheduling.fifo import place_in_line
+from volcano_py.scheduling.ordering.fifo import place_in_line
 from volcano_py.scheduling.plan import Bind, Plan
 from volcano_py.scheduling.recovery.unready import ready_timeout, shield
 from volcano_py.simulation.snapshot import Snapshot
@@ -113,8 +113,10 @@ class Rehearsal:
         return Change(POD, bind.pod, pod.model_copy(update={"spec": spec}))
 
     def _place_in_queue(self, gang: Gang) -> dict[str, Any]:
-        waiting = self.cluster.waiting
-        line = {other for other in chain(waiting.asleep, [gang]) if other.queue is gang.queue}
+        waiting = self.cluster.scheduling_queue
+        line = {
+            other for other in chain(waiting.unschedulable, [gang]) if other.queue is gang.queue
+        }
         ordered = sorted(
             line, key=place_in_line if gang.queue.fifo else self.scheduler.policy.gang_key
         )

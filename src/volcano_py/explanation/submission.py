@@ -16,7 +16,7 @@ from volcano_py.controllers.job.group import build_group, group_name
 from volcano_py.controllers.job.plugins import load_plugins
 from volcano_py.controllers.job.pods import build_pod, claim_name
 from volcano_py.errors import UserError
-from volcano_py.explanation.admission import Admission, taken
+from volcano_py.explanation.admission import DryRunAdmission, taken
 from volcano_py.explanation.answer import Answer
 from volcano_py.explanation.manifests import Manifest
 from volcano_py.explanation.rehearsal import Rehearsal
@@ -55,7 +55,7 @@ class Submission:
         self.notes: dict[str, None] = {}
         """What the answers leave out."""
         self._rehearsal = rehearsal
-        self._admission = Admission(rehearsal, namespace)
+        self._admission = DryRunAdmission(rehearsal, namespace)
         self._pods = self._pod_text = 0
         self._held_back: dict[str, list[Change[Any]]] = {}
         """A Job's pods, by the key of the PodGroup that must be admitted first."""

@@ -52,11 +52,11 @@ class _ForbiddenForNow(ApiError):
         return True
 
 
-class _Fenced(ConnectionAbortedError):
+class _LeaderGuard(ConnectionAbortedError):
     pass
 
 
-class _FencedBody(aiohttp.BytesPayload):
+class _GuardedBody(aiohttp.BytesPayload):
     """Asks at the last moment, since a process can be paused while it connects."""
 
     def __init__(self, data: bytes, may_write: Callable[[], bool]) -> None:
@@ -67,7 +67,7 @@ class _FencedBody(aiohttp.BytesPayload):
         self, writer: AbstractStreamWriter, content_length: int | None
     ) -> None:
         if not self._may_write():
-            raise _Fenced
+            raise _LeaderGuard
         await super().write_with_length(writer, content_length)
 
 
@@ -115,7 +115,7 @@ class Client:
                 ) as response:
                     answer = await response.read()
             except (aiohttp.ClientError, OSError) as error:
-                if isinstance(error.__cause__, _Fenced):
+                if isinstance(error.__cause__, _LeaderGuard):
                     raise ApiError(0, "this process does not lead, so it may not write") from error
                 raise self._unreachable(error) from error
             if response.ok:
@@ -197,9 +197,9 @@ class Client:
                 await pool.close()
             raise self._unreachable(error) from error
 
-    def _encoded(self, body: object, dry_run: bool) -> bytes | _FencedBody:
+    def _encoded(self, body: object, dry_run: bool) -> bytes | _GuardedBody:
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
-        return _FencedBody(data, self._may_write) if self._may_write and not dry_run else data
+        return _GuardedBody(data, self._may_write) if self._may_write and not dry_run else data
 
     def _unreachable(self, error: Exception) -> ApiError:
         self._unreachable_at = time.monotonic()

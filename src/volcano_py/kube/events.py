@@ -14,7 +14,7 @@ _MAX_MESSAGE = 1024
 _MAX_NAME_PREFIX = 230
 
 
-class Subject(NamedTuple):
+class InvolvedObject(NamedTuple):
     """The object that an Event is about."""
 
     kind: Kind[Any]
@@ -29,17 +29,19 @@ class Events:
         self._client = client
         self._lane = lane
 
-    def normal(self, subject: Subject, reason: str, message: str) -> None:
+    def normal(self, subject: InvolvedObject, reason: str, message: str) -> None:
         self._record("Normal", subject, reason, message)
 
-    def warning(self, subject: Subject, reason: str, message: str) -> None:
+    def warning(self, subject: InvolvedObject, reason: str, message: str) -> None:
         self._record("Warning", subject, reason, message)
 
-    def _record(self, type_: str, subject: Subject, reason: str, message: str) -> None:
+    def _record(self, type_: str, subject: InvolvedObject, reason: str, message: str) -> None:
         post = partial(self._post, type_, subject, reason, message, time.time_ns())
         self._lane.submit((subject.uid, reason), post)
 
-    async def _post(self, type_: str, subject: Subject, reason: str, text: str, when: int) -> None:
+    async def _post(
+        self, type_: str, subject: InvolvedObject, reason: str, text: str, when: int
+    ) -> None:
         namespace, name = split_key(subject.key)
         stamp = rfc3339(when / 1e9)
         event = {

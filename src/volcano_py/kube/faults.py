@@ -9,12 +9,12 @@ from volcano_py import metrics
 from volcano_py.errors import describe
 
 if TYPE_CHECKING:  # Events are sent through the writer, which reports faults too.
-    from volcano_py.kube.events import Events, Subject
+    from volcano_py.kube.events import Events, InvolvedObject
 
 Stage: TypeAlias = Literal["read", "place", "reconcile", "write"]
 
 _MAX_REMEMBERED = 10_000
-_told: OrderedDict[tuple[Stage, "Subject | str", type], None] = OrderedDict()
+_told: OrderedDict[tuple[Stage, "InvolvedObject | str", type], None] = OrderedDict()
 """An object that fails in the same way at every retry is told of once."""
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ for _stage in get_args(Stage):
 
 
 def report_fault(
-    stage: Stage, subject: "Subject | str", error: Exception, events: "Events | None" = None
+    stage: Stage, subject: "InvolvedObject | str", error: Exception, events: "Events | None" = None
 ) -> bool:
     """Say whether the fault is new. A `subject` given as text gets no Event."""
     if (identity := (stage, subject, type(error))) in _told:

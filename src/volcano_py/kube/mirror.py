@@ -14,7 +14,7 @@ from volcano_py.api.salvage import salvage_pod
 from volcano_py.errors import UserError, first_problem
 from volcano_py.kube.client import PAGE_SIZE, ApiError, Client
 from volcano_py.kube.decoding import decode
-from volcano_py.kube.events import Events, Subject
+from volcano_py.kube.events import Events, InvolvedObject
 from volcano_py.kube.faults import report_fault
 
 
@@ -131,7 +131,7 @@ class Mirror(Generic[T]):
         return cast(T | None, salvage_pod(raw, problem)) if self.kind is POD else None
 
     def _report(self, key: str, uid: str, error: Exception) -> None:
-        report_fault("read", Subject(self.kind, key, uid), error, self.events)
+        report_fault("read", InvolvedObject(self.kind, key, uid), error, self.events)
 
 
 def _key_of(raw: dict[str, Any]) -> str:

@@ -35,7 +35,7 @@ class _Sighting(NamedTuple):
     ends: float
 
 
-class Roster:
+class LiveReplicas:
     """Judges as a standby does: a Lease ends when it is released, or has stood still too long."""
 
     def __init__(self, client: Client, namespace: str, seconds: int) -> None:

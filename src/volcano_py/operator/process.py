@@ -23,7 +23,7 @@ from volcano_py.operator.options import Options
 from volcano_py.operator.probes import serve_probes
 from volcano_py.operator.roles import Leases, Roles
 from volcano_py.operator.webhook import serve_admission
-from volcano_py.schedulers.config_file import ConfigFile
+from volcano_py.runtime.config_file import ConfigFile
 
 # With the release of a Lease, inside the 30 s that Kubernetes gives by default.
 _BIND_GRACE_SECONDS = 20

@@ -12,13 +12,13 @@ from volcano_py.controllers.sharding.controller import Sharder
 from volcano_py.kube.client import Client
 from volcano_py.kube.context import Context
 from volcano_py.kube.lease import Lease, may_write
-from volcano_py.kube.replicas import Roster, join
+from volcano_py.kube.replicas import LiveReplicas, join
 from volcano_py.operator.options import Options
-from volcano_py.schedulers.agent import agent_loop
-from volcano_py.schedulers.batch import batch_loop
-from volcano_py.schedulers.config_file import ConfigFile
-from volcano_py.schedulers.loop import Loop
-from volcano_py.schedulers.shard_member import ShardMember
+from volcano_py.runtime.agent import agent_loop
+from volcano_py.runtime.batch import batch_loop
+from volcano_py.runtime.config_file import ConfigFile
+from volcano_py.runtime.loop import Loop
+from volcano_py.runtime.sharding.member import ShardMember
 
 _RACE = (
     "the agent scheduler has no shard, so it races the batch scheduler on every node that both"
@@ -85,7 +85,7 @@ class Roles:
         self._controllers = _controllers(context) if "controllers" in options.roles else []
         self._sharder = None
         if "sharding" in options.roles:
-            roster = Roster(context.client, leases.namespace, options.lease_seconds)
+            roster = LiveReplicas(context.client, leases.namespace, options.lease_seconds)
             self._sharder = Sharder(context, roster, options.sharding_configmap)
 
     async def run(self) -> None:
@@ -141,7 +141,7 @@ def _loop(options: Options, context: Context, config: ConfigFile) -> Loop | None
     else:
         return None
     if options.node_selector:
-        loop.scheduler.select(options.node_selector)
+        loop.scheduler.set_node_selector(options.node_selector)
     return loop
 
 

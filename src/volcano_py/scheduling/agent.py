@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.territory import named, rendezvous
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.scope.node_scope import named, rendezvous
 from volcano_py.scheduling.actions.allocate import try_minimum
 from volcano_py.scheduling.config import Config
-from volcano_py.scheduling.finder import RULED_OUT, NodeFinder
-from volcano_py.scheduling.isolation import isolating
+from volcano_py.scheduling.framework.isolation import isolating
+from volcano_py.scheduling.placement.node_scores import RULED_OUT, NodeFinder
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.scheduler import Around, Scheduler
 from volcano_py.scheduling.session import Session
@@ -30,25 +30,25 @@ class AgentScheduler(Scheduler):
 
     def configure(self, config: Config) -> None:
         super().configure(config)
-        self.policy.cohorts = False  # Only an Agenda passes a turn on.
-        everywhere = replace(self.cluster.territory, shard=None)
+        self.policy.classes = False  # Only an Agenda passes a turn on.
+        everywhere = replace(self.cluster.node_scope, shard=None)
         self._everywhere = NodeFinder(self.cluster.nodes, self.policy.filters_only(everywhere))
 
-    def meet(self, name: str, replicas: Mapping[str, frozenset[str]]) -> None:
+    def set_replicas(self, name: str, replicas: Mapping[str, frozenset[str]]) -> None:
         if (name, replicas) != (self._name, self._replicas):
             self._name, self._replicas = name, replicas
-            self.cluster.waiting.wake_all()
+            self.cluster.scheduling_queue.wake_all()
             for gang in self._deferred:
-                self.cluster.waiting.wake(gang)
+                self.cluster.scheduling_queue.wake(gang)
 
     def session(self, now: float, around: Around = lambda name, steps: steps) -> Steps[None]:
         session = self.open(now)
-        self.cluster.waiting.rouse(self.finder.fits)
+        self.cluster.scheduling_queue.requeue(self.finder.fits)
         yield from around("allocate", self._allocate(session))
 
     def _allocate(self, session: Session) -> Steps[None]:
-        waiting, shared = self.cluster.waiting, len(self._replicas) > 1
-        for gang in sorted(waiting.awake, key=lambda gang: -gang.spec.priority):
+        waiting, shared = self.cluster.scheduling_queue, len(self._replicas) > 1
+        for gang in sorted(waiting.active, key=lambda gang: -gang.spec.priority):
             with isolating(self.cluster, gang):
                 ahead = self._replicas_ahead(gang) if shared else []
                 gang.admitted = True
@@ -79,11 +79,11 @@ class AgentScheduler(Scheduler):
                 return False
             until = now + patience  # Its owner may be waiting for a volume.
         feasible, nodes = self._everywhere.scores(pod) > RULED_OUT, self.cluster.nodes
-        if self.cluster.territory.soft or any(
+        if self.cluster.node_scope.soft or any(
             feasible[named(nodes, self._replicas[name])].any() for name in ahead
         ):
             self._deferred[gang] = until
-            self.cluster.waiting.set_alarm(gang, until)
+            self.cluster.scheduling_queue.set_alarm(gang, until)
             return True
         return False
 

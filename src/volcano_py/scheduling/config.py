@@ -11,11 +11,11 @@ from volcano_py.catalogue import definitions
 from volcano_py.document import Document, Place
 from volcano_py.errors import UserError, clearest, suggest, wording
 from volcano_py.scheduling.actions import ACTIONS
-from volcano_py.scheduling.hooks import Arguments, Plugin
-from volcano_py.scheduling.node_load import LoadAware, MetricsSource
-from volcano_py.scheduling.plugins.defrag import Defrag
-from volcano_py.scheduling.plugins.rescheduling import Rescheduling
-from volcano_py.scheduling.policy import FLAGS, PluginChoice
+from volcano_py.scheduling.framework.hooks import Arguments, Plugin
+from volcano_py.scheduling.framework.policy import FLAGS, PluginChoice
+from volcano_py.scheduling.plugins.defrag.plugin import Defrag
+from volcano_py.scheduling.plugins.node_load.rescheduling import Rescheduling
+from volcano_py.scheduling.plugins.node_load.source import LoadAware, MetricsSource
 
 DEFAULT_CONFIG = """\
 actions: "enqueue, allocate, backfill"

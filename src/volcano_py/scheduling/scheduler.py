@@ -7,19 +7,19 @@ from typing import TypeAlias
 
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.holds import Purpose
+from volcano_py.cluster.pending.queue import Signal
 from volcano_py.cluster.trial import Trial
-from volcano_py.cluster.waiting import Signal
 from volcano_py.scheduling.actions import ACTIONS
 from volcano_py.scheduling.actions.enqueue import admit_all
 from volcano_py.scheduling.actions.repair import repair
 from volcano_py.scheduling.config import Config
-from volcano_py.scheduling.eviction.claimants import Claimants
-from volcano_py.scheduling.eviction.ledger import Ledger
 from volcano_py.scheduling.eviction.nomination import restore_nominations
-from volcano_py.scheduling.eviction.reservation import Reservations
-from volcano_py.scheduling.finder import NodeFinder
+from volcano_py.scheduling.eviction.preemptors import Preemptors
+from volcano_py.scheduling.eviction.victim_table import VictimTable
+from volcano_py.scheduling.framework.policy import Policy
+from volcano_py.scheduling.placement.node_scores import NodeFinder
 from volcano_py.scheduling.plan import Steps
-from volcano_py.scheduling.policy import Policy
+from volcano_py.scheduling.plugins.reservation.reservations import Reservations
 from volcano_py.scheduling.recovery.retries import Retries
 from volcano_py.scheduling.recovery.survivors import Survivors
 from volcano_py.scheduling.recovery.unready import UnreadyGangs
@@ -46,42 +46,44 @@ class Scheduler:
         for name in self.policy.plugins.keys() & previous.keys():
             self.policy.plugins[name].inherit(previous[name])
         self.finder = NodeFinder(self.cluster.nodes, self.policy)
-        self._ledger = Ledger(self.cluster, self.policy)
-        self._claimants = Claimants(self.cluster)
+        self._victim_table = VictimTable(self.cluster, self.policy)
+        self._preemptors = Preemptors(self.cluster)
         self._reservations = Reservations(self.policy)
         self._evicts = bool(self.policy.deadlines) or any(ACTIONS[a].evicts for a in config.actions)
         for gang, hold in list(self.cluster.holds.by_gang.items()):
             if not (hold.purpose is Purpose.NOMINATION and self._evicts):
                 self.cluster.holds.drop(gang)
         self._unready.review_all()
-        self.cluster.waiting.wake_all()
+        self.cluster.scheduling_queue.wake_all()
 
-    def select(self, labels: tuple[tuple[str, str], ...]) -> None:
+    def set_node_selector(self, labels: tuple[tuple[str, str], ...]) -> None:
         """Keep to the nodes that have any of these labels. Call before the cache is filled."""
-        self.cluster.territory = replace(self.cluster.territory, selector=labels)
-        self.cluster.remit.beside_instances = True
+        self.cluster.node_scope = replace(self.cluster.node_scope, selector=labels)
+        self.cluster.ownership.beside_instances = True
         self.configure(self.config)
 
-    def confine(self, shard: frozenset[str], queues: frozenset[str] | None, *, soft: bool) -> None:
+    def set_shard(
+        self, shard: frozenset[str], queues: frozenset[str] | None, *, soft: bool
+    ) -> None:
         """Keep to these nodes and, unless that is None, to the gangs of these queues."""
-        cluster, backoff = self.cluster, self._ledger.backoff
-        cluster.territory = replace(cluster.territory, shard=shard, soft=soft)
-        if queues != cluster.remit.queues:
-            cluster.remit.queues, self._resumed = queues, False
+        cluster, backoff = self.cluster, self._victim_table.backoff
+        cluster.node_scope = replace(cluster.node_scope, shard=shard, soft=soft)
+        if queues != cluster.ownership.queues:
+            cluster.ownership.queues, self._resumed = queues, False
             cluster.gangs.touch_all(lambda gang: True)
         self.configure(self.config)
-        self._ledger.backoff = backoff
+        self._victim_table.backoff = backoff
         for gang, hold in list(cluster.holds.by_gang.items()):
-            if not all(cluster.territory.reaches([seat.node]) for seat in hold.seats):
+            if not all(cluster.node_scope.reaches([seat.node]) for seat in hold.seats):
                 cluster.holds.drop(gang)
 
-    def meet(self, name: str, replicas: Mapping[str, frozenset[str]]) -> None:
+    def set_replicas(self, name: str, replicas: Mapping[str, frozenset[str]]) -> None:
         """Learn our name among this scheduler's replicas, and the nodes that each uses."""
 
     @property
     def unfinished(self) -> bool:
         """Whether another session could do more even if nothing changes."""
-        return self.cluster.waiting.restless
+        return self.cluster.scheduling_queue.restless
 
     def open(self, now: float) -> Session:
         """Settle the cache and ready the plugins, but decide nothing."""
@@ -96,8 +98,8 @@ class Scheduler:
             actions,
             arguments,
             now,
-            self._ledger,
-            self._claimants,
+            self._victim_table,
+            self._preemptors,
             self.retries,
         )
 
@@ -111,8 +113,8 @@ class Scheduler:
         if self._evicts and not self._resumed:
             restore_nominations(session)
         self._resumed = True
-        room_freed = Signal.ROOM in cluster.waiting.signals
-        self._rouse(session, room_freed=room_freed)
+        room_freed = Signal.ROOM in cluster.scheduling_queue.signals
+        self._requeue(session, room_freed=room_freed)
         yield from repair(session)
         yield from self.survivors.release(session)
         yield from self._unready.release(session)
@@ -124,7 +126,7 @@ class Scheduler:
             yield from around(name, ACTIONS[name].run(session))
         yield from self._reservations.after_allocating(session)
 
-    def _rouse(self, session: Session, *, room_freed: bool) -> None:
+    def _requeue(self, session: Session, *, room_freed: bool) -> None:
         cluster = self.cluster
         if room_freed and cluster.holds.by_gang:
             # Held room may be just what its holder, or a short job, waits for.
@@ -132,7 +134,7 @@ class Scheduler:
             with Trial(cluster) as trial:
                 for gang in list(cluster.holds.by_gang):
                     trial.borrow_hold(gang)
-                borrowers = cluster.waiting.fitting(borrowers, cache(self.finder.fits))
-            cluster.waiting.rouse(self.finder.fits, borrowers)
+                borrowers = cluster.scheduling_queue.fitting(borrowers, cache(self.finder.fits))
+            cluster.scheduling_queue.requeue(self.finder.fits, borrowers)
         else:
-            cluster.waiting.rouse(self.finder.fits)
+            cluster.scheduling_queue.requeue(self.finder.fits)

@@ -7,21 +7,21 @@ from functools import cached_property, partial
 from typing import Any
 
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Purpose
-from volcano_py.cluster.pod import Pod, State
+from volcano_py.cluster.pending.queue import Signal, Trigger
+from volcano_py.cluster.pods.pod import Pod, State
+from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.cluster.shape import Shape
-from volcano_py.cluster.supply import delays
+from volcano_py.cluster.supplies.base import delays
 from volcano_py.cluster.trial import Trial
-from volcano_py.cluster.waiting import Signal, Trigger
-from volcano_py.scheduling.eviction.claimants import Claimants
-from volcano_py.scheduling.eviction.ledger import Ledger
+from volcano_py.scheduling.eviction.preemptors import Preemptors
 from volcano_py.scheduling.eviction.progress import longest_run_time
-from volcano_py.scheduling.finder import NodeFinder
-from volcano_py.scheduling.placement import Placement
+from volcano_py.scheduling.eviction.victim_table import VictimTable
+from volcano_py.scheduling.framework.policy import Policy
+from volcano_py.scheduling.placement.node_scores import NodeFinder
+from volcano_py.scheduling.placement.pods import Placement
 from volcano_py.scheduling.plan import Bind, Evict, Plan
-from volcano_py.scheduling.policy import Policy
 from volcano_py.scheduling.recovery.retries import Retries
 
 _SHORTAGES = (Cause.NODES, Cause.QUOTA, Cause.SHARE)
@@ -37,8 +37,8 @@ class Session:
     arguments: Mapping[str, Any]
     """By action."""
     now: float
-    ledger: Ledger
-    _claimants: Claimants
+    victim_table: VictimTable
+    _preemptors: Preemptors
     retries: Retries
     refused: dict[Gang, Refusal] = field(default_factory=dict)
 
@@ -46,9 +46,9 @@ class Session:
         self.cluster.devices.quota.of_plugins = partial(self.policy.over_quota, borrowing=True)
 
     @cached_property
-    def claimants(self) -> list[Gang]:
+    def preemptors(self) -> list[Gang]:
         """The refused gangs that eviction might help. Ask only after allocating."""
-        return self._claimants.due(self.refused, self.now, self.finder.most_ever)
+        return self._preemptors.due(self.refused, self.now, self.finder.most_ever)
 
     def reservations_open_to(self, gang: Gang) -> list[Gang]:
         """The holders that the gang outranks, or in whose room it would end before they start."""
@@ -67,7 +67,7 @@ class Session:
 
     def borrowers(self) -> list[Gang]:
         """The first sleeper of each cohort to which some held room may be open."""
-        waiting, holds = self.cluster.waiting, self.cluster.holds.by_gang
+        waiting, holds = self.cluster.scheduling_queue, self.cluster.holds.by_gang
         holders, window = {gang.key for gang in holds}, self.lendable(math.inf)
         lowest = min(gang.spec.priority for gang in holds)
         return [
@@ -115,7 +115,7 @@ class Session:
                 self.cluster.holds.put(replace(hold, seats=seats))
         if not gang.pending:
             gang.refusal = None
-            self.cluster.waiting.forget(gang)
+            self.cluster.scheduling_queue.forget(gang)
         self.cluster.gangs.account(gang, self.now)
         return plan
 
@@ -147,13 +147,13 @@ class Session:
         """Put the gang to sleep. With `per_pod`, pods keep the reasons that they were given."""
         refusal = _naming_absent_members(gang, refusal)
         if retry := self.retries.awaited(gang, self.now):
-            self.cluster.waiting.set_alarm(gang, retry.at)
+            self.cluster.scheduling_queue.set_alarm(gang, retry.at)
         for pod in gang.pending.values():
             pod.refusal = unsupported(pod) or (per_pod and pod.refusal) or refusal
         if per_pod or refusal != gang.refusal:
             self.cluster.gangs.unreported[gang] = None
         gang.refusal = self.refused[gang] = refusal
-        self.cluster.waiting.sleep(
+        self.cluster.scheduling_queue.sleep(
             gang,
             self._triggers(gang, refusal),
             self._likeness(gang, refusal),
@@ -163,17 +163,22 @@ class Session:
     def _likeness(self, gang: Gang, refusal: Refusal) -> Hashable | None:
         """Equal for gangs that are served by age and fare alike, but for their run times."""
         spec, cluster = gang.spec, self.cluster
-        if refusal.cause not in _SHORTAGES or not self.policy.cohorts or gang.queue.fifo:
+        if refusal.cause not in _SHORTAGES or not self.policy.classes or gang.queue.fifo:
             return None
         if spec.subgroups or not len(gang.pods) == len(gang.pending) <= max(spec.min_member, 1):
             return None
-        if max(gang.retry_at, self.ledger.backoff.paused_until(gang.key)) > self.now:
+        if max(gang.retry_at, self.victim_table.backoff.paused_until(gang.key)) > self.now:
             return None
         if any(holder.key == gang.key for holder in cluster.holds.by_gang):
             return None
         pods = []
         for pod in gang.pending.values():
-            if pod.relations or pod.needs or cluster.census.terms_about(pod) or unsupported(pod):
+            if (
+                pod.relations
+                or pod.needs
+                or cluster.affinity_index.terms_about(pod)
+                or unsupported(pod)
+            ):
                 return None
             pods.append((pod.shape, pod.role, pod.member and pod.member.may_preempt))
         return (

@@ -19,9 +19,9 @@ from volcano_py.scheduling.scheduler import Scheduler
 from volcano_py.simulation.clock import GRACE_SECONDS, Clock, Stay, terminating
 from volcano_py.simulation.residents import Residents
 from volcano_py.simulation.results import Outcome, Run
-from volcano_py.simulation.site import GPU, Site
+from volcano_py.simulation.simulated_cluster import GPU, SimulatedCluster
 from volcano_py.simulation.submissions import Submissions
-from volcano_py.simulation.trace import Job
+from volcano_py.simulation.trace import TraceJob
 
 # Alarms alone may go on for ever, for gangs that can never start.
 _GIVE_UP_SECONDS = 7 * 86400
@@ -42,7 +42,7 @@ class Attempt:
 class Replay:
     """A job runs for its duration once all its pods are placed. An evicted one starts over."""
 
-    def __init__(self, site: Site, jobs: Sequence[Job], config: Config) -> None:
+    def __init__(self, site: SimulatedCluster, jobs: Sequence[TraceJob], config: Config) -> None:
         self.cluster = cluster = site.state.cluster()
         self.clock = Clock(site.state.taken)
         self._runs = [Run(job) for job in jobs]
@@ -59,7 +59,7 @@ class Replay:
 
     def play(self) -> Iterator[int]:
         """Run until no job can finish any more. Yields how many have, after each instant."""
-        clock, waiting = self.clock, self.cluster.waiting
+        clock, waiting = self.clock, self.cluster.scheduling_queue
         self._expect(0)
         last_event = clock.now
         while self._finished < len(self._runs):

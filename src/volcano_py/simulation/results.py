@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from volcano_py.api.base import Json
-from volcano_py.cluster.nodes import Scores
+from volcano_py.cluster.nodes.nodes import Scores
 from volcano_py.simulation.clock import Stay
-from volcano_py.simulation.trace import Job
+from volcano_py.simulation.trace import TraceJob
 
 _POINTS = 200
 
@@ -24,7 +24,7 @@ _Span = tuple[float, float, int]
 class Run:
     """What became of one job."""
 
-    job: Job
+    job: TraceJob
     start: float | None = None
     """Of the attempt that completed."""
     stays: list[Stay] = field(default_factory=list)

@@ -2,7 +2,7 @@
 
 import random
 
-from volcano_py.simulation.trace import Job, Trace, in_order
+from volcano_py.simulation.trace import Trace, TraceJob, in_order
 
 NODES = 8
 
@@ -22,5 +22,5 @@ def sample_trace() -> Trace:
             submit = int(chance.random() * _HOURS * 3600)
             duration = int(60 * minutes * chance.lognormvariate(0, 0.6))
             estimate = int(duration * chance.uniform(1, 1.5))
-            jobs.append(Job(submit, duration, pods, chance.choice(sizes), tenant, 0, estimate))
+            jobs.append(TraceJob(submit, duration, pods, chance.choice(sizes), tenant, 0, estimate))
     return in_order(jobs)

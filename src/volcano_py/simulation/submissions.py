@@ -13,8 +13,8 @@ from volcano_py.api.pod import Container, PodObject, PodSpec, PodStatus, Require
 from volcano_py.api.podgroup import PodGroup, PodGroupSpec, PodGroupStatus
 from volcano_py.api.quantity import CPU, MEMORY, format_resources
 from volcano_py.api.queue import DEFAULT_QUEUE, QUEUE, ROOT_QUEUE
-from volcano_py.simulation.site import Site
-from volcano_py.simulation.trace import Job
+from volcano_py.simulation.simulated_cluster import SimulatedCluster
+from volcano_py.simulation.trace import TraceJob
 
 _OWNERS = (
     OwnerReference(api_version="simulation/v1", kind="Job", name="job", uid="job", controller=True),
@@ -25,7 +25,7 @@ _PENDING, _NEW = PodStatus(), PodGroupStatus()
 class Submissions:
     """A tenant uses the site's Queue of its name, or else gets one. It also has a namespace."""
 
-    def __init__(self, site: Site, jobs: Sequence[Job], accelerator: str) -> None:
+    def __init__(self, site: SimulatedCluster, jobs: Sequence[TraceJob], accelerator: str) -> None:
         self._site = site
         self._accelerator = accelerator
         self._priorities = sorted({job.priority for job in jobs})
@@ -48,7 +48,7 @@ class Submissions:
         for priority in self._priorities:
             yield _named(PRIORITY_CLASS, _class_name(priority), value=priority)
 
-    def group(self, number: int, job: Job) -> PodGroup:
+    def group(self, number: int, job: TraceJob) -> PodGroup:
         name = f"trace-job-{number:07}"
         metadata = Metadata(
             name=name,
@@ -59,7 +59,7 @@ class Submissions:
         )
         return PodGroup(metadata=metadata, spec=self._group_spec(_timeless(job)), status=_NEW)
 
-    def pods(self, group: PodGroup, job: Job, now: float) -> list[PodObject]:
+    def pods(self, group: PodGroup, job: TraceJob, now: float) -> list[PodObject]:
         spec, created = self._pod_spec(_timeless(job), ""), datetime.fromtimestamp(now, UTC)
         name, namespace = group.metadata.name, group.metadata.namespace
         return [
@@ -78,11 +78,11 @@ class Submissions:
             for index in range(job.pods)
         ]
 
-    def started(self, pod: PodObject, job: Job, node: str, now: float) -> PodObject:
+    def started(self, pod: PodObject, job: TraceJob, node: str, now: float) -> PodObject:
         spec = self._pod_spec(_timeless(job), node)
         return PodObject(metadata=pod.metadata, spec=spec, status=running_since(now))
 
-    def _request(self, job: Job) -> dict[str, int]:
+    def _request(self, job: TraceJob) -> dict[str, int]:
         """Each pod's."""
         # So little that on any real node only the GPUs run short.
         millicores, mebibytes = max(job.gpus, 1) * 1000, max(job.gpus, 1) * 4096
@@ -93,7 +93,7 @@ class Submissions:
         }
         return {name: amount for name, amount in amounts.items() if amount}
 
-    def _new_pod_spec(self, job: Job, node: str) -> PodSpec:
+    def _new_pod_spec(self, job: TraceJob, node: str) -> PodSpec:
         resources = Requirements(requests=dict(format_resources(self._request(job))))
         return PodSpec(
             scheduler_name=self._site.state.scheduler_names[0],
@@ -103,7 +103,7 @@ class Submissions:
             containers=(Container(resources=resources),),
         )
 
-    def _new_group_spec(self, job: Job) -> PodGroupSpec:
+    def _new_group_spec(self, job: TraceJob) -> PodGroupSpec:
         total = {name: amount * job.pods for name, amount in self._request(job).items()}
         return PodGroupSpec(
             min_member=job.pods,
@@ -118,8 +118,10 @@ def running_since(now: float) -> PodStatus:
     return PodStatus(phase="Running", start_time=datetime.fromtimestamp(now, UTC))
 
 
-def _timeless(job: Job) -> Job:
-    return Job(0, 0, job.pods, job.gpus, job.tenant, job.priority, 0, job.millicores, job.mebibytes)
+def _timeless(job: TraceJob) -> TraceJob:
+    return TraceJob(
+        0, 0, job.pods, job.gpus, job.tenant, job.priority, 0, job.millicores, job.mebibytes
+    )
 
 
 def _class_name(priority: int) -> str:

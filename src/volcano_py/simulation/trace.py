@@ -27,7 +27,7 @@ _DATE_AS_NUMBER = re.compile(r"4\d{4}([.,]\d+)?|20\d\d(0[1-9]|1[0-2])(0[1-9]|[12
 _OPTIONAL = ("pods", "tenant", "priority", "estimate")
 
 
-class Job(NamedTuple):
+class TraceJob(NamedTuple):
     """Times are whole seconds, as in Kubernetes, and amounts are those of each pod."""
 
     submit: int
@@ -47,7 +47,7 @@ class Job(NamedTuple):
 
 
 class Trace(NamedTuple):
-    jobs: Sequence[Job]
+    jobs: Sequence[TraceJob]
     """In order of submission, with the first at time zero."""
     origin: float = 0
     """What the file calls that time."""
@@ -100,13 +100,13 @@ def _refuse_dates_as_numbers(sheet: Sheet, column: str) -> None:
         raise sheet.error(first.line, f"{problem}; {advice}")
 
 
-def in_order(jobs: Sequence[Job]) -> Trace:
+def in_order(jobs: Sequence[TraceJob]) -> Trace:
     origin = min(job.submit for job in jobs)
     ordered = sorted(jobs, key=lambda job: job.submit)
     return Trace([job._replace(submit=job.submit - origin) for job in ordered], origin)
 
 
-def with_estimates(jobs: Sequence[Job], factor: int) -> list[Job]:
+def with_estimates(jobs: Sequence[TraceJob], factor: int) -> list[TraceJob]:
     """Estimate each job at so many times its duration. Zero gives no estimates."""
     return [job._replace(estimate=job.duration * factor) for job in jobs]
 
@@ -124,9 +124,9 @@ class _Reader:
         self._all_gpus, self._amount = sheet.whole(0, MAX_PODS), sheet.whole(0, 2**40)
         self._priority = sheet.whole(-_MAX_PRIORITY, _MAX_PRIORITY)
 
-    def own(self, row: Row) -> Job:
+    def own(self, row: Row) -> TraceJob:
         read = partial(self._sheet.read, row)
-        return Job(
+        return TraceJob(
             read("submit_time", self._moment),
             read("duration", self._length),
             read("pods", self._pods, 1),
@@ -136,26 +136,26 @@ class _Reader:
             read("estimate", self._estimate, 0),
         )
 
-    def philly(self, row: Row) -> Job:
+    def philly(self, row: Row) -> TraceJob:
         read = partial(self._sheet.read, row)
         gpus = read("num_gpus", self._all_gpus)
-        return Job(
+        return TraceJob(
             read("timestamp", self._moment),
             read("duration", self._length),
             *self._split(gpus, max(1, math.ceil(gpus / _PHILLY_NODE))),
             read("cluster", tenant_name),
         )
 
-    def helios(self, row: Row) -> Job:
+    def helios(self, row: Row) -> TraceJob:
         read = partial(self._sheet.read, row)
-        return Job(
+        return TraceJob(
             read("submit_time", self._sheet.whole(0, 2**53)) // 10**6,
             read("duration_s", self._length),
             *self._split(read("num_chips", self._all_gpus), read("num_nodes", self._pods)),
             read("tenant", tenant_name),
         )
 
-    def openb(self, row: Row) -> Job | None:
+    def openb(self, row: Row) -> TraceJob | None:
         read = partial(self._sheet.read, row)
         if not row.cells.get("scheduled_time"):
             self.liberties["jobs left out, since they never ran and so have no duration"] += 1
@@ -165,7 +165,7 @@ class _Reader:
         duration = read("deletion_time", self._moment) - read("scheduled_time", self._moment)
         if duration < 0:
             raise self._sheet.error(row.line, "deletion_time is before scheduled_time")
-        return Job(
+        return TraceJob(
             read("creation_time", self._moment),
             max(duration, 1),
             1,
@@ -199,7 +199,7 @@ class _Reader:
         return int(seconds)
 
 
-_LAYOUTS: dict[tuple[str, ...], Callable[[_Reader, Row], Job | None]] = {
+_LAYOUTS: dict[tuple[str, ...], Callable[[_Reader, Row], TraceJob | None]] = {
     ("submit_time", "duration", "gpus"): _Reader.own,
     ("timestamp", "duration", "num_gpus", "cluster"): _Reader.philly,
     ("submit_time", "duration_s", "num_chips", "num_nodes", "tenant"): _Reader.helios,

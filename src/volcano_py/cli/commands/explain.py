@@ -24,8 +24,8 @@ from volcano_py.explanation.subject import Neighbourhood, split_name
 from volcano_py.explanation.submission import Submission
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.credentials import Credentials
-from volcano_py.scheduling.node_load import LoadAware
-from volcano_py.scheduling.plugins.fairshare import FairShare
+from volcano_py.scheduling.plugins.fairshare.plugin import FairShare
+from volcano_py.scheduling.plugins.node_load.source import LoadAware
 from volcano_py.simulation.snapshot import Snapshot, load
 
 _NEAR = (POD_GROUP, POD)

@@ -12,7 +12,7 @@ from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE, Namesp
 from volcano_py.api.quantity import Resources, format_amount, headline_resources, parse_resources
 from volcano_py.api.queue import QUEUE, QueueObject
 from volcano_py.cli import kubectl, printing
-from volcano_py.cluster.queues import Queue, Queues
+from volcano_py.cluster.queues.queues import Queue, Queues
 from volcano_py.controllers.queue.commands import CLOSE, OPEN, objection
 from volcano_py.controllers.queue.directory import AnyQueue, kind_of, parent_key
 from volcano_py.controllers.queue.groups import PHASES
@@ -155,7 +155,7 @@ def _tree(objects: list[AnyQueue]) -> Queues:
     for seen in objects:
         kind = kind_of(seen.metadata.key)
         tree.handlers[kind](Change(kind, seen.metadata.key, seen))
-    tree.lay_out()
+    tree.rebuild()
     return tree
 
 

@@ -14,6 +14,7 @@ from volcano_py.api.quantity import CPU, MEMORY, parse_amount
 from volcano_py.api.queue import DEFAULT_QUEUE, QUEUE
 from volcano_py.errors import suggest
 from volcano_py.operator.options import FEATURE_GATES
+from volcano_py.runtime.config_file import ConfigFile
 from volcano_py.sandbox import devices, manifests, tools
 from volcano_py.sandbox.control_plane import DEVICES_SINCE, Sandbox
 from volcano_py.sandbox.interrupts import interrupt_on_termination
@@ -24,7 +25,6 @@ from volcano_py.sandbox.node_set import GPU_PRODUCT, GpuModel, NodeSet
 from volcano_py.sandbox.operator_process import OperatorProcess
 from volcano_py.sandbox.process import LOOPBACK, free_port
 from volcano_py.sandbox.webhook import register_webhook
-from volcano_py.schedulers.config_file import ConfigFile
 from volcano_py.simulation.presets import presets
 
 _RESOURCE_NAME = r"[a-z0-9][-a-z0-9.]*/\w[-\w.]*|pods|ephemeral-storage|hugepages-\w+"

@@ -19,9 +19,15 @@ from volcano_py.simulation import report, sample
 from volcano_py.simulation.presets import config_text
 from volcano_py.simulation.replay import Replay
 from volcano_py.simulation.results import Outcome
-from volcano_py.simulation.site import MAX_NODES, Site, read_nodes, read_weights, uniform_nodes
+from volcano_py.simulation.simulated_cluster import (
+    MAX_NODES,
+    SimulatedCluster,
+    read_nodes,
+    read_weights,
+    uniform_nodes,
+)
 from volcano_py.simulation.snapshot import Snapshot, load
-from volcano_py.simulation.trace import ESTIMATES, Job, read_trace, with_estimates
+from volcano_py.simulation.trace import ESTIMATES, TraceJob, read_trace, with_estimates
 
 _LOAD = 0.85
 _RECORDED = "snapshot"
@@ -89,7 +95,7 @@ def command(
         gpus = gpus_per_node or 8
         usual = _enough_nodes(jobs, gpus) if trace_file or gpus_per_node else sample.NODES
         state = uniform_nodes(nodes or usual, gpus)
-    site = Site(state, read_weights(tenants) if tenants else {})
+    site = SimulatedCluster(state, read_weights(tenants) if tenants else {})
     names = config_names or (_RECORDED if state.config_text else "default", "gpu-cluster")
     outcomes = _replay(site, jobs, {name: _config(name, state) for name in names})
 
@@ -130,7 +136,7 @@ def _check_target(target: Path, *inputs: Path | str | None) -> None:
         raise UserError(f"{target}: is also an input; give the report another name")
 
 
-def _enough_nodes(jobs: Sequence[Job], gpus: int) -> int:
+def _enough_nodes(jobs: Sequence[TraceJob], gpus: int) -> int:
     seconds = max(jobs[-1].submit, *(job.duration for job in jobs))
     busy = sum(job.size * job.duration for job in jobs) / seconds / gpus
     widest = max(job.pods / (gpus // max(job.gpus, 1) or 1) for job in jobs)
@@ -145,7 +151,9 @@ def _config(name: str, state: Snapshot) -> Config:
     return state.config
 
 
-def _replay(site: Site, jobs: Sequence[Job], configs: dict[str, Config]) -> dict[str, Outcome]:
+def _replay(
+    site: SimulatedCluster, jobs: Sequence[TraceJob], configs: dict[str, Config]
+) -> dict[str, Outcome]:
     console, outcomes = Console(stderr=True, emoji=False), {}
     gc.freeze()  # The trace stays, and need not be scanned again and again.
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:

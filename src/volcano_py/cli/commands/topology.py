@@ -12,7 +12,7 @@ from volcano_py.cli.kubectl import with_client
 from volcano_py.cli.live import read_objects
 from volcano_py.cli.printing import print_table, printable
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.topology_tree import ROOT, Tree
+from volcano_py.cluster.topology.tree import ROOT, Tree
 from volcano_py.errors import UserError, suggest
 from volcano_py.kube.client import Client
 

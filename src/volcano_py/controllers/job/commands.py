@@ -8,7 +8,7 @@ from collections.abc import Callable
 from volcano_py.api.base import object_key
 from volcano_py.api.command import COMMAND, Command
 from volcano_py.api.job import JOB, Job
-from volcano_py.controllers.job.roster import names_a_job
+from volcano_py.controllers.job.pod_index import names_a_job
 from volcano_py.kube.context import Context
 from volcano_py.kube.watches import Store
 

@@ -18,6 +18,7 @@ from volcano_py.controllers.job.events import announce, subject_of
 from volcano_py.controllers.job.group import build_group, group_name
 from volcano_py.controllers.job.lifecycle import advance, expiry
 from volcano_py.controllers.job.observed import Observed, Obstacle, current_pods, recorded_slots
+from volcano_py.controllers.job.pod_index import PodIndex, owning_job
 from volcano_py.controllers.job.quota import Pause, QuotaRetries, exceeded_quota
 from volcano_py.controllers.job.requests import (
     Blocked,
@@ -25,7 +26,6 @@ from volcano_py.controllers.job.requests import (
     refusal_as,
     unchanged,
 )
-from volcano_py.controllers.job.roster import Roster, owning_job
 from volcano_py.controllers.queue.admission import QueueRules
 from volcano_py.kube.client import JSON_PATCH, ApiError
 from volcano_py.kube.context import Context
@@ -69,8 +69,8 @@ class JobController(Controller):
         self._commands = Commands(context, self.queue.add)
         self._priority_classes = Store(watches, PRIORITY_CLASS)
         self._queue_rules = QueueRules(context)
-        self._roster = Roster(watches, self._gather, self._go_on)
-        self._requests = Requests(context.client, self._roster)
+        self._pod_index = PodIndex(watches, self._gather, self._go_on)
+        self._requests = Requests(context.client, self._pod_index)
         self._quota_retries = QuotaRetries(context.client, self._requests)
 
     def exists(self, key: str) -> bool:
@@ -90,14 +90,14 @@ class JobController(Controller):
                 (self._gather if same_phase else self.queue.add)(key)
 
     def _gather(self, key: str) -> None:
-        size = len(self._roster.members(key))
+        size = len(self._pod_index.members(key))
         self.queue.add_after(key, _GATHER_SECONDS + size * _GATHER_SECONDS_PER_POD)
 
     def _go_on(self, key: str) -> None:
         self.queue.add_after(key, _GATHER_SECONDS)
 
     async def reconcile(self, key: str) -> None:
-        lags = self._roster.lags(key)
+        lags = self._pod_index.lags(key)
         notes = self._notes_on(key)
         command = await self._commands.next_for(key, notes.job if notes else None)
         if notes is None or notes.job.metadata.deletion_timestamp:
@@ -110,7 +110,7 @@ class JobController(Controller):
         step = advance(notes.job, seen, now)
         if not await self._store(notes, step.status, command):
             return
-        self._roster.follow_departures(key, keep=recorded_slots(notes.job))
+        self._pod_index.follow_departures(key, keep=recorded_slots(notes.job))
         if step.wake_at is not None:
             self.queue.add_after(key, step.wake_at - now)
         if (expires := expiry(notes.job)) is not None and expires <= now:
@@ -134,7 +134,7 @@ class JobController(Controller):
     def _notes_on(self, key: str) -> _Notes | None:
         job, notes = self._jobs.get(key), self._notes.pop(key, None)
         if job is None:
-            self._roster.forget_departures(key)
+            self._pod_index.forget_departures(key)
             return None
         if notes is None or notes.job.metadata.uid != job.metadata.uid:
             notes = _Notes(job)
@@ -145,7 +145,10 @@ class JobController(Controller):
 
     def _observe(self, notes: _Notes, command: Command | None) -> Observed:
         metadata = notes.job.metadata
-        members, departed = self._roster.members(metadata.key), self._roster.departed(metadata.key)
+        members, departed = (
+            self._pod_index.members(metadata.key),
+            self._pod_index.departed(metadata.key),
+        )
         names = (group_name(notes.job), metadata.name)  # Old Volcano releases used the second.
         groups = filter(None, (self._groups.get(object_key(metadata.namespace, n)) for n in names))
         ours = (g for g in groups if (o := g.metadata.controller) and o.uid == metadata.uid)

@@ -4,11 +4,11 @@ from volcano_py.api.command import Command
 from volcano_py.api.job import JOB, Job
 from volcano_py.api.job_status import ACTIVE, JobStatus
 from volcano_py.controllers.job.lifecycle import COMMAND_PHASES
-from volcano_py.kube.events import Events, Subject
+from volcano_py.kube.events import Events, InvolvedObject
 
 
-def subject_of(job: Job) -> Subject:
-    return Subject(JOB, job.metadata.key, job.metadata.uid)
+def subject_of(job: Job) -> InvolvedObject:
+    return InvolvedObject(JOB, job.metadata.key, job.metadata.uid)
 
 
 def announce(events: Events, before: Job, status: JobStatus, command: Command | None) -> None:

@@ -21,7 +21,7 @@ from volcano_py.api.job_status import (
 )
 from volcano_py.controllers.job.minimums import by_task, delayed_tasks
 from volcano_py.controllers.job.observed import (
-    Member,
+    JobPod,
     Observed,
     Slot,
     current_pods,
@@ -156,8 +156,8 @@ def _while_active(job: Job, seen: Observed, now: float) -> Step:
 def _ledger(
     job: Job,
     seen: Observed,
-    pods: Mapping[Slot, Member],
-    evicted: Mapping[Slot, Member | None],
+    pods: Mapping[Slot, JobPod],
+    evicted: Mapping[Slot, JobPod | None],
     due: list[Trigger],
 ) -> Ledger:
     """An evicted slot stays recorded until its policy has been applied or its timer has started."""
@@ -177,7 +177,7 @@ def _ledger(
     )
 
 
-def _first(due: list[Trigger], evicted: Mapping[Slot, Member | None]) -> Trigger | None:
+def _first(due: list[Trigger], evicted: Mapping[Slot, JobPod | None]) -> Trigger | None:
     """An eviction whose time is unknown is taken to be the cause of a failure, not its sequel."""
     first = min(due, key=_precedence, default=None)
     if first is None or first.event not in _FAILURES:
@@ -191,7 +191,7 @@ def _precedence(trigger: Trigger) -> tuple[float, int]:
     return trigger.due, {"TaskCompleted": 0, "PodEvicted": 2}.get(trigger.event, 3)
 
 
-def _follows_disruption(job: Job, trigger: Trigger, pods: Mapping[Slot, Member]) -> bool:
+def _follows_disruption(job: Job, trigger: Trigger, pods: Mapping[Slot, JobPod]) -> bool:
     """Whether it answers a disruption, or a failure in a gang that one has left too small."""
     disrupted = slots_in(job, job.status.ledger.disrupted)
     if trigger.event == "PodEvicted":
@@ -202,7 +202,7 @@ def _follows_disruption(job: Job, trigger: Trigger, pods: Mapping[Slot, Member])
     return trigger.event in _FAILURES and bool(disrupted or down) and too_small
 
 
-def _dead_end(job: Job, pods: Mapping[Slot, Member]) -> tuple[str, str] | None:
+def _dead_end(job: Job, pods: Mapping[Slot, JobPod]) -> tuple[str, str] | None:
     """The reason and message of the failure, if every pod has ended and no other can be made."""
     if not pods or not all(pod.ended for pod in pods.values()):
         return None
@@ -217,7 +217,7 @@ def _dead_end(job: Job, pods: Mapping[Slot, Member]) -> tuple[str, str] | None:
     return None
 
 
-def _success(job: Job, pods: Mapping[Slot, Member], now: float) -> tuple[float, int] | None:
+def _success(job: Job, pods: Mapping[Slot, JobPod], now: float) -> tuple[float, int] | None:
     """Since when the Job counts as complete, in the terms of `_precedence`."""
     ends = sorted(min(p.finished or now, now) for p in pods.values() if p.phase == "Succeeded")
     if job.spec.min_success and len(ends) >= job.spec.min_success:
@@ -227,11 +227,11 @@ def _success(job: Job, pods: Mapping[Slot, Member], now: float) -> tuple[float, 
     return None
 
 
-def _all_ended(job: Job, pods: Mapping[Slot, Member]) -> bool:
+def _all_ended(job: Job, pods: Mapping[Slot, JobPod]) -> bool:
     return 0 < job.spec.replicas == sum(pod.ended for pod in pods.values())
 
 
-def _shortfall(job: Job, pods: Mapping[Slot, Member]) -> str:
+def _shortfall(job: Job, pods: Mapping[Slot, JobPod]) -> str:
     spec = job.spec
     succeeded = Counter(slot.task for slot, pod in pods.items() if pod.phase == "Succeeded")
     needed = max(spec.minimum, spec.min_success or 0)

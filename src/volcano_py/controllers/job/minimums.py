@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from volcano_py.api.job import JobSpec, Task
-from volcano_py.controllers.job.observed import Member
+from volcano_py.controllers.job.observed import JobPod
 
 
 def required_of(spec: JobSpec) -> Counter[str]:
@@ -28,7 +28,7 @@ def shortage(spec: JobSpec, available: Counter[str]) -> int:
     return max(spec.minimum - available.total(), (required_of(spec) - available).total())
 
 
-def by_task(pods: Iterable[Member]) -> Counter[str]:
+def by_task(pods: Iterable[JobPod]) -> Counter[str]:
     return Counter(pod.slot.task for pod in pods)
 
 

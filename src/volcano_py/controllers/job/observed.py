@@ -13,7 +13,7 @@ from volcano_py.api.command import Command
 from volcano_py.api.job import Job
 from volcano_py.api.pod import PodCondition, PodObject
 from volcano_py.api.podgroup import PodGroup
-from volcano_py.cluster.pod import integer
+from volcano_py.cluster.pods.pod import integer
 
 
 class Slot(NamedTuple):
@@ -24,7 +24,7 @@ class Slot(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class JobPod:
     """The little that the lifecycle needs of a pod. A bind does not change it."""
 
     name: str
@@ -72,7 +72,7 @@ class Member:
         return self.phase in ("Succeeded", "Failed")
 
 
-def member_of(pod: PodObject, job_name: str, job_uid: str) -> Member | None:
+def member_of(pod: PodObject, job_name: str, job_uid: str) -> JobPod | None:
     """None for a pod that names the Job as its owner but that the Job did not make."""
     metadata, status = pod.metadata, pod.status
     task, _, number = metadata.name.removeprefix(f"{job_name}-").rpartition("-")
@@ -92,7 +92,7 @@ def member_of(pod: PodObject, job_name: str, job_uid: str) -> Member | None:
     disruption = disruption if disruption and disruption.status == "True" else None
     deleted = metadata.deletion_timestamp
     leaving_since = _leaving_since(pod, disruption)
-    return Member(
+    return JobPod(
         name=metadata.name,
         uid=metadata.uid,
         job_uid=job_uid,
@@ -138,10 +138,10 @@ class Obstacle(NamedTuple):
 
 @dataclass(frozen=True)
 class Observed:
-    pods: Mapping[Slot, Member] = field(default_factory=dict)
-    departed: Mapping[Slot, Member] = field(default_factory=dict)
+    pods: Mapping[Slot, JobPod] = field(default_factory=dict)
+    departed: Mapping[Slot, JobPod] = field(default_factory=dict)
     """The last that was seen of pods that have just gone. A restart of ours loses these."""
-    held_by_namesake: Mapping[Slot, Member] = field(default_factory=dict)
+    held_by_namesake: Mapping[Slot, JobPod] = field(default_factory=dict)
     """Pods of an earlier Job, which still have the names of these slots."""
     group: PodGroup | None = None
     command: Command | None = None
@@ -152,7 +152,7 @@ class Observed:
     """The obstacle is a ResourceQuota that refused a pod."""
 
 
-def current_pods(job: Job, seen: Observed) -> dict[Slot, Member]:
+def current_pods(job: Job, seen: Observed) -> dict[Slot, JobPod]:
     """The pods that make up this attempt. Only they raise events and decide the phase.
 
     Volcano lets a pod of an older version run on, so a Job that we take over may have some.
@@ -167,11 +167,11 @@ def current_pods(job: Job, seen: Observed) -> dict[Slot, Member]:
     return deleted_successes(job, seen) | standing
 
 
-def deleted_successes(job: Job, seen: Observed) -> dict[Slot, Member]:
+def deleted_successes(job: Job, seen: Observed) -> dict[Slot, JobPod]:
     """The pods that succeeded and are now gone or leaving, as when their node is scaled away."""
     version, created = job.status.version, job.metadata.created
     found = {
-        slot: Member("", "", job.metadata.uid, slot, version, phase="Succeeded", finished=created)
+        slot: JobPod("", "", job.metadata.uid, slot, version, phase="Succeeded", finished=created)
         for slot in slots_in(job, job.status.ledger.succeeded)
         if slot not in seen.pods or seen.pods[slot].leaving
     }
@@ -183,12 +183,12 @@ def deleted_successes(job: Job, seen: Observed) -> dict[Slot, Member]:
     return found
 
 
-def evictions(job: Job, seen: Observed, pods: Mapping[Slot, Member]) -> dict[Slot, Member | None]:
+def evictions(job: Job, seen: Observed, pods: Mapping[Slot, JobPod]) -> dict[Slot, JobPod | None]:
     """The pods that others took or are taking away; None for one that went while we were down.
 
     Our own deletions are not among them, since the ledger forgets a pod before we delete it.
     """
-    found: dict[Slot, Member | None] = {}
+    found: dict[Slot, JobPod | None] = {}
     for slot in recorded_slots(job) - pods.keys():
         pod = seen.pods.get(slot) or seen.departed.get(slot)
         if pod and pod.leaving:
@@ -202,7 +202,7 @@ def evictions(job: Job, seen: Observed, pods: Mapping[Slot, Member]) -> dict[Slo
     return found
 
 
-def gets_another_try(job: Job, pod: Member) -> bool:
+def gets_another_try(job: Job, pod: JobPod) -> bool:
     """A pod that lost a race for its node is replaced, unless a policy answers its failure."""
     if not pod.found_node_full:
         return False

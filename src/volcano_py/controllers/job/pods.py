@@ -7,7 +7,7 @@ from volcano_py.api import keys
 from volcano_py.api.base import Json
 from volcano_py.api.job import JOB, Job, JobVolume, Task
 from volcano_py.api.job_template import cleaned
-from volcano_py.controllers.job.plugins.base import Draft, Plugin
+from volcano_py.controllers.job.plugins.base import Draft, JobPlugin
 
 _INHERITED_LABELS = (keys.PREEMPTABLE, "volcano.sh/cooldown-time")
 _INHERITED_ANNOTATIONS = (*_INHERITED_LABELS, "volcano.sh/revocable-zone")
@@ -25,7 +25,7 @@ def claim_name(job: Job, volume: JobVolume) -> str:
     return volume.volume_claim_name or f"{job.metadata.name}-pvc-{digest[:12]}"
 
 
-def build_pod(job: Job, task: Task, index: int, group: str, plugins: Sequence[Plugin]) -> Json:
+def build_pod(job: Job, task: Task, index: int, group: str, plugins: Sequence[JobPlugin]) -> Json:
     template = cleaned(task.template)
     metadata, spec = template.get("metadata", {}), template["spec"]
     identity = {

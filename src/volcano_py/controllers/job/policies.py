@@ -14,7 +14,7 @@ from volcano_py.api.duration import parse_duration
 from volcano_py.api.job import Job, Policy
 from volcano_py.api.job_status import Action, Event, Scope, Timer
 from volcano_py.controllers.job.observed import (
-    Member,
+    JobPod,
     Observed,
     Slot,
     as_ranges,
@@ -67,7 +67,7 @@ class Trigger:
         return Scope(task=task.name, start=0, stop=task.replicas)
 
 
-def triggers(job: Job, seen: Observed, pods: Mapping[Slot, Member], now: float) -> list[Trigger]:
+def triggers(job: Job, seen: Observed, pods: Mapping[Slot, JobPod], now: float) -> list[Trigger]:
     """All that are due or still wait for their timeout. `pods` are the current ones."""
     if not job.spec.policies and not any(task.policies for task in job.spec.tasks):
         return []
@@ -112,7 +112,7 @@ def stored_triggers(job: Job) -> Iterator[Trigger]:
             yield Trigger(timer.action, timer.event, timer.task, index, due, timed=True)
 
 
-def _awaits_replacement(trigger: Trigger, pods: Mapping[Slot, Member]) -> bool:
+def _awaits_replacement(trigger: Trigger, pods: Mapping[Slot, JobPod]) -> bool:
     """A lost pod's timer runs until another pod of its name has started."""
     if trigger.index is None:
         return False
@@ -121,11 +121,11 @@ def _awaits_replacement(trigger: Trigger, pods: Mapping[Slot, Member]) -> bool:
 
 
 def _occurrences(
-    job: Job, seen: Observed, pods: Mapping[Slot, Member], now: float
+    job: Job, seen: Observed, pods: Mapping[Slot, JobPod], now: float
 ) -> Iterator[Occurrence]:
     for slot, evicted in evictions(job, seen, pods).items():
         yield Occurrence("PodEvicted", (evicted and evicted.leaving_since) or now, *slot)
-    by_task: dict[str, list[Member]] = defaultdict(list)
+    by_task: dict[str, list[JobPod]] = defaultdict(list)
     for slot, pod in pods.items():
         by_task[slot.task].append(pod)
         if pod.version < job.status.version:

@@ -12,13 +12,13 @@ from volcano_py.controllers.job.minimums import (
     required_of,
     shortage,
 )
-from volcano_py.controllers.job.observed import Member, Observed, Obstacle, Slot, has_slot
+from volcano_py.controllers.job.observed import JobPod, Observed, Obstacle, Slot, has_slot
 
 _OVERDUE_SECONDS = 30  # A healthy kubelet needs a moment beyond the grace period.
 
 
 def why_waiting(
-    job: Job, seen: Observed, pods: Mapping[Slot, Member], now: float
+    job: Job, seen: Observed, pods: Mapping[Slot, JobPod], now: float
 ) -> Obstacle | None:
     """For a Job that is Pending or Running. `pods` are the current ones."""
     own = (pod for pod in seen.pods.values() if has_slot(job, pod.slot) and not pod.succeeded)
@@ -51,7 +51,7 @@ def next_overdue(seen: Observed, now: float) -> float | None:
     return min((time for time in times if time > now), default=None)
 
 
-def _stuck_pod(pods: Iterable[Member], now: float) -> Obstacle | None:
+def _stuck_pod(pods: Iterable[JobPod], now: float) -> Obstacle | None:
     overdue = now - _OVERDUE_SECONDS
     stuck = [p for p in pods if p.node_down or (p.leaves_by and p.leaves_by <= overdue)]
     if not stuck:
@@ -70,7 +70,7 @@ def _stuck_pod(pods: Iterable[Member], now: float) -> Obstacle | None:
     )
 
 
-def _failed_for_good(job: Job, pods: Mapping[Slot, Member]) -> Obstacle | None:
+def _failed_for_good(job: Job, pods: Mapping[Slot, JobPod]) -> Obstacle | None:
     """Failed pods that no policy replaces can keep the others from ever starting."""
     failed = [pod for pod in pods.values() if pod.phase == "Failed"]
     if not failed or job.status.ledger.timers:
@@ -96,7 +96,7 @@ def _failed_for_good(job: Job, pods: Mapping[Slot, Member]) -> Obstacle | None:
     )
 
 
-def _lacks_partitions(task: Task, failed: list[Member], pending: list[Member]) -> bool:
+def _lacks_partitions(task: Task, failed: list[JobPod], pending: list[JobPod]) -> bool:
     """Whether a pod waits in a partition with a failed pod, or too few partitions have none."""
     if not (pending and (policy := task.partition_policy)):
         return False
@@ -107,7 +107,7 @@ def _lacks_partitions(task: Task, failed: list[Member], pending: list[Member]) -
     return bool(broken & waiting) or policy.total_partitions - len(broken) < policy.min_partitions
 
 
-def _counts_delayed_pods(job: Job, pods: Mapping[Slot, Member]) -> Obstacle | None:
+def _counts_delayed_pods(job: Job, pods: Mapping[Slot, JobPod]) -> Obstacle | None:
     spec = job.spec
     delayed = delayed_tasks(spec, by_task(p for p in pods.values() if p.ready or p.succeeded))
     at_most = replicas_of(t for t in spec.tasks if t.name not in delayed) | by_task(pods.values())
@@ -135,7 +135,7 @@ def _namesake(seen: Observed, now: float) -> Obstacle | None:
     return Obstacle("FailedCreate", f"{message}: {stuck.message}" if stuck else message)
 
 
-def _gated(pods: Mapping[Slot, Member]) -> Obstacle | None:
+def _gated(pods: Mapping[Slot, JobPod]) -> Obstacle | None:
     gates = sorted({gate for pod in pods.values() for gate in pod.gates})
     if not gates:
         return None
@@ -149,7 +149,7 @@ def _unschedulable(seen: Observed) -> Obstacle | None:
     return None
 
 
-def _idle(job: Job, pods: Mapping[Slot, Member]) -> Obstacle | None:
+def _idle(job: Job, pods: Mapping[Slot, JobPod]) -> Obstacle | None:
     """A Job can be Running with no pod that runs, since ended pods count toward its minimum."""
     if job.status.state.phase != "Running":
         return None

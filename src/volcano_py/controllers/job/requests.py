@@ -12,11 +12,11 @@ from volcano_py.api.job import JOB, Job
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP, PodGroup, PodGroupSpec
 from volcano_py.api.storage import VOLUME_CLAIM
-from volcano_py.controllers.job.observed import Member, Obstacle, Slot
+from volcano_py.controllers.job.observed import JobPod, Obstacle, Slot
 from volcano_py.controllers.job.plugins import load_plugins, plugins_to_remove
 from volcano_py.controllers.job.plugins.base import Companion
+from volcano_py.controllers.job.pod_index import PodIndex, owning_job
 from volcano_py.controllers.job.pods import build_pod, claim_name, owned_metadata
-from volcano_py.controllers.job.roster import Roster, owning_job
 from volcano_py.kube.client import JSON_PATCH, ApiError, Client
 
 # Jobs take turns, so that one gang can be bound while the next is created.
@@ -45,9 +45,9 @@ def refusal_as(reason: str) -> Iterator[None]:
 
 
 class Requests:
-    def __init__(self, client: Client, roster: Roster) -> None:
+    def __init__(self, client: Client, pod_index: PodIndex) -> None:
         self._client = client
-        self._roster = roster
+        self._pod_index = pod_index
         self._turn = asyncio.Semaphore(_JOBS_AT_ONCE)
 
     async def create_pods(self, job: Job, slots: Sequence[Slot], group: str) -> None:
@@ -62,10 +62,10 @@ class Requests:
         with refusal_as("FailedCreate"):
             await self._write_all(create, slots)
 
-    async def delete_pods(self, job: Job, pods: Sequence[Member]) -> None:
-        async def delete(pod: Member) -> None:
+    async def delete_pods(self, job: Job, pods: Sequence[JobPod]) -> None:
+        async def delete(pod: JobPod) -> None:
             # One that has left since the decision would never show the event that we wait for.
-            if self._roster.stands(object_key(job.metadata.namespace, pod.name), pod.uid):
+            if self._pod_index.stands(object_key(job.metadata.namespace, pod.name), pod.uid):
                 with self._expecting(job, pod.name, deletion=True):
                     await self._client.delete(POD.path(job.metadata.namespace, pod.name), pod.uid)
 
@@ -95,11 +95,11 @@ class Requests:
     @contextlib.contextmanager
     def _expecting(self, job: Job, pod_name: str, *, deletion: bool) -> Iterator[None]:
         keys = job.metadata.key, object_key(job.metadata.namespace, pod_name)
-        self._roster.expect(*keys, deletion=deletion)
+        self._pod_index.expect(*keys, deletion=deletion)
         try:
             yield
         except ApiError:
-            self._roster.withdraw(*keys)
+            self._pod_index.withdraw(*keys)
             raise
 
     async def keep_group(self, wanted: Json, actual: PodGroup | None) -> None:

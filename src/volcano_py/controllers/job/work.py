@@ -7,7 +7,7 @@ from volcano_py.api.job import Job
 from volcano_py.api.job_status import ACTIVE
 from volcano_py.controllers.job.minimums import by_task, delayed_tasks, required_of, shortage
 from volcano_py.controllers.job.observed import (
-    Member,
+    JobPod,
     Observed,
     Slot,
     current_pods,
@@ -38,7 +38,7 @@ def controlled_resources(job: Job, seen: Observed) -> dict[str, str]:
     return claims if seen.plugin_objects_removed else job.status.controlled_resources
 
 
-def doomed_pods(job: Job, seen: Observed) -> list[Member]:
+def doomed_pods(job: Job, seen: Observed) -> list[JobPod]:
     """Ended pods outlive a Job that stops, for their logs."""
     phase, scope = job.status.state.phase, job.status.ledger.restarting
     standing = [pod for pod in seen.pods.values() if not pod.terminating]
@@ -55,14 +55,14 @@ def doomed_pods(job: Job, seen: Observed) -> list[Member]:
     return [pod for pod in standing if not pod.ended]
 
 
-def must_yield_quota(job: Job, seen: Observed, pods: Mapping[Slot, Member]) -> bool:
+def must_yield_quota(job: Job, seen: Observed, pods: Mapping[Slot, JobPod]) -> bool:
     """Whether a ResourceQuota has stopped the Job short of its minimum, with no pod running."""
     if not seen.over_quota or any(pod.phase == "Running" for pod in pods.values()):
         return False
     return shortage(job.spec, by_task(p for p in pods.values() if p.phase != "Failed")) > 0
 
 
-def withdrawn_pods(job: Job, seen: Observed, pods: Mapping[Slot, Member]) -> set[Slot]:
+def withdrawn_pods(job: Job, seen: Observed, pods: Mapping[Slot, JobPod]) -> set[Slot]:
     """The pods that are given back, since they cannot start and hold quota that others need."""
     if not must_yield_quota(job, seen, pods):
         return set()

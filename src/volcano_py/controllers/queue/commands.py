@@ -7,7 +7,7 @@ from volcano_py.controllers.queue.authors import distrust
 from volcano_py.controllers.queue.status import closed_by_parent
 from volcano_py.kube.client import Client
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import Subject
+from volcano_py.kube.events import InvolvedObject
 from volcano_py.kube.watches import Store
 
 OPEN, CLOSE = "OpenQueue", "CloseQueue"
@@ -53,7 +53,7 @@ class QueueCommands(Controller):
     async def _carry_out(self, command: Command) -> None:
         assert command.target
         client, events = self.context.client, self.context.events
-        itself = Subject(COMMAND, command.metadata.key, command.metadata.uid)
+        itself = InvolvedObject(COMMAND, command.metadata.key, command.metadata.uid)
         if doubt := await distrust(client, command):
             events.warning(itself, "CommandRefused", doubt)
             return
@@ -62,7 +62,7 @@ class QueueCommands(Controller):
             events.warning(itself, "CommandRefused", f"the queue {command.target.name} is gone")
             return
         name = seen.metadata.name
-        subject = Subject(QUEUE, name, seen.metadata.uid)
+        subject = InvolvedObject(QUEUE, name, seen.metadata.uid)
         if problem := await objection(client, seen, command.action):
             events.warning(subject, "CommandRefused", problem)
             return

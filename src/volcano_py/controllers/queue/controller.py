@@ -5,13 +5,13 @@ import time
 from volcano_py.api.base import Json
 from volcano_py.api.namespace_queue import NamespaceQueue
 from volcano_py.api.queue import CLOSED_BY_PARENT, QUEUE, QueueObject
-from volcano_py.cluster.queues import Queue
+from volcano_py.cluster.queues.queues import Queue
 from volcano_py.controllers.base import Controller
 from volcano_py.controllers.queue import status
 from volcano_py.controllers.queue.directory import AnyQueue, Directory, kind_of, parent_key
 from volcano_py.controllers.queue.groups import PHASES, GroupCounts
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import Subject
+from volcano_py.kube.events import InvolvedObject
 
 _WHOLE_TREE = "*"
 _TREE_SECONDS = 0.05
@@ -31,9 +31,9 @@ class QueueController(Controller):
     def exists(self, key: str) -> bool:
         return key == _WHOLE_TREE or key in self._directory.objects
 
-    def subject(self, key: str) -> Subject | None:
+    def subject(self, key: str) -> InvolvedObject | None:
         seen = self._directory.objects.get(key)
-        return Subject(kind_of(key), key, seen.metadata.uid) if seen else None
+        return InvolvedObject(kind_of(key), key, seen.metadata.uid) if seen else None
 
     def _on_queue(self, key: str) -> None:
         self.queue.add_after(key, _TREE_SECONDS)
@@ -97,6 +97,6 @@ class QueueController(Controller):
     def _complain(self, seen: QueueObject, complaint: str) -> None:
         key = seen.metadata.key
         if complaint and complaint != self._complaints.get(key):
-            subject = Subject(QUEUE, key, seen.metadata.uid)
+            subject = InvolvedObject(QUEUE, key, seen.metadata.uid)
             self.context.events.warning(subject, "InvalidQueue", complaint)
         self._complaints[key] = complaint

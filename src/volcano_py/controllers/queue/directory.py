@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.namespace_queue import NAMESPACE_QUEUE, NamespaceQueue, parent_identity
 from volcano_py.api.queue import QUEUE, ROOT_QUEUE, QueueObject
-from volcano_py.cluster.queues import Queues
+from volcano_py.cluster.queues.queues import Queues
 from volcano_py.kube.context import Context
 
 AnyQueue: TypeAlias = QueueObject | NamespaceQueue
@@ -40,7 +40,7 @@ class Directory:
     @property
     def tree(self) -> Queues:
         if self._queues.stale:
-            self._queues.lay_out()
+            self._queues.rebuild()
         return self._queues
 
     async def catch_up(self, key: str | None) -> None:

@@ -7,13 +7,13 @@ from volcano_py.api.job_kinds import CONFIG_MAP
 from volcano_py.controllers.sharding.settings import (
     CONFIG_KEY,
     DEFAULT_CONFIG,
-    Config,
+    ShardingConfig,
     parse_config,
 )
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import Subject
+from volcano_py.kube.events import InvolvedObject
 
 _MAX_MESSAGE = 1000
 _NO_CONFIG = "no shard is made or changed until the config is mended"
@@ -25,7 +25,7 @@ class ConfigSource:
     """A config that is wrong, gone or unreadable leaves the last good one in force."""
 
     def __init__(self, context: Context, config_map: str) -> None:
-        self.config: Config | None = None
+        self.config: ShardingConfig | None = None
         """None if the first one was wrong: the default might undo what the right one arranged."""
         self._context = context
         self._config_map = config_map
@@ -59,7 +59,7 @@ class ConfigSource:
             outcome = "keeping the previous config" if self.config else _NO_CONFIG
             message = f"{outcome}: {self._config_map}: {error}"[:_MAX_MESSAGE]
             log.error("%s", message)
-            subject = Subject(CONFIG_MAP, self._config_map, found["metadata"]["uid"])
+            subject = InvolvedObject(CONFIG_MAP, self._config_map, found["metadata"]["uid"])
             self._context.events.warning(subject, "InvalidConfig", message)
             return False
         log.info("loaded %s of the ConfigMap %s", CONFIG_KEY, self._config_map)

@@ -10,14 +10,14 @@ from volcano_py.api.duration import parse_duration
 from volcano_py.api.nodeshard import NODE_SHARD, NodeShard, scheduler_of
 from volcano_py.api.queue import QUEUE, ROOT_QUEUE, QueueObject
 from volcano_py.controllers.sharding.config_source import ConfigSource
-from volcano_py.controllers.sharding.division import Allotment, Shard, divide
+from volcano_py.controllers.sharding.division import Shard, ShardNodes, divide
 from volcano_py.controllers.sharding.hysteresis import Hysteresis
-from volcano_py.controllers.sharding.ranking import Site
-from volcano_py.controllers.sharding.settings import Config
-from volcano_py.controllers.sharding.sites import Sites
+from volcano_py.controllers.sharding.node_usage import NodeUsage
+from volcano_py.controllers.sharding.ranking import ShardableNode
+from volcano_py.controllers.sharding.settings import ShardingConfig
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
-from volcano_py.kube.replicas import Roster
+from volcano_py.kube.replicas import LiveReplicas
 
 _SECONDS = 0.5
 _RELOAD_SECONDS = 2
@@ -29,13 +29,13 @@ log = logging.getLogger(__name__)
 class Sharder:
     """It polls the few Leases and NodeShards, since freeing a node must rest on no stale watch."""
 
-    def __init__(self, context: Context, roster: Roster, config_map: str) -> None:
+    def __init__(self, context: Context, roster: LiveReplicas, config_map: str) -> None:
         self._client = context.client
         self._roster = roster
         self._source = ConfigSource(context, config_map)
-        self._sites = Sites(context.watches)
+        self._sites = NodeUsage(context.watches)
         self._hysteresis = Hysteresis()
-        self._ranked: Mapping[str, Site] = {}
+        self._ranked: Mapping[str, ShardableNode] = {}
         self._ranked_at = -math.inf
 
     async def run(self) -> None:
@@ -54,7 +54,7 @@ class Sharder:
                     log.warning("sharding failed and will be retried: %s", failure := str(error))
             await asyncio.sleep(_SECONDS)
 
-    async def _reconcile(self, config: Config) -> None:
+    async def _reconcile(self, config: ShardingConfig) -> None:
         # Before the Leases: a replica that takes one later changes its shard before it uses it.
         listed = map(NodeShard.model_validate, await self._client.items(NODE_SHARD))
         stored = {shard.metadata.name: shard for shard in listed}
@@ -105,12 +105,14 @@ class Sharder:
     async def _retire(self, shard: Shard, stored: NodeShard, why: str) -> None:
         """Its replica lives, so the NodeShard stays until the binds in flight have an outcome."""
         if shard.desired:
-            await self._write(shard, Allotment(frozenset(), frozenset()))
+            await self._write(shard, ShardNodes(frozenset(), frozenset()))
         elif not stored.status.nodes_in_use:
             await self._delete(stored, why)
 
-    def _rerank(self, config: Config, sites: Mapping[str, Site], now: float) -> bool:
-        def jumped(site: Site) -> bool:
+    def _rerank(
+        self, config: ShardingConfig, sites: Mapping[str, ShardableNode], now: float
+    ) -> bool:
+        def jumped(site: ShardableNode) -> bool:
             old = self._ranked.get(site.name)
             return not old or max(abs(site.cpu - old.cpu), abs(site.memory - old.memory)) > _JUMP
 
@@ -119,7 +121,7 @@ class Sharder:
             self._ranked, self._ranked_at = sites, now
         return self._ranked is sites
 
-    async def _write(self, shard: Shard, allotment: Allotment) -> None:
+    async def _write(self, shard: Shard, allotment: ShardNodes) -> None:
         spec = {"nodesDesired": sorted(allotment.desired), "nodesKept": sorted(allotment.kept)}
         if shard.new:
             await self._client.create(NODE_SHARD, {"metadata": {"name": shard.name}, "spec": spec})

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from volcano_py.api.nodeshard import scheduler_of
-from volcano_py.controllers.sharding.ranking import Site, chosen
+from volcano_py.controllers.sharding.ranking import ShardableNode, chosen
 from volcano_py.controllers.sharding.settings import Entry
 
 
@@ -23,26 +23,26 @@ class Shard(NamedTuple):
     alive: bool = True
 
 
-class Allotment(NamedTuple):
+class ShardNodes(NamedTuple):
     desired: frozenset[str]
     kept: frozenset[str]
 
 
 def divide(
     entries: Sequence[Entry],
-    sites: Mapping[str, Site],
+    sites: Mapping[str, ShardableNode],
     shards: Sequence[Shard],
     settling: Collection[str] = (),
     *,
     rerank: bool = True,
-) -> dict[str, Allotment]:
+) -> dict[str, ShardNodes]:
     """Give each living shard its nodes, which no other gets. Nothing moves without a reason.
 
     No shard draws a node that is `settling`. Without `rerank`, Volcano's policies choose anew
     only for a scheduler that has a new replica.
     """
     shards = sorted(shards, key=lambda shard: shard.name)
-    result = {shard.name: Allotment(frozenset(), frozenset()) for shard in shards if shard.alive}
+    result = {shard.name: ShardNodes(frozenset(), frozenset()) for shard in shards if shard.alive}
     living = {scheduler_of(name) for name in result}
     entries, left = [entry for entry in entries if entry.name in living], dict(sites)
     for entry in (entry for entry in entries if not entry.by_demand):
@@ -63,7 +63,7 @@ class _Pool:
     """Nodes that some schedulers share. Once built, it has placed every node that it can."""
 
     def __init__(
-        self, entries: Sequence[Entry], sites: Mapping[str, Site], shards: Sequence[Shard]
+        self, entries: Sequence[Entry], sites: Mapping[str, ShardableNode], shards: Sequence[Shard]
     ) -> None:
         self._limits = {entry.name: entry.limit for entry in entries}
         self._sites = sites
@@ -87,12 +87,12 @@ class _Pool:
             if shard.new:
                 self._welcome(shard.name)
 
-    def allotments(self, kept: Collection[str]) -> dict[str, Allotment]:
+    def allotments(self, kept: Collection[str]) -> dict[str, ShardNodes]:
         nodes: dict[str, set[str]] = {shard.name: set() for shard in self._shards}
         for node, owner in self._owners.items():
             nodes[owner].add(node)
         return {
-            n: Allotment(frozenset(own), frozenset(own).intersection(kept))
+            n: ShardNodes(frozenset(own), frozenset(own).intersection(kept))
             for n, own in nodes.items()
         }
 
@@ -101,7 +101,7 @@ class _Pool:
         kept: set[str] = set()
         for scheduler, limit in self._limits.items():
 
-            def rank(site: Site, scheduler: str = scheduler) -> tuple[object, ...]:
+            def rank(site: ShardableNode, scheduler: str = scheduler) -> tuple[object, ...]:
                 foreign = scheduler_of(self._owners.get(site.name, "")) != scheduler
                 was_kept = site.name in self._was_kept
                 standing = 1 if not was_kept else 2 if foreign else 0

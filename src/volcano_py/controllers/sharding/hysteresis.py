@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from volcano_py.controllers.sharding.division import Allotment, Shard
+from volcano_py.controllers.sharding.division import Shard, ShardNodes
 
 LASTING_SECONDS = 1.0
 SETTLING_SECONDS = 5.0
@@ -24,7 +24,7 @@ class Hysteresis:
         self._drawn_at = {n: at for n, at in self._drawn_at.items() if now - at < SETTLING_SECONDS}
         return set(self._drawn_at)
 
-    def note(self, before: Sequence[Shard], after: Mapping[str, Allotment], now: float) -> None:
+    def note(self, before: Sequence[Shard], after: Mapping[str, ShardNodes], now: float) -> None:
         for shard in before:
             if shard.draws and shard.name in after:
                 self._drawn_at |= dict.fromkeys(after[shard.name].desired - shard.desired, now)

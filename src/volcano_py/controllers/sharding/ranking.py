@@ -6,7 +6,7 @@ from typing import NamedTuple
 from volcano_py.controllers.sharding.settings import AllocationRate, Entry, Warmup
 
 
-class Site(NamedTuple):
+class ShardableNode(NamedTuple):
     """A node, as sharding sees it."""
 
     name: str
@@ -23,7 +23,7 @@ class Site(NamedTuple):
     """Cordoned or tainted, so that most pods could not use it."""
 
 
-def chosen(entry: Entry, sites: Iterable[Site], own: Collection[str]) -> list[str]:
+def chosen(entry: Entry, sites: Iterable[ShardableNode], own: Collection[str]) -> list[str]:
     """The best of those that pass, or if they are too few, also the best of the others."""
     ranked = sorted((*_rank(entry, site), site.name not in own, site.name) for site in sites)
     passing, limit = sum(not fails for fails, *_ in ranked), entry.limit
@@ -31,7 +31,7 @@ def chosen(entry: Entry, sites: Iterable[Site], own: Collection[str]) -> list[st
     return [name for *_, name in ranked[:count]]
 
 
-def _rank(entry: Entry, site: Site) -> tuple[bool, float]:
+def _rank(entry: Entry, site: ShardableNode) -> tuple[bool, float]:
     fails, total = False, 0.0
     for policy in entry.policies:
         score = 0.0

@@ -108,7 +108,7 @@ class Entry(Settings):
         return self
 
 
-class Config(Settings):
+class ShardingConfig(Settings):
     scheduler_configs: tuple[Entry, ...] = Field(min_length=1)
     shard_sync_period: Duration = "60s"
     enable_node_event_trigger: bool = True
@@ -120,5 +120,5 @@ class Config(Settings):
         return self
 
 
-def parse_config(text: str) -> Config:
-    return read(Config, load(text, CONFIG_KEY))
+def parse_config(text: str) -> ShardingConfig:
+    return read(ShardingConfig, load(text, CONFIG_KEY))

@@ -19,7 +19,7 @@ from volcano_py.controllers.topology.sources import LABEL, discoverers
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import Subject
+from volcano_py.kube.events import InvolvedObject
 from volcano_py.kube.watches import Store
 
 _POLL_SECONDS = 3
@@ -49,7 +49,7 @@ class Discovery(Controller):
         self._discoverers = discoverers()
         self._runs: dict[str, _Run] = {}
         self._config_text = ""
-        self._config_map: Subject | None = None
+        self._config_map: InvolvedObject | None = None
         self._complaints: dict[str, str] = {}
         self._hypernodes = Store(context.watches, HYPER_NODE, self._on_hypernode)
         self._nodes = watch_node_labels(context.watches, self._on_node)
@@ -90,7 +90,9 @@ class Discovery(Controller):
         key = self.context.controller_configmap
         try:
             found = await self.context.client.find(CONFIG_MAP.path_of(key))
-            self._config_map = Subject(CONFIG_MAP, key, found["metadata"]["uid"]) if found else None
+            self._config_map = (
+                InvolvedObject(CONFIG_MAP, key, found["metadata"]["uid"]) if found else None
+            )
             text = (found or {}).get("data", {}).get(CONFIG_KEY, "")
             if text != self._config_text:
                 sources = enabled_sources(text, self._discoverers)

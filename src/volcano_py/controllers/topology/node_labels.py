@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from volcano_py.api.kinds import Change
 from volcano_py.api.node import NODE, NodeObject
-from volcano_py.cluster.topology_members import NodeLabels
+from volcano_py.cluster.topology.members import NodeLabels
 from volcano_py.kube.watches import Watches
 
 

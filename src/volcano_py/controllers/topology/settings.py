@@ -20,7 +20,7 @@ class SecretReference(Settings):
     namespace: _ObjectName | None = None
 
 
-class Credentials(Settings):
+class SourceCredentials(Settings):
     secret_ref: SecretReference
 
 
@@ -28,7 +28,7 @@ class Source(Settings):
     source: str
     enabled: bool = False
     interval: Duration = "1h"
-    credentials: Credentials | None = None
+    credentials: SourceCredentials | None = None
     config: dict[str, Any] | None = None
 
     @field_validator("interval")

@@ -5,15 +5,15 @@ from functools import partial
 
 from volcano_py.api.base import rfc3339
 from volcano_py.api.hypernode import HYPER_NODE, HyperNode, HyperNodeCondition, HyperNodeStatus
-from volcano_py.cluster.topology_members import Fault
-from volcano_py.cluster.topology_tree import Tree
+from volcano_py.cluster.topology.members import TopologyFault
+from volcano_py.cluster.topology.tree import Tree
 from volcano_py.controllers.base import Controller
 from volcano_py.controllers.topology.node_labels import watch_node_labels
 from volcano_py.kube.context import Context
 from volcano_py.kube.watches import Store
 
 _READY = "Ready"
-_SOUND = Fault("Valid", "")
+_SOUND = TopologyFault("Valid", "")
 _GATHER_SECONDS = 0.5
 
 
@@ -48,7 +48,9 @@ class HyperNodeReporter(Controller):
                 )
 
 
-def next_status(seen: HyperNode, nodes: int, fault: Fault | None, now: float) -> HyperNodeStatus:
+def next_status(
+    seen: HyperNode, nodes: int, fault: TopologyFault | None, now: float
+) -> HyperNodeStatus:
     conditions = {condition.type: condition for condition in seen.status.conditions}
     old, holds = conditions.get(_READY), str(fault is None)
     conditions[_READY] = HyperNodeCondition(

@@ -14,7 +14,7 @@ GPUS_PER_WORKER = 4
 
 
 @dataclass(frozen=True)
-class JobState:
+class DemoJob:
     name: str
     nodes: tuple[str, ...]
     """The node of each worker that holds GPUs."""
@@ -23,7 +23,7 @@ class JobState:
     succeeded: int
 
     @classmethod
-    def of(cls, name: str, pods: Sequence[PodObject]) -> "JobState":
+    def of(cls, name: str, pods: Sequence[PodObject]) -> "DemoJob":
         workers = [pod for pod in pods if pod.metadata.annotations[GROUP_NAME] == name]
         phases = [pod.status.phase for pod in workers]
         active = [pod for pod in workers if pod.status.phase in ("Pending", "Running")]
@@ -55,11 +55,11 @@ class JobState:
 
 @dataclass(frozen=True)
 class Scene:
-    jobs: tuple[JobState, ...]
+    jobs: tuple[DemoJob, ...]
 
     @classmethod
     def of(cls, pods: Sequence[PodObject]) -> "Scene":
-        return cls(tuple(JobState.of(name, pods) for name in JOBS))
+        return cls(tuple(DemoJob.of(name, pods) for name in JOBS))
 
     @property
     def deadlocked(self) -> bool:

@@ -5,9 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 from volcano_py.scheduling.actions import allocate, enqueue, preempt, reclaim, shuffle
+from volcano_py.scheduling.eviction.moves import seat_replacements
 from volcano_py.scheduling.eviction.nomination import seat_nominees
-from volcano_py.scheduling.eviction.relocation import seat_replacements
-from volcano_py.scheduling.hooks import Arguments
+from volcano_py.scheduling.framework.hooks import Arguments
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 

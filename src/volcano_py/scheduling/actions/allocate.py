@@ -4,17 +4,17 @@ from collections import deque
 
 from pydantic import Field
 
-from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.cluster.shape import Shape
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.actions.enqueue import limit_idle_quota
-from volcano_py.scheduling.agenda import Agenda
-from volcano_py.scheduling.demand import Demand
-from volcano_py.scheduling.gang_placement import place_minimum, place_surplus
-from volcano_py.scheduling.hooks import Arguments, Number
-from volcano_py.scheduling.isolation import isolating
+from volcano_py.scheduling.framework.hooks import Arguments, Number
+from volcano_py.scheduling.framework.isolation import isolating
+from volcano_py.scheduling.ordering.gang_queue import GangQueue
+from volcano_py.scheduling.placement.demand import Demand
+from volcano_py.scheduling.placement.gang import place_minimum, place_surplus
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session, unsupported
 
@@ -35,10 +35,10 @@ class AllocateArguments(BackfillArguments):
 
 def allocate(session: Session) -> Steps[None]:
     gangs = []
-    for gang in [gang for gang in session.cluster.waiting.awake if gang.admitted]:
+    for gang in [gang for gang in session.cluster.scheduling_queue.active if gang.admitted]:
         if not gang.pending:
             limit_idle_quota(session, gang)
-            session.cluster.waiting.forget(gang)
+            session.cluster.scheduling_queue.forget(gang)
         elif not all(pod.shape.request_free for pod in gang.pending.values()):
             gangs.append(gang)
         elif "backfill" not in session.actions:
@@ -50,7 +50,7 @@ def allocate(session: Session) -> Steps[None]:
 def backfill(session: Session) -> Steps[None]:
     gangs = [
         gang
-        for gang in session.cluster.waiting.awake
+        for gang in session.cluster.scheduling_queue.active
         if gang.admitted
         and gang.pending
         and all(pod.shape.request_free for pod in gang.pending.values())
@@ -86,9 +86,9 @@ def _serve(session: Session, gangs: list[Gang]) -> Steps[None]:
     for borrowing in (False, True):
         if not gangs:
             return
-        agenda, gangs = Agenda(session, gangs), []
+        gang_queue, gangs = GangQueue(session, gangs), []
         surplus: dict[Gang, deque[Pod]] = {}
-        for gang in agenda:
+        for gang in gang_queue:
             with isolating(session.cluster, gang):
                 refusal = session.obstacle(gang)
                 if not refusal and not gang.ready:
@@ -102,7 +102,7 @@ def _serve(session: Session, gangs: list[Gang]) -> Steps[None]:
                 if not gang.pending:
                     continue
                 if not refusal and surplus.get(gang, True):
-                    agenda.put_back(gang)
+                    gang_queue.put_back(gang)
                     continue
                 reasons = [refusal] if refusal else _reasons(gang)
                 if not borrowing and any(reason.cause is Cause.SHARE for reason in reasons):
@@ -133,7 +133,7 @@ def _add_surplus(session: Session, gang: Gang, pods: deque[Pod], *, borrowing: b
 
 
 def _backing_off(session: Session, gang: Gang) -> Refusal:
-    session.cluster.waiting.set_alarm(gang, gang.retry_at)
+    session.cluster.scheduling_queue.set_alarm(gang, gang.retry_at)
     return gang.refusal or Refusal(Cause.ERROR, "a bind failed and will be retried")
 
 

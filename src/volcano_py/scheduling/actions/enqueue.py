@@ -4,13 +4,13 @@ from collections import Counter
 
 from pydantic import Field
 
-from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.refusal import Refusal
-from volcano_py.scheduling.agenda import Agenda
-from volcano_py.scheduling.hooks import Arguments, Number
+from volcano_py.scheduling.framework.hooks import Arguments, Number
+from volcano_py.scheduling.ordering.gang_queue import GangQueue
 from volcano_py.scheduling.plan import Steps
+from volcano_py.scheduling.plugins.queue_shares.sharing import Sharing
 from volcano_py.scheduling.session import Session
-from volcano_py.scheduling.sharing import Sharing
 
 _RECLAIMING = frozenset(("reclaim", "gangreclaim"))
 
@@ -22,15 +22,15 @@ class EnqueueArguments(Arguments):
 def enqueue(session: Session) -> Steps[None]:
     session.cluster.gangs.deciding = True
     session.cluster.gangs.unused_minimums.update(session.cluster.nodes.capacity, session.now)
-    gangs = [gang for gang in session.cluster.waiting.awake if not gang.admitted]
-    for gang in Agenda(session, gangs, admitting=True) if gangs else ():
+    gangs = [gang for gang in session.cluster.scheduling_queue.active if not gang.admitted]
+    for gang in GangQueue(session, gangs, admitting=True) if gangs else ():
         _decide(session, gang, session.obstacle(gang) or _vote(session, gang))
         yield None
 
 
 def admit_all(session: Session) -> None:
     session.cluster.gangs.deciding = True
-    for gang in [gang for gang in session.cluster.waiting.awake if not gang.admitted]:
+    for gang in [gang for gang in session.cluster.scheduling_queue.active if not gang.admitted]:
         _decide(session, gang, session.obstacle(gang))
 
 
@@ -42,7 +42,7 @@ def admit_to_make_room(session: Session, gang: Gang) -> bool:
     if too_large or session.obstacle(gang) or _refusal_beyond_eviction(session, gang):
         return False
     _decide(session, gang, None)
-    session.cluster.waiting.wake(gang)
+    session.cluster.scheduling_queue.wake(gang)
     return True
 
 
@@ -55,7 +55,7 @@ def limit_idle_quota(session: Session, gang: Gang) -> None:
         gang.lapsed = True
         session.cluster.gangs.account(gang, session.now)
     else:
-        session.cluster.waiting.set_alarm(gang, deadline)
+        session.cluster.scheduling_queue.set_alarm(gang, deadline)
 
 
 def _vote(session: Session, gang: Gang) -> Refusal | None:

@@ -6,14 +6,14 @@ made whole in time, gives back what it has. The first pick is only for as much a
 """
 
 from volcano_py.api.quantity import excess
-from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.gangs.repair_limit import RepairLimit
 from volcano_py.cluster.holds import Hold, Purpose, Seat
-from volcano_py.cluster.pod import State
-from volcano_py.cluster.repair_limit import RepairLimit
+from volcano_py.cluster.pods.pod import State
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.actions.allocate import try_minimum
-from volcano_py.scheduling.gang_placement import place_minimum, place_what_fits
-from volcano_py.scheduling.isolation import isolating
+from volcano_py.scheduling.framework.isolation import isolating
+from volcano_py.scheduling.placement.gang import place_minimum, place_what_fits
 from volcano_py.scheduling.plan import Plan, Steps
 from volcano_py.scheduling.session import Session
 
@@ -26,7 +26,7 @@ def repair(session: Session) -> Steps[None]:
     for hold in cluster.holds.having(Purpose.REPAIR):
         if not hold.gang.broken or session.obstacle(hold.gang):
             cluster.holds.drop(hold.gang)
-    broken = [g for g in cluster.waiting.awake if g.broken_since is not None and g.broken]
+    broken = [g for g in cluster.scheduling_queue.active if g.broken_since is not None and g.broken]
     for gang in sorted(broken, key=session.policy.gang_key):
         if session.obstacle(gang) or gang.broken_since is None:
             continue
@@ -47,7 +47,7 @@ def _repair_part(session: Session, gang: Gang, since: float) -> Steps[bool]:
         # It takes its turn in `allocate`. If others leave it no room, a later look releases it.
         if session.cluster.holds.of(gang, Purpose.REPAIR):
             session.cluster.holds.drop(gang)
-        session.cluster.waiting.set_alarm(gang, session.now + _RECHECK_SECONDS)
+        session.cluster.scheduling_queue.set_alarm(gang, session.now + _RECHECK_SECONDS)
         return False
     if refusal := (yield from try_minimum(session, gang, borrowing=True)):
         session.refuse(gang, refusal)
@@ -83,7 +83,7 @@ def _hold_or_release(session: Session, gang: Gang, since: float) -> Steps[None]:
     # A gang that keeps breaking waits longer each time, so that it does not churn.
     deadline = since + patience * 2 ** min(gang.releases, _MAX_DOUBLINGS)
     if session.now < deadline:
-        session.cluster.waiting.set_alarm(gang, deadline)
+        session.cluster.scheduling_queue.set_alarm(gang, deadline)
     elif plan := _release(session, gang):
         yield plan
     elif not gang.counts[State.BINDING]:
@@ -94,7 +94,7 @@ def _release(session: Session, gang: Gang) -> Plan | None:
     members, policy = gang.stranded(), session.policy
     protected = any(policy.protects(gang, pod) for pod in members)
     if gang.counts[State.BINDING] or protected or not policy.may_disrupt(members):
-        session.cluster.waiting.set_alarm(gang, session.now + _RECHECK_SECONDS)
+        session.cluster.scheduling_queue.set_alarm(gang, session.now + _RECHECK_SECONDS)
         return None
     # Nothing would bring back a pod that has no owner.
     victims = [pod for pod in members if pod.member and pod.member.controller]

@@ -3,14 +3,14 @@
 from pydantic import Field
 
 from volcano_py.cluster.trial import Trial
-from volcano_py.scheduling.eviction.defragmentation import Defragmentation
 from volcano_py.scheduling.eviction.nomination import look_past_leaving, review_nominations
-from volcano_py.scheduling.eviction.rebalancing import Rebalancing
 from volcano_py.scheduling.eviction.turns import make_room
-from volcano_py.scheduling.hooks import Arguments, Number
+from volcano_py.scheduling.framework.hooks import Arguments, Number
 from volcano_py.scheduling.plan import Steps
-from volcano_py.scheduling.plugins.defrag import Defrag
-from volcano_py.scheduling.plugins.rescheduling import Rescheduling
+from volcano_py.scheduling.plugins.defrag.defragmentation import Defragmentation
+from volcano_py.scheduling.plugins.defrag.plugin import Defrag
+from volcano_py.scheduling.plugins.node_load.rebalancing import Rebalancing
+from volcano_py.scheduling.plugins.node_load.rescheduling import Rescheduling
 from volcano_py.scheduling.session import Session
 
 
@@ -20,12 +20,12 @@ class ShuffleArguments(Arguments):
 
 def shuffle(session: Session) -> Steps[None]:
     defrag: Defrag | None = next(iter(session.policy.having(Defrag, "enabledVictim")), None)
-    if defrag and session.claimants:
+    if defrag and session.preemptors:
         yield from make_room(session, "shuffle", Defragmentation(session, defrag))
-    elif session.claimants:  # A nomination may have outlived the config that made it.
+    elif session.preemptors:  # A nomination may have outlived the config that made it.
         with Trial(session.cluster) as future:
             look_past_leaving(session, future)
-            review_nominations(session, session.claimants)
+            review_nominations(session, session.preemptors)
     empties = defrag is not None and defrag.arguments.empty_nodes
     if defrag and empties and defrag.rounds.due(session.now):
         yield from Defragmentation(session, defrag).empty_nodes()

@@ -3,9 +3,9 @@
 import numpy as np
 
 from volcano_py.api.quantity import is_accelerator
-from volcano_py.cluster.nodes import Mask, Nodes, Rows, Scores
+from volcano_py.cluster.nodes.nodes import Mask, Nodes, Rows, Scores
 from volcano_py.scheduling.eviction.progress import independent
-from volcano_py.scheduling.eviction.victims import Grounds
+from volcano_py.scheduling.eviction.victims import VictimFilter
 from volcano_py.scheduling.session import Session
 
 MOVE_COST = 3600
@@ -14,26 +14,26 @@ MOVE_COST = 3600
 
 def movable(session: Session, most: int, open_nodes: Mask | None = None) -> Mask:
     """The entries of the ledger that a plan of at most so many pods might move."""
-    ledger, waiting = session.ledger, session.cluster.waiting
-    allowed: Mask = ledger["evictable"] & ledger["movable"]
-    allowed &= ledger.losing_at_most(session.arguments["shuffle"].max_lost_hours, session.now)
-    allowed &= ledger["independent"] | (ledger["size"] <= most)
+    victim_table, waiting = session.victim_table, session.cluster.scheduling_queue
+    allowed: Mask = victim_table["evictable"] & victim_table["movable"]
+    allowed &= victim_table.losing_at_most(session.arguments["shuffle"].max_lost_hours, session.now)
+    allowed &= victim_table["independent"] | (victim_table["size"] <= most)
     if any(session.arguments[action].shield_never for action in ("preempt", "gangpreempt")):
-        allowed &= ~ledger["never_preempts"]
+        allowed &= ~victim_table["never_preempts"]
     # Pods that wait already would take the room of the replacements.
-    for gang in (*waiting.firsts(), *waiting.awake):
+    for gang in (*waiting.firsts(), *waiting.active):
         if gang.pending and gang.active:
-            allowed[ledger.entries_of(gang)] = False
-    singles = np.flatnonzero(allowed & ledger["independent"])
+            allowed[victim_table.entries_of(gang)] = False
+    singles = np.flatnonzero(allowed & victim_table["independent"])
     allowed[singles] = _fit_elsewhere(session, singles, open_nodes)
     return allowed
 
 
-def grounds_to_move(session: Session, candidates: Mask, key: object = None) -> Grounds:
-    return Grounds(
+def movable_victims(session: Session, candidates: Mask, key: object = None) -> VictimFilter:
+    return VictimFilter(
         ("shuffle", key),
         candidates,
-        session.ledger["priority"],
+        session.victim_table["priority"],
         trims=independent,
         one_gang_first=False,
         surcharge=MOVE_COST,
@@ -59,8 +59,8 @@ def not_idle(nodes: Nodes) -> Mask:
 
 def _fit_elsewhere(session: Session, entries: Rows, open_nodes: Mask | None) -> Mask:
     """By amounts alone. It spares the planner most of the plans that would strand a pod."""
-    free, rows = session.cluster.nodes.free, session.ledger["row"][entries]
-    fits, requests = np.zeros(len(entries), bool), session.ledger.requests[entries]
+    free, rows = session.cluster.nodes.free, session.victim_table["row"][entries]
+    fits, requests = np.zeros(len(entries), bool), session.victim_table.requests[entries]
     kinds = np.ascontiguousarray(requests).view(f"V{requests.itemsize * len(free)}").ravel()
     _, firsts, kind_of = np.unique(kinds, return_index=True, return_inverse=True)
     for kind, request in enumerate(requests[firsts]):

@@ -3,16 +3,16 @@
 from collections import deque
 from collections.abc import Iterable
 
-from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold, Purpose, Seat
-from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.trial import Trial
-from volcano_py.scheduling.eviction.claim import Claim
-from volcano_py.scheduling.eviction.ledger import RETRY_SECONDS
+from volcano_py.scheduling.eviction.moves import evict
 from volcano_py.scheduling.eviction.planner import Eviction
-from volcano_py.scheduling.eviction.relocation import evict
-from volcano_py.scheduling.gang_placement import place_minimum, place_surplus
-from volcano_py.scheduling.isolation import isolating
+from volcano_py.scheduling.eviction.preemptor import Preemptor
+from volcano_py.scheduling.eviction.victim_table import RETRY_SECONDS
+from volcano_py.scheduling.framework.isolation import isolating
+from volcano_py.scheduling.placement.gang import place_minimum, place_surplus
 from volcano_py.scheduling.plan import Bind, Plan, Steps
 from volcano_py.scheduling.session import Session
 
@@ -30,16 +30,16 @@ def look_past_leaving(session: Session, trial: Trial) -> None:
 
 
 def evict_for(
-    session: Session, trial: Trial, claim: Claim, eviction: Eviction, action: str, why: str
+    session: Session, trial: Trial, preemptor: Preemptor, eviction: Eviction, action: str, why: str
 ) -> Plan:
     """`trial` is the one that looks past leaving pods, and does so for these victims too."""
-    cluster, gang = session.cluster, claim.gang
-    victims, message = eviction.victims, f"evicted for {claim.name}: {why}"
+    cluster, gang = session.cluster, preemptor.gang
+    victims, message = eviction.victims, f"evicted for {preemptor.name}: {why}"
     evictions = evict(session, victims, eviction.destinations, action, message)
     if victims and not eviction.destinations:
         losers = (pod.member.gang_key for pod in victims if pod.member)
-        session.ledger.backoff.note(gang.key, losers, session.now)
-    cluster.waiting.set_alarm(gang, session.now + RETRY_SECONDS)
+        session.victim_table.backoff.note(gang.key, losers, session.now)
+    cluster.scheduling_queue.set_alarm(gang, session.now + RETRY_SECONDS)
     for pod in victims:
         trial.evict(cluster.pods[pod.key])
     seats, awaited = eviction.seats, frozenset(pod.key for pod in victims)
@@ -61,7 +61,7 @@ def seat_nominees(session: Session) -> Steps[None]:
     reservations = holds.having(Purpose.RESERVATION)
     for hold in holds.having(Purpose.NOMINATION) if reservations else ():
         gang = hold.gang
-        if gang not in cluster.waiting.awake or gang.retry_at > session.now:
+        if gang not in cluster.scheduling_queue.active or gang.retry_at > session.now:
             continue
         if not gang.admitted or session.obstacle(gang):
             continue
@@ -85,7 +85,7 @@ def restore_nominations(session: Session) -> None:
     cluster = session.cluster
     for gang in (gang for gang in cluster.gangs if gang.ours and gang not in cluster.holds.by_gang):
         pods = sorted(
-            p for p in gang.pending.items() if cluster.territory.reaches([p[1].nominated])
+            p for p in gang.pending.items() if cluster.node_scope.reaches([p[1].nominated])
         )
         if seats := tuple(Seat(p.nominated, p.shape, key) for key, p in pods if p.nominated):
             _hold(session, gang, seats, frozenset(session.cluster.leaving))
@@ -119,7 +119,9 @@ def review_nominations(session: Session, gangs: Iterable[Gang]) -> set[Gang]:
 def check_again(session: Session, gang: Gang) -> None:
     """No event tells that a terminating pod has got stuck."""
     # On a fixed beat, so that alarms set at different times coincide instead of piling up.
-    session.cluster.waiting.set_alarm(gang, (session.now // _CHECK_SECONDS + 1) * _CHECK_SECONDS)
+    session.cluster.scheduling_queue.set_alarm(
+        gang, (session.now // _CHECK_SECONDS + 1) * _CHECK_SECONDS
+    )
 
 
 def _hold(session: Session, gang: Gang, seats: tuple[Seat, ...], awaited: frozenset[str]) -> None:

@@ -8,8 +8,8 @@ from functools import lru_cache
 from volcano_py.api import keys
 from volcano_py.api.duration import parse_duration
 from volcano_py.api.quantity import CPU, Resources, accelerators
-from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.pod import Pod
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.pods.pod import Pod
 
 _SERVERS = ("ReplicaSet", "StatefulSet", "DaemonSet")
 _TIED_TO_A_NODE = ("DaemonSet", "Node")

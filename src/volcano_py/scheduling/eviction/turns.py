@@ -5,13 +5,11 @@ from functools import partial
 from itertools import islice
 from typing import Protocol
 
-from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Purpose
 from volcano_py.cluster.refusal import Cause
 from volcano_py.cluster.trial import Trial
-from volcano_py.scheduling.agenda import Agenda
-from volcano_py.scheduling.eviction.claim import Claim
-from volcano_py.scheduling.eviction.claimants import may_evict
+from volcano_py.scheduling.eviction.moves import stand_ins
 from volcano_py.scheduling.eviction.nomination import (
     check_again,
     evict_for,
@@ -19,21 +17,23 @@ from volcano_py.scheduling.eviction.nomination import (
     review_nominations,
 )
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
-from volcano_py.scheduling.eviction.relocation import stand_ins
-from volcano_py.scheduling.isolation import isolating
+from volcano_py.scheduling.eviction.preemptor import Preemptor
+from volcano_py.scheduling.eviction.preemptors import may_evict
+from volcano_py.scheduling.framework.isolation import isolating
+from volcano_py.scheduling.ordering.gang_queue import GangQueue
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 
 _CURABLE = (Cause.NODES, Cause.QUOTA, Cause.SHARE)
 
 
-class Tactic(Protocol):
+class EvictionStrategy(Protocol):
     """How one action makes room."""
 
-    def may_help(self, planner: Planner, claim: Claim) -> bool:
+    def may_help(self, planner: Planner, preemptor: Preemptor) -> bool:
         """Quickly, from the claim's queue, priority, refusal and amounts alone."""
 
-    def plan(self, planner: Planner, claim: Claim) -> Steps[Eviction | None]:
+    def plan(self, planner: Planner, preemptor: Preemptor) -> Steps[Eviction | None]:
         """What it gives is carried out."""
 
     def why(self, gang: Gang) -> str: ...
@@ -42,27 +42,27 @@ class Tactic(Protocol):
         """The cache has changed, and with it the ledger's entries."""
 
 
-def make_room(session: Session, action: str, tactic: Tactic) -> Steps[None]:
+def make_room(session: Session, action: str, strategy: EvictionStrategy) -> Steps[None]:
     cluster = session.cluster
     with Trial(cluster) as future:
         look_past_leaving(session, future)
-        upset = review_nominations(session, session.claimants)
+        upset = review_nominations(session, session.preemptors)
         planner = Planner(session)
-        tactic.forget()
-        hopeful = _hopeful(session, partial(tactic.may_help, planner), upset)
+        strategy.forget()
+        hopeful = _hopeful(session, partial(strategy.may_help, planner), upset)
         if not hopeful:
             return
-        agenda = Agenda(session, hopeful)
-        for gang in agenda:
-            followers = list(islice(cluster.waiting.cohort_of(gang), 1, 2))
+        gang_queue = GangQueue(session, hopeful)
+        for gang in gang_queue:
+            followers = list(islice(cluster.scheduling_queue.equivalent_to(gang), 1, 2))
             with isolating(cluster, gang):
-                for claim in _claims(session, gang):
+                for preemptor in _claims(session, gang):
                     # Room that was freed for it may still do, and must then be held again.
-                    seats = (yield from claim.prove(None)) if gang in upset else None
+                    seats = (yield from preemptor.prove(None)) if gang in upset else None
                     eviction = (
                         Eviction.of_nobody(seats)
                         if seats
-                        else (yield from tactic.plan(planner, claim))
+                        else (yield from strategy.plan(planner, preemptor))
                     )
                     if eviction is None:
                         break
@@ -73,15 +73,19 @@ def make_room(session: Session, action: str, tactic: Tactic) -> Steps[None]:
                     ):
                         check_again(session, gang)
                         break
-                    yield evict_for(session, future, claim, eviction, action, tactic.why(gang))
+                    yield evict_for(
+                        session, future, preemptor, eviction, action, strategy.why(gang)
+                    )
                     planner.forget()
-                    tactic.forget()
+                    strategy.forget()
                     if followers:
-                        agenda.put_back(followers.pop())
+                        gang_queue.put_back(followers.pop())
             yield None
 
 
-def _hopeful(session: Session, may_help: Callable[[Claim], bool], upset: set[Gang]) -> list[Gang]:
+def _hopeful(
+    session: Session, may_help: Callable[[Preemptor], bool], upset: set[Gang]
+) -> list[Gang]:
     """In a backlog most claimants are alike and beyond help, so one answers for all its kind."""
     cluster, hopeful = session.cluster, []
     moving = stand_ins(cluster)  # Their room is on the way.
@@ -89,12 +93,12 @@ def _hopeful(session: Session, may_help: Callable[[Claim], bool], upset: set[Gan
     holds = cluster.holds.by_gang
     # No bound is asked for these, since it would count their own room as taken.
     holders = upset.union(g for g, hold in holds.items() if hold.purpose is not Purpose.RESERVATION)
-    for gang in session.claimants:
+    for gang in session.preemptors:
         refusal, spec = gang.refusal, gang.spec
         if not (gang.admitted and refusal and refusal.cause in _CURABLE) or gang.key in moving:
             continue
-        if (paused_until := session.ledger.backoff.paused_until(gang.key)) > session.now:
-            cluster.waiting.set_alarm(gang, paused_until)
+        if (paused_until := session.victim_table.backoff.paused_until(gang.key)) > session.now:
+            cluster.scheduling_queue.set_alarm(gang, paused_until)
             continue
         shapes = [pod.shape for pod in gang.pending.values()]
         kind: Hashable = gang
@@ -104,25 +108,25 @@ def _hopeful(session: Session, may_help: Callable[[Claim], bool], upset: set[Gan
             kind = (gang.queue, spec.priority, refusal.cause, spec.min_member, *shapes)
         with isolating(cluster, gang):
             if gang not in holders and kind not in verdicts:
-                if (claim := next(_claims(session, gang), None)) is None:
+                if (preemptor := next(_claims(session, gang), None)) is None:
                     continue
-                verdicts[kind] = may_help(claim)
+                verdicts[kind] = may_help(preemptor)
             if (gang in holders or verdicts[kind]) and may_evict(gang):
                 hopeful.append(gang)
     return hopeful
 
 
-def _claims(session: Session, gang: Gang) -> Iterator[Claim]:
+def _claims(session: Session, gang: Gang) -> Iterator[Preemptor]:
     """Its minimum, or once that is met, each surplus pod that has no room coming to it."""
     hold = session.cluster.holds.of(gang, Purpose.NOMINATION)
     seated = {seat.pod for seat in hold.seats} if hold else set()
     if not gang.ready:
         if not seated and (pods := session.placeable(gang)):
-            claim = Claim(session, gang, pods)
-            if not claim.demand.missing_members():
-                yield claim
+            preemptor = Preemptor(session, gang, pods)
+            if not preemptor.demand.missing_members():
+                yield preemptor
         return
     for pod in session.placeable(gang):
         subgroup = gang.subgroups.of(pod) if gang.spec.subgroups else None
         if pod.key not in seated and not (subgroup and subgroup.short):
-            yield Claim(session, gang, [pod])
+            yield Preemptor(session, gang, [pod])

@@ -4,16 +4,16 @@ from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 
 from volcano_py.api.quantity import Resources
-from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.nodes import Counts, Mask
-from volcano_py.cluster.pod import Pod, total_charge
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.nodes.nodes import Counts, Mask
+from volcano_py.cluster.pods.pod import Pod, total_charge
 from volcano_py.cluster.trial import Trial
-from volcano_py.scheduling.eviction.ledger import Ledger
-from volcano_py.scheduling.policy import Policy
+from volcano_py.scheduling.eviction.victim_table import VictimTable
+from volcano_py.scheduling.framework.policy import Policy
 
 
 @dataclass(frozen=True)
-class Grounds:
+class VictimFilter:
     """Whom an action may evict for a claim. The arrays follow the ledger's entries."""
 
     key: Hashable
@@ -35,24 +35,26 @@ class Grounds:
 class Victims:
     """Each is out of the cache from when it is taken until it is spared or the trial ends."""
 
-    def __init__(self, trial: Trial, policy: Policy, ledger: Ledger, grounds: Grounds) -> None:
+    def __init__(
+        self, trial: Trial, policy: Policy, victim_table: VictimTable, victim_filter: VictimFilter
+    ) -> None:
         self.by_gang: dict[Gang, list[int]] = {}
         """Entries of the ledger."""
         self.pods: dict[Pod, int] = {}
         self._trial = trial
         self._policy = policy
-        self._ledger = ledger
-        self._grounds = grounds
+        self._victim_table = victim_table
+        self._victim_filter = victim_filter
 
     def is_surplus(self, entry: int, others: Collection[int] = ()) -> bool:
         """Whether its gang can do without it, and without these others of its pods."""
-        gang, pod = self._ledger.member(entry)
+        gang, pod = self._victim_table.member(entry)
         spec, going = gang.spec, 1 + len(others)
-        if gang.active <= going or not gang.ready or not self._grounds.trims(gang):
+        if gang.active <= going or not gang.ready or not self._victim_filter.trims(gang):
             return False
         if gang.started - going < spec.min_member:
             return False
-        mates = [self._ledger.member(other)[1] for other in others]
+        mates = [self._victim_table.member(other)[1] for other in others]
         least = spec.min_by_role.get(pod.role)
         if (
             least
@@ -66,22 +68,24 @@ class Victims:
 
     def rest_of(self, gang: Gang) -> list[int] | None:
         """What remains to take for the whole gang to go, or None if it may not."""
-        ledger, entries = self._ledger, self._ledger.entries_of(gang)
-        if not self._grounds.whole_gangs or not self._grounds.candidates[entries].all():
+        victim_table, entries = self._victim_table, self._victim_table.entries_of(gang)
+        if not self._victim_filter.whole_gangs or not self._victim_filter.candidates[entries].all():
             return None
-        return [entry for entry in entries if ledger.member(entry)[1] not in self.pods]
+        return [entry for entry in entries if victim_table.member(entry)[1] not in self.pods]
 
     def take(self, entry: int, *, whole: bool = True) -> bool:
         """Take a pod, and with it the rest of its gang unless it is surplus."""
-        gang, pod = self._ledger.member(entry)
+        gang, pod = self._victim_table.member(entry)
         if pod in self.pods:
             return True
         entries = [entry] if self.is_surplus(entry) else self.rest_of(gang) if whole else None
         if not entries:
             return False
-        pods = [self._ledger.member(each)[1] for each in entries]
+        pods = [self._victim_table.member(each)[1] for each in entries]
         freed = total_charge(pods)
-        if not (self._grounds.yields(gang, freed) and self._policy.may_disrupt(pods, self.pods)):
+        if not (
+            self._victim_filter.yields(gang, freed) and self._policy.may_disrupt(pods, self.pods)
+        ):
             return False
         self.retake(entries)
         return True
@@ -89,14 +93,14 @@ class Victims:
     def retake(self, entries: Collection[int]) -> None:
         """Undo `spare`."""
         for entry in entries:
-            gang, pod = self._ledger.member(entry)
+            gang, pod = self._victim_table.member(entry)
             self._trial.evict(pod, gang)
             self.pods[pod] = entry
             self.by_gang.setdefault(gang, []).append(entry)
 
     def spare(self, entries: Collection[int]) -> None:
         for entry in list(entries):
-            gang, pod = self._ledger.member(entry)
+            gang, pod = self._victim_table.member(entry)
             self._trial.spare(pod)
             del self.pods[pod]
             self.by_gang[gang].remove(entry)

@@ -1,9 +1,9 @@
 from pydantic import Field
 
-from volcano_py.cluster.nodes import Scores
-from volcano_py.cluster.shape import Shape
-from volcano_py.scheduling.hooks import Load, Number, Plugin
-from volcano_py.scheduling.resource_weights import ResourceWeights
+from volcano_py.cluster.nodes.nodes import Scores
+from volcano_py.cluster.pods.shape import Shape
+from volcano_py.scheduling.framework.hooks import Load, Number, Plugin
+from volcano_py.scheduling.framework.resource_weights import ResourceWeights
 
 
 class BinpackArguments(ResourceWeights):

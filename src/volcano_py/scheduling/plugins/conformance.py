@@ -1,5 +1,5 @@
-from volcano_py.cluster.pod import Pod
-from volcano_py.scheduling.hooks import Arguments, Plugin
+from volcano_py.cluster.pods.pod import Pod
+from volcano_py.scheduling.framework.hooks import Arguments, Plugin
 
 _CRITICAL = ("system-cluster-critical", "system-node-critical")
 

@@ -1,6 +1,6 @@
-from volcano_py.cluster.gang import Gang
-from volcano_py.scheduling.hooks import Arguments, Plugin, Rank
-from volcano_py.scheduling.shares import dominant_share
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.scheduling.framework.hooks import Arguments, Plugin, Rank
+from volcano_py.scheduling.framework.shares import dominant_share
 
 
 class DominantResourceFairness(Plugin[Arguments]):

@@ -17,11 +17,11 @@ from pydantic import Field
 
 from volcano_py.api.quantity import CPU, MEMORY, accelerators, is_accelerator
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.devices.gpus import IdleParts, asked_parts
-from volcano_py.cluster.nodes import Counts, Rows, Scores
-from volcano_py.cluster.pod import DEMANDING, Pod
-from volcano_py.cluster.shape import Shape
-from volcano_py.scheduling.hooks import Arguments, Number, Plugin
+from volcano_py.cluster.nodes.nodes import Counts, Rows, Scores
+from volcano_py.cluster.pods.pod import DEMANDING, Pod
+from volcano_py.cluster.pods.shape import Shape
+from volcano_py.cluster.supplies.devices.gpus import IdleParts, asked_parts
+from volcano_py.scheduling.framework.hooks import Arguments, Number, Plugin
 
 _MAX_SIZES = 64
 _SLACK = 1e-6

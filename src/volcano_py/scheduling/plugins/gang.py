@@ -1,5 +1,5 @@
-from volcano_py.cluster.gang import Gang
-from volcano_py.scheduling.hooks import Arguments, Plugin, Rank
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.scheduling.framework.hooks import Arguments, Plugin, Rank
 
 
 class GangFirst(Plugin[Arguments]):

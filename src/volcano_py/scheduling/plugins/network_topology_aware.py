@@ -5,13 +5,13 @@ import numpy as np
 from pydantic import Field
 
 from volcano_py.api.quantity import Resources
-from volcano_py.cluster.nodes import Counts, Scores
-from volcano_py.cluster.pod import Pod
-from volcano_py.cluster.shape import Shape
-from volcano_py.cluster.subgroups import Crew
-from volcano_py.cluster.topology_tree import ROOT, Tree
-from volcano_py.scheduling.hooks import Number, Plugin
-from volcano_py.scheduling.resource_weights import ResourceWeights
+from volcano_py.cluster.gangs.subgroups import PlacedPods
+from volcano_py.cluster.nodes.nodes import Counts, Scores
+from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.pods.shape import Shape
+from volcano_py.cluster.topology.tree import ROOT, Tree
+from volcano_py.scheduling.framework.hooks import Number, Plugin
+from volcano_py.scheduling.framework.resource_weights import ResourceWeights
 
 _MAX_SHAPES = 256
 
@@ -67,15 +67,17 @@ class NetworkTopologyAware(Plugin[TopologyArguments]):
         if tree.flat or not self._scale or not (gang := self.cluster.gangs.of(pod)):
             return None
         subgroup = gang.subgroups.of(pod) if gang.spec.subgroups else None
-        crew: Crew
+        placed_pods: PlacedPods
         if subgroup and subgroup.topology:
-            constraint, crew = subgroup.topology, subgroup
+            constraint, placed_pods = subgroup.topology, subgroup
         elif gang.spec.topology:
-            constraint, crew = gang.spec.topology, gang.subgroups.everyone
+            constraint, placed_pods = gang.spec.topology, gang.subgroups.everyone
         else:
             return self._packing(tree, pod.shape) if self.arguments.packs_ordinary_pods else None
         # Inside a HyperNode of the lowest tier, every node is as close as any other.
-        return None if tree.limit(constraint) == tree.levels[0] else self._closeness(tree, crew)
+        return (
+            None if tree.limit(constraint) == tree.levels[0] else self._closeness(tree, placed_pods)
+        )
 
     def _packing(self, tree: Tree, shape: Shape) -> Scores | None:
         """How full the domains above each node would be. Each tier counts less than the last."""
@@ -88,8 +90,8 @@ class NetworkTopologyAware(Plugin[TopologyArguments]):
         by_home: Scores = self._by_level.dot(by_domain.take(tree.ancestors))
         return by_home.take(tree.homes)
 
-    def _closeness(self, tree: Tree, crew: Crew) -> Scores:
-        footprint = self.cluster.topology.footprint(crew)
+    def _closeness(self, tree: Tree, placed_pods: PlacedPods) -> Scores:
+        footprint = self.cluster.topology.footprint(placed_pods)
         if footprint.anchor is None:
             # None would let the finder place the next pods too without asking again.
             return np.zeros(len(tree.homes))

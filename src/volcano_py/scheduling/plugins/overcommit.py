@@ -2,10 +2,10 @@ import math
 
 from pydantic import Field
 
-from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.scheduling.hooks import Arguments, Number, Plugin
-from volcano_py.scheduling.shares import available
+from volcano_py.scheduling.framework.hooks import Arguments, Number, Plugin
+from volcano_py.scheduling.framework.shares import available
 
 _DEFAULT_FACTOR = 1.2
 

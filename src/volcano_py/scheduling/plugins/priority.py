@@ -1,6 +1,6 @@
-from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.pod import Pod
-from volcano_py.scheduling.hooks import Arguments, Plugin, Rank
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.pods.pod import Pod
+from volcano_py.scheduling.framework.hooks import Arguments, Plugin, Rank
 
 
 class Priority(Plugin[Arguments]):

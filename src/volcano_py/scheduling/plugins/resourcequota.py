@@ -2,10 +2,10 @@ from collections.abc import Mapping
 
 from volcano_py.api.quantity import Resources, add_to, parse_resources, raise_to
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.pending.hints import Vigil
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.cluster.vigil import Vigil
-from volcano_py.scheduling.hooks import Arguments, Plugin
+from volcano_py.scheduling.framework.hooks import Arguments, Plugin
 
 
 class NamespaceQuota(Plugin[Arguments]):
@@ -26,7 +26,9 @@ class NamespaceQuota(Plugin[Arguments]):
         for gang in known:
             if gang.admitted and gangs.by_key.get(gang.key) is gang and _uncreated(gang):
                 self._expected.setdefault(gang.namespace, set()).add(gang)
-        self._refused.rouse(self.cluster.waiting, lambda space, seen: self._state(space) != seen)
+        self._refused.requeue(
+            self.cluster.scheduling_queue, lambda space, seen: self._state(space) != seen
+        )
 
     def admits(self, gang: Gang) -> Refusal | bool:
         needs = _uncreated(gang)

@@ -4,9 +4,9 @@ from pydantic import Field
 
 from volcano_py.api import keys
 from volcano_py.api.duration import Duration
-from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.scheduling.eviction.progress import seconds
-from volcano_py.scheduling.hooks import Arguments, Plugin, Rank
+from volcano_py.scheduling.framework.hooks import Arguments, Plugin, Rank
 
 _KEY = keys.SLA_WAITING_TIME
 

@@ -21,7 +21,7 @@ from volcano_py.api.outage import (
 )
 from volcano_py.api.pod import PodObject
 from volcano_py.api.storage import VolumeClaim
-from volcano_py.cluster.shape import Taint, Toleration
+from volcano_py.cluster.pods.shape import Taint, Toleration
 
 _DEFAULT_TOLERATION_SECONDS = 300  # What Kubernetes gives a pod that names no toleration.
 _SINGLE_WRITER = frozenset(["ReadWriteOnce", "ReadWriteOncePod"])

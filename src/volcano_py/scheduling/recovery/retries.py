@@ -9,8 +9,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from volcano_py.api.base import Metadata, rfc3339
-from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.gangs import Gangs
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.gangs.gangs import Gangs
 
 RETRY_AT = "scheduling.volcano.sh/retry-at"
 RETRY_COUNT = "scheduling.volcano.sh/retry-count"

@@ -12,9 +12,9 @@ from volcano_py.api.coscheduling import CoschedulingGroup
 from volcano_py.api.outage import MEMBER_LOST, MEMBER_LOST_AT
 from volcano_py.api.podgroup import PodGroup
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.gang import Gang
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Purpose
-from volcano_py.cluster.pod import State
+from volcano_py.cluster.pods.pod import State
 from volcano_py.scheduling.plan import Plan, Steps
 from volcano_py.scheduling.session import Session
 

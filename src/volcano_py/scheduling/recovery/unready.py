@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from volcano_py.api.quantity import excess
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.gang import Gang
-from volcano_py.cluster.pod import ACTIVE, Pod, State, integer
-from volcano_py.cluster.stall import Stall
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.pods.pod import ACTIVE, Pod, State, integer
+from volcano_py.cluster.pods.stall import Stall
 from volcano_py.scheduling.plan import Plan, Steps
 from volcano_py.scheduling.session import Session
 

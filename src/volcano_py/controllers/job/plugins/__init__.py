@@ -1,7 +1,7 @@
 """Internal. Job plugins, which give pods what a framework needs in order to find its peers."""
 
 from volcano_py.api.job import Job
-from volcano_py.controllers.job.plugins.base import Plugin
+from volcano_py.controllers.job.plugins.base import JobPlugin
 from volcano_py.controllers.job.plugins.frameworks import HcclRank, Mpi, PyTorch, TensorFlow
 from volcano_py.controllers.job.plugins.hosts import Env, Svc
 from volcano_py.controllers.job.plugins.ray import Ray
@@ -10,7 +10,7 @@ from volcano_py.errors import UserError, suggest
 
 # In the order of application. pytorch's init container is there for the next three to equip,
 # and hcclrank reads pytorch's RANK.
-_PLUGINS: dict[str, type[Plugin]] = {
+_PLUGINS: dict[str, type[JobPlugin]] = {
     "pytorch": PyTorch,
     "env": Env,
     "svc": Svc,
@@ -29,7 +29,7 @@ def plugin_names(job: Job) -> list[str]:
     return [name for name in _PLUGINS if name in named or name in needed]
 
 
-def load_plugins(job: Job) -> list[Plugin]:
+def load_plugins(job: Job) -> list[JobPlugin]:
     """Raise UserError for an unknown plugin, a bad argument, or a Job that one cannot serve."""
     for name in job.spec.plugins:
         if name not in _PLUGINS:
@@ -43,6 +43,6 @@ def load_plugins(job: Job) -> list[Plugin]:
     return plugins
 
 
-def plugins_to_remove(job: Job) -> list[Plugin]:
+def plugins_to_remove(job: Job) -> list[JobPlugin]:
     """Arguments do not affect the names of objects, so even a Job with bad ones is cleaned up."""
     return [_PLUGINS[name].model_validate({"job": job}) for name in plugin_names(job)]

@@ -68,7 +68,7 @@ class Companion(NamedTuple):
     """Gives the fields besides metadata, from the stored `data`, which is empty at first."""
 
 
-class Plugin(BaseModel):
+class JobPlugin(BaseModel):
     """A subclass's fields are its arguments."""
 
     model_config = ConfigDict(frozen=True, alias_generator=lambda name: name.replace("_", "-"))

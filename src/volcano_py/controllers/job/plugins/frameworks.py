@@ -7,13 +7,13 @@ from functools import cached_property
 from pydantic import Field
 
 from volcano_py.api.base import Json
-from volcano_py.controllers.job.plugins.base import Draft, Plugin, Port
+from volcano_py.controllers.job.plugins.base import Draft, JobPlugin, Port
 from volcano_py.errors import UserError, suggest
 
 _HCCL_RANK = "hccl/rankIndex"
 
 
-class _MasterAndWorkers(Plugin):
+class _MasterAndWorkers(JobPlugin):
     master: str = "master"
     worker: str = "worker"
 
@@ -76,7 +76,7 @@ class Mpi(_MasterAndWorkers):
             pod.set_env({"MPI_HOST": ",".join(self.hosts(self.worker))}, init=True)
 
 
-class TensorFlow(Plugin):
+class TensorFlow(JobPlugin):
     needs = ("svc",)
 
     ps: str = "ps"

@@ -4,16 +4,16 @@ import re
 
 from volcano_py.api.base import Json
 from volcano_py.api.job_kinds import CONFIG_MAP, NETWORK_POLICY, SERVICE
-from volcano_py.controllers.job.plugins.base import Companion, Draft, Plugin
+from volcano_py.controllers.job.plugins.base import Companion, Draft, JobPlugin
 from volcano_py.errors import UserError
 
 
-class Env(Plugin):
+class Env(JobPlugin):
     def shape(self, pod: Draft) -> None:
         pod.set_env(dict.fromkeys(("VC_TASK_INDEX", "VK_TASK_INDEX"), str(pod.index)), init=True)
 
 
-class Svc(Plugin):
+class Svc(JobPlugin):
     publish_not_ready_addresses: bool = False
     disable_network_policy: bool = False
     inject_hosts_env: bool = True

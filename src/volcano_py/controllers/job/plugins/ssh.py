@@ -19,7 +19,7 @@ from pydantic import Field
 from volcano_py.api.base import Json
 from volcano_py.api.job_kinds import SECRET
 from volcano_py.api.pod import Container, Requirements
-from volcano_py.controllers.job.plugins.base import Companion, Draft, Plugin, Port
+from volcano_py.controllers.job.plugins.base import Companion, Draft, JobPlugin, Port
 from volcano_py.errors import UserError
 
 _ROOT_FOLDER = "/root/.ssh"
@@ -32,7 +32,7 @@ _COPY_SCRIPT = (
 )
 
 
-class Ssh(Plugin):
+class Ssh(JobPlugin):
     ssh_key_file_path: str = Field(_ROOT_FOLDER, min_length=1)
     ssh_private_key: str = ""
     ssh_public_key: str = ""

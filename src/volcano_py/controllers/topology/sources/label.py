@@ -9,7 +9,7 @@ from pydantic import Field
 
 from volcano_py.api.base import Json
 from volcano_py.api.hypernode import exact_manifest
-from volcano_py.cluster.topology_members import NodeLabels
+from volcano_py.cluster.topology.members import NodeLabels
 from volcano_py.controllers.settings import Settings, read
 from volcano_py.controllers.topology.sources.names import unused_name
 

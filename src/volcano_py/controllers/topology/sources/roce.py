@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from volcano_py.api.base import Json, Model
-from volcano_py.cluster.topology_members import NodeLabels
+from volcano_py.cluster.topology.members import NodeLabels
 from volcano_py.controllers.settings import read
 from volcano_py.controllers.topology.sources.endpoint import Endpoint
 from volcano_py.controllers.topology.sources.fabric import hypernodes, leaf_cables, node_name

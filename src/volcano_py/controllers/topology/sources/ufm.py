@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from volcano_py.api.base import Json
 from volcano_py.api.hypernode import DNS_SUBDOMAIN
-from volcano_py.cluster.topology_members import NodeLabels
+from volcano_py.cluster.topology.members import NodeLabels
 from volcano_py.controllers.settings import read
 from volcano_py.controllers.topology.sources.endpoint import Endpoint
 from volcano_py.controllers.topology.sources.fabric import hypernodes, leaf_cables, node_name

@@ -1,0 +1,1 @@
+"""Gangs: the pods that start together, and the objects that define them."""

@@ -1,0 +1,257 @@
+"""All gangs, kept in step with the PodGroups, workloads and classes that define them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from volcano_py.api.base import Object, split_key
+from volcano_py.api.builtin import PRIORITY_CLASS, WORKLOADS, PriorityClass, Workload
+from volcano_py.api.coscheduling import COSCHEDULING_GROUP, CoschedulingGroup
+from volcano_py.api.kinds import Change, Kind
+from volcano_py.api.podgroup import POD_GROUP, PodGroup
+from volcano_py.api.quantity import raise_to
+from volcano_py.api.queue import DEFAULT_QUEUE
+from volcano_py.api.resource_quota import RESOURCE_QUOTA, ResourceQuota
+from volcano_py.cluster.gangs.collected import count_collected, restore_successes
+from volcano_py.cluster.gangs.gang import Gang, GangSpec
+from volcano_py.cluster.gangs.grouping import Grouping, Owner
+from volcano_py.cluster.gangs.repair_limit import RepairLimit, estimate_limit
+from volcano_py.cluster.gangs.unused_minimums import UnusedMinimums
+from volcano_py.cluster.pending.queue import SchedulingQueue, Signal
+from volcano_py.cluster.pods.pod import DEMANDING, Pod
+from volcano_py.cluster.queues.queues import Queue, Queues
+from volcano_py.cluster.queues.shared_cost import least_total
+from volcano_py.cluster.scope.gang_ownership import GangOwnership
+
+_UNSETTLED = GangSpec(DEFAULT_QUEUE, missing="its definition")
+
+
+class Gangs:
+    def __init__(
+        self,
+        queues: Queues,
+        waiting: SchedulingQueue,
+        namespaces: Mapping[str, Object],
+        ownership: GangOwnership,
+    ) -> None:
+        self.by_key: dict[str, Gang] = {}
+        self.grouping = Grouping(self.by_key, namespaces, queues.resource_quotas)
+        self.unused_minimums = UnusedMinimums(waiting)
+        self.unreported: dict[Gang, None] = {}
+        """Gangs whose status may have changed. Whoever publishes status empties it."""
+        self.followers: dict[type, Callable[[Gang], None]] = {}
+        """Each is told of every gang that changes. One per class, so a reload leaks none."""
+        self.deciding = False
+        """Whether admission is ours yet. Until then, a PodGroup's status is taken at its word."""
+        self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
+            POD_GROUP: self._put_group,
+            COSCHEDULING_GROUP: self._put_coscheduling_group,
+            PRIORITY_CLASS: self._put_priority_class,
+            RESOURCE_QUOTA: self._put_resource_quota,
+            **dict.fromkeys(WORKLOADS, self._put_workload),
+        }
+        self._queues = queues
+        self._ownership = ownership
+        self._waiting = waiting
+        self._unsettled: dict[Gang, None] = {}
+        self._no_queue = Queue("")
+        self._no_queue.lineage = ()
+        self._owned_gangs: dict[tuple[Kind[Workload], str], str] = {}
+
+    def __iter__(self) -> Iterator[Gang]:
+        return iter(self.by_key.values())
+
+    def of(self, pod: Pod) -> Gang | None:
+        return self.by_key[pod.member.gang_key] if pod.member else None
+
+    def touch(self, key: str) -> Gang:
+        """Give the gang under this key, new if need be, and have `settle` look at it."""
+        gang = self.by_key.get(key)
+        if gang is None:
+            gang = self.by_key[key] = Gang(key, _UNSETTLED, self._no_queue)
+        self._unsettled[gang] = None
+        return gang
+
+    def touch_all(self, where: Callable[[Gang], bool]) -> None:
+        self._unsettled |= dict.fromkeys(filter(where, self))
+
+    def settle(self, now: float) -> list[Gang]:
+        """Work out what follows from the changes to each touched gang, and give those gangs."""
+        for gang in list(self._unsettled):
+            self.grouping.revisions.note_adoption(gang)
+            self._touch_other_revisions(gang.key)
+        touched, self._unsettled = list(self._unsettled), {}
+        limited = self._ownership.limited
+        for gang in touched:
+            unread = gang.spec.missing or not gang.ours
+            self._respecify(gang)
+            if limited:
+                self._assign(gang)
+            if unread:
+                restore_successes(gang)
+            owner = self.grouping.owners.get(gang.key)
+            count_collected(gang, owner.succeeded if owner else 0)
+            if gang.active:
+                gang.admitted = True
+            self._account(gang, now)
+            waits = gang.pending or (gang.group and (gang.inqueue or not gang.admitted))
+            if waits and gang.ours:
+                self._waiting.wake(gang)
+            else:
+                gang.refusal = gang.gates_refusal()
+                self._waiting.forget(gang)
+            if not (gang.pods or gang.group or gang.coscheduling_group):
+                del self.by_key[gang.key]
+                self._queues.leave(gang.queue)
+                self.unreported.pop(gang, None)
+        return touched
+
+    def account(self, gang: Gang, now: float) -> None:
+        """Call after a gang's admission or the states of its pods have changed."""
+        self._account(gang, now)
+        self._touch_other_revisions(gang.key)
+
+    def _touch_other_revisions(self, key: str) -> None:
+        """Their minimums depend on how many pods this gang runs."""
+        if self.grouping.revisions:
+            self._unsettled |= dict.fromkeys(self.grouping.other_revisions(key))
+
+    def _account(self, gang: Gang, now: float) -> None:
+        if not gang.admitted:
+            gang.granted = None
+        elif gang.granted is None:
+            gang.granted = gang.spec.min_resources
+        if gang.active or not gang.admitted:
+            gang.idle_since, gang.lapsed = None, False
+        elif gang.idle_since is None:
+            gang.idle_since = now
+        if gang.admitted and gang.gated:
+            gang.lapsed = True  # It cannot use the quota, so others may.
+            gang.refusal = gang.refusal if gang.pending else gang.gates_refusal()
+        if gang.active and not gang.spec.missing:
+            gang.placed_in = gang.spec.queue
+        if not gang.active:
+            gang.met_minimum, gang.placed_in = 0, None
+        elif gang.ready:
+            gang.met_minimum = gang.spec.min_member
+        elif not gang.met_minimum and _running_by_another_account(gang):
+            gang.met_minimum = gang.started
+        gang.repair_limit = self._repair_limit(gang, now)
+        gang.note_progress()
+        if gang.broken and gang.broken_since is None:
+            gang.broken_since = now
+        self._waiting.signals.update(gang.recommit())
+        self.unused_minimums.note(gang, now)
+        self.note(gang)
+
+    def _repair_limit(self, gang: Gang, now: float) -> RepairLimit | None:
+        if not gang.active:
+            return None
+        if gang.ready and not (gang.spec.subgroups and gang.subgroups.incomplete):
+            return RepairLimit(dict(gang.allocated))
+        if limit := gang.repair_limit:
+            return limit._replace(short_since=now) if limit.short_since is None else limit
+        reported = gang.group is not None and gang.group.status.phase in ("Running", "Unknown")
+        interrupted = not (self.deciding or reported)
+        amounts = estimate_limit(gang.pods.values(), gang.spec.min_member, interrupted=interrupted)
+        return RepairLimit(amounts, now)
+
+    def note(self, gang: Gang) -> None:
+        """Tell those who keep track that something about the gang has changed."""
+        self.unreported[gang] = None
+        for follower in self.followers.values():
+            follower(gang)
+
+    def _assign(self, gang: Gang) -> None:
+        """Of another's gang we know what its PodGroup says, and we set nothing aside for it."""
+        was_ours, gang.ours = gang.ours, self._ownership.covers(gang)
+        if not (was_ours and gang.ours):
+            status = gang.group.status if gang.group and not gang.spec.missing else None
+            gang.admitted = status is not None and status.phase == "Inqueue"
+            gang.met_minimum = status.started_min_member if status else gang.met_minimum
+            gang.lapsed, gang.idle_since, gang.broken_since = not gang.ours, None, None
+
+    def _respecify(self, gang: Gang) -> None:
+        old, gang.spec = gang.spec, self.grouping.spec_of(gang)
+        if gang.active and gang.placed_in is not None and gang.placed_in != gang.spec.queue:
+            gang.spec = gang.spec._replace(queue=gang.placed_in)
+        if gang.with_costs:
+            costs = (pod.costs for pod in gang.pods.values() if pod.state in DEMANDING)
+            least = least_total(gang.key, costs, gang.spec.min_member)
+            raise_to(least, gang.spec.min_resources)
+            gang.spec = gang.spec._replace(min_resources=least)
+        if old is _UNSETTLED or gang.spec.queue != old.queue:
+            left = gang.queue
+            gang.move_to(self._queues.join(gang.namespace, gang.spec.queue))
+            if left is not self._no_queue:
+                gang.admitted &= not self.deciding  # The new queue has yet to admit it.
+                self._queues.leave(left)
+                self._waiting.signals.add(Signal.QUOTA)
+        if gang.spec.missing:
+            gang.admitted = False
+
+    def _put_group(self, change: Change[PodGroup]) -> None:
+        old = self.by_key[change.key].group if change.key in self.by_key else None
+        new = change.object
+        same = bool(old and new and old.metadata.uid == new.metadata.uid)
+        echo = same and old and new and _definition(old) == _definition(new)
+        if echo and self.by_key[change.key].ours and not self._ownership.beside_instances:
+            gang = self.by_key[change.key]  # Most often the echo of our own status.
+        else:
+            gang = self.touch(change.key)
+            if not same and not gang.spec.automatic:
+                gang.admitted, gang.idle_since, gang.lapsed = False, None, False
+                gang.granted = gang.granted if self.deciding else None
+            if not same and old:
+                gang.successes = None  # They belong to the run that ended with that PodGroup.
+            if not same and new:
+                gang.admitted |= not self.deciding and new.status.phase != "Pending"
+                gang.met_minimum = gang.met_minimum or new.status.started_min_member
+        gang.group = new
+        self.unreported[gang] = None
+
+    def _put_coscheduling_group(self, change: Change[CoschedulingGroup]) -> None:
+        gang, new = self.touch(change.key), change.object
+        if (old := gang.coscheduling_group) and not (new and new.metadata.uid == old.metadata.uid):
+            gang.successes = None
+        gang.coscheduling_group = new
+
+    def _put_resource_quota(self, change: Change[ResourceQuota]) -> None:
+        quotas, namespace = self._queues.resource_quotas, split_key(change.key)[0]
+        before = quotas.priority_scopes(namespace)
+        quotas.put(change)
+        if quotas.priority_scopes(namespace) != before:
+            self.touch_all(lambda gang: gang.namespace == namespace)
+
+    def _put_priority_class(self, change: Change[PriorityClass]) -> None:
+        self.grouping.priority_classes.pop(change.key, None)
+        if change.object:
+            self.grouping.priority_classes[change.key] = change.object
+        self.touch_all(lambda gang: not gang.spec.automatic)
+
+    def _put_workload(self, change: Change[Workload]) -> None:
+        owners, identity = self.grouping.owners, (change.kind, change.key)
+        old = owners.pop(self._owned_gangs.pop(identity, ""), None)
+        new = Owner.of(change.kind, change.object) if change.object else None
+        if new:
+            owners[new.gang_key] = new
+            self._owned_gangs[identity] = new.gang_key
+        if old == new:
+            return
+        for owner in filter(None, (old, new)):
+            self._touch_other_revisions(owner.gang_key)
+            workload = owner.revision_of if owner is new else None
+            self.grouping.revisions.set_workload(owner.gang_key, workload)
+            self._touch_other_revisions(owner.gang_key)
+            if owner.gang_key in self.by_key:
+                self.touch(owner.gang_key)
+
+
+def _running_by_another_account(gang: Gang) -> bool:
+    """Whether Volcano or a client wrote its status, which then lacks the minimum that it met."""
+    status = gang.group.status if gang.group else None
+    return status is not None and status.phase == "Running" and not status.started_min_member
+
+
+def _definition(group: PodGroup) -> tuple[object, ...]:
+    metadata, completed = group.metadata, group.status.phase == "Completed"
+    return group.spec, metadata.annotations, metadata.owner_references, completed

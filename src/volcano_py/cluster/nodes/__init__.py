@@ -1,0 +1,1 @@
+"""Nodes as numpy columns, and the indexes that match pods against them."""

@@ -1,0 +1,236 @@
+"""Nodes as records for accounting and as numpy columns for placement."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volcano_py.api.node import NodeObject
+from volcano_py.api.quantity import (
+    CPU,
+    MAX_AMOUNT,
+    MEMORY,
+    PODS,
+    Resources,
+    add_to,
+    parse_resources,
+)
+from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.pods.shape import Taint
+
+if TYPE_CHECKING:
+    from volcano_py.cluster.supplies.devices.reach import DeviceReach
+
+Mask: TypeAlias = NDArray[np.bool_]
+Scores: TypeAlias = NDArray[np.float64]
+Counts: TypeAlias = NDArray[np.int64]
+Rows: TypeAlias = NDArray[np.intp]
+"""Positions in the columns, ascending."""
+
+_T = TypeVar("_T")
+_MAX_JOURNAL = 8192
+_MAX_DERIVED = 1024
+
+
+class Description(NamedTuple):
+    labels: Mapping[str, str]
+    taints: tuple[Taint, ...]
+    cordoned: bool
+    allocatable: Resources
+
+    @classmethod
+    def of(cls, node: NodeObject, scheduler_names: Collection[str] = ()) -> "Description":
+        """Our own fence is left out, so that it bars none of our pods and rebuilds nothing."""
+        fence = node.spec.fence
+        ours = fence if fence and fence.value in scheduler_names else None
+        taints = tuple(Taint(t.key, t.value, t.effect) for t in node.spec.taints if t is not ours)
+        allocatable = parse_resources(node.status.allocatable)
+        return cls(node.metadata.labels, taints, node.spec.unschedulable, allocatable)
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """Outlives its object while pods are bound to it: a node that comes back is not empty."""
+
+    name: str
+    description: Description | None = None
+    row: int = -1
+    images: tuple[str, ...] = ()
+    pods: dict[str, Pod] = field(default_factory=dict)
+    used: Resources = field(default_factory=dict)
+    """By every scheduler's pods, terminating ones, our binds in flight, and holds."""
+    foreign: Resources = field(default_factory=dict)
+
+
+class Domains(NamedTuple):
+    """The nodes grouped by some value, such as a label's."""
+
+    codes: Rows
+    """Per node, its value's position in `values`; len(values) if it has none."""
+    values: dict[Any, int]
+
+    @classmethod
+    def of(cls, per_node: Iterable[Hashable | None]) -> "Domains":
+        values: dict[Any, int] = {}
+        found = [-1 if v is None else values.setdefault(v, len(values)) for v in per_node]
+        codes = np.array(found, dtype=np.intp)
+        codes[codes < 0] = len(values)
+        return cls(codes, values)
+
+    @property
+    def present(self) -> Mask:
+        return self.codes < len(self.values)
+
+    def totals(self, per_node: NDArray[Any]) -> Scores:
+        """Sum by domain. The extra last entry, for nodes in no domain, is zero."""
+        totals = np.bincount(self.codes, per_node, len(self.values) + 1).astype(np.float64)
+        totals[-1] = 0
+        return totals
+
+
+class Nodes:
+    """Rows are in name order, so the first best row is also the first by name."""
+
+    sites: "DeviceReach"
+    """The claimable devices that they reach. The supply of devices sets it."""
+
+    def __init__(self, scheduler_names: Collection[str] = ()) -> None:
+        self._scheduler_names = scheduler_names
+        self.by_name: dict[str, Node] = {}
+        self.image_holders: dict[str, dict[str, int]] = {}
+        """For each image, its size on every node that has it."""
+        self.revision = 0
+        """Changes when values derived from the nodes, other than from their load, are void."""
+        self.journal: list[int] = []
+        """The rows whose load changed, oldest first. Its readers patch what they cached."""
+        self.journal_start = 0
+        self._derived: dict[Hashable, Any] = {}
+        self.stale = True
+        self.rebuild()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def journal_end(self) -> int:
+        return self.journal_start + len(self.journal)
+
+    @property
+    def capacity(self) -> Resources:
+        """What our pods can share: all that is allocatable, less other schedulers' pods."""
+        return {n: max(0, amount - self.foreign.get(n, 0)) for n, amount in self.total.items()}
+
+    def put(self, name: str, seen: NodeObject | None) -> None:
+        node = self._node(name)
+        description = Description.of(seen, self._scheduler_names) if seen else None
+        if description != node.description:
+            node.description = description
+            self.stale = True
+        images = seen.status.images if seen else ()
+        self._put_images(node, {n: image.size_bytes for image in images for n in image.names or ()})
+        self._drop_if_unused(node)
+
+    def add_pod(self, pod: Pod) -> None:
+        node = self._node(pod.node)
+        node.pods[pod.key] = pod
+        self._charge(node, pod.shape.request, 1, foreign=pod.member is None)
+
+    def remove_pod(self, pod: Pod) -> None:
+        node = self.by_name[pod.node]
+        del node.pods[pod.key]
+        self._charge(node, pod.shape.request, -1, foreign=pod.member is None)
+
+    def charge(self, name: str, request: Resources, times: int) -> None:
+        """Take or give back room that belongs to no pod."""
+        self._charge(self._node(name), request, times, foreign=False)
+
+    def derived(self, key: Hashable, compute: Callable[[], _T]) -> _T:
+        """Cache a value that depends on the nodes' descriptions alone."""
+        if key not in self._derived:
+            if len(self._derived) >= _MAX_DERIVED:
+                del self._derived[next(iter(self._derived))]
+            self._derived[key] = compute()
+        value: _T = self._derived[key]
+        return value
+
+    def domains(self, label: str) -> Domains:
+        return self.derived(label, lambda: Domains.of(d.labels.get(label) for d in self.described))
+
+    def rebuild(self) -> None:
+        """Build the columns anew. Nodes change rarely, and then often many at once."""
+        nodes = [self.by_name[name] for name in sorted(self.by_name)]
+        self.rows = [node for node in nodes if node.description]
+        self.described = [node.description for node in nodes if node.description]
+        self.total: Resources = {}
+        self.used: Resources = {}
+        self.foreign: Resources = {}
+        for node in nodes:
+            node.row = -1
+        for row, (node, description) in enumerate(zip(self.rows, self.described, strict=True)):
+            node.row = row
+            add_to(self.total, description.allocatable)
+            add_to(self.used, node.used)
+            add_to(self.foreign, node.foreign)
+        names = [CPU, MEMORY, PODS, *sorted(self.total.keys() - {CPU, MEMORY, PODS})]
+        self.resources = {name: index for index, name in enumerate(names)}
+        self.allocatable: Counts = _table(names, [d.allocatable for d in self.described])
+        self.free: Counts = self.allocatable - _table(names, [node.used for node in self.rows])
+        """Resource by node. Negative where a node has shrunk under its pods."""
+        # One cell is written faster through a memoryview than through numpy.
+        self._free_by_name = {name: self.free[index].data for index, name in enumerate(names)}
+        self.per_unit: Scores = 1 / np.maximum(self.allocatable, 1)
+        self._derived.clear()
+        self.revision += 1
+        self.stale = False
+
+    def offer_devices(self, by_class: Resources) -> None:
+        """Devices that are claimed by class count in the total, though in no node's columns."""
+        on_nodes = {name: q for name, q in self.total.items() if name in self.resources}
+        self.total = on_nodes | by_class
+        self.revision += 1
+
+    def _node(self, name: str) -> Node:
+        return self.by_name.get(name) or self.by_name.setdefault(name, Node(name))
+
+    def _drop_if_unused(self, node: Node) -> None:
+        if node.description is None and not node.used:
+            del self.by_name[node.name]
+
+    def _charge(self, node: Node, request: Resources, times: int, *, foreign: bool) -> None:
+        add_to(node.used, request, times)
+        if foreign:
+            add_to(node.foreign, request, times)
+        if node.description is None:
+            self._drop_if_unused(node)
+        elif not self.stale:
+            add_to(self.used, request, times)
+            if foreign:
+                add_to(self.foreign, request, times)
+            allocatable, used, row = node.description.allocatable, node.used, node.row
+            for name in request:
+                if (column := self._free_by_name.get(name)) is not None:
+                    taken = used.get(name, 0)
+                    column[row] = allocatable.get(name, 0) - min(taken, MAX_AMOUNT)
+            self.journal.append(row)
+            if len(self.journal) > _MAX_JOURNAL:
+                del self.journal[: _MAX_JOURNAL // 2]
+                self.journal_start += _MAX_JOURNAL // 2
+
+    def _put_images(self, node: Node, sizes: dict[str, int]) -> None:
+        if sizes.keys() == set(node.images):
+            return
+        for image in node.images:
+            del self.image_holders[image][node.name]
+            if not self.image_holders[image]:
+                del self.image_holders[image]
+        for image, size in sizes.items():
+            self.image_holders.setdefault(image, {})[node.name] = size
+        node.images = tuple(sizes)
+        self.revision += 1
+
+
+def _table(names: list[str], per_node: list[Resources]) -> Counts:
+    columns = [[min(amounts.get(name, 0), MAX_AMOUNT) for amounts in per_node] for name in names]
+    return np.array(columns, dtype=np.int64)

@@ -1,0 +1,1 @@
+"""The scheduling queue: which waiting gangs are worth another try, and when."""

@@ -1,0 +1,1 @@
+"""The tree of queues, and what each is charged for."""

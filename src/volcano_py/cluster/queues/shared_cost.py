@@ -1,0 +1,73 @@
+"""A cost that pods may share, such as a claim's devices. Each gang and queue pays it once."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from volcano_py.api.quantity import Resources, add_to
+from volcano_py.cluster.queues.queues import Queue
+
+if TYPE_CHECKING:
+    from volcano_py.cluster.gangs.gang import Gang
+
+Account: TypeAlias = "tuple[Gang | Queue, Literal['allocated', 'demand']]"
+
+
+class SharedCost:
+    __slots__ = ("amounts", "gangs", "pods")
+
+    def __init__(self) -> None:
+        self.amounts: Resources = {}
+        self.gangs: dict[str, int] = {}
+        """How many pods of each gang share it, placed or not."""
+        self.pods: dict[Account, int] = {}
+        """How many pods each account pays it for."""
+
+    @property
+    def lead(self) -> str:
+        """The one gang whose admission counts it."""
+        return min(self.gangs, default="")
+
+    def paid_by(self, queue: Queue) -> bool:
+        return (queue, "allocated") in self.pods
+
+    def charge(self, gang: "Gang", step: int) -> None:
+        self.count((gang, "allocated"), step)
+        self.count((gang.queue, "allocated"), step)
+
+    def count(self, account: Account, step: int) -> None:
+        before = self.pods.pop(account, 0)
+        if before + step:
+            self.pods[account] = before + step
+        if not (before and before + step):
+            for total in _totals(account):
+                add_to(total, self.amounts, step)
+
+    def change(self, amounts: Resources) -> None:
+        for account in self.pods if amounts != self.amounts else ():
+            for total in _totals(account):
+                add_to(total, self.amounts, -1)
+                add_to(total, amounts)
+        self.amounts = amounts
+
+
+def least_total(gang: str, shares: Iterable[Iterable[SharedCost]], count: int) -> Resources:
+    """At least what `count` of a gang's pods cost, given each one's costs."""
+    seen: set[SharedCost] = set()
+    by_pod = []
+    for costs in shares:
+        own: Resources = {}
+        for cost in costs:
+            if cost not in seen:
+                seen.add(cost)
+                add_to(own, cost.amounts, cost.lead == gang)
+        by_pod.append(own)
+    total: Resources = {}
+    for name in dict.fromkeys(name for own in by_pod for name in own):
+        add_to(total, {name: sum(sorted(own.get(name, 0) for own in by_pod)[:count])})
+    return total
+
+
+def _totals(account: Account) -> Iterator[Resources]:
+    payer, book = account
+    for each in payer.lineage if isinstance(payer, Queue) else (payer,):
+        yield getattr(each, book)

@@ -1,0 +1,1 @@
+"""What a pod needs besides its node's resources: devices and volumes."""

@@ -1,0 +1,75 @@
+"""Claimable accelerators as plain fractions, for scores that care only about their size."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from volcano_py.api.quantity import Resources, is_accelerator_driver
+from volcano_py.cluster.nodes.nodes import Counts, Rows, Scores
+from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.supplies.devices.demand import DeviceDemand
+from volcano_py.cluster.supplies.devices.device import Device, DeviceId, fraction
+from volcano_py.cluster.supplies.devices.reach import DeviceReach, DeviceSet, Stock, grants_of
+from volcano_py.cluster.supplies.devices.supply import Devices
+
+
+class IdleParts:
+    """The idle part of each of a node's own GPUs. Worked out again only where a site changed."""
+
+    def __init__(self, sites: DeviceReach) -> None:
+        self._sites = sites
+        self._laid_out: list[DeviceSet] | None = None
+        self._gpus: list[list[Device]] = []
+        self._width = 0
+        self._tables: WeakKeyDictionary[Stock, tuple[Counts, Scores]] = WeakKeyDictionary()
+
+    def after(self, wish: DeviceDemand | None, rows: Rows) -> Scores:
+        """Row by GPU, once the wish is granted on that row. As it is now where it cannot be."""
+        sites = self._sites
+        if self._laid_out is not sites.sites:
+            self._laid_out = sites.sites
+            self._gpus = [[d for d in s.devices if d.node and _is_gpu(d)] for s in sites.sites]
+            self._width = max(map(len, self._gpus))
+        if not self._width:
+            return np.zeros((len(rows), 0))
+        numbers = sites.site_of[rows]
+        *better, last = map(sites.stock, wish.variants if wish else [()])
+        parts = self._table(last)[numbers]
+        for stock in reversed(better):
+            parts = np.where(stock.slots[numbers, None] > 0, self._table(stock)[numbers], parts)
+        return parts
+
+    def _table(self, stock: Stock) -> Scores:
+        if stock not in self._tables:
+            count = len(self._gpus)
+            self._tables[stock] = np.full(count, -1), np.zeros((count, self._width))
+        (versions, table), usage = self._tables[stock], self._sites.usage
+        for site in np.flatnonzero(versions != stock.versions).tolist():
+            gpus, grants = self._gpus[site], grants_of(stock.picks[site] or ())
+            usage.add(grants)
+            table[site, : len(gpus)] = sorted(map(usage.idle, gpus))
+            usage.add(grants, -1)
+        versions[:] = stock.versions
+        return table
+
+
+def idle_on(sites: DeviceReach, node: str) -> list[float]:
+    """The idle part of each of a node's own GPUs."""
+    return [sites.usage.idle(d) for d in sites.inventory.local.get(node, ()) if _is_gpu(d)]
+
+
+def asked_parts(devices: Devices, pod: Pod) -> list[float]:
+    """The part of each GPU that the pod has claimed, or would get on some node."""
+    sites = devices.sites
+    grants: list[tuple[DeviceId, Resources]] = []
+    for claim in devices.claims_of(pod):
+        if claim.assignment:
+            grants += claim.assignment.grants
+        elif claim.wish:
+            grants += grants_of(sites.example(claim.wish))
+    known = ((sites.inventory.by_id.get(device), grant) for device, grant in grants)
+    return [fraction(device.traits, grant) for device, grant in known if device and _is_gpu(device)]
+
+
+def _is_gpu(device: Device) -> bool:
+    return is_accelerator_driver(device.id.driver)

@@ -1,0 +1,271 @@
+"""Devices as the rest of the cache sees them: where a pod's claims can be met, and with what."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from volcano_py.api import devices as api
+from volcano_py.api.kinds import Change
+from volcano_py.api.pod import PodObject
+from volcano_py.cluster.gangs.gangs import Gangs
+from volcano_py.cluster.nodes.nodes import Mask, Nodes, Scores
+from volcano_py.cluster.pending.queue import SchedulingQueue, Signal, Topic
+from volcano_py.cluster.pods.pod import Pod, State
+from volcano_py.cluster.pods.shape import with_devices
+from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.supplies.base import Delay, Supply
+from volcano_py.cluster.supplies.devices.allocation import allocation_of
+from volcano_py.cluster.supplies.devices.claim import Assignment, Claim, ClaimUse
+from volcano_py.cluster.supplies.devices.claims import Claims
+from volcano_py.cluster.supplies.devices.demand import DeviceDemand, UnsupportedError, demand_of
+from volcano_py.cluster.supplies.devices.obstacles import claim_obstacle, selectors_obstacle
+from volcano_py.cluster.supplies.devices.quota import DeviceQuota
+from volcano_py.cluster.supplies.devices.reach import DeviceReach, Stock
+
+_POINTS_PER_ALTERNATIVE = 100_000  # More than the plugins' scores differ by.
+
+
+class ClaimWrite(NamedTuple):
+    """Pods to write on a claim, or to take off it."""
+
+    claim: api.ResourceClaim
+    assignment: Assignment
+    consumers: tuple[api.Consumer, ...]
+    ours: bool
+    """Whether the allocation comes and goes with them."""
+
+    @property
+    def key(self) -> str:
+        return self.claim.metadata.key
+
+
+class Devices(Supply):
+    """A pod's need is a tuple of `Use`, and its grant is the assignments that we made for it."""
+
+    name = "devices"
+
+    def __init__(self, nodes: Nodes, waiting: SchedulingQueue) -> None:
+        super().__init__(nodes, waiting)
+        self.sites = nodes.sites = sites = DeviceReach(nodes)
+        self.claims = Claims(sites)
+        self.handlers = {
+            api.DEVICE_CLASS: lambda change: sites.inventory.put_class(change.key, change.object),
+            api.RESOURCE_SLICE: lambda change: sites.inventory.put_slice(change.key, change.object),
+            api.RESOURCE_CLAIM: self._put_claim,
+            **dict.fromkeys(api.DEVICE_TAINT_RULES, sites.inventory.put_taint_rule),
+        }
+
+    def attach(self, gangs: Gangs) -> None:
+        self._gangs = gangs
+        self.quota = DeviceQuota(gangs)
+
+    def settle(self) -> None:
+        if not self.sites.stale:
+            return
+        republished = self.sites.inventory.stale
+        self.sites.rebuild()
+        self.nodes.offer_devices(self.sites.totals())
+        if republished:
+            self.waiting.wake_all()
+            for claim in self.claims:
+                if (price := claim.price(self.sites.inventory)) != claim.cost.amounts:
+                    claim.cost.change(price)
+                    self._reconsider(claim)
+
+    # Pods and their claims
+
+    def read(self, pod: PodObject) -> tuple[ClaimUse, ...] | None:
+        return (ClaimUse.all_of(pod) or None) if pod.spec.resource_claims else None
+
+    def claims_of(self, pod: Pod) -> list[Claim]:
+        return [self.claims[key] for key in _keys(pod.needs.get(self, ()))]
+
+    def follow(self, pod: Pod, *, present: bool) -> None:
+        """Call before one of our waiting or placed pods joins its gang, and after it leaves."""
+        assert pod.member
+        claims = self.claims_of(pod)
+        pod.costs = tuple(claim.cost for claim in claims)
+        for claim in claims:
+            before = claim.standing
+            claim.name_by(pod, pod.member.gang_key, present=present)
+            if claim.standing != before:
+                self._reconsider(claim)
+            self.claims.count(claim)
+        if present:
+            self._reshape(pod)
+
+    def _put_claim(self, change: Change[api.ResourceClaim]) -> None:
+        claim = self.claims[change.key]
+        claim.take(change.object)
+        self._recount(claim)
+        self._reconsider(claim)
+
+    def _recount(self, claim: Claim) -> None:
+        if self.claims.count(claim):
+            self.waiting.signals.add(Signal.ROOM)
+
+    def _reconsider(self, claim: Claim) -> None:
+        for key in claim.cost.gangs:
+            self._gangs.touch(key)
+        for pod in claim.named_by.values():
+            self._reshape(pod)
+
+    def _reshape(self, pod: Pod) -> None:
+        """A pod's shape holds what only that pod waits for, so that rules on shapes see it."""
+        if pod.state is State.PENDING:
+            known = filter(None, map(self.claims.by_key.get, _keys(pod.needs[self])))
+            try:
+                wish = _wish([claim for claim in known if len(claim.named_by) == 1])
+            except UnsupportedError:
+                wish = None
+            pod.shape = with_devices(pod.shape, wish)
+
+    # Where a pod may go
+
+    def obstacle(self, pod: Pod) -> Refusal | None:
+        for use in pod.needs[self]:
+            claim = self.claims.by_key.get(use.key)
+            if refusal := claim_obstacle(use, claim, pod, self.sites):
+                return refusal
+        try:
+            _wish(claims := self.claims_of(pod))
+        except UnsupportedError as error:
+            return Refusal(Cause.UNSUPPORTED, f"volcano-py does not schedule pods with {error}")
+        refusal = selectors_obstacle(_unallocated(claims), self.sites)
+        return refusal or self.quota.unlisted_dimension(pod, claims)
+
+    def verdicts(self, pod: Pod) -> Iterator[tuple[str, Mask]]:
+        claims, site_of = self.claims_of(pod), self.sites.site_of
+        for claim in claims:
+            if claim.assignment and (reach := claim.assignment.reach):
+                yield f"out of reach of ResourceClaim {claim.key}", self.sites.reaching(reach)
+            if len(claim.users) >= api.MAX_CONSUMERS:
+                yield f"barred by the limit on pods of {claim.key}", np.zeros(len(site_of), bool)
+        stocks = self._stocks(claims)
+        free, affordable = np.zeros((2, len(self.sites.sites)), bool)
+        for stock in stocks:
+            free |= stock.slots > 0
+            affordable |= self.quota.affordable(pod, claims, stock)
+        for stock in stocks:
+            for problem, sites in stock.problems.items():
+                passes = np.ones_like(free)
+                passes[sites] = free[sites]
+                yield problem, passes[site_of]
+        if not free.all():
+            possible = np.any([stock.possible for stock in stocks], axis=0)
+            yield "without the devices that it claims", possible[site_of]
+        yield "without free devices for its claims", free[site_of]
+        yield "whose devices are beyond the queue's quota", affordable[site_of]
+
+    def preference(self, pod: Pod) -> Scores | None:
+        """Favour the nodes that can serve an earlier alternative of a `firstAvailable`."""
+        if len(stocks := self._stocks(claims := self.claims_of(pod))) == 1:
+            return None
+        first = np.argmax([self.quota.affordable(pod, claims, stock) for stock in stocks], axis=0)
+        scores: Scores = -_POINTS_PER_ALTERNATIVE * first[self.sites.site_of].astype(np.float64)
+        return scores
+
+    def over_quota(self, pod: Pod) -> Refusal | None:
+        """Say why if devices are free for the pod, but its queue may take none of them."""
+        claims = self.claims_of(pod)
+        return self.quota.refusal(pod, claims, self._stocks(claims))
+
+    def topics(self, pod: Pod) -> Iterable[Topic]:
+        return ()  # A claim's change touches its gangs, and a freed device counts as room.
+
+    def _stocks(self, claims: list[Claim]) -> list[Stock]:
+        wish = _wish(claims)
+        return [self.sites.stock(variant) for variant in (wish.variants if wish else [()])]
+
+    # Giving and taking back
+
+    def choose(self, pod: Pod, row: int) -> dict[str, Assignment]:
+        claims, site = self.claims_of(pod), self.sites.site_of[row]
+        grant = {c.key: c.assumed for c in claims if c.assumed and not c.stored}
+        stock = next(s for s in self._stocks(claims) if self.quota.affordable(pod, claims, s)[site])
+        node, classes = self.nodes.rows[row].name, self.sites.inventory.classes
+        for number, claim in enumerate(_unallocated(claims)):
+            assert claim.object
+            picks = [pick for pick in stock.picks[site] or () if pick.claim == number]
+            grant[claim.key] = Assignment.of(allocation_of(claim.object, picks, node, classes))
+        return grant
+
+    def occupy(self, pod: Pod) -> None:
+        grant = pod.grants.get(self, {}) if pod.state is State.BINDING else {}
+        for claim in self.claims_of(pod):
+            claim.users.add(pod.uid)
+            claim.departed -= {pod.uid}
+            if claim.key in grant and claim.object and pod.uid not in claim.consumers:
+                claim.assumed = grant[claim.key]
+                claim.sponsors.setdefault(pod.uid, False)
+            self.claims.count(claim)
+
+    def vacate(self, pod: Pod) -> None:
+        for claim in self.claims_of(pod):
+            claim.users.discard(pod.uid)
+            claim.departed |= {pod.uid} & claim.consumers
+            # A write that is under way may still land, even if its pod has gone.
+            if not claim.sponsors.get(pod.uid):
+                claim.sponsors.pop(pod.uid, None)
+            self.claims.count(claim)
+
+    def preparations(self, pods: Sequence[Pod]) -> Iterator[ClaimWrite]:
+        consumers: dict[Claim, list[api.Consumer]] = {}
+        for pod in pods:
+            for claim in self.claims_of(pod):
+                if pod.uid not in claim.consumers:
+                    consumers.setdefault(claim, []).append(_consumer(pod))
+                if pod.uid in claim.sponsors:
+                    claim.sponsors[pod.uid] = True
+        for claim, each in consumers.items():
+            assert claim.object
+            assert claim.assignment
+            yield ClaimWrite(claim.object, claim.assignment, tuple(each), not claim.stored)
+
+    def delay(self, pod: Pod) -> Delay | None:
+        """Once the watch shows our write, it has shown every allocation that came before it."""
+        for claim in self.claims_of(pod):
+            if claim.object is None:
+                return Delay(f"ResourceClaim {claim.key} was deleted", hopeless=True)
+            if not claim.stored or pod.uid not in claim.consumers:
+                return Delay(f"ResourceClaim {claim.key} is not yet reserved")
+            for device, _ in claim.stored.grants if claim.key in pod.grants[self] else ():
+                if self.sites.overdrawn(device):
+                    return Delay(f"another claim got device {'/'.join(device)}", hopeless=True)
+        return None
+
+    def plan_undone(self, uid: str) -> None:
+        for claim in [claim for claim in self.claims.assumed if uid in claim.sponsors]:
+            del claim.sponsors[uid]
+            self._recount(claim)
+
+    def abandoned(self) -> Iterator[ClaimWrite]:
+        """What is reserved for pods that were refused. None is placed until the claim changes."""
+        for claim in self.claims.unattended:
+            waiting = tuple(
+                _consumer(pod)
+                for pod in claim.named_by.values()
+                if pod.uid in claim.consumers and pod.state is State.PENDING and pod.refusal
+            )
+            if waiting and claim.object and claim.stored and not claim.releasing:
+                claim.releasing = True
+                yield ClaimWrite(claim.object, claim.stored, waiting, claim.finalized)
+
+
+def _keys(uses: Iterable[ClaimUse]) -> Iterable[str]:
+    return {use.key: None for use in uses if use.key}
+
+
+def _unallocated(claims: list[Claim]) -> list[Claim]:
+    return [claim for claim in claims if claim.wish and not claim.assignment]
+
+
+def _wish(claims: list[Claim]) -> DeviceDemand | None:
+    if len(wanting := _unallocated(claims)) == 1:
+        return wanting[0].wish
+    return demand_of(tuple(claim.choices for claim in wanting)) if wanting else None
+
+
+def _consumer(pod: Pod) -> api.Consumer:
+    return api.Consumer(resource="pods", name=pod.name, uid=pod.uid)

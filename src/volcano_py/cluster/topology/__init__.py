@@ -1,0 +1,1 @@
+"""The network as a tree of HyperNodes, with the free room under each."""

@@ -1,0 +1,1 @@
+"""Carries out plans: prepares claims and volumes, posts Bindings, and evicts."""

@@ -1,0 +1,1 @@
+"""The scheduler's Prometheus metrics, read off the cache and the sessions."""

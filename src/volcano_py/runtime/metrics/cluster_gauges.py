@@ -1,0 +1,67 @@
+"""The gauges of devices and of waiting work, read off the cache on a timer."""
+
+import asyncio
+import heapq
+import time
+from itertools import chain
+
+from volcano_py import metrics
+from volcano_py.api.quantity import is_extended
+from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.nodes.nodes import Nodes
+from volcano_py.runtime.metrics.meter import ran_before
+from volcano_py.runtime.tasks.base import BackgroundTask
+from volcano_py.scheduling.scheduler import Scheduler
+
+_INTERVAL_SECONDS = 2
+_MAX_LISTED_GANGS = 100
+
+
+class ClusterGauges(BackgroundTask):
+    name = "survey"
+
+    async def run(self) -> None:
+        while True:
+            self.post(_survey)
+            await asyncio.sleep(_INTERVAL_SECONDS)
+
+
+def _survey(scheduler: Scheduler) -> None:
+    now = time.time()
+    scheduler.cluster.settle(now)
+    survey_devices(scheduler.cluster.nodes)
+    survey_waiting(scheduler.cluster, now)
+
+
+def survey_devices(nodes: Nodes) -> None:
+    gauges = (metrics.DEVICES_ALLOCATABLE, metrics.DEVICES_ALLOCATED, metrics.DEVICES_FRAGMENTED)
+    for gauge in gauges:
+        gauge.clear()
+    for name, index in nodes.resources.items():
+        if is_extended(name):
+            allocatable, free = nodes.allocatable[index].astype(float), nodes.free[index].clip(0)
+            fragmented = free[free < allocatable]
+            counts = (allocatable, allocatable - free, fragmented)
+            for gauge, by_node in zip(gauges, counts, strict=True):
+                gauge.labels(name).set(by_node.sum(dtype=float))
+
+
+def survey_waiting(cluster: Cluster, now: float) -> None:
+    waiting = cluster.scheduling_queue
+    queues = {name for name, queue in cluster.queues.by_name.items() if queue.spec}
+    oldest: dict[str, float] = {}
+    for gang in chain(waiting.unschedulable, waiting.active):
+        name, created = gang.queue.name, gang.spec.created
+        fresh = not (gang.started or gang.spec.missing)
+        if fresh and name in queues and created < oldest.get(name, now) and not ran_before(gang):
+            oldest[name] = created
+    metrics.QUEUE_LONGEST_WAIT.clear()
+    for name, created in oldest.items():
+        metrics.QUEUE_LONGEST_WAIT.labels(name).set(now - created)
+
+    metrics.QUEUE_WAIT.keep_only(queues)
+
+    metrics.UNSCHEDULED_PODS.clear()
+    refused = (gang for gang in waiting.unschedulable if gang.pending)
+    for gang in heapq.nsmallest(_MAX_LISTED_GANGS, refused, key=lambda gang: gang.spec.created):
+        metrics.UNSCHEDULED_PODS.labels(gang.key).set(len(gang.pending))

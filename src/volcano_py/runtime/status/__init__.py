@@ -1,0 +1,1 @@
+"""Writes what the scheduler knows to PodGroups, pods, Queues and Events."""

@@ -1,0 +1,1 @@
+"""Background tasks, which do the I/O that plugins may not do themselves."""

@@ -1,0 +1,148 @@
+"""What a waiting gang needs room for: a quick bound on it, and the proof."""
+
+from collections import Counter, deque
+from collections.abc import Hashable
+from functools import cached_property
+
+import numpy as np
+
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.holds import Seat
+from volcano_py.cluster.nodes.nodes import Mask, Rows, Scores
+from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.pods.shape import Shape
+from volcano_py.cluster.refusal import Refusal
+from volcano_py.cluster.trial import Trial
+from volcano_py.scheduling.placement.demand import Demand, Tally
+from volcano_py.scheduling.placement.gang import candidate_domains, place_minimum, place_surplus
+from volcano_py.scheduling.placement.pods import Placement
+from volcano_py.scheduling.placement.topology.goal import Goal
+from volcano_py.scheduling.plan import Steps
+from volcano_py.scheduling.session import Session
+
+
+class Preemptor:
+    """An unready gang's minimum out of `pods`, or for a ready gang the one pod in `pods`."""
+
+    def __init__(self, session: Session, gang: Gang, pods: list[Pod]) -> None:
+        self.session = session
+        self.gang = gang
+        self.pods = pods
+        self.refusal: Refusal | None = None
+        """Why the last proof failed."""
+        self.surplus = gang.ready
+        if self.surplus:
+            self.demand = Demand(pods, 1)
+        elif gang.spec.subgroups:
+            self.demand = Goal.minimum_of(gang, pods).least
+        else:
+            self.demand = Demand.minimum_of(gang, pods)
+        self.shapes: dict[Shape, int] = {}
+        for pod in self.demand.pods:
+            self.shapes[pod.shape] = self.shapes.get(pod.shape, 0) + 1
+
+    @property
+    def name(self) -> str:
+        return f"PodGroup {self.gang.key}" if self.gang.group else f"pod {self.pods[0].key}"
+
+    @property
+    def likeness(self) -> Hashable | None:
+        """Equal for claims that succeed or fail alike. None if it may be like no other."""
+        spec, affinity_index = self.gang.spec, self.session.cluster.affinity_index
+        anchored = self.gang.active or self.gang in self.session.cluster.holds.by_gang
+        if spec.subgroups or spec.min_by_role or (spec.topology and anchored):
+            return None
+        if any(pod.relations or pod.needs or affinity_index.terms_about(pod) for pod in self.pods):
+            return None
+        return self.gang.queue, spec.topology, self.demand.needed, *self.shapes.items()
+
+    @cached_property
+    def easiest(self) -> list[tuple[Shape, int]]:
+        """The smallest pods that would meet the demand, counted by shape, largest shape first."""
+        total = self.session.cluster.nodes.total
+
+        def size(shape: Shape) -> float:
+            return sum(
+                amount / max(total.get(name, 0), 1) for name, amount in shape.request.items()
+            )
+
+        sizes = {shape: size(shape) for shape in self.shapes}
+        chosen, tally = Counter[Shape](), Tally(self.demand)
+        for pod in sorted(self.demand.pods, key=lambda pod: sizes[pod.shape]):
+            if tally.wants(pod):
+                tally.add(pod)
+                chosen[pod.shape] += 1
+        return list(reversed(chosen.items()))
+
+    def slots(self, shape: Shape, room: Scores, rows: Rows | None = None) -> Scores:
+        """How many pods of the shape fit in `room`, which has a column for each of `rows`."""
+        columns, amounts = self.session.finder.asked(shape)
+        eligible = self.session.finder.eligible(shape)
+        counts = np.minimum.reduce(room.take(columns, axis=0) / amounts)
+        whole: Scores = np.floor(np.maximum(counts, 0) + 1e-9)
+        whole *= eligible if rows is None else eligible[rows]
+        return whole
+
+    def may_fit(self, room: Scores, within: Rows | None = None) -> bool:
+        """False only if it cannot. `room` has a column for every node."""
+        room = room if within is None else room[:, within]
+        fitting = (min(n, self.slots(s, room, within).sum()) for s, n in self.shapes.items())
+        return bool(sum(fitting) >= self.demand.needed)
+
+    def may_fit_by_gang(
+        self, room: Scores, entries: Rows, step: int, within: Rows | None = None
+    ) -> Mask:
+        """By gang number: `may_fit`, had that gang's entries alone gone (1) or come back (-1)."""
+        victim_table, nodes = self.session.victim_table, room.shape[1]
+        keys, size = (
+            victim_table["gang"][entries] * nodes + victim_table["row"][entries],
+            len(victim_table.members),
+        )
+        pairs, pair_of = np.unique(keys, return_inverse=True)
+        gangs, rows = np.divmod(pairs, nodes)
+        held = np.array(
+            [np.bincount(pair_of, amounts) for amounts in victim_table.requests[entries].T]
+        )
+        inside, fitting = np.full(nodes, within is None), np.zeros(size)
+        if within is not None:
+            inside[within] = True
+        for shape, count in self.shapes.items():
+            now = self.slots(shape, room) * inside
+            then = self.slots(shape, room[:, rows] + step * held, rows) * inside[rows]
+            fitting += (now.sum() + np.bincount(gangs, then - now[rows], size)).clip(0, count)
+        return fitting >= self.demand.needed
+
+    def domains(self, room: Scores) -> list[Rows | None]:
+        """The parts of the network in which it may lie and may fit, lowest tier first."""
+        slots = [(self.slots(shape, room), count) for shape, count in self.shapes.items()]
+
+        def roomy(rows: Rows | None) -> bool:
+            fitting = (min(n, (each if rows is None else each[rows]).sum()) for each, n in slots)
+            return bool(sum(fitting) >= self.demand.needed)
+
+        if not roomy(None):
+            return []
+        with Trial(self.session.cluster) as trial:
+            return list(filter(roomy, candidate_domains(self.placement(trial), self.pods)))
+
+    def placement(self, trial: Trial) -> Placement:
+        session = self.session
+        return Placement(session.cluster, session.policy, session.finder, trial, self.gang, True)
+
+    def prove(self, within: Rows | None) -> Steps[tuple[Seat, ...] | None]:
+        """Place the claim on the cache as it stands, and say where it went."""
+        with Trial(self.session.cluster) as trial:
+            if not (yield from self.place(trial, within)):
+                return None
+            return tuple(Seat(pod.node, pod.shape, pod.key) for pod in trial.placed)
+
+    def place(self, trial: Trial, within: Rows | None) -> Steps[bool]:
+        placement = self.placement(trial)
+        if self.surplus:
+            (pod,) = self.pods
+            shown = pod.refusal
+            yield from place_surplus(placement, deque(self.pods), within)
+            self.refusal, pod.refusal = pod.refusal, shown
+        else:
+            self.refusal = yield from place_minimum(placement, self.pods, within)
+        return self.refusal is None

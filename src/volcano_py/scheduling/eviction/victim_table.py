@@ -1,0 +1,224 @@
+"""Our placed pods as columns, so that judging what eviction could free needs no loop over pods."""
+
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.nodes.nodes import Mask, Node, Rows, Scores
+from volcano_py.cluster.pods.pod import ACTIVE, Pod, State
+from volcano_py.cluster.pods.shape import Shape
+from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.supplies.devices.gpus import asked_parts
+from volcano_py.scheduling.eviction import progress
+from volcano_py.scheduling.eviction.backoff import Backoff
+from volcano_py.scheduling.framework.policy import Policy
+
+_COLUMNS = np.dtype(
+    [
+        ("row", np.intp),  # Negative in an unused entry, and for a pod whose node is gone.
+        ("gang", np.intp),  # Equal for the pods of one gang.
+        ("size", np.intp),
+        ("queue", np.intp),
+        ("priority", np.int64),
+        ("worth", np.float64),
+        ("started", np.float64),
+        ("at_risk_since", np.float64),
+        ("ends", np.float64),
+        ("evictable", np.bool_),
+        ("elastic", np.bool_),
+        ("never_preempts", np.bool_),
+        ("serves_for_ever", np.bool_),
+        ("movable", np.bool_),
+        ("independent", np.bool_),
+    ],
+    align=True,
+)
+_MAX_UNREAD = 20_000
+RETRY_SECONDS = 600
+"""A pod whose eviction failed is left alone this long, or it would be tried without pause."""
+
+
+class VictimTable:
+    """Built when first needed, then brought up to date from the gangs that changed."""
+
+    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        self.backoff = Backoff()
+        self._cluster = cluster
+        self._policy = policy
+        self._layout: list[Node] | None = None
+        self._resources: dict[str, int] = {}
+        self._evicted: dict[str, tuple[float, str]] = {}
+        """By UID, until when each is left alone, and the key of its gang."""
+        self._queue_revision = -1
+        self._changed: dict[Gang, None] = {}
+        self._cheap: dict[tuple[float, float], Mask] = {}
+        """The last answer of `losing_at_most`, which each action asks for each queue."""
+        cluster.gangs.followers[VictimTable] = self._note
+
+    def __getitem__(self, column: str) -> NDArray[Any]:
+        return self._columns[column]
+
+    def _note(self, gang: Gang) -> None:
+        if self._layout is not None:
+            self._changed[gang] = None
+            if len(self._changed) > _MAX_UNREAD:  # Nobody reads, so stop keeping up.
+                self._layout, self._changed = None, {}
+
+    def note_eviction(self, pod: Pod, now: float) -> None:
+        assert pod.member
+        self._evicted[pod.uid] = now + RETRY_SECONDS, pod.member.gang_key
+
+    def refresh(self, now: float) -> None:
+        """Call outside any trial that has placed or evicted one of our pods."""
+        cluster = self._cluster
+        if (
+            self._layout is None
+            or self._resources != cluster.nodes.resources
+            or self._queue_revision != cluster.queues.revision
+        ):
+            self._reset()
+        elif self._layout is not cluster.nodes.rows:
+            self._renumber(self._layout)
+        for uid in list(takewhile(lambda uid: self._evicted[uid][0] <= now, self._evicted)):
+            if gang := cluster.gangs.by_key.get(self._evicted.pop(uid)[1]):
+                self._changed[gang] = None
+        if not self._changed:
+            return
+        changed, self._changed, self._cheap = self._changed, {}, {}
+        stale = [entry for gang in changed for entry in self._entries.pop(gang, ())]
+        self._table["row"][stale], self._table["evictable"][stale] = -1, False
+        for entry in stale:
+            self.members[entry] = None
+        self._unused += stale
+        if gangs := [gang for gang in changed if gang.active]:
+            self._enter(gangs, now)
+
+    def entries_of(self, gang: Gang) -> list[int]:
+        return self._entries.get(gang, [])
+
+    def member(self, entry: int) -> tuple[Gang, Pod]:
+        found = self.members[entry]
+        assert found
+        return found
+
+    def lost_work(self, now: float) -> Scores:
+        """The extra second makes a pod that has only just started cost something."""
+        lost: Scores = self["worth"] * (np.maximum(now - self["at_risk_since"], 0) + 1)
+        return lost
+
+    def losing_at_most(self, hours: float | None, now: float) -> Mask:
+        """The entries whose gangs have no more accelerator-hours to lose. Servers have none."""
+        if hours is None:
+            return np.ones(len(self._table), bool)
+        if (hours, now) not in self._cheap:
+            lost = self.lost_work(now) * (self["row"] >= 0) * ~self["serves_for_ever"]
+            whole = np.bincount(self["gang"], lost)[self["gang"]]
+            self._cheap = {(hours, now): np.where(self["independent"], lost, whole) <= hours * 3600}
+        return self._cheap[hours, now]
+
+    def room_without(self, entries: Rows, at_most: int | None = None) -> Scores:
+        """Resource by node: what would be free once these pods had gone.
+
+        With `at_most`, an upper bound for when only so many of them may go.
+        """
+        free, rows = self._cluster.nodes.free, self["row"][entries]
+        freed = [np.bincount(rows, amounts, free.shape[1]) for amounts in self.requests[entries].T]
+        if at_most is not None:
+            largest = np.zeros(free.shape[::-1])
+            np.maximum.at(largest, rows, self.requests[entries])
+            freed = list(np.minimum(freed, at_most * largest.T))
+        return np.array(freed, dtype=np.float64) + free.astype(np.float64)
+
+    def held(self, entries: Mask, resource: str) -> float:
+        """What these pods have in all, of a resource of nodes or of a class of devices."""
+        if (column := self._resources.get(resource)) is not None:
+            return float(self.requests[:, column] @ entries)
+        if "deviceclass/" not in resource:
+            return 0
+        pods = (self.member(entry)[1] for entry in np.flatnonzero(entries).tolist())
+        costs = {cost for pod in pods for cost in pod.costs}
+        return sum(cost.amounts.get(resource, 0) for cost in costs)
+
+    def vector(self, shape: Shape) -> list[float]:
+        return [shape.request.get(name, 0) for name in self._cluster.nodes.resources]
+
+    def _renumber(self, old: list[Node]) -> None:
+        """Follow a change of the nodes without reading every pod again."""
+        rows, self._layout, self._cheap = self["row"], self._cluster.nodes.rows, {}
+        rows[:] = np.array([*(node.row for node in old), -1])[rows]
+        for entry in np.flatnonzero(rows < 0).tolist():  # Its node may have come back.
+            if found := self.members[entry]:
+                self._changed[found[0]] = None
+
+    def _reset(self) -> None:
+        cluster = self._cluster
+        self._resources = cluster.nodes.resources
+        self._layout, self._queue_revision = cluster.nodes.rows, cluster.queues.revision
+        self._keep(np.zeros(0, _COLUMNS))
+        self.requests: Scores = np.zeros((0, len(cluster.nodes.resources)))
+        self.members: list[tuple[Gang, Pod] | None] = []
+        self.queues: dict[Queue, int] = {}
+        self._entries: dict[Gang, list[int]] = {}
+        self._unused: list[int] = []
+        self._changed = dict.fromkeys(sorted(cluster.gangs, key=lambda gang: gang.key))
+
+    def _keep(self, table: NDArray[np.void]) -> None:
+        self._table = table
+        self._columns = {name: table[name] for name in _COLUMNS.names or ()}
+        self._cheap = {}
+
+    def _enter(self, gangs: list[Gang], now: float) -> None:
+        """In one write, since numpy is slow at writing single records."""
+        count = sum(gang.active for gang in gangs)
+        if count > len(self._unused):
+            self._grow(max(count, len(self._table), 64))
+        entries = [self._unused.pop() for _ in range(count)]
+        records: list[tuple[float, ...]] = []
+        shapes: dict[Shape, int] = {}
+        kinds, nodes, protects = [], self._cluster.nodes.by_name, self._policy.protects
+        devices = self._cluster.devices
+        for gang in gangs:
+            pods = [pod for _, pod in sorted(gang.pods.items()) if pod.state in ACTIVE]
+            own = self._entries[gang] = entries[len(records) : len(records) + len(pods)]
+            queue = self.queues.setdefault(gang.queue, len(self.queues))
+            in_reach = self._cluster.node_scope.reaches(pod.node for pod in pods)
+            settled = in_reach and not gang.counts[State.BINDING]
+            elastic = len(pods) > 1 and gang.started > gang.spec.min_member
+            for entry, pod in zip(own, pods, strict=True):
+                started = pod.started or now
+                self.members[entry] = gang, pod
+                kinds.append(shapes.setdefault(pod.shape, len(shapes)))
+                records.append(
+                    (
+                        nodes[pod.node].row,
+                        own[0],
+                        len(pods),
+                        queue,
+                        gang.spec.priority,
+                        sum(asked_parts(devices, pod)) if pod.costs else 0,  # Its shape adds more.
+                        started,
+                        progress.at_risk_since(gang, pod, started),
+                        started + progress.run_time(gang, pod),
+                        settled and pod.uid not in self._evicted and not protects(gang, pod),
+                        elastic,
+                        not (pod.member and pod.member.may_preempt),
+                        progress.serves_for_ever(pod),
+                        gang.ours and progress.may_move(gang, pod),
+                        progress.independent(gang),
+                    )
+                )
+        self._table[entries] = np.array(records, _COLUMNS)
+        self["worth"][entries] += np.array([progress.worth(s.request) for s in shapes])[kinds]
+        self.requests[entries] = np.array([self.vector(s) for s in shapes], np.float64)[kinds]
+
+    def _grow(self, count: int) -> None:
+        size, more = len(self._table), np.zeros(count, _COLUMNS)
+        more["row"] = -1
+        self._keep(np.concatenate([self._table, more]))
+        self.requests = np.concatenate([self.requests, np.zeros((count, self.requests.shape[1]))])
+        self.members += [None] * count
+        self._unused += reversed(range(size, size + count))

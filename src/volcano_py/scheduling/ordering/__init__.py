@@ -1,0 +1,1 @@
+"""The order in which a session serves the waiting gangs."""

@@ -1,0 +1,337 @@
+"""Finds nodes for pods, with no Python loop over nodes.
+
+Each pod shape has a board: one score per node, -inf where the shape does not fit. A board is
+computed once and afterwards patched only at the nodes whose load has changed.
+"""
+
+import heapq
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from volcano_py.api.quantity import MAX_AMOUNT, PODS
+from volcano_py.cluster.nodes.nodes import Counts, Mask, Nodes, Rows, Scores
+from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.pods.shape import Shape
+from volcano_py.scheduling.framework.hooks import Verdicts
+from volcano_py.scheduling.framework.policy import Policy
+
+RULED_OUT = -np.inf
+
+_MAX_RUN = 16
+_MAX_CELLS = 2_500_000  # 40 MB of boards.
+# Adding this to a score rounds off the noise that would otherwise decide between equal nodes.
+_ROUNDING = 2.0**28
+
+
+@runtime_checkable
+class RoomScore(Protocol):
+    def score_room(self, shape: Shape, rows: Rows, before: Counts, after: Counts) -> Scores:
+        """Score some rows by what is free there, by resource, without the pod and with it."""
+
+
+@dataclass(slots=True)
+class _ScoreCache:
+    request: Counts
+    """One column, by resource."""
+    asked: tuple[Rows, Counts]
+    least_free: Counts
+    """The request, but with no demand on the resources that the shape does not ask for."""
+    eligible: Mask
+    base: Scores
+    """The part of the score that load does not change."""
+    scores: Scores
+    journal_read: int = -1
+    most_ever: int | None = None
+    diagnosis: tuple[tuple[str, int], ...] = ()
+    diagnosed_at: int = -1
+    error: Exception | None = None
+    """Raised by a filter or a score. No node fits such a board, and placing on it raises."""
+
+
+@dataclass(slots=True)
+class _Load:
+    resources: dict[str, int]
+    used: Scores
+
+    def __getitem__(self, resource: str) -> Scores:
+        row: Scores = self.used[self.resources[resource]]
+        return row
+
+
+class NodeFinder:
+    """`within` limits a search to some rows; None stands for all of them."""
+
+    def __init__(self, nodes: Nodes, policy: Policy) -> None:
+        self._nodes = nodes
+        self._policy = policy
+        self._room_scores: list[RoomScore] = policy.having(RoomScore, "enableNodeOrder")
+        self._score_caches: OrderedDict[Shape, _ScoreCache] = OrderedDict()
+        self._revision = nodes.revision
+        self._foreseen: tuple[_ScoreCache | None, dict[tuple[int, ...], float]] = None, {}
+        """For one board, scores worked out ahead of need, by row and that row's free room."""
+
+    def best(self, pod: Pod, within: Rows | None = None) -> int | None:
+        if (pod.relations or pod.needs or self._room_scores) and not self.fits(pod.shape):
+            return None  # Which spares the dearest scores.
+        scores = self.scores(pod)
+        choices = scores if within is None else scores[within]
+        if not len(choices) or choices[position := int(choices.argmax())] == RULED_OUT:
+            return None
+        return position if within is None else int(within[position])
+
+    def best_for_run(self, pods: Sequence[Pod], within: Rows | None = None) -> list[int]:
+        """What `best` would give for the leading pods if each were placed in turn, in one pass.
+
+        It stops at the first pod that has another shape, depends on other pods, has needs, or
+        does not fit.
+        """
+        if pods[0].costs:
+            return []  # What it takes of a node's devices cannot be foreseen from amounts.
+        shape = pods[0].shape
+        score_cache, first = self._scored(shape), self.scores(pods[0])
+        pods = pods[: min(_MAX_RUN, MAX_AMOUNT // max(shape.request.values()))]
+        count = 0
+        for pod in pods if first is score_cache.scores else ():
+            alone = not (pod.relations or pod.needs)
+            if pod.shape is not shape or not alone or self.scores(pod) is not score_cache.scores:
+                break
+            count += 1
+        if not count:
+            self._foresee(shape, score_cache, _best_rows(first, len(pods), within), len(pods))
+            return []
+        # So many pods can only ever reach the same number of nodes that are best now.
+        if not (best := _best_rows(score_cache.scores, count, within)):
+            return []
+        heap = [(-score_cache.scores.item(row), row, rank, 0) for rank, row in enumerate(best)]
+        ahead = self._score(shape, score_cache, *_depths(best, count)).reshape(-1, count).tolist()
+        chosen: list[int] = []
+        while len(chosen) < count and heap[0][0] != -RULED_OUT:
+            _, row, rank, depth = heap[0]
+            chosen.append(row)
+            heapq.heapreplace(heap, (-ahead[rank][depth], row, rank, depth + 1))
+        return chosen
+
+    def scores(self, pod: Pod) -> Scores:
+        """Score every node for the pod. The array may be a board's: do not keep or change it."""
+        scores = self._scored(pod.shape).scores
+        for rule in self._policy.neighbour_filters:
+            for _, passes in rule.filter_by_neighbours(pod):
+                scores = np.where(passes, scores, RULED_OUT)
+        if pod.needs:
+            scores = np.where(self.supplied(pod), scores, RULED_OUT)
+            for supply in pod.needs:
+                if (extra := supply.preference(pod)) is not None:
+                    scores += extra
+        for scorer in self._policy.neighbour_scores:
+            if (extra := scorer.score_by_neighbours(pod, scores)) is not None:
+                scores = scores + extra
+        return scores
+
+    def supplied(self, pod: Pod) -> Mask:
+        """The nodes on which the pod's needs can be met."""
+        passing = np.ones(len(self._nodes), bool)
+        for supply in pod.needs:
+            for _, passes in supply.verdicts(pod):
+                passing &= passes
+        return passing
+
+    def fits(self, shape: Shape) -> bool:
+        """Whether some node has room, other pods' rules aside."""
+        return bool(np.count_nonzero(self.feasible(shape)))
+
+    def feasible(self, shape: Shape) -> Mask:
+        score_cache = self._score_cache(shape)
+        if score_cache.journal_read == self._nodes.journal_end:
+            feasible = score_cache.scores > RULED_OUT
+        else:
+            feasible = score_cache.eligible & np.logical_and.reduce(
+                self._nodes.free >= score_cache.least_free
+            )
+        if shape.devices:
+            feasible &= self._nodes.sites.slots(shape.devices) > 0
+        return feasible
+
+    def eligible(self, shape: Shape) -> Mask:
+        """The nodes that the shape may use, whatever their load. Do not change it."""
+        return self._score_cache(shape).eligible
+
+    def asked(self, shape: Shape) -> tuple[Rows, Counts]:
+        """The resources that the shape asks for, and a column of the amounts."""
+        return self._score_cache(shape).asked
+
+    def slots(self, shape: Shape, rows: Rows, *, if_empty: bool = False) -> Counts:
+        """How many pods of the shape each row has room for, other pods' rules aside."""
+        score_cache = self._score_cache(shape)
+        room = self._nodes.allocatable if if_empty else self._nodes.free
+        columns, amounts = score_cache.asked
+        counts = np.minimum.reduce(room.take(columns, axis=0).take(rows, axis=1) // amounts)
+        if shape.devices and not if_empty:
+            counts = np.minimum(counts, self._nodes.sites.slots(shape.devices)[rows])
+        return np.where(score_cache.eligible[rows], np.minimum(np.maximum(counts, 0), 2**31), 0)
+
+    def most_ever(self, shape: Shape) -> int:
+        """How many pods of the shape the nodes would hold if they were empty."""
+        score_cache = self._score_cache(shape)
+        if score_cache.most_ever is None:
+            rows = np.arange(len(self._nodes))
+            score_cache.most_ever = int(self.slots(shape, rows, if_empty=True).sum())
+        return score_cache.most_ever
+
+    def diagnose(self, pod: Pod, within: Rows | None = None) -> tuple[tuple[str, int], ...]:
+        """Count the nodes by the first rule that each fails."""
+        score_cache, filters = self._score_cache(pod.shape), self._policy.neighbour_filters
+        if score_cache.error:
+            raise score_cache.error
+        # Other pods' rules come last, so they explain nothing where no node has room.
+        filters = filters if self.fits(pod.shape) else []
+        neighbours = [verdict for rule in filters for verdict in rule.filter_by_neighbours(pod)]
+        neighbours += [verdict for supply in pod.needs for verdict in supply.verdicts(pod)]
+        if within is not None or neighbours:
+            return self._diagnose(pod.shape, within, neighbours)
+        if (
+            score_cache.diagnosed_at != self._nodes.journal_end
+        ):  # A backlog of one shape asks the same.
+            score_cache.diagnosis = self._diagnose(pod.shape, None, ())
+            score_cache.diagnosed_at = self._nodes.journal_end
+        return score_cache.diagnosis
+
+    def _diagnose(
+        self, shape: Shape, within: Rows | None, neighbours: Verdicts
+    ) -> tuple[tuple[str, int], ...]:
+        nodes = self._nodes
+        verdicts = [v for rule in self._policy.node_filters for v in rule.filter_nodes(shape)]
+        for name, amount in shape.request.items():
+            index = nodes.resources.get(name)
+            enough = np.zeros(len(nodes), bool) if index is None else nodes.free[index] >= amount
+            verdicts.append(("at their pod limit" if name == PODS else f"short of {name}", enough))
+        verdicts += neighbours
+        left = np.arange(len(nodes)) if within is None else within
+        counts = []
+        for reason, passes in verdicts:
+            before, left = len(left), left[passes[left]]
+            if len(left) < before:
+                counts.append((reason, before - len(left)))
+        return tuple(counts)
+
+    def _score_cache(self, shape: Shape) -> _ScoreCache:
+        """Its scores may lag, since most questions need none and they are dear."""
+        nodes, score_caches = self._nodes, self._score_caches
+        if self._revision != nodes.revision:
+            self._revision = nodes.revision
+            score_caches.clear()
+        score_cache = score_caches.get(shape)
+        if score_cache is None:
+            if len(score_caches) * max(len(nodes), 256) > _MAX_CELLS:
+                score_caches.popitem(last=False)
+            score_cache = self._new_score_cache(shape)
+            if not score_cache.error:
+                score_caches[shape] = score_cache
+        else:
+            score_caches.move_to_end(shape)
+        return score_cache
+
+    def _scored(self, shape: Shape) -> _ScoreCache:
+        nodes, score_cache = self._nodes, self._score_cache(shape)
+        if score_cache.error:
+            raise score_cache.error
+        unread = score_cache.journal_read - nodes.journal_start
+        if unread < len(nodes.journal):
+            self._patch(shape, score_cache, unread)
+            score_cache.journal_read = nodes.journal_end
+        return score_cache
+
+    def _patch(self, shape: Shape, score_cache: _ScoreCache, unread: int) -> None:
+        nodes, (foreseen_for, foreseen) = self._nodes, self._foreseen
+        if foreseen_for is score_cache and 0 <= unread == len(nodes.journal) - 1:
+            row = nodes.journal[-1]
+            if (score := foreseen.get((row, *nodes.free[:, row].tolist()))) is not None:
+                score_cache.scores[row] = score
+                return
+        if unread < 0 or len(nodes.journal) - unread > len(nodes):
+            rows = np.arange(len(nodes))
+        else:  # Packing changes the same few nodes again and again.
+            rows = np.fromiter(set(nodes.journal[unread:]), np.intp)
+        score_cache.scores[rows] = self._score(shape, score_cache, rows)
+
+    def _foresee(
+        self, shape: Shape, score_cache: _ScoreCache, likely: list[int], count: int
+    ) -> None:
+        """Pods that depend on others go one by one, but one pass can still serve their patches."""
+        if self._room_scores:
+            return  # They may read more of a node than its free room.
+        rows, earlier = _depths(likely, count)
+        free = self._nodes.free.take(rows, axis=1) - score_cache.request * earlier
+        states = zip(rows.tolist(), *free.tolist(), strict=True)
+        scores = self._score(shape, score_cache, rows, earlier).tolist()
+        self._foreseen = score_cache, dict(zip(states, scores, strict=True))
+
+    def _new_score_cache(self, shape: Shape) -> _ScoreCache:
+        nodes, failure = self._nodes, None
+        try:
+            base = self._base_scores(shape)
+        except Exception as error:  # Shapes are also asked about outside any gang's turn.
+            base, failure = np.full(len(nodes), RULED_OUT), error
+        amounts = [[min(shape.request.get(name, 0), MAX_AMOUNT)] for name in nodes.resources]
+        request = np.array(amounts, dtype=np.int64)
+        least_free = np.where(request, request, -MAX_AMOUNT)
+        asked, eligible = np.flatnonzero(request), base > RULED_OUT
+        return _ScoreCache(
+            request, (asked, request[asked]), least_free, eligible, base, base.copy(), error=failure
+        )
+
+    def _base_scores(self, shape: Shape) -> Scores:
+        nodes = self._nodes
+        eligible = np.full(len(nodes), shape.request.keys() <= nodes.resources.keys())
+        for rule in self._policy.node_filters:
+            for _, passes in rule.filter_nodes(shape):
+                eligible &= passes
+        if shape.devices:
+            eligible &= self._nodes.sites.possible(shape.devices)
+        base = np.where(eligible, _ROUNDING, RULED_OUT)
+        for scorer in self._policy.node_scores:
+            if (extra := scorer.score_nodes(shape, eligible)) is not None:
+                base += extra
+        return base
+
+    def _score(
+        self, shape: Shape, score_cache: _ScoreCache, rows: Rows, earlier: Rows | None = None
+    ) -> Scores:
+        """With `earlier`, as if that many pods of the shape had gone to each row first."""
+        nodes = self._nodes
+        free = nodes.free.take(rows, axis=1)
+        if earlier is not None:
+            free -= score_cache.request * earlier
+        used = 1 - (free - score_cache.request) * nodes.per_unit.take(rows, axis=1)
+        load = _Load(nodes.resources, used)
+        total: Scores | None = None
+        for scorer in self._policy.load_scores:
+            if (extra := scorer.score_load(shape, load)) is not None:
+                total = extra if total is None else total + extra
+        scores = score_cache.base.take(rows)
+        for room_scorer in self._room_scores:
+            scores += room_scorer.score_room(shape, rows, free, free - score_cache.request)
+        if total is not None:
+            scores += total
+        scores[np.logical_or.reduce(free < score_cache.least_free)] = RULED_OUT
+        return scores
+
+
+def _best_rows(scores: Scores, count: int, within: Rows | None) -> list[int]:
+    choices = scores.copy() if within is None else scores[within]
+    best = []
+    for _ in range(min(count, len(choices))):
+        if choices.item(position := int(choices.argmax())) == RULED_OUT:
+            break
+        best.append(position if within is None else int(within[position]))
+        choices[position] = RULED_OUT
+    return best
+
+
+def _depths(rows: list[int], count: int) -> tuple[Rows, Rows]:
+    """Each row with each number of pods from 1 to `count`."""
+    repeated = np.array(rows, np.intp).repeat(count)
+    return repeated, np.arange(len(repeated)) % count + 1

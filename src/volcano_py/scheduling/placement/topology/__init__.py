@@ -1,0 +1,1 @@
+"""Chooses the network domains for a gang and for its subgroups."""

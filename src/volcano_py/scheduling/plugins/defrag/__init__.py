@@ -1,0 +1,1 @@
+"""The plugin `defrag`: moves pods so that free accelerators lie together."""

@@ -1,0 +1,1 @@
+"""The plugin `fairshare`: orders a queue's namespaces by what they used lately."""

@@ -1,0 +1,1 @@
+"""Kubernetes' own placement rules: the plugins `predicates` and `nodeorder`."""

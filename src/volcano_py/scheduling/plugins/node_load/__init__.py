@@ -1,0 +1,1 @@
+"""The plugins that act on the nodes' measured load: `usage` and `rescheduling`."""

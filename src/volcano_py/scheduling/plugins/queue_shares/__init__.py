@@ -1,0 +1,1 @@
+"""The plugins that divide the cluster among queues: `capacity` and `proportion`."""

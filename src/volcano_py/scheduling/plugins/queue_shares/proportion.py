@@ -1,0 +1,106 @@
+from collections.abc import Mapping, Sequence
+from itertools import chain
+
+from pydantic import Field
+
+from volcano_py.api.quantity import PODS, Resources, add_to
+from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.pending.hints import Vigil
+from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.scheduling.framework.hooks import Arguments
+from volcano_py.scheduling.framework.shares import dominant_share
+from volcano_py.scheduling.plugins.queue_shares.sharing import Sharing
+from volcano_py.scheduling.plugins.queue_shares.weighted_shares import WeightedShares
+
+_ROUNDING = 1 + 1e-9
+_SHARES_CHECKED_PER_SESSION = 64
+
+
+class ProportionArguments(Arguments):
+    lend_idle: bool = Field(True, alias="proportion.lendIdle")
+
+
+class Proportion(Sharing[ProportionArguments]):
+    """Divides the cluster among the queues that want it, by weight."""
+
+    name = "proportion"
+    arguments_model = ProportionArguments
+
+    def __init__(
+        self, cluster: Cluster, arguments: ProportionArguments, flags: Mapping[str, bool]
+    ) -> None:
+        super().__init__(cluster, arguments, flags)
+        self._shares = WeightedShares(self.limits)
+        self._wanting_more: Vigil[Queue, dict[str, float]] = Vigil()
+
+    def open_session(self, now: float) -> None:
+        super().open_session(now)
+        if self._shares.limits is not self.limits:
+            self._shares = WeightedShares(self.limits)
+        self._shares.update(self._unborn())
+        self._wanting_more.requeue(
+            self.cluster.scheduling_queue, self._grew, _SHARES_CHECKED_PER_SESSION
+        )
+
+    def _unborn(self) -> dict[Queue, Resources]:
+        """A Job has no pods until it is admitted, but wants its share all the same."""
+        waiting = self.cluster.scheduling_queue
+        unborn: dict[Queue, Resources] = {}
+        for first in chain(waiting.active, waiting.firsts()):
+            if not first.pods and not first.admitted:
+                count = 1 if first in waiting.active else waiting.class_size(first)
+                add_to(unborn.setdefault(first.queue.anchor, {}), first.spec.min_resources, count)
+        return unborn
+
+    def _grew(self, queue: Queue, before: dict[str, float]) -> bool:
+        now = self._shares.of(queue)
+        return not now or any(now.get(name, 0) > amount for name, amount in before.items())
+
+    def _await_larger_share(self, gang: Gang) -> None:
+        """A share grows when another queue wants less, which sends no signal."""
+        if short := self._shares.short(gang.queue.anchor):
+            self._wanting_more.add(gang, gang.queue.anchor, short)
+
+    def deserved(self, queue: Queue) -> Mapping[str, float]:
+        return self._shares.of(queue.anchor)
+
+    def standing(self, queue: Queue, used: Resources, *, direct: bool) -> tuple[float, ...]:
+        return (dominant_share(used, self._shares.of(queue.anchor)),)
+
+    def over_quota(self, gang: Gang, request: Resources, *, borrowing: bool) -> Refusal | None:
+        refusal = super().over_quota(gang, request, borrowing=borrowing)
+        if refusal or (borrowing and self.arguments.lend_idle):
+            return refusal
+        queue = gang.queue.anchor
+        refusal = self._over_share(queue, queue.allocated, request)
+        if refusal and borrowing:
+            self._await_larger_share(gang)
+        return refusal
+
+    def _over_share(self, queue: Queue, used: Resources, request: Resources) -> Refusal | None:
+        deserved = self._shares.of(queue)
+        for name, needed in request.items():
+            left = deserved.get(name, 0) * _ROUNDING - used.get(name, 0)
+            if needed > left and name != PODS:
+                detail = "over the queue's fair share"
+                return Refusal(Cause.SHARE, detail, queue.scope, name, needed, int(left))
+        return None
+
+    def entitled(self, gang: Gang) -> bool:
+        allowed = super().entitled(gang)
+        if not allowed:
+            self._await_larger_share(gang)
+        return allowed
+
+    def _claims(self, side: Sequence[Queue], request: Resources, *, admitting: bool) -> bool:
+        return not self._over_share(side[0], side[0].usage(admitting=admitting), request)
+
+    def _yields(self, side: Sequence[Queue], freed: Resources) -> bool:
+        """At every level, or one branch would pay for an imbalance inside another."""
+        return any(
+            all(q.allocated.get(name, 0) > self.deserved(q).get(name, 0) * _ROUNDING for q in side)
+            for name, amount in freed.items()
+            if amount and name != PODS
+        )

@@ -1,0 +1,205 @@
+"""What capacity and proportion have in common: order, admission, guarantees and reclaim.
+
+They differ only in what a queue deserves, and in when it counts as within that.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from volcano_py.api.quantity import PODS, Resources, add_to
+from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.scheduling.framework.hooks import A, Plugin, Rank
+from volcano_py.scheduling.framework.shares import available
+from volcano_py.scheduling.plugins.queue_shares.limits import Limits, capability
+
+
+class Sharing(Plugin[A], ABC):
+    """Reads `allocated` as it stands, also in a trial, against shares fixed for the session."""
+
+    hierarchical = True
+    divides_tenants: ClassVar[bool] = False
+    """Whether, with the hierarchy, each NamespaceQueue has a share of its own."""
+
+    def __init__(self, cluster: Cluster, arguments: A, flags: Mapping[str, bool]) -> None:
+        super().__init__(cluster, arguments, flags)
+        self.nested = flags.get("enableHierarchy", False)
+        self.limits = self._limits()
+
+    @abstractmethod
+    def deserved(self, queue: Queue) -> Mapping[str, float]: ...
+
+    @abstractmethod
+    def standing(self, queue: Queue, used: Resources, *, direct: bool) -> tuple[float, ...]:
+        """The queue's share, then whatever breaks ties. Lower is served first."""
+
+    @abstractmethod
+    def _claims(self, side: Sequence[Queue], request: Resources, *, admitting: bool) -> bool:
+        """Whether the request is within the entitlement of these queues, given from the bottom."""
+
+    @abstractmethod
+    def _yields(self, side: Sequence[Queue], freed: Resources) -> bool:
+        """Whether these queues, given from the bottom, hold more of `freed` than they deserve."""
+
+    def open_session(self, now: float) -> None:
+        if self.limits.revision != self.cluster.queues.revision:
+            self.limits = self._limits()
+        self.limits.resize(self.cluster.nodes.capacity)
+
+    def _limits(self) -> Limits:
+        return Limits(self.cluster.queues, nested=self.nested, tenants=self.divides_tenants)
+
+    # Order
+
+    def queue_rank(self, queue: Queue) -> Rank:
+        """Orders any two queues that hold work. The Agenda gets there a branch at a time."""
+        return -queue.anchor.priority, *self._ranks(self.limits.path(queue))
+
+    def branch_rank(
+        self, queue: Queue, admitting: bool = False, direct: bool = False
+    ) -> tuple[float, ...]:
+        """Orders the children of one parent; with `direct`, the parent's own work among them."""
+        if direct or queue.anchor is queue:
+            precedence = 0 if direct or self.nested else -queue.priority
+        else:
+            precedence = queue.lineage[1].priority - queue.priority
+        used = queue.usage(admitting=admitting, direct=direct)
+        return precedence, *self.standing(queue, used, direct=direct)
+
+    def _ranks(self, path: Sequence[Queue]) -> list[float]:
+        return [part for queue in reversed(path) for part in self.branch_rank(queue)]
+
+    # Admission and placement
+
+    def admits(self, gang: Gang) -> Refusal | bool:
+        limits, minimum = self.limits, gang.spec.min_resources.items()
+        for queue in limits.path(gang.queue):
+            ceilings, committed = limits.ceilings(queue), queue.committed
+            for name, needed in minimum:
+                left = ceilings[name] - committed.get(name, 0) + queue.beyond_share.get(name, 0)
+                if needed > left:
+                    capped = capability(queue, name) < available(limits.total, name)
+                    cause = Cause.QUOTA if capped else Cause.NODES
+                    detail = "not admitted"
+                    return Refusal(cause, detail, queue.scope, name, needed, int(left), (), True)
+        return True
+
+    def over_quota(self, gang: Gang, request: Resources, *, borrowing: bool) -> Refusal | None:
+        limits, queue = self.limits, gang.queue
+        for name, needed in request.items() if limits.guaranteed_names else ():
+            if name in limits.guaranteed_names:
+                left = limits.short_of(queue, name, needed)
+                if left is not None:
+                    detail = "the rest is guaranteed to other queues"
+                    return Refusal(Cause.QUOTA, detail, queue.scope, name, needed, left, (), True)
+        return None
+
+    # Reclaim
+
+    def entitled(self, gang: Gang) -> bool:
+        """Whether its minimum, on top of all that is admitted already, could be reclaimed."""
+        return self._may_claim(gang, gang.spec.min_resources, admitting=True)
+
+    def may_reclaim(self, gang: Gang, request: Resources) -> bool:
+        """Whether the gang's queue is entitled to take this much back from someone."""
+        return self._may_claim(gang, request, admitting=False)
+
+    def may_have_borrowed(self, queue: Queue, names: Resources) -> bool:
+        """False only if it need give up none of these resources, whichever queue asks."""
+        path, freed = self.limits.path(queue), _with_other_classes(queue, names)
+        return not path or bool(queue.children) or any(self._yields([q], freed) for q in path)
+
+    def may_give_up(
+        self,
+        victim_queue: Queue,
+        freed: Resources,
+        preemptor_queue: Queue,
+        request: Resources | None = None,
+    ) -> bool:
+        """Whether the victim's queue, which still holds `freed`, must yield it to the claimant.
+
+        `request` is what the claimant has yet to take. Without it, a claimant is taken to need
+        next to nothing, which is enough to list candidates but not to rule out a tug of war.
+        """
+        if request is None:
+            freed = _with_other_classes(victim_queue, freed)
+        losing = self._side(victim_queue, preemptor_queue)
+        gaining = self._side(preemptor_queue, victim_queue)
+        if not losing:
+            return bool(gaining) and self._direct_work_yields(victim_queue, freed, gaining, request)
+        if not _reclaimable(losing[0], preemptor_queue) or not self._yields(losing, freed):
+            return False
+        for queue in losing:
+            for name, floor in queue.guarantee.items():
+                if freed.get(name) and queue.allocated.get(name, 0) - freed[name] < floor:
+                    return False
+        # Direct work in a Queue has no side of its own against the tenants of that Queue.
+        return self._prevails(gaining or self.limits.path(preemptor_queue), losing, freed, request)
+
+    def _may_claim(self, gang: Gang, request: Resources, *, admitting: bool) -> bool:
+        path = self.limits.path(gang.queue)
+        if not path or not request.keys() - {PODS}:
+            return False
+        # The ancestors may be full of a sibling's borrowed work, which is what will be evicted.
+        used = path[0].committed if admitting else path[0].allocated
+        for name, needed in request.items():
+            held = gang.queue.committed if admitting else gang.queue.allocated
+            if used.get(name, 0) + needed > self.limits.ceiling(path[0], name):
+                return False
+            if held.get(name, 0) + needed > capability(gang.queue, name):
+                return False
+        # A tenant claims on its own behalf, its namespace's or its Queue's, as the victim has it.
+        tenants = sum(queue.anchor is not queue for queue in path)
+        starts = {0, max(tenants - 1, 0), tenants}
+        return any(self._claims(path[start:], request, admitting=admitting) for start in starts)
+
+    def _side(self, queue: Queue, other: Queue) -> list[Queue]:
+        """The queues whose values count against `other`: those that it is not under itself.
+
+        What a tenant wrote counts only inside its Queue, and against another namespace only what
+        it wrote on the NamespaceQueue that is attached.
+        """
+        theirs = self.limits.path(other)
+        side = [ancestor for ancestor in self.limits.path(queue) if ancestor not in theirs]
+        if queue.anchor not in theirs:
+            return [ancestor for ancestor in side if ancestor.anchor is ancestor]
+        return side if queue.namespace == other.namespace else side[-1:]
+
+    def _prevails(
+        self,
+        gaining: Sequence[Queue],
+        losing: Sequence[Queue],
+        freed: Resources,
+        request: Resources | None,
+    ) -> bool:
+        """Whether the claimant's entitlement holds against this victim."""
+        return True
+
+    def _direct_work_yields(
+        self, queue: Queue, freed: Resources, gaining: Sequence[Queue], request: Resources | None
+    ) -> bool:
+        """Work in a Queue deserves what that Queue has not handed to its tenants."""
+        if not _reclaimable(queue, queue) or not self._prevails(gaining, (), freed, request):
+            return False
+        kept = dict(queue.deserved)
+        for child in queue.children:
+            add_to(kept, child.deserved, 0 if child.fault else -1)
+        used = queue.usage(direct=True)
+        names = freed.keys() & queue.deserved.keys()
+        return any(used.get(name, 0) > kept.get(name, 0) for name in names)
+
+
+def _with_other_classes(queue: Queue, wanted: Resources) -> Resources:
+    """The queue may hold the devices that are wanted under another class."""
+    if not any("deviceclass/" in name for name in wanted):
+        return wanted
+    return wanted | {name: 1 for name in queue.allocated if "deviceclass/" in name}
+
+
+def _reclaimable(queue: Queue, claimant: Queue) -> bool:
+    """Only its Queue can shield a tenant from another namespace."""
+    deciding = (queue,) if queue.namespace == claimant.namespace else (queue, queue.anchor)
+    return any(each.spec is None or each.spec.reclaimable for each in deciding)

@@ -1,0 +1,1 @@
+"""The plugin `reservation`: holds room for gangs that have waited too long."""

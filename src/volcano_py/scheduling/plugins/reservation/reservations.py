@@ -1,0 +1,246 @@
+"""Holds draining room for gangs that have waited too long, and lends it out meanwhile."""
+
+import math
+from functools import partial
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from volcano_py.api.quantity import Resources, add_to
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.holds import Hold, Purpose
+from volcano_py.cluster.nodes.nodes import Mask
+from volcano_py.cluster.pending.queue import Signal
+from volcano_py.cluster.refusal import Cause
+from volcano_py.cluster.trial import Trial
+from volcano_py.scheduling.actions.enqueue import admit_to_make_room
+from volcano_py.scheduling.eviction.nomination import (
+    evict_for,
+    look_past_leaving,
+    review_nominations,
+)
+from volcano_py.scheduling.eviction.planner import Planner
+from volcano_py.scheduling.eviction.preemptor import Preemptor
+from volcano_py.scheduling.eviction.preemptors import may_evict
+from volcano_py.scheduling.eviction.progress import longest_run_time
+from volcano_py.scheduling.eviction.victims import VictimFilter
+from volcano_py.scheduling.framework.isolation import isolating
+from volcano_py.scheduling.framework.policy import Policy
+from volcano_py.scheduling.framework.shares import dominant_share
+from volcano_py.scheduling.plan import Steps
+from volcano_py.scheduling.plugins.reservation.plugin import ReservationArguments, ReservationPlugin
+from volcano_py.scheduling.plugins.reservation.start_estimate import StartEstimate
+from volcano_py.scheduling.session import Session
+
+_MAX_RESERVATIONS = 8
+_MAX_CONSIDERED = 32
+_REVIEW_SECONDS = 600
+_GIANT_SHARE = 0.5
+_MAX_DELAY_SECONDS = 2 * 86400
+
+
+class Reservations:
+    """Worked out anew, most urgent first, when the overdue gangs or their prospects change."""
+
+    def __init__(self, policy: Policy) -> None:
+        plugin = policy.plugins.get(ReservationPlugin.name)
+        self._arguments: ReservationArguments = (
+            plugin.arguments if plugin else ReservationArguments()
+        )
+        self._overdue: dict[Gang, float] = {}
+        self._giants: WeakKeyDictionary[Gang, float] = WeakKeyDictionary()
+        """They need most of the cluster, so one drain should serve them all in turn.
+
+        All others wait while one runs, so its turn, given here, is later by its run time.
+        """
+        self._held_since: dict[Gang, float] = {}
+        self._asked: dict[Gang, object] = {}
+        """What each overdue gang last asked for."""
+        self._planned = False
+        self._planned_at = -math.inf
+        self._awaited: object = None
+        self._considered: set[Gang] = set()
+        self._cut: tuple[int, bool, float, str] | None = None
+
+    def before_allocating(self, session: Session, *, room_freed: bool) -> Steps[None]:
+        """So that what has just been freed is not given away first."""
+        self._planned = (
+            room_freed
+            and bool(self._overdue)
+            and (self._forget_served() or self._outdated(session))
+        )
+        if self._planned:
+            yield from self._plan(session)
+
+    def after_allocating(self, session: Session) -> Steps[None]:
+        if not session.policy.deadlines:
+            return
+        changed = due = False
+        for gang in list(session.refused):
+            with isolating(session.cluster, gang):
+                time = session.policy.overdue_at(gang)
+                if time > session.now:
+                    if math.isfinite(time):
+                        session.cluster.scheduling_queue.set_alarm(gang, time)
+                elif _lacks_room(gang) and (gang.admitted or admit_to_make_room(session, gang)):
+                    asked = gang.spec, [pod.uid for pod in gang.pending.values()]
+                    if asked != self._asked.get(gang):
+                        self._size_up(session, gang)
+                    self._overdue[gang], due = time, True
+                    changed |= asked != self._asked.get(gang) and self._in_reach(gang)
+                    self._asked[gang] = asked
+        changed |= self._forget_served()
+        if changed or (due and not self._planned and self._outdated(session)):
+            yield from self._plan(session)
+        yield from self._evict_overruns(session)
+
+    def _size_up(self, session: Session, gang: Gang) -> None:
+        request = Preemptor(session, gang, session.placeable(gang)).demand.least_charge()
+        if dominant_share(request, session.cluster.nodes.total) > _GIANT_SHARE:
+            delay = min(longest_run_time(gang, gang.pending.values()), _MAX_DELAY_SECONDS)
+            self._giants[gang] = min(
+                deadline.overdue_at(gang)
+                + (delay if isinstance(deadline, ReservationPlugin) else 0)
+                for deadline in session.policy.deadlines
+            )
+        else:
+            self._giants.pop(gang, None)
+
+    def _forget_served(self) -> bool:
+        served = [gang for gang in self._overdue if not (gang.admitted and _lacks_room(gang))]
+        for gang in served:
+            del self._overdue[gang], self._asked[gang]
+        return any(gang in self._considered for gang in served)
+
+    def _place_in_line(self, gang: Gang) -> tuple[int, bool, float, str]:
+        turn = self._giants.get(gang, self._overdue[gang])
+        return -gang.spec.priority, gang not in self._giants, turn, gang.key
+
+    def _in_reach(self, gang: Gang) -> bool:
+        """False if it stands behind the gang at which the last plan had held all it may."""
+        return (
+            self._cut is None or gang in self._considered or self._place_in_line(gang) < self._cut
+        )
+
+    def _outdated(self, session: Session) -> bool:
+        """Most pods end far from the held room and free too little to offer a better place."""
+        cluster, now = session.cluster, session.now
+        holds = cluster.holds.having(Purpose.RESERVATION)
+        return (
+            not 0 < len(holds) == len(cluster.holds.by_gang)
+            or now >= self._planned_at + _REVIEW_SECONDS
+            or any(0 < hold.lend_until <= now for hold in holds)
+            or self._awaited != _in_held_room(session)
+            or any(map(session.finder.fits, {seat.shape for h in holds for seat in h.seats}))
+        )
+
+    def _plan(self, session: Session) -> Steps[None]:
+        cluster, holds = session.cluster, session.cluster.holds
+        self._forget_served()
+        session.victim_table.refresh(session.now)
+        old = {hold.gang: hold for hold in holds.having(Purpose.RESERVATION)}
+        overruns = {
+            gang: self._overruns(session, old[gang]) for gang in old if gang in self._overdue
+        }
+        new: list[Hold] = []
+        held: Resources = {}
+        with Trial(cluster) as future:
+            look_past_leaving(session, future)
+            review_nominations(
+                session, [g for g in self._overdue if g in cluster.scheduling_queue.unschedulable]
+            )
+            for gang in old:
+                future.borrow_hold(gang)
+            line = sorted(self._overdue, key=self._place_in_line)
+            self._considered, self._cut = set(old), None
+            for gang in [gang for gang in line if gang not in holds.by_gang][:_MAX_CONSIDERED]:
+                self._considered.add(gang)
+                with isolating(cluster, gang):
+                    preemptor = Preemptor(session, gang, session.placeable(gang))
+                    if preemptor.demand.missing_members():
+                        continue
+                    wanted = dict(held)
+                    add_to(wanted, preemptor.demand.least_charge())
+                    if (
+                        new
+                        and dominant_share(wanted, cluster.nodes.total) > self._arguments.max_share
+                    ):
+                        self._cut = self._place_in_line(gang)
+                        break
+                    drain = StartEstimate(preemptor, overruns.get(gang, False))
+                    if hold := (yield from drain.hold(len(new))):
+                        future.hold(hold)
+                        new.append(hold)
+                        held = wanted
+                if len(new) == _MAX_RESERVATIONS:
+                    break
+        # In whole seconds, as the start times of pods are.
+        self._held_since = {h.gang: self._held_since.get(h.gang, session.now // 1) for h in new}
+        for gang in [gang for gang in old if gang not in self._held_since]:
+            holds.drop(gang)
+            cluster.gangs.note(gang)
+        for hold in new:
+            if hold != old.get(hold.gang):
+                holds.put(hold)
+                cluster.gangs.note(hold.gang)
+                cluster.scheduling_queue.signals.add(Signal.ROOM)
+            if (overrun := hold.lend_until + self._arguments.grace) > session.now:
+                cluster.scheduling_queue.set_alarm(hold.gang, overrun)
+        self._planned_at, self._awaited = session.now, _in_held_room(session)
+
+    def _overruns(self, session: Session, hold: Hold) -> Mask:
+        """The gangs that came into the held room on the strength of an estimate, and broke it."""
+        victim_table = session.victim_table
+        if not (self._arguments.evict_overruns and may_evict(hold.gang)):
+            return np.zeros(len(victim_table.members), bool)
+        since = self._held_since.get(hold.gang, math.inf)
+        late: Mask = (victim_table["ends"] <= session.now) & (victim_table["started"] >= since)
+        if not late.any():
+            return late
+        late &= np.isin(victim_table["row"], session.cluster.holds.rows(hold))
+        late &= victim_table["priority"] <= hold.gang.spec.priority
+        guilty: Mask = victim_table["evictable"] & np.isin(
+            victim_table["gang"], victim_table["gang"][late]
+        )
+        return guilty
+
+    def _evict_overruns(self, session: Session) -> Steps[None]:
+        for hold in session.cluster.holds.having(Purpose.RESERVATION):
+            gang, victim_table = hold.gang, session.victim_table
+            if gang not in session.refused or session.now < hold.lend_until + self._arguments.grace:
+                continue
+            victim_table.refresh(session.now)
+            if not (late := self._overruns(session, hold)).any():
+                continue
+            with isolating(session.cluster, gang), Trial(session.cluster) as future:
+                look_past_leaving(session, future)
+                victim_filter = VictimFilter(
+                    gang, late, victim_table["priority"], partial(_keeps_guarantees, gang)
+                )
+                preemptor = Preemptor(session, gang, session.placeable(gang))
+                eviction = yield from Planner(session).plan(preemptor, victim_filter)
+                if eviction and eviction.victims:
+                    why = "this pod outlasted its estimate in room that was reserved"
+                    yield evict_for(session, future, preemptor, eviction, "reservation", why)
+
+
+def _in_held_room(session: Session) -> object:
+    nodes, holds = session.cluster.nodes, session.cluster.holds.having(Purpose.RESERVATION)
+    names = {seat.node for hold in holds for seat in hold.seats}
+    return nodes.revision, {pod for name in names for pod in nodes.by_name[name].pods.values()}
+
+
+def _keeps_guarantees(claimant: Gang, victim: Gang, freed: Resources) -> bool:
+    return not any(
+        freed.get(name) and queue.allocated.get(name, 0) - freed[name] < floor
+        for queue in victim.queue.lineage
+        if queue not in claimant.queue.lineage and queue.anchor is queue
+        for name, floor in queue.guarantee.items()
+    )
+
+
+def _lacks_room(gang: Gang) -> bool:
+    refusal = gang.refusal
+    if refusal is None:
+        return gang.ours and gang.admitted and bool(gang.pending) and not gang.ready
+    return refusal.cause is Cause.NODES and not (gang.pending and gang.ready)
