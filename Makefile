@@ -4,7 +4,7 @@ DOCKER ?= docker
 IMAGE ?= volcano-py:0.1.0
 WORKERS ?= 3
 
-.PHONY: install lint test test-long soak demo bench bench-core crds image e2e-real e2e-kind lock
+.PHONY: install lint test test-long soak demo bench bench-core crds docs image e2e-real e2e-kind lock
 
 install: .venv/installed
 
@@ -42,6 +42,9 @@ bench-core: install
 
 crds: install
 	$(BIN)/volcano-py crds --output-dir crds
+
+docs: install
+	$(BIN)/python docs/generate.py
 
 image:
 	$(DOCKER) build $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE)) --tag $(IMAGE) .

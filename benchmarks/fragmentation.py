@@ -28,13 +28,14 @@ from volcano_py.api.kinds import Change
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
 from volcano_py.api.quantity import CPU
-from volcano_py.cluster.nodes.nodes import Counts, Rows, Scores
+from volcano_py.cluster.arrays import Counts, Rows, Scores
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.supplies.devices.gpus import IdleParts
 from volcano_py.errors import UserError
 from volcano_py.sandbox import devices
 from volcano_py.scheduling.config import Config, parse_config
-from volcano_py.scheduling.framework.hooks import Arguments, Plugin
+from volcano_py.scheduling.framework.arguments import Arguments
+from volcano_py.scheduling.framework.base import Plugin
 from volcano_py.scheduling.framework.policy import PluginChoice
 
 PRESET = Path(__file__).parents[1] / "examples/gpu-cluster.conf"
@@ -81,7 +82,7 @@ class BestFit(Plugin[Arguments]):
 
     def __init__(self, *given: Any) -> None:
         super().__init__(*given)
-        self._idle = IdleParts(self.cluster.devices.sites)
+        self._idle = IdleParts(self.cluster.devices.reach)
 
     def score_room(self, shape: Shape, rows: Rows, before: Counts, after: Counts) -> Scores:
         cpu = after[self.cluster.nodes.resources[CPU]]

@@ -1,4 +1,4 @@
-"""Compares ways of scheduling on the Philly and Helios traces. See docs/trace-results.md.
+"""Compares ways of scheduling on the Philly and Helios traces. See docs/results/trace-results.md.
 
 Each run's result is saved as it ends, so the study can be stopped and taken up again. Empty the
 folder of results after a change to the scheduler.

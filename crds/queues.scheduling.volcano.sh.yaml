@@ -107,7 +107,7 @@ spec:
                   type: string
                 type: array
               affinity:
-                description: Stored for Volcano's nodegroup plugin, which volcano-py does not have.
+                description: The groups of nodes that the queue's work may use, for the plugin nodegroup.
                 properties:
                   nodeGroupAffinity:
                     properties:

@@ -20,13 +20,13 @@ scheduler:
   # The whole scheduler config as text, instead of a preset.
   config: ""
   # Overrides these arguments of the action allocate in the preset or config: nodeLostEnable,
-  # nodeLostSeconds, gangRepairSeconds and gangReadySeconds. See docs/failures.md.
+  # nodeLostSeconds, gangRepairSeconds and gangReadySeconds. See docs/how-to/failures.md.
   recovery: {}
   resources:
     requests: {cpu: 500m, memory: 512Mi}
     limits: {memory: 2Gi}
 
-# The fast path for single pods with schedulerName: volcano-py-agent. See docs/agents.md.
+# The fast path for single pods with schedulerName: volcano-py-agent. See docs/concepts/agents.md.
 agent:
   enabled: false
   # With sharding, all are active. Without, one leads.
@@ -41,7 +41,7 @@ agent:
     requests: {cpu: 500m, memory: 256Mi}
     limits: {memory: 2Gi}
 
-# Gives each scheduler replica nodes of its own, and moves them with the load. See docs/sharding.md.
+# Gives each scheduler replica nodes of its own, and moves them with the load. See docs/concepts/sharding.md.
 sharding:
   # none, soft or hard.
   mode: none
@@ -80,7 +80,7 @@ coexistence:
   gangBudget: false
 
 # Pod settings for all components, in Kubernetes' own form. scheduler, controllers, agent and
-# sharding each take the same keys, which go over these. See docs/install.md.
+# sharding each take the same keys, which go over these. See docs/how-to/install.md.
 env: []
 envFrom: []
 podLabels: {}

@@ -1,4 +1,4 @@
-# Builds HyperNodes from two node labels. See docs/discovery.md for UFM and RoCE.
+# Builds HyperNodes from two node labels. See docs/how-to/discovery.md for UFM and RoCE.
 apiVersion: v1
 kind: ConfigMap
 metadata:

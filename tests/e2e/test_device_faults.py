@@ -21,7 +21,7 @@ def why(cluster, name):
     return cluster.condition("pod", name, "PodScheduled")["message"]
 
 
-def add_preemptor(cluster, name, *requests, **devices):
+def add_claiming_pod(cluster, name, *requests, **devices):
     cluster.create(claim(name, *requests, **devices), pod(name, cpu=1, **using(name)))
 
 
@@ -34,15 +34,15 @@ def test_dangerous_claims_keep_only_their_own_pods_waiting(cluster, operator):
     }
     causes = {name: cause for name, (_, cause) in selectors.items()} | {"deep": "100 deep"}
     for name, (selector, _) in selectors.items():
-        add_preemptor(cluster, name, request(1, selector))
-    add_preemptor(cluster, "deep", config=config(nested(300)))
-    add_preemptor(cluster, "before")
+        add_claiming_pod(cluster, name, request(1, selector))
+    add_claiming_pod(cluster, "deep", config=config(nested(300)))
+    add_claiming_pod(cluster, "before")
     eventually(lambda: {name for name in causes if causes[name] in why(cluster, name)}, set(causes))
     eventually(cluster.bound, {"before": "n"})
 
     operator.stop()
     operator.start()
-    add_preemptor(cluster, "after")
+    add_claiming_pod(cluster, "after")
     eventually(cluster.bound, {"before": "n", "after": "n"})
     assert "Traceback" not in operator.log
 
@@ -69,8 +69,8 @@ def test_a_device_under_a_taint_rule_goes_only_to_a_claim_that_tolerates_it():
         release.install()
         release.start_pods()
 
-        add_preemptor(cluster, "plain")
-        add_preemptor(cluster, "tolerant", request() | {"tolerations": [taint]})
+        add_claiming_pod(cluster, "plain")
+        add_claiming_pod(cluster, "tolerant", request() | {"tolerations": [taint]})
         eventually(lambda: taint["key"] in why(cluster, "plain"))
         eventually(cluster.bound, {"tolerant": "n"})
         allocation = cluster.get("resourceclaims", "tolerant")["status"]["allocation"]

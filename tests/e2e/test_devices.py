@@ -120,7 +120,9 @@ def slices(name, gpus):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_same_claims_are_met_as_under_kube_scheduler(cluster, operator, kube_scheduler, seed):
+def test_the_same_for_placements_are_met_as_under_kube_scheduler(
+    cluster, operator, kube_scheduler, seed
+):
     """Each case has a node for each scheduler, whose first device the other may have taken."""
     random, cases, schedulers = Random(seed), range(30), (VOLCANO_PY, KUBE_SCHEDULER)
     first = claim_template("first", request(1, f"{OWN}.index == 0", capacity={"memory": "20Gi"}))

@@ -15,7 +15,7 @@ from volcano_py.api.kinds import Change
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.pods.pod import pod_record
+from volcano_py.cluster.pod_records import pod_record
 from volcano_py.scheduling.config import DEFAULT_CONFIG, parse_config
 from volcano_py.scheduling.scheduler import Scheduler
 

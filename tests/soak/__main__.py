@@ -1,4 +1,4 @@
-"""`make soak`. docs/soak.md has the method."""
+"""`make soak`. docs/results/soak.md has the method."""
 
 import json
 import os

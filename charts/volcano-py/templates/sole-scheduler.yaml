@@ -22,5 +22,5 @@ since the release being upgraded may be Volcano's own.
   {{- end }}
 {{- end }}
 {{- if $steps }}
-  {{- fail (printf "Volcano is installed, and volcano-py replaces it. These commands stop it, and keep its Jobs, queues and running pods:\n\n  %s\n\nThen install with --take-ownership --force-conflicts. See docs/moving-from-volcano.md." (join "\n  " $steps)) }}
+  {{- fail (printf "Volcano is installed, and volcano-py replaces it. These commands stop it, and keep its Jobs, queues and running pods:\n\n  %s\n\nThen install with --take-ownership --force-conflicts. See docs/how-to/moving-from-volcano.md." (join "\n  " $steps)) }}
 {{- end }}

@@ -1,1 +1,1 @@
-"""Internal. Models of our custom resources and of the parts of core kinds that we read."""
+"""Models of our custom resources and of the parts of core kinds that we read."""

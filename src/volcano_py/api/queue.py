@@ -29,7 +29,7 @@ class NodeGroups(Model):
 
 
 class QueueAffinity(Model):
-    """Stored for Volcano's nodegroup plugin, which volcano-py does not have."""
+    """The groups of nodes that the queue's work may use, for the plugin nodegroup."""
 
     node_group_affinity: NodeGroups | None = None
     node_group_anti_affinity: NodeGroups | None = None

@@ -1,1 +1,1 @@
-"""Internal. The volcano-py command."""
+"""The volcano-py command."""

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from volcano_py.api.quantity import MAX_AMOUNT, Resources, add_to
 from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.holds import Purpose
 from volcano_py.cluster.pods.pod import ACTIVE, DEMANDING, ON_NODE, State
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.queues.shared_cost import SharedCost
 from volcano_py.cluster.supplies.devices.device import DeviceUsage
 
@@ -36,10 +37,7 @@ def recount(cluster: Cluster) -> None:
         for total in queue.totals:
             total.clear()
     for gang in cluster.gangs:
-        gang.set_collected(())
-        gang.pods, gang.pending, gang.counts = {}, {}, [0] * len(State)
-        gang.started, gang.started_by_role, gang.with_costs = 0, {}, 0
-        gang.allocated, gang.inqueue, gang.committed = {}, {}, {}
+        gang.clear()
         cluster.gangs.touch(gang.key)
     for claim in cluster.devices.claims:
         claim.cost.pods.clear()
@@ -48,13 +46,14 @@ def recount(cluster: Cluster) -> None:
             cluster.gangs.touch(pod.member.gang_key).add(pod)
         if pod.state in ON_NODE:
             cluster.nodes.add_pod(pod)
-    cluster.devices.sites.held.clear()
+    cluster.devices.reach.held.clear()
+    cluster.holds.reserved.clear()
     for hold in holds:
         cluster.holds.restore(hold)
-    cluster.devices.sites.usage.clear()
+    cluster.devices.reach.usage.clear()
     for claim in cluster.devices.claims:
         for assignment in claim.counted:
-            cluster.devices.sites.usage.add(assignment.grants)
+            cluster.devices.reach.usage.add(assignment.grants)
 
 
 def _node_totals(cluster: Cluster) -> Iterator[Drift]:
@@ -69,6 +68,11 @@ def _node_totals(cluster: Cluster) -> Iterator[Drift]:
     for name in used.keys() | nodes.by_name.keys():
         node = nodes.by_name.get(name)
         yield Drift(f"node/{name} used", node.used if node else {}, used[name])
+    reserved: Resources = {}
+    for hold in cluster.holds.having(Purpose.RESERVATION):
+        for seat in hold.seats:
+            add_to(reserved, seat.shape.request)
+    yield Drift("reserved room", cluster.holds.reserved, reserved)
     everywhere: Resources = {}
     for node, description, free in zip(nodes.rows, nodes.described, nodes.free.T, strict=True):
         add_to(everywhere, used[node.name])
@@ -85,7 +89,7 @@ def _device_usage(cluster: Cluster) -> Drift:
     for claim in cluster.devices.claims:
         for assignment in claim.counted:
             usage.add(assignment.grants)
-    return Drift("devices in use", cluster.devices.sites.usage, usage)
+    return Drift("devices in use", cluster.devices.reach.usage, usage)
 
 
 def _gang_and_queue_totals(cluster: Cluster) -> Iterator[Drift]:

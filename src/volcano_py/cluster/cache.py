@@ -18,12 +18,14 @@ from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD, PodObject
 from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.faults import Faults
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.gangs.gangs import Gangs
 from volcano_py.cluster.holds import Holds
 from volcano_py.cluster.nodes.affinity_index import AffinityIndex
 from volcano_py.cluster.nodes.nodes import Nodes
-from volcano_py.cluster.pending.queue import SchedulingQueue, Signal
-from volcano_py.cluster.pods.odd_pods import checked_record
+from volcano_py.cluster.odd_pods import checked_record
+from volcano_py.cluster.pending.hints import ClusterEvent
+from volcano_py.cluster.pending.queue import SchedulingQueue
 from volcano_py.cluster.pods.pod import (
     ACTIVE,
     DEMANDING,
@@ -33,12 +35,14 @@ from volcano_py.cluster.pods.pod import (
     State,
     total_charge,
 )
-from volcano_py.cluster.pods.shape import with_devices
-from volcano_py.cluster.queues.queues import Queue, Queues
+from volcano_py.cluster.pods.shape import variant
+from volcano_py.cluster.policy_view import PolicyView
+from volcano_py.cluster.queues.queue import Queue
+from volcano_py.cluster.queues.queues import Queues
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.scope.gang_ownership import GangOwnership
 from volcano_py.cluster.scope.node_scope import NodeScope
-from volcano_py.cluster.supplies.base import supply_types
+from volcano_py.cluster.supplies.base import SupplyContext, supply_types
 from volcano_py.cluster.supplies.devices.supply import Devices
 from volcano_py.cluster.topology.topology import Topology
 
@@ -47,6 +51,11 @@ _MAX_BIND_BACKOFF_SECONDS = 10.0
 
 
 class Cluster:
+    """The cache: every node, pod, gang and queue, with running totals of what each uses.
+
+    Binds and evictions count from the moment they are decided, before the API server shows them.
+    """
+
     def __init__(
         self,
         scheduler_names: Collection[str] = keys.BATCH_SCHEDULER_NAMES,
@@ -62,6 +71,9 @@ class Cluster:
         self.budgets: dict[str, dict[str, DisruptionBudget]] = {}
         """By namespace. Without those that we make for gangs, which are meant for others."""
         self.changes = 0
+        """Counts everything that could change a decision."""
+        self.rules_revision = 0
+        self.policy = PolicyView()
         self.namespaces: dict[str, Object] = {}
         self.nodes = Nodes(self.scheduler_names)
         self.node_scope = NodeScope(self.nodes)
@@ -72,10 +84,10 @@ class Cluster:
         self.queues = Queues(self.feature_gates)
         self.ownership = GangOwnership(self.queues, self.scheduler_names)
         self.gangs = Gangs(self.queues, self.scheduling_queue, self.namespaces, self.ownership)
-        self.supplies = [build(self.nodes, self.scheduling_queue) for build in supply_types()]
+        context = SupplyContext(self.nodes, self.scheduling_queue, self.gangs, self._over_quota)
+        self.supplies = [build(context) for build in supply_types()]
         (self.devices,) = (supply for supply in self.supplies if isinstance(supply, Devices))
-        self.devices.attach(self.gangs)
-        self.holds = Holds(self.nodes, self.scheduling_queue, self.devices.sites)
+        self.holds = Holds(self.nodes, self.scheduling_queue, self.devices.reach)
         self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
             POD: self._put_pod,
             NODE: lambda change: self.nodes.put(change.key, change.object),
@@ -89,10 +101,12 @@ class Cluster:
         """By the kinds that the cache needs to have watched."""
 
     def apply(self, change: Change[Any]) -> None:
+        """Take in one event of a watch."""
         self.changes += 1
         self.handlers[change.kind](change)
 
     def settle(self, now: float) -> None:
+        """Work out what follows from the changes, and wake the gangs that changed or are due."""
         self.faults.advance(now)
         self.topology.stale |= self.nodes.stale
         if self.topology.stale or self.queues.stale:
@@ -106,16 +120,35 @@ class Cluster:
             self.queues.rebuild()
             if self.ownership.queues is not None:
                 self.gangs.touch_all(lambda gang: True)
+            elif self.policy.has_traits:
+                self.gangs.touch_all(lambda gang: bool(gang.pending))
         self.devices.settle()
         for key in self.scheduling_queue.due(now):
             if key in self.gangs.by_key:
                 self.gangs.touch(key)
         for gang in self.gangs.settle(now):
+            if self.policy.has_traits:
+                self.assign_traits(gang)
             self.holds.review(gang, now)
             if gang.spec.topology or gang.spec.subgroups:
                 gang.gather(now)
                 if gang.gathering_until is not None:
                     self.scheduling_queue.set_alarm(gang, gang.gathering_until)
+
+    def assign_traits(self, gang: Gang) -> None:
+        with self.faults.catching(gang):
+            for pod in gang.pending.values():
+                self.policy.assign_traits(gang, pod)
+
+    def rules_changed(self) -> None:
+        """Drop every cached filter, score and refusal, since a plugin's answers have changed."""
+        self.changes += 1
+        self.rules_revision += 1
+        self.nodes.edits += 1
+        self.nodes.revision += 1
+        self.scheduling_queue.wake_all()
+        if self.policy.has_traits:
+            self.gangs.touch_all(lambda gang: bool(gang.pending))
 
     def bind_failed(self, key: str, uid: str, error: str, now: float) -> None:
         """Give back the room of a bind that is known not to have happened."""
@@ -146,8 +179,10 @@ class Cluster:
             self.replace_pod(pod, replace(pod, state=State.RUNNING, evicted=False))
 
     def occupy(self, pod: Pod) -> None:
+        """Count a pod on its node. This wakes nobody, since it may be part of a trial."""
         self.nodes.add_pod(pod)
         self.affinity_index.add(pod)
+        self.policy.placed(pod)
         for supply in pod.needs:
             supply.occupy(pod)
         if pod.evicted:
@@ -156,10 +191,14 @@ class Cluster:
     def vacate(self, pod: Pod) -> None:
         for supply in pod.needs:
             supply.vacate(pod)
+        self.policy.unplaced(pod)
         self.affinity_index.remove(pod)
         self.nodes.remove_pod(pod)
         if pod.evicted:
             self._charge_victim(pod, -1)
+
+    def _over_quota(self, gang: Gang, request: Resources) -> Refusal | None:
+        return self.policy.over_quota(gang, request, borrowing=True)
 
     def _charge_victim(self, pod: Pod, times: int) -> None:
         queues, charge = self._victims[pod.key]
@@ -167,23 +206,25 @@ class Cluster:
             add_to(queue.evicting, charge, times)
 
     def replace_pod(self, old: Pod | None, new: Pod | None) -> None:
-        signals = self.scheduling_queue.signals
+        """Swap the record of a pod, and tell the scheduling queue what that frees."""
+        waiting = self.scheduling_queue
         if old:
             del self.pods[old.key]
             self.leaving.pop(old.key, None)
             if old.member:
                 self.gangs.touch(old.member.gang_key).remove(old)
                 if self.devices in old.needs and old.state in DEMANDING:
-                    signals.update(name for cost in old.costs for name in cost.amounts)
+                    waiting.notify_quota(name for cost in old.costs for name in cost.amounts)
                     self.devices.follow(old, present=False)
             if old.state in ON_NODE:
                 self.vacate(old)
-                signals.update((Signal.NEIGHBOURS, *old.shape.request))
+                waiting.notify(ClusterEvent.NEIGHBOURS)
+                waiting.notify_quota(old.shape.request)
                 stays = new and new.state in ON_NODE and new.node == old.node
                 if not (new and stays and new.shape is old.shape):
-                    signals.add(Signal.ROOM)
+                    waiting.notify(ClusterEvent.ROOM)
             if old.evicted and not (new and new.evicted):
-                signals.update(self._victims.pop(old.key)[1])
+                waiting.notify_quota(self._victims.pop(old.key)[1])
         if new:
             self.pods[new.key] = new
             if new.state is State.TERMINATING:
@@ -194,7 +235,7 @@ class Cluster:
                 self.gangs.touch(new.member.gang_key).add(new)
             if new.state in ON_NODE:
                 self.occupy(new)
-                signals.add(Signal.NEIGHBOURS)
+                waiting.notify(ClusterEvent.NEIGHBOURS)
 
     def record(self, seen: PodObject) -> Pod | None:
         return checked_record(seen, self.scheduler_names, self.supplies, self.faults)
@@ -206,8 +247,8 @@ class Cluster:
                 self.gangs.touch(key)
         new = self.record(seen) if seen else None
         if old and new and old.uid == new.uid:
-            if old.shape.devices:
-                new.shape = with_devices(new.shape, old.shape.devices)
+            if old.shape.base:
+                new.shape = variant(new.shape, old.shape.devices, old.shape.traits)
             # The event may be older than our own write, whose outcome is not known yet.
             if old.state is State.BINDING and new.state is State.PENDING:
                 new.state, new.node = old.state, old.node
@@ -216,7 +257,7 @@ class Cluster:
             if old.state in ACTIVE and _gang_key(old) != _gang_key(new):
                 new.member = old.member  # Or an edit could take its charge out of its queue.
             alike = old.state is new.state or {old.state, new.state} <= ACTIVE
-            if alike and old.evicted == new.evicted and old.same_claim(new):
+            if alike and old.evicted == new.evicted and old.same_for_placement(new):
                 self._refresh(old, new)
                 return
             if old.node == new.node:
@@ -225,8 +266,11 @@ class Cluster:
 
     def _refresh(self, pod: Pod, seen: Pod) -> None:
         """Take a change that moves no resources and so wakes nobody."""
+        reannotated = pod.annotations != seen.annotations
         pod.catch_up(seen)
         if gang := self.gangs.of(pod):
+            if reannotated and pod.state is State.PENDING:
+                self.gangs.touch(gang.key)  # A plugin may read any annotation.
             if pod.state is not seen.state:
                 gang.advance(pod, seen.state)
                 gang.note_progress()
@@ -247,7 +291,7 @@ class Cluster:
             self.namespaces[change.key] = new
         if (old and old.metadata.labels) != (new and new.metadata.labels):
             self.affinity_index.forget_counts()
-            self.scheduling_queue.signals.update((Signal.NEIGHBOURS, Signal.ROOM))
+            self.scheduling_queue.notify(ClusterEvent.NEIGHBOURS, ClusterEvent.ROOM)
         if _default_queue(old) != _default_queue(new):
             self.gangs.touch_all(lambda gang: gang.namespace == change.key)
 

@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from volcano_py.api.quantity import Resources, add_to
+from volcano_py.cluster.arrays import Rows
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.nodes.nodes import Nodes, Rows
-from volcano_py.cluster.pending.queue import SchedulingQueue, Signal
+from volcano_py.cluster.nodes.nodes import Nodes
+from volcano_py.cluster.pending.hints import ClusterEvent
+from volcano_py.cluster.pending.queue import SchedulingQueue
 from volcano_py.cluster.pods.shape import Shape
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.supplies.devices.reach import DeviceReach
 
 
@@ -33,6 +35,8 @@ class Seat(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Hold:
+    """Room on certain nodes, one seat for each pod, that only this gang may take."""
+
     gang: Gang
     seats: tuple[Seat, ...]
     purpose: Purpose
@@ -88,11 +92,11 @@ class Holds:
         if hold.expiry < math.inf:
             self._waiting.set_alarm(hold.gang, hold.expiry)
         if old and old.seats != hold.seats:
-            self._waiting.signals.update((Signal.ROOM, Signal.QUOTA))
+            self._waiting.notify(ClusterEvent.ROOM, ClusterEvent.QUOTA)
 
     def drop(self, gang: Gang) -> None:
         if self.lift(gang):
-            self._waiting.signals.update((Signal.ROOM, Signal.QUOTA))
+            self._waiting.notify(ClusterEvent.ROOM, ClusterEvent.QUOTA)
 
     def review(self, gang: Gang, now: float) -> None:
         """Drop a hold that has expired, or that was made for other pods or another queue."""
@@ -100,7 +104,7 @@ class Holds:
             hold.expiry <= now
             or not gang.ours
             or hold.queue not in (None, gang.queue)
-            or not any(seat.pod in gang.pending for seat in hold.seats)
+            or not _is_for_these_pods(hold)
         ):
             self.drop(gang)
 
@@ -123,3 +127,10 @@ class Holds:
                 self._sites.hold(seat.node, seat.shape.devices, step)
             for queue in hold.queue.lineage if hold.queue else ():
                 add_to(queue.allocated, seat.shape.charge, step)
+
+
+def _is_for_these_pods(hold: Hold) -> bool:
+    """Whether some seat's pod still waits, and plugins still see each such pod as they did."""
+    pending = hold.gang.pending
+    seats = [seat for seat in hold.seats if seat.pod in pending]
+    return bool(seats) and all(s.shape.traits == pending[s.pod].shape.traits for s in seats)

@@ -6,12 +6,15 @@ from typing import Self
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold
-from volcano_py.cluster.pending.queue import Signal
+from volcano_py.cluster.pending.hints import ClusterEvent
 from volcano_py.cluster.pods.pod import NONE, Pod, State
 
 
 class Trial:
-    """Undoes itself on leaving the `with` block unless it was kept."""
+    """Places and evicts pods in the cache for a try. Leaving the `with` block undoes all of it.
+
+    Call `keep` first to make the placements stand.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self.placed: list[Pod] = []
@@ -21,7 +24,7 @@ class Trial:
         self._borrowed: list[Hold] = []
         self._undo: list[Callable[[], None]] = []
         self._looking_ahead = False
-        self._signals = {Signal.NEIGHBOURS}
+        self._events = [ClusterEvent.NEIGHBOURS]
 
     def __enter__(self) -> Self:
         return self
@@ -55,7 +58,7 @@ class Trial:
     def lift_hold(self, gang: Gang) -> None:
         if hold := self._cluster.holds.lift(gang):
             self._undo.append(lambda: self._cluster.holds.restore(hold))
-            self._signals.update((Signal.ROOM, Signal.QUOTA))
+            self._events += ClusterEvent.ROOM, ClusterEvent.QUOTA
             self.lifted = hold
 
     def borrow_hold(self, gang: Gang) -> None:
@@ -102,4 +105,4 @@ class Trial:
 
     def keep(self) -> None:
         self._undo.clear()
-        self._cluster.scheduling_queue.signals |= self._signals
+        self._cluster.scheduling_queue.notify(*self._events)

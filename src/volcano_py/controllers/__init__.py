@@ -1,1 +1,1 @@
-"""Internal. The controllers role runs every named Controller subclass in this package."""
+"""The controllers role runs every named Controller subclass in this package."""

@@ -6,8 +6,8 @@ from typing import ClassVar, Generic
 from volcano_py.api.kinds import Kind, T
 from volcano_py.controllers.workqueue import WorkQueue
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import InvolvedObject
 from volcano_py.kube.faults import report_fault
+from volcano_py.kube.involved import InvolvedObject
 
 
 class Controller(ABC):

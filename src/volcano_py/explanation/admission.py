@@ -64,10 +64,10 @@ class DryRunAdmission:
         if (scheduler := pod.spec.scheduler_name) not in cluster.scheduler_names:
             ours = " or ".join(sorted(cluster.scheduler_names))
             raise manifest.error(f"the schedulerName is {scheduler!r}; set it to {ours}", "spec")
-        classes, name = cluster.gangs.grouping.priority_classes, pod.spec.priority_class_name
+        classes, name = cluster.gangs.priorities.classes, pod.spec.priority_class_name
         if name and name not in classes:
             raise manifest.error(f"no PriorityClass {name!r}; {suggest(name, classes)}", "spec")
-        chosen = cluster.gangs.grouping.priority_class(name)
+        chosen = cluster.gangs.priorities.find(name)
         spec = body["spec"] | {"priority": chosen.value if chosen else 0}
         if chosen and chosen.preemption_policy:
             spec["preemptionPolicy"] = chosen.preemption_policy

@@ -12,7 +12,7 @@ from volcano_py.explanation.answer import few
 from volcano_py.explanation.subject import Hindrance
 from volcano_py.scheduling.eviction.nomination import look_past_leaving
 from volcano_py.scheduling.eviction.preemptor import Preemptor
-from volcano_py.scheduling.plugins.reservation.start_estimate import StartEstimate
+from volcano_py.scheduling.eviction.start_estimate import StartEstimate
 from volcano_py.scheduling.session import Session, unsupported
 
 _ADMITTED = "it is admitted, and waits for its pods to be created"
@@ -46,14 +46,14 @@ class Outlook:
     def _remedy(self, refusal: Refusal) -> str:
         session, gang = self._session, self._gang
         pods = session.placeable(gang)
-        claim = Preemptor(session, gang, pods[:1] if gang.ready else pods)
-        whole = bool(pods) and not claim.demand.missing_members()
+        preemptor = Preemptor(session, gang, pods[:1] if gang.ready else pods)
+        whole = bool(pods) and not preemptor.demand.missing_members()
         if whole:
-            self.needs = claim.demand.least_charge()
+            self.needs = preemptor.demand.least_charge()
         if refusal in map(unsupported, gang.pending.values()):
             return "mending what the reason names; free room will not help"
         if refusal.cause is Cause.NODES and whole:
-            return self._room(claim)
+            return self._room(preemptor)
         if refusal.resource:
             return self._amount(refusal)
         if gang.queue.fifo and refusal.cause is Cause.QUOTA:
@@ -78,9 +78,11 @@ class Outlook:
         more = "more nodes" if refusal.cause is Cause.NODES else "a larger share or limit"
         return f"{amount(short)} more for {refusal.scope}, from work that ends or from {more}"
 
-    def _room(self, claim: Preemptor) -> str:
+    def _room(self, preemptor: Preemptor) -> str:
         cluster = self._session.cluster
-        hold = cluster.holds.of(claim.gang, Purpose.RESERVATION) or self._soonest_room(claim)
+        hold = cluster.holds.of(preemptor.gang, Purpose.RESERVATION) or self._soonest_room(
+            preemptor
+        )
         if hold is None:
             return f"{_USUAL[Cause.NODES]}; it would not fit even if all batch work ended"
         self.start = hold.expected_start
@@ -89,11 +91,11 @@ class Outlook:
         # If no resource is short, a device or a rule on neighbours is, and anyone may be to blame.
         pods = list(self._competitors(hold)) or there
         users = {gang.title for pod in pods if (gang := cluster.gangs.of(pod))}
-        users.discard(claim.gang.title)
+        users.discard(preemptor.gang.title)
         holders = {
             other.gang.title
             for other in cluster.holds.by_gang.values()
-            if other.gang is not claim.gang and any(seat.node in nodes for seat in other.seats)
+            if other.gang is not preemptor.gang and any(seat.node in nodes for seat in other.seats)
         }
         if holders:
             self.start = self.start if hold.gang in cluster.holds.by_gang else None
@@ -114,7 +116,7 @@ class Outlook:
             short = excess(wanted, node.description.allocatable if node.description else {})
             yield from (p for p in node.pods.values() if short.keys() & p.shape.request.keys())
 
-    def _soonest_room(self, claim: Preemptor) -> Hold | None:
+    def _soonest_room(self, preemptor: Preemptor) -> Hold | None:
         """The room that a reservation would choose."""
         session = self._session
         session.victim_table.refresh(session.now)
@@ -122,7 +124,7 @@ class Outlook:
             look_past_leaving(session, future)
             for holder in list(session.cluster.holds.by_gang):
                 future.borrow_hold(holder)
-            steps = StartEstimate(claim, False).hold(0)
+            steps = StartEstimate(preemptor, False).hold(0)
             try:
                 while True:
                     next(steps)

@@ -14,7 +14,7 @@ from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.nodes.nodes import Node
 from volcano_py.cluster.pods.pod import State
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.supplies.devices.gpus import idle_on
 from volcano_py.explanation.subject import Subject
 from volcano_py.scheduling.ordering.fifo import place_in_line
@@ -52,7 +52,7 @@ class Overview:
         self._cluster = cluster
         claimable = [
             name
-            for name in cluster.devices.sites.totals()
+            for name in cluster.devices.reach.totals()
             if name.startswith("deviceclass/") and is_accelerator_driver(name.partition("/")[2])
         ]
         offered = headline_resources(cluster.nodes.resources)
@@ -105,7 +105,7 @@ class Overview:
             sum(amounts.get(name, 0) for name in self._offered) / unit
             for amounts in (node.used, node.description.allocatable)
         )
-        idle = idle_on(self._cluster.devices.sites, node.name) if self._claims else []
+        idle = idle_on(self._cluster.devices.reach, node.name) if self._claims else []
         used, total = used + len(idle) - sum(idle), total + len(idle)
         return NodeRow(node.name, used, total, node.description.cordoned)
 

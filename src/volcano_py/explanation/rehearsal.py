@@ -20,7 +20,6 @@ from volcano_py.simulation.snapshot import Snapshot
 
 # The core lets a second pass before it places a new constrained gang, or looks again for victims.
 _SECONDS = 2
-_MAX_SESSIONS_PER_SECOND = 20
 _AHEAD_NAMED = 10
 
 
@@ -42,13 +41,12 @@ class Rehearsal:
     def run(self) -> None:
         for _ in range(_SECONDS):
             self.now += 1
-            for _ in range(_MAX_SESSIONS_PER_SECOND):
-                plans = [plan for plan in self.scheduler.session(self.now) if plan]
-                for plan in plans:
-                    self._plans.setdefault(plan.gang, []).append(plan)
-                    self.put(map(self._bound, plan.binds))
-                if not plans and not self.scheduler.unfinished:
-                    break
+            self.scheduler.run_until_idle(self.now, self._keep)
+
+    def _keep(self, plans: list[Plan]) -> None:
+        for plan in plans:
+            self._plans.setdefault(plan.gang, []).append(plan)
+            self.put(map(self._bound, plan.binds))
 
     def answer(self, subject: Subject) -> Answer:
         recorded, gang = subject.recorded(), self.cluster.gangs.by_key.get(subject.gang_key)

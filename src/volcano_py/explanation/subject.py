@@ -10,7 +10,8 @@ from volcano_py.api.keys import AGENT_SCHEDULER_NAMES, BATCH_SCHEDULER_NAMES, GR
 from volcano_py.api.outage import REMEDY
 from volcano_py.api.pod import PodObject
 from volcano_py.api.podgroup import PodGroup
-from volcano_py.cluster.pods.pod import DEMANDING, STARTED, Pod, State, pod_record
+from volcano_py.cluster.pod_records import pod_record
+from volcano_py.cluster.pods.pod import DEMANDING, STARTED, Pod, State
 from volcano_py.cluster.pods.stall import Stall
 from volcano_py.errors import UserError, suggest
 from volcano_py.explanation.answer import Answer, Verdict

@@ -148,7 +148,7 @@ class Submission:
             for volume in job.spec.volumes
             if volume.volume_claim is not None
         }
-        classes = self._rehearsal.cluster.gangs.grouping.priority_classes
+        classes = self._rehearsal.cluster.gangs.priorities.classes
         body = build_group(job, lambda name: classes[name].value if name in classes else 0)
         group = admission.create(manifest, POD_GROUP, admission.stamped(body))
         self._rehearsal.put([group])

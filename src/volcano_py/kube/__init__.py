@@ -1,1 +1,1 @@
-"""Internal. Talking to the API server: credentials, requests, watches and writes."""
+"""Talking to the API server: credentials, requests, watches and writes."""

@@ -2,24 +2,15 @@
 
 import time
 from functools import partial
-from typing import Any, NamedTuple
 
 from volcano_py.api.base import rfc3339, split_key
 from volcano_py.api.builtin import EVENT
-from volcano_py.api.kinds import Kind
 from volcano_py.kube.client import Client
+from volcano_py.kube.involved import InvolvedObject
 from volcano_py.kube.writer import Lane
 
 _MAX_MESSAGE = 1024
 _MAX_NAME_PREFIX = 230
-
-
-class InvolvedObject(NamedTuple):
-    """The object that an Event is about."""
-
-    kind: Kind[Any]
-    key: str
-    uid: str
 
 
 class Events:

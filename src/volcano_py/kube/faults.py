@@ -3,18 +3,16 @@
 import logging
 import traceback
 from collections import OrderedDict
-from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+from typing import Literal, Protocol, TypeAlias, get_args
 
 from volcano_py import metrics
 from volcano_py.errors import describe
-
-if TYPE_CHECKING:  # Events are sent through the writer, which reports faults too.
-    from volcano_py.kube.events import Events, InvolvedObject
+from volcano_py.kube.involved import InvolvedObject
 
 Stage: TypeAlias = Literal["read", "place", "reconcile", "write"]
 
 _MAX_REMEMBERED = 10_000
-_told: OrderedDict[tuple[Stage, "InvolvedObject | str", type], None] = OrderedDict()
+_told: OrderedDict[tuple[Stage, InvolvedObject | str, type], None] = OrderedDict()
 """An object that fails in the same way at every retry is told of once."""
 
 log = logging.getLogger(__name__)
@@ -23,8 +21,14 @@ for _stage in get_args(Stage):
     metrics.OBJECT_FAULTS.labels(_stage)  # From zero, or increase() would miss the first.
 
 
+class Recorder(Protocol):
+    """`Events`, which cannot be imported here since it sends through a lane that reports faults."""
+
+    def warning(self, subject: InvolvedObject, reason: str, message: str, /) -> None: ...
+
+
 def report_fault(
-    stage: Stage, subject: "InvolvedObject | str", error: Exception, events: "Events | None" = None
+    stage: Stage, subject: InvolvedObject | str, error: Exception, events: Recorder | None = None
 ) -> bool:
     """Say whether the fault is new. A `subject` given as text gets no Event."""
     if (identity := (stage, subject, type(error))) in _told:

@@ -14,8 +14,9 @@ from volcano_py.api.salvage import salvage_pod
 from volcano_py.errors import UserError, first_problem
 from volcano_py.kube.client import PAGE_SIZE, ApiError, Client
 from volcano_py.kube.decoding import decode
-from volcano_py.kube.events import Events, InvolvedObject
+from volcano_py.kube.events import Events
 from volcano_py.kube.faults import report_fault
+from volcano_py.kube.involved import InvolvedObject
 
 
 class _PageMetadata(BaseModel):

@@ -47,6 +47,7 @@ class Lane:
         self._ready: OrderedDict[Hashable, _Entry] = OrderedDict()
         self._ahead: deque[Hashable] = deque()
         self._in_flight: dict[Hashable, _Entry | None] = {}  # The value is its successor.
+        self._cancelled: set[Hashable] = set()
         self._backing_off: dict[Hashable, _Entry] = {}
         self._has_work = asyncio.Event()
         self._idle = asyncio.Event()
@@ -73,11 +74,12 @@ class Lane:
             metrics.WRITES.labels(self.name, "dropped").inc()
 
     def cancel(self, key: Hashable) -> None:
-        """Forget a write that has not been sent."""
+        """Forget a write. One that is in flight may still land, but is not tried again."""
         self._ready.pop(key, None)
         self._backing_off.pop(key, None)
         if key in self._in_flight:
             self._in_flight[key] = None
+            self._cancelled.add(key)
         self._note_if_idle()
 
     def cancel_all(self) -> None:
@@ -145,6 +147,9 @@ class Lane:
             retry = entry.backoff < _MAX_BACKOFF_SECONDS
             metrics.WRITES.labels(self.name, "error").inc()
             report_fault("write", f"{key} in the {self.name} lane", error)
+        if key in self._cancelled:
+            self._cancelled.remove(key)
+            retry = False
         if successor := self._in_flight.pop(key):
             self._enqueue(key, successor)
         elif retry:

@@ -1,1 +1,1 @@
-"""Internal. The process: kopf wiring, roles, probes and logs."""
+"""The process: kopf wiring, roles, probes and logs."""

@@ -1,1 +1,4 @@
-"""Internal. The loops that feed the core and carry out its plans."""
+"""The live scheduler: feeds the core from watches, and carries out its plans.
+
+Start at `loop.py`.
+"""

@@ -1,4 +1,4 @@
-"""The batch role: gangs and queues, with every attendant."""
+"""The batch role: gangs and queues, with every background task."""
 
 from volcano_py.catalogue import subclasses
 from volcano_py.cluster.cache import Cluster

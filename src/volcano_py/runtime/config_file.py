@@ -19,6 +19,7 @@ class ConfigFile:
         self._agent = agent
         self._last_seen: bytes | str = self._read()
         self.config = parse_config(self._last_seen, str(path), agent=agent)
+        self._log_notes()
         for result in ("ok", "error"):
             metrics.CONFIG_RELOADS.labels(result)
 
@@ -38,8 +39,13 @@ class ConfigFile:
         finally:
             self._last_seen = seen
         log.info("reloaded %s", self._path)
+        self._log_notes()
         metrics.CONFIG_RELOADS.labels("ok").inc()
         return True
+
+    def _log_notes(self) -> None:
+        for note in self.config.notes:
+            log.warning("%s", note)
 
     def _read(self) -> bytes:
         if self._path is None:

@@ -16,8 +16,8 @@ from volcano_py.cluster.audit import drifts, recount
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.faults import Fault
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import InvolvedObject
 from volcano_py.kube.faults import report_fault
+from volcano_py.kube.involved import InvolvedObject
 from volcano_py.runtime.binding.executor import Executor
 from volcano_py.runtime.config_file import ConfigFile
 from volcano_py.runtime.metrics.meter import Meter
@@ -42,6 +42,12 @@ log = logging.getLogger(__name__)
 
 
 class Loop:
+    """Drives a Scheduler against a live cluster.
+
+    Watches and background tasks only post to the inbox, so nothing changes the cache during a
+    session. Long work is a generator, which the loop pauses so that binds and probes go on.
+    """
+
     def __init__(
         self,
         context: Context,

@@ -1,1 +1,1 @@
-"""Internal. A real local control plane with simulated kubelets."""
+"""A real local control plane with simulated kubelets."""

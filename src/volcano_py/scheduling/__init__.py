@@ -1,1 +1,4 @@
-"""Internal. The deterministic core: sessions turn the cache into plans, with no I/O."""
+"""The deterministic core: sessions turn the cache into plans, with no I/O.
+
+Start at `Scheduler.session` in `scheduler.py`.
+"""

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from volcano_py.cluster.arrays import RULED_OUT
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.scope.node_scope import named, rendezvous
 from volcano_py.scheduling.actions.allocate import try_minimum
 from volcano_py.scheduling.config import Config
 from volcano_py.scheduling.framework.isolation import isolating
-from volcano_py.scheduling.placement.node_scores import RULED_OUT, NodeFinder
+from volcano_py.scheduling.placement.node_scores import NodeFinder
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.scheduler import Around, Scheduler
 from volcano_py.scheduling.session import Session
@@ -30,9 +31,10 @@ class AgentScheduler(Scheduler):
 
     def configure(self, config: Config) -> None:
         super().configure(config)
-        self.policy.classes = False  # Only an Agenda passes a turn on.
+        # Our session has no GangQueue, which is what wakes the next of a class.
+        self.policy.equivalence.opaque_gangs = True
         everywhere = replace(self.cluster.node_scope, shard=None)
-        self._everywhere = NodeFinder(self.cluster.nodes, self.policy.filters_only(everywhere))
+        self._everywhere = NodeFinder(self.cluster, self.policy.filters_only(everywhere))
 
     def set_replicas(self, name: str, replicas: Mapping[str, frozenset[str]]) -> None:
         if (name, replicas) != (self._name, self._replicas):
@@ -51,7 +53,7 @@ class AgentScheduler(Scheduler):
         for gang in sorted(waiting.active, key=lambda gang: -gang.spec.priority):
             with isolating(self.cluster, gang):
                 ahead = self._replicas_ahead(gang) if shared else []
-                gang.admitted = True
+                gang.admission.admit()
                 if fault := self.cluster.faults.refusal(gang):
                     session.refuse(gang, fault)
                 elif ahead and self._defers(gang, ahead, session.now):

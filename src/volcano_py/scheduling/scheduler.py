@@ -1,60 +1,165 @@
-"""The core's front door."""
+"""The core's front door: a cache and a config go in, and plans come out."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import TypeAlias
 
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.holds import Purpose
-from volcano_py.cluster.pending.queue import Signal
+from volcano_py.cluster.holds import Hold, Purpose
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.actions import ACTIONS
 from volcano_py.scheduling.actions.enqueue import admit_all
 from volcano_py.scheduling.actions.repair import repair
 from volcano_py.scheduling.config import Config
+from volcano_py.scheduling.eviction.backoff import Backoff
 from volcano_py.scheduling.eviction.nomination import restore_nominations
 from volcano_py.scheduling.eviction.preemptors import Preemptors
 from volcano_py.scheduling.eviction.victim_table import VictimTable
 from volcano_py.scheduling.framework.policy import Policy
 from volcano_py.scheduling.placement.node_scores import NodeFinder
-from volcano_py.scheduling.plan import Steps
-from volcano_py.scheduling.plugins.reservation.reservations import Reservations
+from volcano_py.scheduling.plan import Plan, Steps
 from volcano_py.scheduling.recovery.retries import Retries
 from volcano_py.scheduling.recovery.survivors import Survivors
 from volcano_py.scheduling.recovery.unready import UnreadyGangs
-from volcano_py.scheduling.session import Session
+from volcano_py.scheduling.session import AroundAllocation, Session
 
 Around: TypeAlias = Callable[[str, Steps[None]], Steps[None]]
 """Wraps each action, given its name, so that a caller with a clock can time it."""
 
+_MAX_SESSIONS_AT_ONCE = 1000
+
 
 class Scheduler:
+    """Runs sessions on a cache, and keeps what must outlive one: plugins, caches and back-offs.
+
+    It does no I/O and reads no clock. The live loop, `explain` and the simulator all drive it.
+    """
+
     def __init__(self, cluster: Cluster, config: Config) -> None:
         self.cluster = cluster
+        self.config = config
         self.policy = Policy(cluster, ())
         self.survivors = Survivors(cluster)
         self.retries = Retries(cluster.gangs)
         self._unready = UnreadyGangs(cluster)
+        self._backoff = Backoff()
+        self._preemptors = Preemptors(cluster)
+        self._victim_table = VictimTable(cluster, self.policy, self._preemptors)
         self._resumed = False
         self.configure(config)
 
+    def session(self, now: float, around: Around = lambda name, steps: steps) -> Steps[None]:
+        """Decide all that can be decided at this time. Equal inputs give equal plans.
+
+        Nothing may change the cache until the session ends. If it is closed early, the gangs
+        that it did not reach stay active for the next one.
+        """
+        waiting, actions = self.cluster.scheduling_queue, self.config.actions
+
+        # 1. Work out what follows from the changes. A new leader also finds evictions under way.
+        session = self.open(now)
+        if self._evicts and not self._resumed:
+            restore_nominations(session)
+        self._resumed = True
+
+        # 2. Wake the unschedulable gangs that those changes could help.
+        room_freed = waiting.room_freed
+        self._requeue(session)
+
+        # 3. Mend or release the gangs that hold room and cannot work.
+        yield from repair(session)
+        yield from self.survivors.release(session)
+        yield from self._unready.release(session)
+
+        # 4. Let plugins hold the room that was freed, before others take it.
+        for plugin in self.policy.having(AroundAllocation):
+            yield from plugin.before_allocating(session, room_freed=room_freed)
+        if waiting.room_freed:  # A hold has moved or ended.
+            self._requeue(session)
+
+        # 5. Admit gangs to their queues, and place those that fit.
+        if "enqueue" not in actions:
+            admit_all(session)
+        for name in (name for name in actions if not ACTIONS[name].evicts):
+            yield from around(name, ACTIONS[name].run(session))
+
+        # 6. Make room for those that were refused.
+        if self._evicts:
+            session.preemptors = self._preemptors.due(session.refused, now, self.finder.most_ever)
+        for name in (name for name in actions if ACTIONS[name].evicts):
+            yield from around(name, ACTIONS[name].run(session))
+
+        # 7. Let plugins hold room for the gangs that still wait.
+        for plugin in self.policy.having(AroundAllocation):
+            yield from plugin.after_allocating(session)
+
+        # 8. Note whom this session's own plans may have helped, for the next one.
+        waiting.poll()
+
+    def open(self, now: float) -> Session:
+        """Settle the cache and ready the plugins, but decide nothing."""
+        cluster = self.cluster
+        cluster.settle(now)
+        self.policy.open_session(now)
+        if cluster.gangs.unsettled:  # A plugin has said that its answers changed.
+            cluster.settle(now)
+        return Session(
+            cluster,
+            self.policy,
+            self.finder,
+            self.config.actions,
+            self.config.action_arguments,
+            now,
+            self._victim_table,
+            self._backoff,
+            self.retries,
+        )
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether another session could do more even if no time passes."""
+        return self.cluster.scheduling_queue.has_work or self.cluster.gangs.unsettled
+
+    @property
+    def next_wakeup(self) -> float:
+        """When a session could next do more even if nothing changes."""
+        recheck = self._preemptors.next_check if self._evicts else math.inf
+        return min(self.cluster.scheduling_queue.next_alarm, self.policy.expires_at, recheck)
+
+    def run_until_idle(self, now: float, carry_out: Callable[[list[Plan]], None]) -> None:
+        """Run sessions at one instant until nothing is left to do. For callers with no API server.
+
+        `carry_out` gets each session's plans, and applies to the cache what would come of them.
+        """
+        for _ in range(_MAX_SESSIONS_AT_ONCE):
+            carry_out(plans := [plan for plan in self.session(now) if plan])
+            if not (plans or self.unfinished):
+                return
+        raise RuntimeError(f"the cluster has not settled after {_MAX_SESSIONS_AT_ONCE} sessions")
+
     def configure(self, config: Config) -> None:
-        previous = self.policy.plugins
+        """Build the plugins anew. Held room and back-offs stay, unless nothing would tend them."""
+        cluster, previous = self.cluster, self.policy
+        if config != self.config:
+            cluster.nodes.edits += 1
         self.config = config
-        self.policy = Policy(self.cluster, config.tiers)
-        for name in self.policy.plugins.keys() & previous.keys():
-            self.policy.plugins[name].inherit(previous[name])
-        self.finder = NodeFinder(self.cluster.nodes, self.policy)
-        self._victim_table = VictimTable(self.cluster, self.policy)
-        self._preemptors = Preemptors(self.cluster)
-        self._reservations = Reservations(self.policy)
+        self.policy = cluster.policy = Policy(cluster, config.tiers)
+        for name in self.policy.plugins.keys() & previous.plugins.keys():
+            self.policy.plugins[name].inherit(previous.plugins[name])
+        self.finder = NodeFinder(cluster, self.policy)
+        self._victim_table.set_policy(self.policy)
         self._evicts = bool(self.policy.deadlines) or any(ACTIONS[a].evicts for a in config.actions)
-        for gang, hold in list(self.cluster.holds.by_gang.items()):
-            if not (hold.purpose is Purpose.NOMINATION and self._evicts):
-                self.cluster.holds.drop(gang)
+        cluster.nodes.annotations_matter = self.policy.has_third_party
+        for hold in list(cluster.holds.by_gang.values()):
+            if not self._may_keep(hold):
+                cluster.holds.drop(hold.gang)
+        for gang in cluster.gangs if previous.has_traits or self.policy.has_traits else ():
+            cluster.assign_traits(gang)
+            cluster.gangs.touch(gang.key)
         self._unready.review_all()
-        self.cluster.scheduling_queue.wake_all()
+        cluster.scheduling_queue.wake_all()
 
     def set_node_selector(self, labels: tuple[tuple[str, str], ...]) -> None:
         """Keep to the nodes that have any of these labels. Call before the cache is filled."""
@@ -66,75 +171,36 @@ class Scheduler:
         self, shard: frozenset[str], queues: frozenset[str] | None, *, soft: bool
     ) -> None:
         """Keep to these nodes and, unless that is None, to the gangs of these queues."""
-        cluster, backoff = self.cluster, self._victim_table.backoff
-        cluster.node_scope = replace(cluster.node_scope, shard=shard, soft=soft)
+        cluster, before = self.cluster, self.cluster.node_scope
+        cluster.node_scope = replace(before, shard=shard, soft=soft)
+        if cluster.node_scope != before:
+            cluster.nodes.edits += 1
         if queues != cluster.ownership.queues:
             cluster.ownership.queues, self._resumed = queues, False
             cluster.gangs.touch_all(lambda gang: True)
         self.configure(self.config)
-        self._victim_table.backoff = backoff
-        for gang, hold in list(cluster.holds.by_gang.items()):
-            if not all(cluster.node_scope.reaches([seat.node]) for seat in hold.seats):
-                cluster.holds.drop(gang)
 
     def set_replicas(self, name: str, replicas: Mapping[str, frozenset[str]]) -> None:
         """Learn our name among this scheduler's replicas, and the nodes that each uses."""
 
-    @property
-    def unfinished(self) -> bool:
-        """Whether another session could do more even if nothing changes."""
-        return self.cluster.scheduling_queue.restless
+    def _may_keep(self, hold: Hold) -> bool:
+        tended = {
+            Purpose.REPAIR: True,
+            Purpose.NOMINATION: self._evicts,
+            Purpose.RESERVATION: bool(self.policy.having(AroundAllocation)),
+        }
+        scope = self.cluster.node_scope
+        return tended[hold.purpose] and all(scope.reaches([seat.node]) for seat in hold.seats)
 
-    def open(self, now: float) -> Session:
-        """Settle the cache and ready the plugins, but decide nothing."""
-        self.cluster.settle(now)
-        for plugin in self.policy.plugins.values():
-            plugin.open_session(now)
-        actions, arguments = self.config.actions, self.config.action_arguments
-        return Session(
-            self.cluster,
-            self.policy,
-            self.finder,
-            actions,
-            arguments,
-            now,
-            self._victim_table,
-            self._preemptors,
-            self.retries,
-        )
-
-    def session(self, now: float, around: Around = lambda name, steps: steps) -> Steps[None]:
-        """Decide all that can be decided at this time. Equal inputs give equal plans.
-
-        Nothing may change the cache until the session ends. If it is closed early, the gangs
-        that it did not reach stay awake for the next one.
-        """
-        cluster, config, session = self.cluster, self.config, self.open(now)
-        if self._evicts and not self._resumed:
-            restore_nominations(session)
-        self._resumed = True
-        room_freed = Signal.ROOM in cluster.scheduling_queue.signals
-        self._requeue(session, room_freed=room_freed)
-        yield from repair(session)
-        yield from self.survivors.release(session)
-        yield from self._unready.release(session)
-        yield from self._reservations.before_allocating(session, room_freed=room_freed)
-        if "enqueue" not in config.actions:
-            admit_all(session)
-        # Only a refusal makes a claimant, so eviction comes last wherever it is listed.
-        for name in sorted(config.actions, key=lambda name: ACTIONS[name].evicts):
-            yield from around(name, ACTIONS[name].run(session))
-        yield from self._reservations.after_allocating(session)
-
-    def _requeue(self, session: Session, *, room_freed: bool) -> None:
-        cluster = self.cluster
-        if room_freed and cluster.holds.by_gang:
+    def _requeue(self, session: Session) -> None:
+        cluster, waiting = self.cluster, self.cluster.scheduling_queue
+        waiting.poll()
+        borrowers = []
+        if waiting.room_freed and cluster.holds.by_gang:
             # Held room may be just what its holder, or a short job, waits for.
-            borrowers = session.borrowers()
+            candidates = session.borrowers()
             with Trial(cluster) as trial:
                 for gang in list(cluster.holds.by_gang):
                     trial.borrow_hold(gang)
-                borrowers = cluster.scheduling_queue.fitting(borrowers, cache(self.finder.fits))
-            cluster.scheduling_queue.requeue(self.finder.fits, borrowers)
-        else:
-            cluster.scheduling_queue.requeue(self.finder.fits)
+                borrowers = waiting.fitting(candidates, cache(self.finder.fits))
+        waiting.requeue(self.finder.fits, borrowers)

@@ -3,33 +3,36 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Purpose
-from volcano_py.cluster.pending.queue import Signal, Trigger
+from volcano_py.cluster.pending.hints import ClusterEvent, Hint, QuotaOf, RoomFor
 from volcano_py.cluster.pods.pod import Pod, State
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.supplies.base import delays
 from volcano_py.cluster.trial import Trial
-from volcano_py.scheduling.eviction.preemptors import Preemptors
-from volcano_py.scheduling.eviction.progress import longest_run_time
+from volcano_py.scheduling.eviction.backoff import Backoff
 from volcano_py.scheduling.eviction.victim_table import VictimTable
 from volcano_py.scheduling.framework.policy import Policy
+from volcano_py.scheduling.framework.progress import longest_run_time
 from volcano_py.scheduling.placement.node_scores import NodeFinder
 from volcano_py.scheduling.placement.pods import Placement
-from volcano_py.scheduling.plan import Bind, Evict, Plan
+from volcano_py.scheduling.plan import Bind, Evict, Plan, Steps
 from volcano_py.scheduling.recovery.retries import Retries
 
 _SHORTAGES = (Cause.NODES, Cause.QUOTA, Cause.SHARE)
-_WAITING_TIME = "sla-waiting-time"
 
 
 @dataclass
 class Session:
+    """One pass over the waiting gangs, at one instant. Each action is a function of this.
+
+    An action ends a gang's turn with `commit` or `refuse`.
+    """
+
     cluster: Cluster
     policy: Policy
     finder: NodeFinder
@@ -38,17 +41,11 @@ class Session:
     """By action."""
     now: float
     victim_table: VictimTable
-    _preemptors: Preemptors
+    backoff: Backoff
     retries: Retries
     refused: dict[Gang, Refusal] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.cluster.devices.quota.of_plugins = partial(self.policy.over_quota, borrowing=True)
-
-    @cached_property
-    def preemptors(self) -> list[Gang]:
-        """The refused gangs that eviction might help. Ask only after allocating."""
-        return self._preemptors.due(self.refused, self.now, self.finder.most_ever)
+    preemptors: list[Gang] = field(default_factory=list)
+    """The refused gangs that eviction might help. Set once all that fits has been placed."""
 
     def reservations_open_to(self, gang: Gang) -> list[Gang]:
         """The holders that the gang outranks, or in whose room it would end before they start."""
@@ -66,7 +63,7 @@ class Session:
         ]
 
     def borrowers(self) -> list[Gang]:
-        """The first sleeper of each cohort to which some held room may be open."""
+        """The first gang of each class to which some held room may be open."""
         waiting, holds = self.cluster.scheduling_queue, self.cluster.holds.by_gang
         holders, window = {gang.key for gang in holds}, self.lendable(math.inf)
         lowest = min(gang.spec.priority for gang in holds)
@@ -84,6 +81,7 @@ class Session:
         return max((window for window in windows if window < run_time), default=0)
 
     def placement(self, trial: Trial, gang: Gang, *, borrowing: bool) -> Placement:
+        """Begin a try, with the held room that the gang may use counted as free."""
         if self.cluster.holds.by_gang:
             holders = self.reservations_open_to(gang)
             trial.lift_hold(gang)
@@ -107,6 +105,7 @@ class Session:
         return gang.queue.refusal(gang.namespace)
 
     def commit(self, trial: Trial, gang: Gang) -> Plan:
+        """Keep what the trial placed, and give the plan that binds it."""
         plan = self._plan(gang, trial.placed)  # First, so that an error in it undoes the trial.
         trial.keep()
         if (hold := trial.lifted) and hold.purpose is Purpose.NOMINATION:
@@ -144,7 +143,7 @@ class Session:
         return Evict(pod.key, pod.uid, message, action, group)
 
     def refuse(self, gang: Gang, refusal: Refusal, *, per_pod: bool = False) -> None:
-        """Put the gang to sleep. With `per_pod`, pods keep the reasons that they were given."""
+        """Park the gang with this reason. With `per_pod`, its pods keep their own reasons."""
         refusal = _naming_absent_members(gang, refusal)
         if retry := self.retries.awaited(gang, self.now):
             self.cluster.scheduling_queue.set_alarm(gang, retry.at)
@@ -153,53 +152,26 @@ class Session:
         if per_pod or refusal != gang.refusal:
             self.cluster.gangs.unreported[gang] = None
         gang.refusal = self.refused[gang] = refusal
-        self.cluster.scheduling_queue.sleep(
+        self.cluster.scheduling_queue.park(
             gang,
-            self._triggers(gang, refusal),
-            self._likeness(gang, refusal),
+            self._hints(gang, refusal),
+            self._class_of(gang, refusal),
             longest_run_time(gang, gang.pending.values()),
         )
 
-    def _likeness(self, gang: Gang, refusal: Refusal) -> Hashable | None:
-        """Equal for gangs that are served by age and fare alike, but for their run times."""
-        spec, cluster = gang.spec, self.cluster
-        if refusal.cause not in _SHORTAGES or not self.policy.classes or gang.queue.fifo:
+    def _class_of(self, gang: Gang, refusal: Refusal) -> Hashable | None:
+        """What it shares with the gangs that it is parked with. None parks it alone."""
+        pausing = max(gang.retry_at, self.backoff.paused_until(gang.key)) > self.now
+        if refusal.cause not in _SHORTAGES or pausing or gang.queue.fifo:
             return None
-        if spec.subgroups or not len(gang.pods) == len(gang.pending) <= max(spec.min_member, 1):
-            return None
-        if max(gang.retry_at, self.victim_table.backoff.paused_until(gang.key)) > self.now:
-            return None
-        if any(holder.key == gang.key for holder in cluster.holds.by_gang):
-            return None
-        pods = []
-        for pod in gang.pending.values():
-            if (
-                pod.relations
-                or pod.needs
-                or cluster.affinity_index.terms_about(pod)
-                or unsupported(pod)
-            ):
-                return None
-            pods.append((pod.shape, pod.role, pod.member and pod.member.may_preempt))
-        return (
-            (gang.queue, gang.namespace, gang.admitted, refusal.cause, refusal.scope),
-            (
-                spec.priority,
-                spec.may_preempt,
-                spec.min_member,
-                spec.topology,
-                *spec.min_by_role.items(),
-            ),
-            tuple(spec.min_resources.items()),
-            tuple([item for item in spec.annotations.items() if item[0].endswith(_WAITING_TIME)]),
-            *pods,
-        )
+        return self.policy.equivalence.gang_key(gang), refusal.cause, refusal.scope
 
-    def _triggers(self, gang: Gang, refusal: Refusal) -> Iterable[Trigger]:
+    def _hints(self, gang: Gang, refusal: Refusal) -> Iterable[Hint]:
+        """What could end its wait, besides a change to itself, the nodes or the queues."""
         if not gang.admitted:
             if refusal.cause in _SHORTAGES:
                 named = refusal.resource in gang.spec.min_resources
-                yield refusal.resource if named else Signal.QUOTA
+                yield QuotaOf(refusal.resource) if named else ClusterEvent.QUOTA
             return
         pods = gang.pending.values()
         for pod in pods:
@@ -209,14 +181,18 @@ class Session:
         if causes.isdisjoint(_SHORTAGES):
             return
         shapes = dict.fromkeys(pod.shape for pod in pods)
-        yield from shapes
+        yield from map(RoomFor, shapes)
         # Among pods of several shapes, the refusal on show may hide one of the other sort.
         if len(shapes) > 1 or causes & {Cause.QUOTA, Cause.SHARE}:
-            yield Signal.QUOTA
+            yield ClusterEvent.QUOTA
         # Where no shape has room, the neighbours cannot matter until one has.
         related = dict.fromkeys(pod.relations for pod in pods if pod.relations)
-        if any(r.binding for r in related) and self._has_room(gang, shapes):
-            yield Signal.NEIGHBOURS
+        rules = self.policy.equivalence.pod_rules
+        depends_on_others = any(relations.has_required for relations in related) or any(
+            rule.applies_to(pod) for rule in rules for pod in pods
+        )
+        if depends_on_others and self._has_room(gang, shapes):
+            yield ClusterEvent.NEIGHBOURS
 
     def _has_room(self, gang: Gang, shapes: Iterable[Shape]) -> bool:
         """For any of the shapes, counting the held room that is open to the gang."""
@@ -224,6 +200,24 @@ class Session:
             for holder in (gang, *self.reservations_open_to(gang)):
                 trial.borrow_hold(holder)
             return any(map(self.finder.fits, shapes))
+
+
+@runtime_checkable
+class AroundAllocation(Protocol):
+    """A plugin's hook for holding room."""
+
+    def before_allocating(self, session: Session, *, room_freed: bool) -> Steps[None]:
+        """Runs before any waiting gang can take the room that has just been freed."""
+
+    def after_allocating(self, session: Session) -> Steps[None]:
+        """Runs last, when `session.refused` is complete."""
+
+
+@runtime_checkable
+class Mover(Protocol):
+    """A plugin's hook for moving running pods, which the action `shuffle` calls."""
+
+    def move(self, session: Session) -> Steps[None]: ...
 
 
 def _naming_absent_members(gang: Gang, refusal: Refusal) -> Refusal:

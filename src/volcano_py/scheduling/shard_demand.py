@@ -5,7 +5,7 @@ accelerators, selectors, topology and quota all count, and no node is drawn in v
 """
 
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
@@ -13,19 +13,21 @@ from typing import NamedTuple
 import numpy as np
 
 from volcano_py.api.quantity import Resources, add_to
+from volcano_py.cluster.arrays import OWN_SHARD_POINTS, Mask, Scores
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.nodes.nodes import Mask, Scores
-from volcano_py.cluster.pods.pod import ACTIVE, NONE, Pod
+from volcano_py.cluster.pods.pod import NONE
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Cause
-from volcano_py.cluster.scope.node_scope import PREFERENCE, named
+from volcano_py.cluster.scope.node_scope import named
 from volcano_py.cluster.trial import Trial
+from volcano_py.scheduling.actions import ACTIONS
+from volcano_py.scheduling.eviction.planner import Planner
 from volcano_py.scheduling.eviction.preemptors import may_evict
+from volcano_py.scheduling.eviction.turns import preemptors_of
 from volcano_py.scheduling.placement.demand import Demand
 from volcano_py.scheduling.placement.gang import candidate_domains, place_minimum, place_surplus
 from volcano_py.scheduling.placement.node_scores import NodeFinder
 from volcano_py.scheduling.plan import Steps
-from volcano_py.scheduling.plugins.queue_shares.sharing import Sharing
 from volcano_py.scheduling.scheduler import Scheduler
 from volcano_py.scheduling.session import Session
 
@@ -49,7 +51,7 @@ class _Preference:
         return self.scores
 
 
-def wish(
+def shard_demand(
     scheduler: Scheduler, now: float, closed: Callable[[float], set[str]]
 ) -> Steps[ShardDemand]:
     """`closed` gives the nodes that work which has waited since some time could not get."""
@@ -69,26 +71,33 @@ def wish(
     reasons = [(pod, pod.refusal) for gang in gangs for pod in gang.pending.values()]
     try:
         barred = closed(oldest)
-        nodes, served = yield from _nodes_for(_widened(session, barred), gangs)
+        nodes, served = yield from _nodes_beyond(session, gangs, barred)
         # Work that fits nowhere waits for ever, and must not lend its age to the rest.
         since = min((gang.spec.created for gang in served), default=oldest)
         if closed(since) != barred:
-            nodes, _ = yield from _nodes_for(_widened(session, closed(since)), gangs)
+            nodes, _ = yield from _nodes_beyond(session, gangs, closed(since))
     finally:
         for pod, refusal in reasons:
             pod.refusal = refusal
     return ShardDemand(frozenset(nodes), waiting, since)
 
 
-def _widened(session: Session, closed: set[str]) -> Session:
-    """It fills the shard first, and then one other node after another, the emptiest first."""
-    nodes, node_scope = session.cluster.nodes, session.cluster.node_scope
-    own = node_scope.shard or frozenset()
-    reach = frozenset(nodes.by_name.keys() - closed) | own
-    policy = session.policy.filters_only(replace(node_scope, shard=reach, soft=False))
+def _nodes_beyond(
+    session: Session, gangs: list[Gang], closed: set[str]
+) -> Steps[tuple[set[str], list[Gang]]]:
+    """Fill the shard first, and then one open node after another, the emptiest first."""
+    cluster, nodes = session.cluster, session.cluster.nodes
+    own = cluster.node_scope.shard or frozenset()
+    scope = replace(
+        cluster.node_scope, shard=frozenset(nodes.by_name.keys() - closed) | own, soft=False
+    )
+    policy = session.policy.filters_only(scope)
     fullness = ((nodes.allocatable - nodes.free) * nodes.per_unit).max(axis=0)
-    policy.node_scores = [_Preference(PREFERENCE * named(nodes, own) - fullness)]
-    return replace(session, finder=NodeFinder(nodes, policy))
+    policy.node_scores = [_Preference(OWN_SHARD_POINTS * named(nodes, own) - fullness)]
+    with session.victim_table.reaching(scope):
+        if any(ACTIONS[name].strategy for name in session.actions):
+            session.victim_table.refresh(session.now)  # It cannot be, once a trial has placed pods.
+        return (yield from _nodes_for(replace(session, finder=NodeFinder(cluster, policy)), gangs))
 
 
 def _nodes_for(session: Session, gangs: list[Gang]) -> Steps[tuple[set[str], list[Gang]]]:
@@ -97,7 +106,7 @@ def _nodes_for(session: Session, gangs: list[Gang]) -> Steps[tuple[set[str], lis
     served = []
     with Trial(session.cluster) as trial:
         for gang in gangs:
-            if (kind := _kind(gang)) not in misfits:
+            if (kind := session.policy.equivalence.gang_key(gang)) not in misfits:
                 if (yield from _place(session, trial, gang)):
                     served.append(gang)
                 else:
@@ -113,14 +122,6 @@ def _nodes_for(session: Session, gangs: list[Gang]) -> Steps[tuple[set[str], lis
     return wanted, served
 
 
-def _kind(gang: Gang) -> Hashable:
-    """Equal for gangs that fit alike, so that a backlog of them costs one try."""
-    pod, spec = next(iter(gang.pending.values())), gang.spec
-    if spec.topology or spec.subgroups or pod.needs or len(gang.pods) > 1:
-        return gang
-    return gang.queue, spec.priority, pod.shape, pod.relations
-
-
 def _place(session: Session, trial: Trial, gang: Gang) -> Steps[bool]:
     before = len(trial.placed)
     with session.cluster.faults.catching(gang):
@@ -128,7 +129,7 @@ def _place(session: Session, trial: Trial, gang: Gang) -> Steps[bool]:
         if gang.ready or not (yield from place_minimum(placement, session.placeable(gang))):
             surplus = deque(session.placeable(gang))
             while surplus and len(trial.placed) < _MAX_PODS:
-                if not (yield from place_surplus(placement, surplus)):
+                if (yield from place_surplus(placement, surplus)):
                     break
                 yield None
     return len(trial.placed) > before
@@ -136,34 +137,15 @@ def _place(session: Session, trial: Trial, gang: Gang) -> Steps[bool]:
 
 def _by_eviction(session: Session, gang: Gang) -> Steps[set[str]]:
     """A scheduler evicts only inside its shard, so it must first get its victims' nodes."""
-    with Trial(session.cluster) as trial:
-        victims = list(islice(_victims(session, gang), _MAX_PODS))
-        for holder, pod in victims:
-            trial.evict(pod, holder)
-        if victims:
-            yield from _place(session, trial, gang)
-        return {pod.node for pod in trial.placed}
-
-
-def _victims(session: Session, gang: Gang) -> Iterator[tuple[Gang, Pod]]:
-    actions, policy = set(session.actions), session.policy
-    preempts = not actions.isdisjoint(("preempt", "gangpreempt"))
-    request, lenders = Demand.minimum_of(gang, session.placeable(gang)).least_request(), set()
-    if not actions.isdisjoint(("reclaim", "gangreclaim")):
-        token = dict.fromkeys(request, 1)
-        lenders = {
-            queue
-            for sharing in policy.having(Sharing, "enableReclaimable")
-            if sharing.may_reclaim(gang, request)
-            for queue in session.cluster.queues
-            if queue is not gang.queue and sharing.may_give_up(queue, token, gang.queue)
-        }
-    for other in session.cluster.gangs if (preempts or lenders) and may_evict(gang) else ():
-        outranked = other.queue is gang.queue and other.spec.priority < gang.spec.priority
-        if other.queue in lenders or (preempts and outranked):
-            for pod in other.pods.values():
-                if pod.state in ACTIVE and pod.node and not policy.protects(other, pod):
-                    yield other, pod
+    preemptor = next(preemptors_of(session, gang), None)
+    if preemptor is None or not may_evict(gang):
+        return set()
+    planner = Planner(session)
+    for name in session.actions:
+        strategy = build(session) if (build := ACTIONS[name].strategy) else None
+        if strategy and (eviction := (yield from strategy.plan(planner, preemptor))):
+            return {seat.node for seat in eviction.seats}
+    return set()
 
 
 def _by_size(session: Session, gang: Gang) -> set[str]:

@@ -59,11 +59,11 @@ class Replay:
 
     def play(self) -> Iterator[int]:
         """Run until no job can finish any more. Yields how many have, after each instant."""
-        clock, waiting = self.clock, self.cluster.scheduling_queue
+        clock = self.clock
         self._expect(0)
         last_event = clock.now
         while self._finished < len(self._runs):
-            alarm = max(waiting.next_alarm or math.inf, clock.now + 1)
+            alarm = max(self._scheduler.next_wakeup, clock.now + 1)
             time = min(clock.next_event, alarm if alarm == math.inf else math.ceil(alarm))
             if time == clock.next_event < math.inf:
                 last_event = time
@@ -82,14 +82,14 @@ class Replay:
         return Outcome(self._runs, gpus, self._residents.stays)
 
     def schedule(self) -> None:
-        while True:
-            for plan in [plan for plan in self._scheduler.session(self.clock.now) if plan]:
-                self._carry_out(plan)
-            if faults := self.cluster.faults.unreported:
-                raise faults[0].error  # Figures that leave out a gang would mislead.
-            self.cluster.gangs.unreported.clear()
-            if not self._scheduler.unfinished:
-                return
+        self._scheduler.run_until_idle(self.clock.now, self._carry_out_all)
+
+    def _carry_out_all(self, plans: list[Plan]) -> None:
+        for plan in plans:
+            self._carry_out(plan)
+        if faults := self.cluster.faults.unreported:
+            raise faults[0].error  # Figures that leave out a gang would mislead.
+        self.cluster.gangs.unreported.clear()
 
     def create(self, attempt: Attempt) -> None:
         self.cluster.apply(Change(POD_GROUP, attempt.group.metadata.key, attempt.group))

@@ -9,7 +9,7 @@ from volcano_py.api.kinds import Change
 from volcano_py.api.pod import POD, PodObject, PodStatus
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.pods.pod import ON_NODE, State
-from volcano_py.scheduling.eviction.progress import run_time
+from volcano_py.scheduling.framework.progress import run_time
 from volcano_py.simulation.clock import GRACE_SECONDS, Clock, Stay, terminating
 from volcano_py.simulation.submissions import running_since
 

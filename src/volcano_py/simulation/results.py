@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volcano_py.api.base import Json
-from volcano_py.cluster.nodes.nodes import Scores
+from volcano_py.cluster.arrays import Scores
 from volcano_py.simulation.clock import Stay
 from volcano_py.simulation.trace import TraceJob
 

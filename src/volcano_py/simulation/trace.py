@@ -15,7 +15,7 @@ from volcano_py.simulation.sheet import Row, Sheet
 
 ESTIMATES = {"exact": 1, "doubled": 2, "none": 0}
 MAX_PODS = 10_000
-# What each of these costs in memory is in docs/limits.md.
+# What each of these costs in memory is in docs/reference/limits.md.
 MAX_IN_ALL = {"jobs": 1_000_000, "pods": 5_000_000, "tenants": 10_000, "priorities": 100_000}
 
 _MAX_SECONDS = 3e9  # A century.

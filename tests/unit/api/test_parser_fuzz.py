@@ -18,8 +18,8 @@ from tests.fabric_server import FabricServer, host_port, switch_port
 from tests.job_manifests import job, stored_job, task
 from tests.unit.support.explaining import snapshot_of
 from tests.unit.support.fuzzing import damaged, mutated, spliced
-from tests.unit.support.sim import OWNER, Sim
-from tests.unit.support.topology_sim import TopologySim, hard
+from tests.unit.support.sim import OWNER, Sim, topology_sim
+from tests.unit.support.topology import hard
 from volcano_py.api import keys
 from volcano_py.api.devices import ResourceSlice
 from volcano_py.api.duration import parse_duration
@@ -269,7 +269,7 @@ def test_container_commands(fuzz):
 
 
 def test_snapshots(fuzz, tmp_path):
-    sim, path = TopologySim(), tmp_path / "snapshot.json"
+    sim, path = topology_sim(), tmp_path / "snapshot.json"
     sim.add_tree(2)
     sim.add_job("placed", 1, hard(1))
     sim.run()

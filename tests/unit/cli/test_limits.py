@@ -1,4 +1,4 @@
-"""Each limit of docs/limits.md: what users bring passes, and more is refused within the caps."""
+"""Each limit of docs/reference/limits.md: what users bring passes, and more is refused quickly."""
 
 import asyncio
 import itertools
@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from tests.job_manifests import stored_job, task
 from tests.unit.support.capped import MIB, capped, exit_code_under_caps
-from tests.unit.support.queue_sim import QueueSim
-from tests.unit.support.topology_sim import TopologySim, exactly, hard, partition_policy
+from tests.unit.support.sim import queue_sim, topology_sim
+from tests.unit.support.topology import exactly, hard, partition_policy
 from volcano_py.api import keys
 from volcano_py.api.builtin import WORKLOADS
 from volcano_py.api.duration import parse_duration
@@ -126,7 +126,7 @@ def beside_a_small_gang(sim):
 @pytest.mark.parametrize("name", HUGE_GROUPS)
 @capped
 def test_a_group_that_asks_for_the_impossible_waits_and_holds_up_nobody(name):
-    sim = TopologySim(EVERYTHING)
+    sim = topology_sim(EVERYTHING)
     sim.add_tree(4, 2)
     sim.add_group("huge", 1, **HUGE_GROUPS[name])
     sim.add_member("huge", 0, part=0, role="worker")
@@ -136,7 +136,7 @@ def test_a_group_that_asks_for_the_impossible_waits_and_holds_up_nobody(name):
 
 @capped
 def test_so_does_a_workload_that_asks_for_it_by_annotation():
-    sim, kind = TopologySim(EVERYTHING), WORKLOADS[0]
+    sim, kind = topology_sim(EVERYTHING), WORKLOADS[0]
     sim.add_tree(4, 2)
     notes = {"annotations": {keys.GROUP_MIN_MEMBER: str(INT32)}}
     uid = sim.put(kind, "huge", metadata=notes, spec={})["metadata"]["uid"]
@@ -163,7 +163,7 @@ def test_a_group_has_at_most_as_many_subgroup_policies_as_a_job_has_tasks():
 @pytest.mark.parametrize("namespace", ["", "team/"])
 @capped
 def test_a_chain_of_queues_too_deep_takes_no_work_and_holds_up_nobody(namespace):
-    sim = QueueSim(nested=True)
+    sim = queue_sim(nested=True)
     sim.allot("top", allowedNamespaces=["*"])
     sim.allot(f"{namespace}q0", parent="cluster/top" if namespace else "top")
     for level in range(1, 3000):
@@ -205,7 +205,7 @@ def test_too_many_or_too_complex_patterns_are_refused(pattern, cause):
 
 @capped
 def test_tiers_beyond_the_limit_are_left_out_and_the_lower_ones_work():
-    sim = TopologySim()
+    sim = topology_sim()
     sim.checks_limits = False
     sim.add_hypernode("h1", 1, sim.add_nodes(2, cpu=4))
     for tier in range(2, 10_000):

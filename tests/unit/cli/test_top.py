@@ -1,5 +1,5 @@
-from tests.unit.support.device_sim import GPUS, DeviceSim
-from tests.unit.support.sim import GPU
+from tests.unit.support.devices import GPUS
+from tests.unit.support.sim import GPU, device_sim
 from volcano_py.api.quantity import headline_resources
 from volcano_py.cli.screen import draw
 from volcano_py.explanation.overview import Overview
@@ -57,9 +57,9 @@ def test_a_large_cluster_is_cut_to_the_terminal_and_says_so(sim):
 
 
 def test_claimed_gpus_count_by_the_part_in_use():
-    sim = DeviceSim()
+    sim = device_sim()
     sim.add_gpu_nodes(1, 2, shared=True)
-    sim.add_preemptor("half", request(capacity={"memory": "40Gi"}))
+    sim.add_claiming_pod("half", request(capacity={"memory": "40Gi"}))
     sim.run()
     assert screen(sim)[0] == f"0.5 of 2 {GPUS} in use on 1 nodes; 0 waiting"
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.unit.support.topology_sim import TopologySim, partition_policy
+from tests.unit.support.sim import topology_sim
+from tests.unit.support.topology import partition_policy
 from volcano_py.api import keys
 from volcano_py.api.builtin import WORKLOADS
 from volcano_py.api.coscheduling import COSCHEDULING_GROUP, COSCHEDULING_LABEL
@@ -10,7 +11,6 @@ from volcano_py.api.job import JOB
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cluster.audit import recount
-from volcano_py.runtime.status.fields import coscheduling_status
 
 BATCH_JOB = WORKLOADS[0]
 restarts = pytest.mark.parametrize("restart", [False, True], ids=["", "across a restart"])
@@ -79,7 +79,7 @@ def test_a_collected_pod_counts_for_its_own_role_only(sim, restart):
 
 @restarts
 def test_a_collected_pod_counts_for_its_own_subgroup_only(restart):
-    sim = TopologySim()
+    sim = topology_sim()
     sim.checks_limits = False
     sim.add_nodes(4, cpu=4)
     sim.add_job("job", 4, minimum=1, partitions=partition_policy(2))
@@ -111,7 +111,9 @@ def test_a_scheduler_plugins_group_keeps_its_successes(sim, restart):
         sim.add_pod(name, **member)
     sim.run()
     collect(sim, "a")
-    sim.patch(COSCHEDULING_GROUP, "job", status=coscheduling_status(sim.gang("job")))
+    gang, source = sim.gang("job"), sim.cluster.gangs.other_apis[COSCHEDULING_GROUP]
+    status = source.status_patch(gang, gang.other_group.object, sim.now)
+    sim.patch(COSCHEDULING_GROUP, "job", status=status)
     delete(sim, "b", "c")
     if restart:
         sim.restart()

@@ -2,9 +2,8 @@
 
 import pytest
 
-from tests.unit.support.making_room import Contest, config
-from tests.unit.support.queue_sim import QueueSim
-from tests.unit.support.sim import GPU, OWNER
+from tests.unit.support.making_room import config
+from tests.unit.support.sim import GPU, OWNER, Sim, queue_sim
 from volcano_py.api import keys
 from volcano_py.api.namespace_queue import NAMESPACE_QUEUE
 from volcano_py.api.pod import POD
@@ -17,7 +16,7 @@ POOL = "cluster/pool"
 @pytest.fixture
 def sim():
     """The Queue `pool` is full, with the gang `g` and the pod `lone` in the tenant's `q`."""
-    sim = QueueSim(nested=True)
+    sim = queue_sim(nested=True)
     sim.allot("pool", capability=3, allowedNamespaces=["team"])
     sim.allot("spare", allowedNamespaces=["team"])
     sim.allot("team/top", parent=POOL)
@@ -62,7 +61,7 @@ EDITS = {
 @pytest.mark.parametrize("edit", EDITS)
 def test_an_edit_frees_no_quota_until_the_pods_end(sim, edit):
     EDITS[edit](sim)
-    sim.submit("pool", 3)
+    sim.submit_to("pool", 3)
     assert sim.gpus("pool", "spare", "default") == [3, 0, 0]
     assert len(sim.bound()) == 3
     sim.finish("g-0", "g-1", "lone")
@@ -79,7 +78,7 @@ def test_a_group_moves_once_its_pods_have_ended(sim):
 
 def test_a_namespace_queue_moves_once_its_pods_have_ended(sim):
     replace_queue(sim)
-    (waiting,) = sim.submit("team/q")
+    (waiting,) = sim.submit_to("team/q")
     sim.finish("g-0", "g-1")
     assert sim.gpus("pool", "spare") == [1, 0]
     assert "moved or deleted while pods ran in it" in str(sim.refusal(waiting))
@@ -92,7 +91,7 @@ def test_a_namespace_queue_that_is_put_back_takes_work_at_once(sim):
     sim.finish("lone")
     sim.run()
     sim.allot("team/q", parent="top")
-    sim.submit("team/q")
+    sim.submit_to("team/q")
     assert sim.gpus("team/q") == [3]
 
 
@@ -156,12 +155,12 @@ def test_a_group_keeps_from_others_only_what_it_was_admitted_for(sim, edit):
     sim.allot("private", capability=2, allowedNamespaces=["other"])
     edit(sim)
     sim.run()
-    sim.submit("private", 2, namespace="other")
+    sim.submit_to("private", 2, namespace="other")
     assert sim.gpus("private") == [2]
 
 
 def test_room_that_is_only_held_is_neither_shown_as_used_nor_billed():
-    sim = Contest(config("fairshare"))
+    sim = Sim(config("fairshare"))
     sim.add_nodes(1, gpus=8)
     sim.start("low", ["n0"], gpus=8)
     sim.submit("high", priority=1, gpus=4, namespace="urgent")

@@ -1,7 +1,6 @@
 import pytest
 
-from tests.unit.support.queue_sim import QueueSim
-from tests.unit.support.sim import GPU, Sim
+from tests.unit.support.sim import GPU, Sim, queue_sim
 from volcano_py.api.namespace_queue import NAMESPACE_QUEUE
 from volcano_py.api.queue import QUEUE
 from volcano_py.controllers.queue.status import conditions
@@ -10,7 +9,7 @@ POOL = "cluster/pool"
 
 
 def pool(sharing="capacity", **spec):
-    sim = QueueSim(sharing, nested=True)
+    sim = queue_sim(sharing, nested=True)
     sim.allot("pool", allowedNamespaces=["a", "b"], **spec)
     return sim
 
@@ -68,7 +67,7 @@ def test_the_last_queue_takes_work_only_if_it_is_ready(queues, expected):
     for key, spec in queues.items():
         sim.run(1)
         sim.allot(key, **spec)
-    sim.submit(key)
+    sim.submit_to(key)
     assert verdict(sim, key) == expected
     assert sim.gpus(key) == [expected.endswith("True Ready")]
 
@@ -93,7 +92,7 @@ def test_a_tenants_values_divide_its_own_share():
     sim.allot("a/small", parent="top", deserved=1)
     queues = ("a/urgent", "a/large", "a/small")
     for key in queues:
-        sim.submit(key, 8)
+        sim.submit_to(key, 8)
     assert sim.gpus(*queues) == [2, 3, 1]
 
 
@@ -104,16 +103,16 @@ GREEDY = {"priority": 1000, "deserved": 1000, "guarantee": 1000, "reclaimable": 
 def test_a_tenants_values_gain_nothing_against_another_queue(sharing):
     sim = pool(sharing)
     sim.allot("a/q", parent=POOL, **GREEDY)
-    sim.submit("a/q", 8)
-    sim.submit("default", 8)
+    sim.submit_to("a/q", 8)
+    sim.submit_to("default", 8)
     assert sim.gpus("a/q", "default") == [4, 4]
 
 
 def test_a_tenant_neither_displaces_nor_outbids_direct_work_in_its_queue():
     sim = pool()
     sim.allot("a/q", parent=POOL, **GREEDY)
-    sim.submit("a/q", 8)
-    sim.submit("pool", 8, namespace="b")
+    sim.submit_to("a/q", 8)
+    sim.submit_to("pool", 8, namespace="b")
     assert sim.gpus("a/q", "pool") == [4, 8]
     assert not sim.may_give_up("pool", "a/q")
 
@@ -122,7 +121,7 @@ def test_a_tenant_cannot_outbid_another_namespace_by_priority():
     sim = pool(deserved=8)
     for key, priority in (("a/q", 1000), ("b/q", 0)):
         sim.allot(key, parent=POOL, deserved=4, priority=priority)
-        sim.submit(key, 8)
+        sim.submit_to(key, 8)
     assert sim.gpus("a/q", "b/q") == [4, 4]
 
 
@@ -159,8 +158,8 @@ def test_losing_access_evicts_nothing_and_frees_no_quota():
         sim.allot(key, parent=POOL)
     sim.hold("a/q", 3)
     sim.patch(QUEUE, "pool", spec={"allowedNamespaces": ["b"]})
-    sim.submit("a/q")
-    sim.submit("b/q", 4)
+    sim.submit_to("a/q")
+    sim.submit_to("b/q", 4)
     assert sim.gpus("a/q", "b/q") == [3, 1]
     assert not sim.evicted
 

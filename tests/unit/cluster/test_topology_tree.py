@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.unit.support.topology_sim import exactly
+from tests.unit.support.topology import exactly
 from volcano_py.api.hypernode import HyperNodeSpec
 from volcano_py.cluster.topology.tree import Tree
 from volcano_py.errors import UserError

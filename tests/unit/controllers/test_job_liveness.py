@@ -31,6 +31,8 @@ RESTARTS = ["RestartJob", "RestartTask", "RestartPartition", "RestartPod"]
 class CollectingSim(Sim):
     """Counts a gang's members from its pods only until a succeeded one is deleted."""
 
+    checks_limits = False  # That check knows only the labels of `add_job`.
+
     def __init__(self):
         self._with_collected = set()
         super().__init__()

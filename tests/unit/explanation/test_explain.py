@@ -3,9 +3,9 @@ import json
 import pytest
 
 from tests.unit.support.explaining import cli, saved
-from tests.unit.support.making_room import Contest, config
-from tests.unit.support.sim import GPU, WITHOUT_ENQUEUE
-from tests.unit.support.topology_sim import PACKING, TopologySim, hard
+from tests.unit.support.making_room import config
+from tests.unit.support.sim import GPU, WITHOUT_ENQUEUE, Sim, topology_sim
+from tests.unit.support.topology import PACKING, hard
 from volcano_py.api import keys
 from volcano_py.api.base import rfc3339
 from volcano_py.api.podgroup import POD_GROUP
@@ -32,7 +32,7 @@ def answer(explain):
 
 
 def test_a_gang_that_needs_one_rack_is_told_which_is_closest_and_who_is_in_the_way(explain):
-    sim = TopologySim()
+    sim = topology_sim()
     sim.add_tree(2, 2, gpus=8)
     for node, gpus in (("node0", 8), ("node2", 4)):
         sim.add_pod(f"on-{node}", node=node, gpus=gpus)
@@ -52,7 +52,7 @@ def test_a_gang_that_needs_one_rack_is_told_which_is_closest_and_who_is_in_the_w
 
 
 def test_the_place_in_the_queue_follows_priority_and_then_age(answer):
-    sim = Contest()
+    sim = Sim()
     sim.start("resident", sim.add_nodes(1, gpus=8), gpus=8)
     sim.add_queue("other")
     sim.submit("elsewhere", gpus=8, queue="other")
@@ -69,7 +69,7 @@ def test_the_place_in_the_queue_follows_priority_and_then_age(answer):
 @pytest.mark.parametrize("reserved", [False, True])
 def test_the_expected_start_comes_from_the_estimates_of_running_work(answer, reserved):
     plugins = [("reservation", "{reservation.waitSeconds: 5}")] * reserved
-    sim = Contest(text := config(*plugins, actions=""))
+    sim = Sim(text := config(*plugins, actions=""))
     for node, estimate in zip(sim.add_nodes(3, gpus=8), ("3h", "1h", "2h"), strict=True):
         sim.start(f"on-{node}", [node], gpus=8, annotations={keys.RUNNING_ESTIMATE: estimate})
     began = sim.now
@@ -133,7 +133,7 @@ def test_a_job_and_its_pods_are_found_by_name(sim, answer, explain):
 
 
 def test_another_config_shows_whom_a_waiting_gang_would_evict(answer, tmp_path):
-    sim = Contest(WITHOUT_ENQUEUE)
+    sim = Sim(WITHOUT_ENQUEUE)
     sim.start("low", sim.add_nodes(1, gpus=8), gpus=8)
     sim.submit("high", gpus=8, priority=9)
     sim.run()

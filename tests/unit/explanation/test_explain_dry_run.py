@@ -4,11 +4,10 @@ import pytest
 import yaml
 
 from tests.job_manifests import job, requests, task
-from tests.unit.support.device_sim import DeviceSim
 from tests.unit.support.explaining import cli, saved
-from tests.unit.support.making_room import Contest, config
-from tests.unit.support.sim import GPU
-from tests.unit.support.topology_sim import PACKING, TopologySim, hard
+from tests.unit.support.making_room import config
+from tests.unit.support.sim import GPU, Sim, device_sim, topology_sim
+from tests.unit.support.topology import PACKING, hard
 from volcano_py.api import keys
 from volcano_py.api.builtin import WORKLOADS
 from volcano_py.api.devices import API_VERSION
@@ -48,7 +47,7 @@ def answers(dry_run):
 
 
 def test_a_job_is_placed_in_one_rack(dry_run):
-    sim = TopologySim()
+    sim = topology_sim()
     sim.add_tree(2, 2, gpus=8)
     sim.fill("node0", gpus=1)
     result = dry_run(sim, [job(workers(2), networkTopology=hard(1))], config=PACKING)
@@ -63,7 +62,7 @@ def test_a_job_is_placed_in_one_rack(dry_run):
 
 
 def test_the_victims_are_those_that_the_scheduler_then_evicts(answers):
-    sim = Contest(config())
+    sim = Sim(config())
     for node, age in zip(sim.add_nodes(3, gpus=8), (500, 10, 90), strict=True):
         sim.start(f"on-{node}", [node], gpus=8, age=age)
     sim.run()
@@ -150,7 +149,7 @@ def test_a_queue_in_the_file_replaces_the_one_in_the_cluster(sim, answers):
 
 
 def test_claims_are_made_from_their_template(answers):
-    sim = DeviceSim()
+    sim = device_sim()
     sim.add_gpu_nodes(2, 2)
     request = {"name": "gpu", "exactly": {"deviceClassName": devices.DRIVER, "count": 2}}
     template = {"apiVersion": API_VERSION, "kind": "ResourceClaimTemplate"}
@@ -223,7 +222,7 @@ def test_a_bad_manifest_is_refused_with_the_cause(sim, dry_run, content, message
 
 @pytest.mark.parametrize("word", ["2026-01-31", "2026-13-01", "2026-01-31T09:00:00Z", "="])
 def test_what_kubectl_reads_as_text_needs_no_quotes(word, answers):
-    sim = TopologySim()
+    sim = topology_sim()
     sim.add_tree(1, 1, gpus=8)
     text = yaml.safe_dump(manifests.pod("p", annotations={"note": "WORD"})).replace("WORD", word)
 
@@ -231,7 +230,7 @@ def test_what_kubectl_reads_as_text_needs_no_quotes(word, answers):
 
 
 def test_a_job_with_no_replicas_is_not_said_to_wait(dry_run):
-    sim = Contest()
+    sim = Sim()
     sim.add_nodes(1, gpus=8)
     result = dry_run(sim, [job(workers(0), name="empty")])
     assert result.exit_code != 0

@@ -96,3 +96,19 @@ def test_a_full_lane_drops_its_oldest_write():
 
     run(story)
     assert log == [1, 2]
+
+
+def test_a_write_that_is_cancelled_in_flight_is_not_tried_again():
+    log = []
+
+    async def story(writer):
+        gate = asyncio.Event()
+        writer.status.submit("key", writing(log, "cancelled", 503, gate=gate))
+        while not writer.status._in_flight:
+            await asyncio.sleep(0)
+        writer.status.cancel("key")
+        gate.set()
+        await writer.status.drained()
+
+    run(story)
+    assert log == []

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.unit.support.making_room import Contest, config
+from tests.unit.support.making_room import config
+from tests.unit.support.sim import Sim
 from volcano_py.api import keys
 from volcano_py.api.disruption_budget import DISRUPTION_BUDGET
 from volcano_py.api.node import NODE
@@ -10,7 +11,7 @@ from volcano_py.cluster.scope.node_scope import NodeScope
 
 @pytest.fixture
 def sim():
-    return Contest(config("fence", "gang-budget", "pdb", ("sla", "{sla-waiting-time: 10s}")))
+    return Sim(config("fence", "gang-budget", "pdb", ("sla", "{sla-waiting-time: 10s}")))
 
 
 def fence(value="volcano-py", effect="NoSchedule"):

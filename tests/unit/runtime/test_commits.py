@@ -4,7 +4,7 @@ import pytest
 
 from tests import storage_manifests as make
 from tests.storage_manifests import mounting
-from tests.unit.support.volume_sim import VolumeSim
+from tests.unit.support.sim import Sim
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
 from volcano_py.api.storage import SELECTED_NODE, VOLUME_CLAIM
@@ -15,7 +15,7 @@ from volcano_py.runtime.binding.commits import PATIENCE_SECONDS
 @pytest.fixture
 def sim():
     """The gang's minimum is x and y, which wait for volumes. It has room for two more pods."""
-    sim = VolumeSim()
+    sim = Sim()
     sim.add_nodes(2, cpu=2)
     sim.add(make.storage_class("made"))
     sim.add_group("job", 2)

@@ -12,7 +12,7 @@ from volcano_py.api.pod import POD
 from volcano_py.controllers.base import Controller
 from volcano_py.errors import UserError
 from volcano_py.kube.decoding import MAX_DEPTH, decode
-from volcano_py.kube.events import InvolvedObject
+from volcano_py.kube.involved import InvolvedObject
 from volcano_py.kube.mirror import Mirror
 from volcano_py.kube.writer import Lane
 

@@ -12,7 +12,7 @@ from volcano_py.errors import UserError
 from volcano_py.runtime.tasks.load_sampler import read_samples
 from volcano_py.runtime.tasks.node_addresses import NodeAddresses
 from volcano_py.sandbox.certificates import write_certificate
-from volcano_py.scheduling.plugins.node_load.source import MetricsSource
+from volcano_py.scheduling.framework.metrics_source import MetricsSource
 from volcano_py.simulation.redaction import redacted
 
 LOAD = (0.5, 0.5)

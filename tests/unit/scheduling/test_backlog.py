@@ -1,10 +1,11 @@
-"""Like gangs sleep as one cohort, which must save work and change no decision."""
+"""Equivalent gangs are parked as one class, which must save work and change no decision."""
 
 from random import Random
 
 import pytest
 
-from tests.unit.support.making_room import Contest, config
+from tests.unit.support.making_room import config
+from tests.unit.support.sim import Sim
 from volcano_py.api import keys
 from volcano_py.scheduling.config import DEFAULT_CONFIG, parse_config
 from volcano_py.scheduling.session import Session
@@ -34,9 +35,7 @@ def test_a_freed_gpu_tries_only_the_front_of_the_backlog(sim, monkeypatch):
 
 
 def test_a_short_job_is_admitted_to_reserved_room_from_behind_longer_ones():
-    sim = Contest(
-        RESERVING.replace("waitSeconds: 0", "minAccelerators: 8, reservation.waitSeconds: 0")
-    )
+    sim = Sim(RESERVING.replace("waitSeconds: 0", "minAccelerators: 8, reservation.waitSeconds: 0"))
     sim.add_nodes(1, gpus=8)
     sim.start("first", ["n0"], gpus=4, annotations={keys.RUNNING_ESTIMATE: "10m"})
     sim.start("last", ["n0"], gpus=4, annotations={keys.RUNNING_ESTIMATE: "1h"})
@@ -58,7 +57,7 @@ def test_a_short_job_is_admitted_to_reserved_room_from_behind_longer_ones():
     "seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in range(1, 8))]
 )
 @pytest.mark.parametrize("text", [DEFAULT_CONFIG, RESERVING], ids=["default", "reserving"])
-def test_cohorts_change_no_decision(text, seed, monkeypatch):
+def test_equivalence_classes_change_no_decision(text, seed, monkeypatch):
     random, jobs = Random(seed), []
     for number in range(40):
         pods, gpus = random.choice([(1, 1), (1, 1), (1, 4), (2, 8)])
@@ -73,5 +72,5 @@ def test_cohorts_change_no_decision(text, seed, monkeypatch):
         return [run.stays for run in replay.outcome().runs]
 
     together = stays()
-    monkeypatch.setattr(Session, "_likeness", lambda *_: None)
+    monkeypatch.setattr(Session, "_class_of", lambda *_: None)
     assert together == stays()

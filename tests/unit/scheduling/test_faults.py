@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import pytest
 
-from tests.unit.support.making_room import Contest, config
-from tests.unit.support.sim import OWNER
+from tests.unit.support.making_room import config
+from tests.unit.support.sim import OWNER, Sim
 from volcano_py.api.base import VALID_NAME
 from volcano_py.api.kinds import Change
 from volcano_py.api.pod import POD
 from volcano_py.api.salvage import salvage_pod
+from volcano_py.cluster import odd_pods
 from volcano_py.cluster.agent_cache import AgentCluster
 from volcano_py.cluster.faults import RETRY_SECONDS
-from volcano_py.cluster.pods import odd_pods
 from volcano_py.cluster.refusal import Cause
 from volcano_py.plugin import Plugin
 from volcano_py.runtime.metrics.queue_metrics import samples
@@ -32,7 +32,7 @@ def with_plugin(base, **hooks):
 
 
 def contest(**hooks):
-    sim = Contest()
+    sim = Sim()
     sim._config = with_plugin(config("reservation"), **hooks)
     sim.restart()
     sim.expects_faults = True

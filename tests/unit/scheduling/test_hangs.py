@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.unit.support.sim import resources
-from tests.unit.support.topology_sim import TopologySim, hard, partition_policy
+from tests.unit.support.sim import resources, topology_sim
+from tests.unit.support.topology import hard, partition_policy
 from volcano_py.api import keys
 from volcano_py.api.builtin import WORKLOADS
 from volcano_py.api.node import NODE
@@ -93,7 +93,7 @@ def lose_nodes(sim, *indexes):
 
 
 def two_torn_partitions(minimum):
-    sim = TopologySim()
+    sim = topology_sim()
     sim.add_tree(3, 2)
     sim.fill("node2", "node5")
     sim.add_job("job", 4, minimum=2, partitions=partition_policy(2, hard(1), minimum=minimum))
@@ -123,7 +123,7 @@ def test_all_torn_partitions_are_mended_before_other_work(minimum):
 
 
 def test_a_torn_spare_partition_does_not_keep_the_master_from_coming_back():
-    sim = TopologySim()
+    sim = topology_sim()
     sim.add_tree(2, 3)
     policies = [partition_policy(2, hard(1))]
     sim.add_group("job", 3, minTaskMember={"master": 1}, subGroupPolicy=policies)

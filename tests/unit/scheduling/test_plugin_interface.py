@@ -5,6 +5,7 @@ import pytest
 
 from volcano_py.errors import UserError
 from volcano_py.scheduling.config import DEFAULT_CONFIG, parse_config
+from volcano_py.testing import Harness
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def install(tmp_path, monkeypatch):
 
 
 def test_the_documented_plugin_loads_by_entry_point_and_filters(sim, install):
-    page = (Path(__file__).parents[3] / "docs" / "plugins.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/how-to/write-a-plugin.md").read_text()
     install(re.findall(r"```python\n(.*?)```", page, re.S)[0], "my_package")
 
     sim.configure("actions: allocate\ntiers: [plugins: [name: quarantine]]")
@@ -30,6 +31,21 @@ def test_the_documented_plugin_loads_by_entry_point_and_filters(sim, install):
     sim.add_gang("job", 2, minimum=1, cpu=1)
     assert sim.run() == {"job-0": "b"}
     assert "1 in quarantine" in str(sim.refusal("job-1"))
+
+
+def test_the_documented_test_passes(install):
+    page = (Path(__file__).parents[3] / "docs/how-to/write-a-plugin.md").read_text()
+    plugin, test, site = re.findall(r"```python\n(.*?)```", page, re.S)
+    install(plugin, "my_package")
+    names = {"__name__": "example"}
+    exec(plugin + test + site, names)
+    names["test_pods_keep_off_quarantined_nodes"]()
+
+    cluster = Harness("actions: allocate\ntiers: [plugins: [name: site]]", plugins=[names["Site"]])
+    for name in ("east", "west"):
+        cluster.add_node(name, {"site": name})
+        cluster.add_pod(f"for-{name}", annotations={"example.com/site": name}, cpu=1)
+    assert cluster.run() == {"for-east": "east", "for-west": "west"}
 
 
 def test_a_broken_package_stops_only_a_config_that_may_need_it(install):

@@ -7,7 +7,7 @@ from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.api.queue import QUEUE
 from volcano_py.cluster.audit import drifts
 from volcano_py.scheduling.config import DEFAULT_CONFIG
-from volcano_py.scheduling.shard_demand import wish
+from volcano_py.scheduling.shard_demand import shard_demand
 
 EVICTING = DEFAULT_CONFIG.replace("backfill", "backfill, preempt, reclaim")
 
@@ -16,8 +16,8 @@ def set_shard(sim, *nodes, queues=None, soft=False):
     sim.scheduler.set_shard(frozenset(nodes), queues and frozenset(queues), soft=soft)
 
 
-def wished(sim, closed=(), after=-1):
-    steps = wish(sim.scheduler, sim.now, lambda since: set(closed if since > after else ()))
+def demand_of(sim, closed=(), after=-1):
+    steps = shard_demand(sim.scheduler, sim.now, lambda since: set(closed if since > after else ()))
     try:
         while True:
             assert next(steps) is None
@@ -77,7 +77,7 @@ def test_the_wish_names_few_nodes_that_would_do_and_changes_nothing():
     assert set(sim.run()) == {"resident"}
     refusal = sim.refusal("train-0")
 
-    found = wished(sim, closed={"n0"})
+    found = demand_of(sim, closed={"n0"})
     assert (found.nodes, found.waiting[GPU]) == ({"own", "n2"}, 21)
     assert sim.refusal("train-0") is refusal
     assert not sim.scheduler.unfinished
@@ -92,7 +92,7 @@ def test_a_pod_that_fits_nowhere_does_not_lend_its_age_to_younger_work():
     sim.now += 100
     sim.add_pod("young", gpus=8)
     sim.run()
-    found = wished(sim, closed={"n0", "n1"}, after=sim.now - 50)
+    found = demand_of(sim, closed={"n0", "n1"}, after=sim.now - 50)
     assert found.since == pytest.approx(sim.now, abs=10)
     assert found.nodes == {"n2"}
 
@@ -104,7 +104,7 @@ def test_work_that_waits_for_quota_wishes_for_no_nodes():
     set_shard(sim, "n0")
     sim.add_gang("elastic", 3, minimum=1, queue="small", gpus=8)
     sim.run()
-    assert wished(sim).nodes == {"n1"}
+    assert demand_of(sim).nodes == {"n1"}
 
 
 def test_a_gang_larger_than_the_shard_wishes_even_for_busy_nodes():
@@ -114,8 +114,8 @@ def test_a_gang_larger_than_the_shard_wishes_even_for_busy_nodes():
     set_shard(sim, "n3")
     sim.add_gang("large", 3, gpus=8)
     sim.run()
-    assert wished(sim).nodes == {"n0", "n1", "n3"}
-    assert not wished(sim, closed={"n0", "n1"}).nodes
+    assert demand_of(sim).nodes == {"n0", "n1", "n3"}
+    assert not demand_of(sim, closed={"n0", "n1"}).nodes
 
 
 def test_replicas_divide_whole_top_level_queues_unless_root_has_a_capability():
@@ -157,7 +157,7 @@ def test_a_replica_reclaims_only_inside_its_shard_and_so_first_wishes_for_the_vi
     sim.add_gang("entitled", 1, gpus=8)
     sim.run(seconds=2)
     assert not sim.evicted
-    assert wished(sim, closed={"n0"}).nodes == {"n1"}
+    assert demand_of(sim, closed={"n0"}).nodes == {"n1"}
 
     set_shard(sim, "n1", queues={"default"})
     sim.run(seconds=2)

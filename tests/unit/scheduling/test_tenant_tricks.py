@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.unit.support.making_room import Contest, config
+from tests.unit.support.making_room import config
 from tests.unit.support.sim import OWNER, Sim, resources
 from volcano_py.api import keys
 from volcano_py.api.builtin import PRIORITY_CLASS
@@ -17,7 +17,7 @@ CRITICAL = {"priorityClassName": "system-node-critical", "priority": 2_000_001_0
 @pytest.fixture
 def full():
     """Production work fills the only node."""
-    sim = Contest(config())
+    sim = Sim(config())
     sim.add_nodes(1, gpus=8)
     sim.put(PRIORITY_CLASS, CRITICAL["priorityClassName"], value=CRITICAL["priority"])
     sim.start("production", ["n0"], priority=10, gpus=8)
@@ -162,7 +162,7 @@ def test_a_driver_has_ten_minutes_in_its_own_queue_and_keeps_its_capability(sim,
 
 @pytest.mark.parametrize(("preemptable", "lent"), [("true", True), ("false", False)])
 def test_reserved_room_is_not_lent_on_an_estimate_that_cannot_be_enforced(preemptable, lent):
-    sim = Contest(config("reservation"))
+    sim = Sim(config("reservation"))
     sim.add_nodes(1, gpus=8)
     sim.start("resident", ["n0"], gpus=4, annotations={keys.RUNNING_ESTIMATE: "2h"})
     sim.submit("large", gpus=8)

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.unit.support.device_sim import DeviceSim
 from tests.unit.support.explaining import cli, saved, snapshot_of
+from tests.unit.support.sim import device_sim
 from volcano_py.api import keys
 from volcano_py.api.devices import RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE
 from volcano_py.api.pod import POD
@@ -119,7 +119,7 @@ def test_a_file_of_version_1_is_read_for_ever():
 
 def test_what_drivers_are_told_is_not_saved():
     config = [{"opaque": {"driver": "a", "parameters": {"token": SECRET}}}]
-    sim = DeviceSim()
+    sim = device_sim()
     sim.add(devices.device_class(config=config), devices.claim("a", config=config))
     sim.patch(RESOURCE_CLAIM, "a", status={"allocation": {"devices": {"config": config}}})
     template = devices.claim_template("a", config=config)

@@ -1,7 +1,5 @@
 """What the tests of eviction and reservation share."""
 
-from tests.unit.support.sim import Sim
-from volcano_py.api.builtin import PRIORITY_CLASS
 from volcano_py.api.pod import POD
 
 
@@ -20,12 +18,10 @@ def config(*plugins, actions="preempt, reclaim", sharing="proportion", arguments
     )
 
 
-class Contest(Sim):
-    def submit(self, name, size=1, *, priority=0, group=(), **options):
-        if (PRIORITY_CLASS, f"p{priority}") not in self.objects:
-            self.put(PRIORITY_CLASS, f"p{priority}", value=priority)
-        group = {"priorityClassName": f"p{priority}", **dict(group)}
-        return self.add_gang(name, size, group=group, **{"owner": True} | options)
+class EvictionSteps:
+    def submit(self, name, size=1, *, priority=0, **options):
+        """Add a gang with a priority, whose pods have a controller."""
+        return self.add_gang(name, size, priority=priority, **{"owner": True} | options)
 
     def start(self, name, nodes, *, age=0, **options):
         """Add a gang that has run for `age` seconds, with a pod on each of `nodes`."""
@@ -37,17 +33,15 @@ class Contest(Sim):
         return pods
 
     def let_victims_go(self, *, recreate=False):
+        self.replace_terminating(recreate=recreate)
+        return self.run(1)
+
+    def replace_terminating(self, *, recreate=True):
         for name, pod in self.pods().items():
             if "deletionTimestamp" in pod["metadata"]:
                 self.delete(POD, name)
                 if recreate:
                     kept = ("labels", "annotations", "ownerReferences")
                     metadata = {key: pod["metadata"][key] for key in kept}
-                    self.put(
-                        POD,
-                        name,
-                        metadata=metadata,
-                        spec=pod["spec"] | {"nodeName": ""},
-                        status={"phase": "Pending"},
-                    )
-        return self.run(1)
+                    spec, status = pod["spec"] | {"nodeName": ""}, {"phase": "Pending"}
+                    self.put(POD, name, metadata=metadata, spec=spec, status=status)

@@ -1,1 +1,1 @@
-"""Internal. One module per subcommand, each with a click command named `command`."""
+"""One module per subcommand, each with a click command named `command`."""

@@ -24,8 +24,7 @@ from volcano_py.explanation.subject import Neighbourhood, split_name
 from volcano_py.explanation.submission import Submission
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.credentials import Credentials
-from volcano_py.scheduling.plugins.fairshare.plugin import FairShare
-from volcano_py.scheduling.plugins.node_load.source import LoadAware
+from volcano_py.scheduling.framework.hooks import Feed
 from volcano_py.simulation.snapshot import Snapshot, load
 
 _NEAR = (POD_GROUP, POD)
@@ -166,6 +165,6 @@ def _try(state: Snapshot, namespace: str, manifests: Sequence[Manifest]) -> list
 def _rehearse(state: Snapshot) -> Rehearsal:
     rehearsal = Rehearsal(state)
     for name, plugin in rehearsal.scheduler.policy.plugins.items():
-        if isinstance(plugin, FairShare | LoadAware):
+        if plugin.measures or isinstance(plugin, Feed):
             printing.warn(f"The plugin {name} runs here without the scheduler's measurements.")
     return rehearsal

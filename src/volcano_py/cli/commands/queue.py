@@ -12,7 +12,8 @@ from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE, Namesp
 from volcano_py.api.quantity import Resources, format_amount, headline_resources, parse_resources
 from volcano_py.api.queue import QUEUE, QueueObject
 from volcano_py.cli import kubectl, printing
-from volcano_py.cluster.queues.queues import Queue, Queues
+from volcano_py.cluster.queues.queue import Queue
+from volcano_py.cluster.queues.queues import Queues
 from volcano_py.controllers.queue.commands import CLOSE, OPEN, objection
 from volcano_py.controllers.queue.directory import AnyQueue, kind_of, parent_key
 from volcano_py.controllers.queue.groups import PHASES

@@ -20,16 +20,16 @@ def count_collected(gang: Gang, by_owner: int) -> None:
     gang.set_collected((*collected, *[Success()] * unseen))
 
 
-def restore_successes(gang: Gang) -> None:
-    """Add what an earlier process left in the status of the gang's group."""
+def restore_successes(gang: Gang, unnamed: int) -> None:
+    """Add what an earlier process left in the gang's group: names, or else an `unnamed` count."""
     seen = gang.successes or Successes()
     if gang.group and gang.group.status.succeeded_pods:
         seen.by_name = Successes(gang.group.status.succeeded_pods).by_name | seen.by_name
         for pod in gang.pods.values():
             if pod.state is not State.SUCCEEDED:
                 seen.pod_added(pod)
-    elif (other := gang.coscheduling_group) and other.status.phase != "Finished":
-        seen.add_unnamed(other.status.succeeded)
+    else:
+        seen.add_unnamed(unnamed)
     gang.successes = seen if seen.by_name else None
 
 

@@ -3,17 +3,18 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from volcano_py.api.base import split_key
-from volcano_py.api.coscheduling import CoschedulingGroup
-from volcano_py.api.podgroup import NetworkTopology, Phase, PodGroup, SubGroupPolicy
+from volcano_py.api.base import Object, split_key
+from volcano_py.api.kinds import Kind
+from volcano_py.api.podgroup import POD_GROUP, NetworkTopology, Phase, PodGroup, SubGroupPolicy
 from volcano_py.api.quantity import Resources, add_to, excess, raise_to
+from volcano_py.cluster.gangs.admission import AdmissionState
 from volcano_py.cluster.gangs.repair_limit import RepairLimit
 from volcano_py.cluster.gangs.subgroups import Subgroups
 from volcano_py.cluster.gangs.successes import Success, Successes
 from volcano_py.cluster.pods.pod import ACTIVE, DEMANDING, NONE, STARTED, Pod, State
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
 
 _NO_RESOURCES: Resources = {}
@@ -41,17 +42,30 @@ class GangSpec(NamedTuple):
     """False if its PodGroup names a PriorityClass that never preempts."""
 
 
+class GroupObject(NamedTuple):
+    kind: Kind[Any]
+    object: Object
+
+
 @dataclass(eq=False, slots=True, weakref_slot=True)
 class Gang:
+    """Pods of which a minimum must start together. A lone pod is a gang of one.
+
+    It keeps running counts of its pods, and passes what they ask for on to its queue's totals.
+    """
+
     key: str
     spec: GangSpec
     queue: Queue
     group: PodGroup | None = None
-    coscheduling_group: CoschedulingGroup | None = None
+    """Volcano's PodGroup, which is also where we write the gang's status."""
+    other_group: GroupObject | None = None
+    """The object of another API that defines it, if any."""
     pods: dict[str, Pod] = field(default_factory=dict)
     pending: dict[str, Pod] = field(default_factory=dict)
     counts: list[int] = field(default_factory=lambda: [0] * len(State))
     started: int = 0
+    """The pods that count toward its minimum: placed or succeeded."""
     started_by_role: dict[str, int] = field(default_factory=dict)
     successes: Successes | None = None
     collected: tuple[Success, ...] = ()
@@ -65,15 +79,10 @@ class Gang:
     ours: bool = True
     """False if another replica or instance decides about it, and we only count it."""
 
-    admitted: bool = False
-    granted: Resources | None = None
-    """The minResources that it was admitted for. Raising them later sets no more aside."""
-    idle_since: float | None = None
-    """Since when it has been admitted with no pod placed."""
-    lapsed: bool = False
-    """It has kept its admitted quota idle for too long, so that quota is open to others."""
+    admission: AdmissionState = field(default_factory=AdmissionState)
     inqueue: Resources = field(default_factory=lambda: _NO_RESOURCES)
     committed: Resources = field(default_factory=lambda: _NO_RESOURCES)
+    """Its parts of the queue's totals of these names."""
 
     met_minimum: int = 0
     """The minMember that it last met, so that a raised one is not taken for a loss."""
@@ -95,6 +104,15 @@ class Gang:
         return split_key(self.key)[0]
 
     @property
+    def admitted(self) -> bool:
+        return self.admission.admitted
+
+    @property
+    def definition(self) -> GroupObject | None:
+        """The object that stands for the gang in the API server, of whichever API."""
+        return GroupObject(POD_GROUP, self.group) if self.group else self.other_group
+
+    @property
     def title(self) -> str:
         """The key that its user knows: its owner's or its only pod's, if its own is generated."""
         pod = next(iter(self.pods.values()), None)
@@ -109,6 +127,7 @@ class Gang:
 
     @property
     def active(self) -> int:
+        """How many of its pods are placed, and neither ending nor ended."""
         return self.started - self.counts[State.SUCCEEDED] - len(self.collected)
 
     @property
@@ -216,6 +235,13 @@ class Gang:
         if self.successes:
             self.successes.pod_removed(pod)
 
+    def clear(self) -> None:
+        """Forget all pods and totals, without telling the queue. For a recount."""
+        self.pods, self.pending, self.counts = {}, {}, [0] * len(State)
+        self.started, self.started_by_role, self.collected, self.with_costs = 0, {}, (), 0
+        self.allocated, self.inqueue, self.committed = {}, {}, {}
+        self._subgroups = None
+
     def set_collected(self, collected: tuple[Success, ...]) -> None:
         for successes, step in ((self.collected, -1), (collected, 1)):
             self.started += step * len(successes)
@@ -285,7 +311,7 @@ class Gang:
     def recommit(self) -> Resources:
         """Update what admission counts for this gang, and give what it gave up."""
         minimum, before = self.spec.min_resources, self.committed
-        if (granted := self.granted) is not None and granted != minimum:
+        if (granted := self.admission.granted) is not None and granted != minimum:
             most = dict(granted)
             raise_to(most, self.allocated)
             minimum = excess(minimum, excess(minimum, most))
@@ -296,7 +322,7 @@ class Gang:
         )
         if not unused:
             self._commit(_NO_RESOURCES, minimum)
-        elif self.admitted and not self.lapsed and not winding_down:
+        elif self.admission.sets_quota_aside and not winding_down:
             self._commit(unused, minimum)
         else:
             self._commit(_NO_RESOURCES, excess(minimum, unused))

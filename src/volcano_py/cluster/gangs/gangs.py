@@ -5,20 +5,26 @@ from typing import Any
 
 from volcano_py.api.base import Object, split_key
 from volcano_py.api.builtin import PRIORITY_CLASS, WORKLOADS, PriorityClass, Workload
-from volcano_py.api.coscheduling import COSCHEDULING_GROUP, CoschedulingGroup
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.podgroup import POD_GROUP, PodGroup
 from volcano_py.api.quantity import raise_to
 from volcano_py.api.queue import DEFAULT_QUEUE
 from volcano_py.api.resource_quota import RESOURCE_QUOTA, ResourceQuota
+from volcano_py.cluster.gangs.admission import Lapse
 from volcano_py.cluster.gangs.collected import count_collected, restore_successes
-from volcano_py.cluster.gangs.gang import Gang, GangSpec
-from volcano_py.cluster.gangs.grouping import Grouping, Owner
+from volcano_py.cluster.gangs.gang import Gang, GangSpec, GroupObject
+from volcano_py.cluster.gangs.priorities import Priorities
 from volcano_py.cluster.gangs.repair_limit import RepairLimit, estimate_limit
+from volcano_py.cluster.gangs.sources import OTHER_APIS
+from volcano_py.cluster.gangs.sources.automatic import Automatic
+from volcano_py.cluster.gangs.sources.base import GroupSource
+from volcano_py.cluster.gangs.sources.volcano import Volcano
 from volcano_py.cluster.gangs.unused_minimums import UnusedMinimums
-from volcano_py.cluster.pending.queue import SchedulingQueue, Signal
+from volcano_py.cluster.pending.hints import ClusterEvent
+from volcano_py.cluster.pending.queue import SchedulingQueue
 from volcano_py.cluster.pods.pod import DEMANDING, Pod
-from volcano_py.cluster.queues.queues import Queue, Queues
+from volcano_py.cluster.queues.queue import Queue
+from volcano_py.cluster.queues.queues import Queues
 from volcano_py.cluster.queues.shared_cost import least_total
 from volcano_py.cluster.scope.gang_ownership import GangOwnership
 
@@ -26,6 +32,8 @@ _UNSETTLED = GangSpec(DEFAULT_QUEUE, missing="its definition")
 
 
 class Gangs:
+    """All gangs. A change only touches a gang, and `settle` then works out what follows from it."""
+
     def __init__(
         self,
         queues: Queues,
@@ -34,7 +42,12 @@ class Gangs:
         ownership: GangOwnership,
     ) -> None:
         self.by_key: dict[str, Gang] = {}
-        self.grouping = Grouping(self.by_key, namespaces, queues.resource_quotas)
+        self.priorities = Priorities(queues.resource_quotas)
+        self.automatic = Automatic(self.by_key, namespaces, self.priorities)
+        self.other_apis = {
+            api.kind: api(self.automatic.implied, self.priorities) for api in OTHER_APIS
+        }
+        self._declaring: list[GroupSource] = [Volcano(self.priorities), *self.other_apis.values()]
         self.unused_minimums = UnusedMinimums(waiting)
         self.unreported: dict[Gang, None] = {}
         """Gangs whose status may have changed. Whoever publishes status empties it."""
@@ -44,7 +57,7 @@ class Gangs:
         """Whether admission is ours yet. Until then, a PodGroup's status is taken at its word."""
         self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
             POD_GROUP: self._put_group,
-            COSCHEDULING_GROUP: self._put_coscheduling_group,
+            **dict.fromkeys(self.other_apis, self._put_other_group),
             PRIORITY_CLASS: self._put_priority_class,
             RESOURCE_QUOTA: self._put_resource_quota,
             **dict.fromkeys(WORKLOADS, self._put_workload),
@@ -55,7 +68,6 @@ class Gangs:
         self._unsettled: dict[Gang, None] = {}
         self._no_queue = Queue("")
         self._no_queue.lineage = ()
-        self._owned_gangs: dict[tuple[Kind[Workload], str], str] = {}
 
     def __iter__(self) -> Iterator[Gang]:
         return iter(self.by_key.values())
@@ -71,13 +83,17 @@ class Gangs:
         self._unsettled[gang] = None
         return gang
 
+    @property
+    def unsettled(self) -> bool:
+        return bool(self._unsettled)
+
     def touch_all(self, where: Callable[[Gang], bool]) -> None:
         self._unsettled |= dict.fromkeys(filter(where, self))
 
     def settle(self, now: float) -> list[Gang]:
         """Work out what follows from the changes to each touched gang, and give those gangs."""
         for gang in list(self._unsettled):
-            self.grouping.revisions.note_adoption(gang)
+            self.automatic.revisions.note_adoption(gang)
             self._touch_other_revisions(gang.key)
         touched, self._unsettled = list(self._unsettled), {}
         limited = self._ownership.limited
@@ -87,11 +103,13 @@ class Gangs:
             if limited:
                 self._assign(gang)
             if unread:
-                restore_successes(gang)
-            owner = self.grouping.owners.get(gang.key)
+                other = gang.other_group
+                stated = self.other_apis[other.kind].succeeded(other.object) if other else 0
+                restore_successes(gang, stated)
+            owner = self.automatic.owners.get(gang.key)
             count_collected(gang, owner.succeeded if owner else 0)
             if gang.active:
-                gang.admitted = True
+                gang.admission.admit()
             self._account(gang, now)
             waits = gang.pending or (gang.group and (gang.inqueue or not gang.admitted))
             if waits and gang.ours:
@@ -99,11 +117,21 @@ class Gangs:
             else:
                 gang.refusal = gang.gates_refusal()
                 self._waiting.forget(gang)
-            if not (gang.pods or gang.group or gang.coscheduling_group):
+            if not (gang.pods or gang.definition):
                 del self.by_key[gang.key]
                 self._queues.leave(gang.queue)
                 self.unreported.pop(gang, None)
         return touched
+
+    def admit(self, gang: Gang, now: float) -> None:
+        gang.admission.admit()
+        gang.refusal = None
+        self.account(gang, now)
+
+    def release_quota(self, gang: Gang, why: Lapse, now: float) -> None:
+        """Open to others the quota that is set aside for an admitted gang."""
+        gang.admission.release_quota(why)
+        self.account(gang, now)
 
     def account(self, gang: Gang, now: float) -> None:
         """Call after a gang's admission or the states of its pods have changed."""
@@ -112,21 +140,14 @@ class Gangs:
 
     def _touch_other_revisions(self, key: str) -> None:
         """Their minimums depend on how many pods this gang runs."""
-        if self.grouping.revisions:
-            self._unsettled |= dict.fromkeys(self.grouping.other_revisions(key))
+        if self.automatic.revisions:
+            self._unsettled |= dict.fromkeys(self.automatic.other_revisions(key))
 
     def _account(self, gang: Gang, now: float) -> None:
-        if not gang.admitted:
-            gang.granted = None
-        elif gang.granted is None:
-            gang.granted = gang.spec.min_resources
-        if gang.active or not gang.admitted:
-            gang.idle_since, gang.lapsed = None, False
-        elif gang.idle_since is None:
-            gang.idle_since = now
-        if gang.admitted and gang.gated:
-            gang.lapsed = True  # It cannot use the quota, so others may.
-            gang.refusal = gang.refusal if gang.pending else gang.gates_refusal()
+        gated = gang.gated
+        gang.admission.update(gang.spec.min_resources, now, running=gang.active > 0, gated=gated)
+        if gated and gang.admitted and not gang.pending:
+            gang.refusal = gang.gates_refusal()
         if gang.active and not gang.spec.missing:
             gang.placed_in = gang.spec.queue
         if not gang.active:
@@ -139,7 +160,7 @@ class Gangs:
         gang.note_progress()
         if gang.broken and gang.broken_since is None:
             gang.broken_since = now
-        self._waiting.signals.update(gang.recommit())
+        self._waiting.notify_quota(gang.recommit())
         self.unused_minimums.note(gang, now)
         self.note(gang)
 
@@ -166,12 +187,13 @@ class Gangs:
         was_ours, gang.ours = gang.ours, self._ownership.covers(gang)
         if not (was_ours and gang.ours):
             status = gang.group.status if gang.group and not gang.spec.missing else None
-            gang.admitted = status is not None and status.phase == "Inqueue"
+            admitted = status is not None and status.phase == "Inqueue"
+            gang.admission.take_over(admitted=admitted, ours=gang.ours)
             gang.met_minimum = status.started_min_member if status else gang.met_minimum
-            gang.lapsed, gang.idle_since, gang.broken_since = not gang.ours, None, None
+            gang.broken_since = None
 
     def _respecify(self, gang: Gang) -> None:
-        old, gang.spec = gang.spec, self.grouping.spec_of(gang)
+        old, gang.spec = gang.spec, self._spec_of(gang)
         if gang.active and gang.placed_in is not None and gang.placed_in != gang.spec.queue:
             gang.spec = gang.spec._replace(queue=gang.placed_in)
         if gang.with_costs:
@@ -183,11 +205,18 @@ class Gangs:
             left = gang.queue
             gang.move_to(self._queues.join(gang.namespace, gang.spec.queue))
             if left is not self._no_queue:
-                gang.admitted &= not self.deciding  # The new queue has yet to admit it.
+                if self.deciding:
+                    gang.admission.revoke()  # The new queue has yet to admit it.
                 self._queues.leave(left)
-                self._waiting.signals.add(Signal.QUOTA)
+                self._waiting.notify(ClusterEvent.QUOTA)
         if gang.spec.missing:
-            gang.admitted = False
+            gang.admission.revoke()
+
+    def _spec_of(self, gang: Gang) -> GangSpec:
+        declared = (source.spec_of(gang) for source in self._declaring if gang.definition)
+        spec = next(filter(None, declared), None) or self.automatic.spec_of(gang)
+        owner = self.automatic.owners.get(gang.key)
+        return spec._replace(min_resources={}, ended=True) if owner and owner.ended else spec
 
     def _put_group(self, change: Change[PodGroup]) -> None:
         old = self.by_key[change.key].group if change.key in self.by_key else None
@@ -199,21 +228,24 @@ class Gangs:
         else:
             gang = self.touch(change.key)
             if not same and not gang.spec.automatic:
-                gang.admitted, gang.idle_since, gang.lapsed = False, None, False
-                gang.granted = gang.granted if self.deciding else None
+                gang.admission.start_over(keep_grant=self.deciding)
             if not same and old:
                 gang.successes = None  # They belong to the run that ended with that PodGroup.
             if not same and new:
-                gang.admitted |= not self.deciding and new.status.phase != "Pending"
+                if not self.deciding and new.status.phase != "Pending":
+                    gang.admission.admit()
                 gang.met_minimum = gang.met_minimum or new.status.started_min_member
         gang.group = new
         self.unreported[gang] = None
 
-    def _put_coscheduling_group(self, change: Change[CoschedulingGroup]) -> None:
+    def _put_other_group(self, change: Change[Object]) -> None:
         gang, new = self.touch(change.key), change.object
-        if (old := gang.coscheduling_group) and not (new and new.metadata.uid == old.metadata.uid):
+        old = gang.other_group
+        if old and old.kind is not change.kind and new is None:
+            return  # A namesake of another API defines the gang.
+        if old and not (new and new.metadata.uid == old.object.metadata.uid):
             gang.successes = None
-        gang.coscheduling_group = new
+        gang.other_group = GroupObject(change.kind, new) if new else None
 
     def _put_resource_quota(self, change: Change[ResourceQuota]) -> None:
         quotas, namespace = self._queues.resource_quotas, split_key(change.key)[0]
@@ -223,27 +255,11 @@ class Gangs:
             self.touch_all(lambda gang: gang.namespace == namespace)
 
     def _put_priority_class(self, change: Change[PriorityClass]) -> None:
-        self.grouping.priority_classes.pop(change.key, None)
-        if change.object:
-            self.grouping.priority_classes[change.key] = change.object
+        self.priorities.put(change)
         self.touch_all(lambda gang: not gang.spec.automatic)
 
     def _put_workload(self, change: Change[Workload]) -> None:
-        owners, identity = self.grouping.owners, (change.kind, change.key)
-        old = owners.pop(self._owned_gangs.pop(identity, ""), None)
-        new = Owner.of(change.kind, change.object) if change.object else None
-        if new:
-            owners[new.gang_key] = new
-            self._owned_gangs[identity] = new.gang_key
-        if old == new:
-            return
-        for owner in filter(None, (old, new)):
-            self._touch_other_revisions(owner.gang_key)
-            workload = owner.revision_of if owner is new else None
-            self.grouping.revisions.set_workload(owner.gang_key, workload)
-            self._touch_other_revisions(owner.gang_key)
-            if owner.gang_key in self.by_key:
-                self.touch(owner.gang_key)
+        self._unsettled |= dict.fromkeys(self.automatic.put_workload(change))
 
 
 def _running_by_another_account(gang: Gang) -> bool:

@@ -11,7 +11,7 @@ from functools import cache
 from volcano_py.api.quantity import Resources, add_to, excess
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pending.queue import SchedulingQueue
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 
 _OWN_QUEUE_SECONDS = 600
 
@@ -48,7 +48,7 @@ class UnusedMinimums:
         for queue, amounts in shares.overstepped_by(overdue).items():
             add_to(beyond.setdefault(queue, {}), amounts)
         for queue in self._beyond | beyond:
-            self._waiting.signals.update(excess(beyond.get(queue, {}), queue.beyond_share))
+            self._waiting.notify_quota(excess(beyond.get(queue, {}), queue.beyond_share))
             queue.beyond_share = beyond.get(queue, {})
         self._beyond = beyond
 

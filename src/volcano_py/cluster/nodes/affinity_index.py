@@ -7,7 +7,8 @@ import numpy as np
 
 from volcano_py.api.base import Object
 from volcano_py.api.selectors import Selector
-from volcano_py.cluster.nodes.nodes import Counts, Nodes
+from volcano_py.cluster.arrays import Counts
+from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.pods.affinity import HostPort, PodQuery, Term
 from volcano_py.cluster.pods.pod import NONE, Pod, State
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,17 +17,9 @@ from volcano_py.api.quantity import (
     add_to,
     parse_resources,
 )
+from volcano_py.cluster.arrays import Counts, Mask, Rows, Scores
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Taint
-
-if TYPE_CHECKING:
-    from volcano_py.cluster.supplies.devices.reach import DeviceReach
-
-Mask: TypeAlias = NDArray[np.bool_]
-Scores: TypeAlias = NDArray[np.float64]
-Counts: TypeAlias = NDArray[np.int64]
-Rows: TypeAlias = NDArray[np.intp]
-"""Positions in the columns, ascending."""
 
 _T = TypeVar("_T")
 _MAX_JOURNAL = 8192
@@ -35,7 +27,11 @@ _MAX_DERIVED = 1024
 
 
 class Description(NamedTuple):
+    """What a node's object says, as far as placement goes."""
+
+    name: str
     labels: Mapping[str, str]
+    annotations: Mapping[str, str]
     taints: tuple[Taint, ...]
     cordoned: bool
     allocatable: Resources
@@ -47,7 +43,10 @@ class Description(NamedTuple):
         ours = fence if fence and fence.value in scheduler_names else None
         taints = tuple(Taint(t.key, t.value, t.effect) for t in node.spec.taints if t is not ours)
         allocatable = parse_resources(node.status.allocatable)
-        return cls(node.metadata.labels, taints, node.spec.unschedulable, allocatable)
+        metadata, cordoned = node.metadata, node.spec.unschedulable
+        return cls(
+            metadata.name, metadata.labels, metadata.annotations, taints, cordoned, allocatable
+        )
 
 
 @dataclass(eq=False, slots=True)
@@ -91,16 +90,19 @@ class Domains(NamedTuple):
 
 
 class Nodes:
-    """Rows are in name order, so the first best row is also the first by name."""
+    """All nodes, with their free room as one table of resources by rows.
 
-    sites: "DeviceReach"
-    """The claimable devices that they reach. The supply of devices sets it."""
+    Rows are in name order, so the first best row is also the first by name.
+    """
 
     def __init__(self, scheduler_names: Collection[str] = ()) -> None:
         self._scheduler_names = scheduler_names
         self.by_name: dict[str, Node] = {}
         self.image_holders: dict[str, dict[str, int]] = {}
         """For each image, its size on every node that has it."""
+        self.annotations_matter = False
+        self.edits = 0
+        """Counts the changes to which nodes a pod may use."""
         self.revision = 0
         """Changes when values derived from the nodes, other than from their load, are void."""
         self.journal: list[int] = []
@@ -125,12 +127,21 @@ class Nodes:
     def put(self, name: str, seen: NodeObject | None) -> None:
         node = self._node(name)
         description = Description.of(seen, self._scheduler_names) if seen else None
-        if description != node.description:
-            node.description = description
+        before, node.description = node.description, description
+        if self._matters(before, description):
             self.stale = True
+            self.edits += 1
+        elif description and not self.stale:
+            self.described[node.row] = description
         images = seen.status.images if seen else ()
         self._put_images(node, {n: image.size_bytes for image in images for n in image.names or ()})
         self._drop_if_unused(node)
+
+    def _matters(self, old: Description | None, new: Description | None) -> bool:
+        """Annotations change all the time, so they count only if a plugin may read them."""
+        if old and new and not self.annotations_matter:
+            return old._replace(annotations=new.annotations) != new
+        return old != new
 
     def add_pod(self, pod: Pod) -> None:
         node = self._node(pod.node)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from volcano_py.api.selectors import Requirement, Selector
-from volcano_py.cluster.nodes.nodes import Domains, Mask, Nodes
+from volcano_py.cluster.arrays import Mask
+from volcano_py.cluster.nodes.nodes import Domains, Nodes
 from volcano_py.cluster.pods.shape import NodeTerm
 
 

@@ -1,43 +1,39 @@
-"""Wakes gangs that were refused over something that sends no Signal."""
+"""Queueing hints: what a refused gang waits for.
 
-from __future__ import annotations
+A gang is parked with the hints that could end its wait. Whoever changes the cache notifies the
+scheduling queue of the hints that have come true, and only the gangs that wait for those are tried
+again. So a session costs what changed, and not what waits.
+"""
 
-from collections.abc import Callable, Hashable
-from itertools import islice
-from typing import TYPE_CHECKING, Generic, TypeVar
-from weakref import WeakSet
+from collections.abc import Hashable
+from enum import Enum, auto
+from typing import NamedTuple, TypeAlias
 
-if TYPE_CHECKING:
-    from volcano_py.cluster.gangs.gang import Gang
-    from volcano_py.cluster.pending.queue import SchedulingQueue
-
-K = TypeVar("K", bound=Hashable)
-S = TypeVar("S")
+from volcano_py.cluster.pods.shape import Shape
 
 
-class Vigil(Generic[K, S]):
-    """Each gang waits on a subject, and on the state in which that subject refused it."""
+class ClusterEvent(Enum):
+    ROOM = auto()
+    """A node gave back room. Gangs wait for this as `RoomFor`."""
+    QUOTA = auto()
+    """A gang gave back quota of any resource."""
+    NEIGHBOURS = auto()
+    """The placed pods or their labels changed."""
 
-    def __init__(self) -> None:
-        self._subjects: dict[K, tuple[S, WeakSet[Gang]]] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._subjects)
+class RoomFor(NamedTuple):
+    """Comes true when room is freed, and some node then fits the shape."""
 
-    def add(self, gang: Gang, subject: K, state: S) -> None:
-        _, gangs = self._subjects.get(subject) or (state, WeakSet())
-        gangs.add(gang)
-        self._subjects[subject] = (state, gangs)
+    shape: Shape
 
-    def requeue(
-        self, waiting: SchedulingQueue, eased: Callable[[K, S], bool], at_most: int | None = None
-    ) -> None:
-        """Wake those whose subject has eased. Subjects beyond `at_most` are first next time."""
-        for subject in list(islice(self._subjects, at_most)):
-            state, gangs = entry = self._subjects.pop(subject)
-            if not eased(subject, state):
-                self._subjects[subject] = entry
-                continue
-            for gang in sorted(gangs, key=lambda gang: gang.key):
-                if gang in waiting.unschedulable:
-                    waiting.wake(gang)
+
+class QuotaOf(NamedTuple):
+    """Comes true when a gang gives back quota of this resource."""
+
+    resource: str
+
+
+Topic: TypeAlias = tuple[Hashable, ...]
+"""Anything else that can be waited for, such as one claim. It begins with its owner's name."""
+
+Hint: TypeAlias = ClusterEvent | RoomFor | QuotaOf | Topic

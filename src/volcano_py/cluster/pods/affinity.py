@@ -66,7 +66,7 @@ class Relations(NamedTuple):
         return self.terms + self.spreads
 
     @property
-    def binding(self) -> bool:
+    def has_required(self) -> bool:
         """Whether any of them can rule a node out."""
         return bool(self.ports) or any(rule.required for rule in self.rules)
 

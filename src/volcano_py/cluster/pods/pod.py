@@ -3,27 +3,21 @@
 import hashlib
 import math
 import re
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import lru_cache
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from volcano_py.api import keys
 from volcano_py.api.base import OwnerReference
-from volcano_py.api.coscheduling import COSCHEDULING_LABEL
-from volcano_py.api.pod import PodCondition, PodObject, PodSpec
+from volcano_py.api.pod import PodCondition
 from volcano_py.api.quantity import Resources, add_to
-from volcano_py.api.requests import quota_usage
-from volcano_py.cluster.pods.affinity import Relations, relations_of
-from volcano_py.cluster.pods.shape import Shape, shape_of
-from volcano_py.cluster.pods.stall import Stall, stall_of
+from volcano_py.cluster.pods.affinity import Relations
+from volcano_py.cluster.pods.need import Need
+from volcano_py.cluster.pods.shape import Shape
+from volcano_py.cluster.pods.stall import Stall
+from volcano_py.cluster.queues.shared_cost import SharedCost
 from volcano_py.cluster.refusal import Refusal
-
-if TYPE_CHECKING:
-    from volcano_py.cluster.queues.shared_cost import SharedCost
-    from volcano_py.cluster.supplies.base import Supply
 
 NONE: Mapping[Any, Any] = MappingProxyType({})
 
@@ -74,6 +68,8 @@ class Membership(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Pod:
+    """What the cache keeps of a pod, whichever scheduler it names."""
+
     key: str
     namespace: str
     uid: str
@@ -85,6 +81,8 @@ class Pod:
     """None for another scheduler's pod."""
     state: State
     node: str
+    annotations: Mapping[str, str] = field(default_factory=lambda: NONE)
+    """Only of our own pods."""
     version: str = ""
     condition: PodCondition | None = None
     """PodScheduled, as last seen while the pod was pending."""
@@ -100,11 +98,11 @@ class Pod:
     """Says what the pod waits for while its node is down."""
     stall: Stall | None = None
     """Set while one of our pods is bound but not working."""
-    needs: "Mapping[Supply, Any]" = field(default_factory=lambda: NONE)
+    needs: Mapping[Need["Pod"], Any] = field(default_factory=lambda: NONE)
     """What it needs besides its node's resources. Empty for most pods."""
-    grants: "Mapping[Supply, Any]" = field(default_factory=lambda: NONE)
+    grants: Mapping[Need["Pod"], Any] = field(default_factory=lambda: NONE)
     """What it was given for each need when we placed it."""
-    costs: "tuple[SharedCost, ...]" = ()
+    costs: tuple[SharedCost, ...] = ()
     """What its queue pays for it besides its request."""
 
     @property
@@ -115,14 +113,23 @@ class Pod:
     def role(self) -> str:
         return self.member.role if self.member else ""
 
+    @property
+    def priority(self) -> int:
+        """Orders the pods within its gang."""
+        return self.member.priority if self.member else 0
+
+    @property
+    def priority_class_name(self) -> str:
+        return self.member.class_name if self.member else ""
+
     def catch_up(self, seen: "Pod") -> None:
-        """Take from a newer record all that `same_claim` leaves out, state aside."""
+        """Take from a newer record all that `same_for_placement` leaves out, state aside."""
         self.version, self.condition, self.annotated = seen.version, seen.condition, seen.annotated
         self.evicted, self.nominated = seen.evicted, seen.nominated
         self.started, self.leaves_by = seen.started, seen.leaves_by
-        self.node_down, self.stall = seen.node_down, seen.stall
+        self.node_down, self.stall, self.annotations = seen.node_down, seen.stall, seen.annotations
 
-    def same_claim(self, other: "Pod") -> bool:
+    def same_for_placement(self, other: "Pod") -> bool:
         """Whether the two differ in nothing that placement reads, state aside."""
         return (
             self.uid == other.uid
@@ -133,43 +140,6 @@ class Pod:
             and self.labels == other.labels
             and self.member == other.member
         )
-
-
-def pod_record(
-    pod: PodObject, scheduler_names: Collection[str], supplies: "Iterable[Supply]" = ()
-) -> Pod | None:
-    """Give None for a pod that can affect no decision."""
-    metadata, spec = pod.metadata, pod.spec
-    ours = spec.scheduler_name in scheduler_names
-    state, node = _state(pod), spec.node_name
-    if state is State.PENDING and not ours and pod.status.nominated_node_name:
-        # Its scheduler has evicted for it, and will bind it the moment that the room is free.
-        state, node = State.BOUND, pod.status.nominated_node_name
-    if state is None or not (ours or state in ON_NODE):
-        return None
-    pending = state is State.PENDING
-    return Pod(
-        key=metadata.key,
-        namespace=metadata.namespace,
-        uid=metadata.uid,
-        created=metadata.created,
-        labels=metadata.labels or NONE,
-        shape=shape_of(spec, pod.status),
-        relations=relations_of(pod),
-        member=_membership(pod) if ours else None,
-        state=state,
-        node=node,
-        version=metadata.resource_version if pending else "",
-        condition=pod.status.condition("PodScheduled") if pending else None,
-        annotated=keys.GROUP_NAME in metadata.annotations,
-        nominated=pod.status.nominated_node_name if pending else "",
-        started=started.timestamp() if (started := pod.status.start_time) else None,
-        leaves_by=leaves.timestamp() if (leaves := metadata.deletion_timestamp) else math.inf,
-        node_down=pod.status.node_down if node else None,
-        stall=stall_of(pod.status) if ours and state in ACTIVE else None,
-        needs=_needs(pod, supplies),
-        grants=NONE,
-    )
 
 
 def total_charge(pods: Collection[Pod]) -> Resources:
@@ -197,68 +167,3 @@ def integer(text: str | None, default: int) -> int:
     except ValueError:
         return default
     return number if abs(number) < 2**31 else default
-
-
-def _state(pod: PodObject) -> State | None:
-    phase, deleted = pod.status.phase, pod.metadata.deletion_timestamp is not None
-    if phase in ("Succeeded", "Failed"):
-        return None if deleted else State[phase.upper()]
-    if deleted:
-        return State.TERMINATING if pod.spec.node_name else None
-    if pod.spec.node_name:
-        if pod.status.lost:
-            return State.TERMINATING  # It keeps its room, but is of no use to its gang.
-        return State.RUNNING if phase == "Running" else State.BOUND
-    return State.GATED if pod.spec.scheduling_gates else State.PENDING
-
-
-def _needs(pod: PodObject, supplies: "Iterable[Supply]") -> "Mapping[Supply, Hashable]":
-    needs = NONE
-    for supply in supplies:
-        if (need := supply.read(pod)) is not None:
-            needs = {**needs, supply: need}
-    return needs
-
-
-def _membership(pod: PodObject) -> Membership:
-    metadata, spec = pod.metadata, pod.spec
-    annotations = {k: v for k, v in metadata.annotations.items() if "volcano.sh/" in k}
-    controller = metadata.controller
-    own_group = automatic_group_name(controller.uid if controller else metadata.uid)
-    group = (
-        metadata.annotations.get(keys.GROUP_NAME)
-        or metadata.labels.get(COSCHEDULING_LABEL)
-        or own_group
-    )
-    automatic = group == own_group
-    return Membership(
-        gang_key=f"{metadata.namespace}/{group}",
-        automatic=automatic,
-        role=annotations.get(keys.TASK_SPEC) or metadata.labels.get(keys.TASK_SPEC, ""),
-        priority=integer(annotations.get(keys.TASK_PRIORITY), spec.priority),
-        class_name=spec.priority_class_name,
-        class_priority=spec.priority,
-        may_preempt=spec.preemption_policy != "Never",
-        deadline=spec.active_deadline_seconds or math.inf,
-        controller=_shared_owner(controller) if controller else None,
-        annotations=annotations or NONE,
-        quota_usage=_shared(tuple(quota_usage(spec).items())) if automatic and controller else None,
-        unsupported=_unsupported(spec),
-    )
-
-
-@lru_cache(maxsize=1024)
-def _shared_owner(owner: OwnerReference) -> OwnerReference:
-    return owner
-
-
-@lru_cache(maxsize=1024)
-def _shared(amounts: tuple[tuple[str, int], ...]) -> Resources:
-    return dict(amounts)
-
-
-def _unsupported(spec: PodSpec) -> str:
-    for volume in spec.volumes:
-        if volume.is_inline_disk:
-            return f"inline disks, such as its volume {volume.name}; use a PersistentVolumeClaim"
-    return ""

@@ -1,7 +1,8 @@
 """What a pod asks of a node. Pods that ask the same share one Shape, and all work cached on it."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 from volcano_py.api.pod import PodSpec, PodStatus
@@ -9,6 +10,9 @@ from volcano_py.api.quantity import PODS, Resources
 from volcano_py.api.requests import effective_requests
 from volcano_py.api.selectors import NodeSelectorTerm, Selector, equalities
 from volcano_py.cluster.supplies.devices.demand import DeviceDemand
+
+Traits: TypeAlias = tuple[tuple[str, Hashable], ...]
+"""Pairs of a plugin's name and its answer to `pod_traits`."""
 
 
 class Taint(NamedTuple):
@@ -49,6 +53,8 @@ class NodeTerm(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class Shape:
+    """All that decides which nodes suit a pod, apart from other pods. Compare shapes with `is`."""
+
     request: Resources
     """Includes one `pods`, so that the pod limit is a resource like any other."""
     node_selector: Selector
@@ -58,7 +64,10 @@ class Shape:
     images: tuple[str, ...]
     devices: DeviceDemand | None = None
     """What it waits for through claims that no other pod uses."""
-    without_devices: "Shape | None" = None
+    traits: Traits = ()
+    """What plugins tell the pod apart by."""
+    base: "Shape | None" = None
+    """The shape that the pod's spec alone gives, if this one adds devices or traits."""
 
     @property
     def charge(self) -> Resources:
@@ -76,12 +85,14 @@ class Shape:
 _SHAPES: WeakValueDictionary[object, Shape] = WeakValueDictionary()
 
 
-def with_devices(shape: Shape, devices: DeviceDemand | None) -> Shape:
-    plain = shape.without_devices or shape
-    if devices is None:
-        return plain
-    return _SHAPES.get((plain, devices)) or _SHAPES.setdefault(
-        (plain, devices), replace(plain, devices=devices, without_devices=plain)
+def variant(shape: Shape, devices: DeviceDemand | None, traits: Traits) -> Shape:
+    """The shape with these devices and traits in place of its own."""
+    base = shape.base or shape
+    if devices is None and not traits:
+        return base
+    key = base, devices, traits
+    return _SHAPES.get(key) or _SHAPES.setdefault(
+        key, replace(base, devices=devices, traits=traits, base=base)
     )
 
 

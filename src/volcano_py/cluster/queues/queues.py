@@ -1,145 +1,28 @@
 """The tree of queues, with what each subtree uses."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
-from volcano_py.api.base import split_key
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.namespace_queue import (
     FEATURE_GATE,
     NAMESPACE_QUEUE,
     NamespaceQueue,
-    NamespaceQueueSpec,
     parent_identity,
     queue_identity,
 )
-from volcano_py.api.quantity import Resources, add_to, parse_resources
-from volcano_py.api.queue import EVERY_NAMESPACE, QUEUE, ROOT_QUEUE, QueueObject, QueueSpec
-from volcano_py.cluster.pending.hints import Vigil
+from volcano_py.api.quantity import add_to, parse_resources
+from volcano_py.api.queue import QUEUE, ROOT_QUEUE, QueueObject
+from volcano_py.cluster.queues.queue import NOT_FOUND, Queue, QueueFault
 from volcano_py.cluster.queues.resource_quotas import ResourceQuotas
-from volcano_py.cluster.queues.tree import NOT_FOUND, QueueFault, link, parent_name
-from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.cluster.queues.tree import link, parent_name
 
 _DRAINING = "draining, since it was moved or deleted while pods ran in it"
 
 
-@dataclass(eq=False, slots=True)
-class Queue:
-    """A Queue or a NamespaceQueue. Also stands in for one that gangs name but does not exist."""
-
-    name: str
-    """`<namespace>/<name>` for a NamespaceQueue."""
-    spec: QueueSpec | NamespaceQueueSpec | None = None
-    state: str = "Open"
-    seniority: tuple[bool, float] = (False, 0.0)
-    """Of two NamespaceQueues that cannot both stand, the lower does."""
-    capability: Resources = field(default_factory=dict)
-    deserved: Resources = field(default_factory=dict)
-    guarantee: Resources = field(default_factory=dict)
-    """As far as it counts: a NamespaceQueue's is cut to what its parent has to give."""
-    priority: int = 0
-    """As far as it counts: a namespace cannot outbid the Queue that it is attached to."""
-    lineage: tuple["Queue", ...] = ()
-    """Itself, then its ancestors."""
-    anchor: "Queue" = field(init=False, repr=False)
-    """The Queue that a NamespaceQueue draws on; otherwise itself."""
-    children: list["Queue"] = field(default_factory=list, repr=False)
-    leaf: bool = True
-    """NamespaceQueues that attach to a Queue leave it a leaf."""
-    fault: QueueFault | None = NOT_FOUND
-    """Why neither it nor its subtree takes work."""
-    gang_count: int = 0
-    allocated: Resources = field(default_factory=dict)
-    demand: Resources = field(default_factory=dict)
-    """Allocated, plus pending pods."""
-    inqueue: Resources = field(default_factory=dict)
-    """The part of their minResources that admitted gangs have not yet taken."""
-    committed: Resources = field(default_factory=dict)
-    """What admission counts: allocated, plus inqueue, less what gangs hold above their minimum."""
-    beyond_share: Resources = field(default_factory=dict)
-    """The part of `inqueue` that keeps nobody out; see `unused_minimums`."""
-
-    evicting: Resources = field(default_factory=dict)
-    """What victims hold until their deletion shows. It may yet fail, so capability counts it."""
-
-    def __post_init__(self) -> None:
-        self.lineage, self.anchor = (self,), self
-
-    @property
-    def namespace(self) -> str:
-        return split_key(self.name)[0]
-
-    @property
-    def problem(self) -> str:
-        return self.fault.text if self.fault else ""
-
-    @property
-    def weight(self) -> int:
-        return self.spec.weight if isinstance(self.spec, QueueSpec) else 1
-
-    @property
-    def fifo(self) -> bool:
-        return self.spec is not None and self.spec.dequeue_strategy == "fifo"
-
-    @property
-    def allowed_namespaces(self) -> tuple[str, ...]:
-        return self.spec.allowed_namespaces if isinstance(self.spec, QueueSpec) else ()
-
-    @property
-    def scope(self) -> str:
-        return f"queue/{self.name}"
-
-    @property
-    def totals(self) -> tuple[Resources, ...]:
-        return self.allocated, self.demand, self.inqueue, self.committed
-
-    def refusal(self, namespace: str) -> Refusal | None:
-        """Say why work from this namespace cannot use the queue at all."""
-        if self.fault:
-            problem = self.fault.text
-        elif not self.leaf:
-            problem = "is a parent queue, and only leaves take work"
-        elif self.allowed_namespaces and not self.allows(namespace):
-            problem = f"does not list namespace {namespace} in allowedNamespaces"
-        else:
-            return None
-        return Refusal(Cause.QUEUE, f"{self.scope} {problem}", self.scope)
-
-    def usage(self, *, admitting: bool = False, direct: bool = False) -> Resources:
-        """What it holds; `admitting` adds what is on its way, `direct` leaves its children out."""
-        used = self.allocated
-        if admitting and self.inqueue:
-            used = self.inqueue.copy()
-            for name, amount in self.allocated.items():
-                used[name] = used.get(name, 0) + amount
-        if direct:
-            used = dict(used)
-            for child in self.children:
-                add_to(used, child.usage(admitting=admitting), -1)
-        return used
-
-    def allows(self, namespace: str) -> bool:
-        return namespace in self.allowed_namespaces or EVERY_NAMESPACE in self.allowed_namespaces
-
-    def over_capability(self, request: Resources, *, admitting: bool = False) -> Refusal | None:
-        for queue in self.lineage:
-            used = queue.committed if admitting else queue.allocated
-            for name, limit in queue.capability.items():
-                left = limit - used.get(name, 0) - (0 if admitting else queue.evicting.get(name, 0))
-                if admitting and queue is not self:
-                    left += queue.beyond_share.get(name, 0)
-                if name in request and request[name] > left:
-                    detail = "over the queue's capability"
-                    detail += " (dra-resource-exceeded)" * ("deviceclass/" in name)
-                    helps = request[name] <= limit
-                    return Refusal(
-                        Cause.QUOTA, detail, queue.scope, name, request[name], left, (), helps
-                    )
-        return None
-
-
 class Queues:
+    """All queues, linked into a tree under `root`."""
+
     def __init__(self, feature_gates: frozenset[str]) -> None:
         self.feature_gates = feature_gates
         self.root = Queue(ROOT_QUEUE)
@@ -149,8 +32,6 @@ class Queues:
         self._edited = True
         self._deferred: dict[Queue, NamespaceQueue | None] = {}
         """Moves and deletions that would take a tenant's running pods off its Queue's account."""
-        self.lines: Vigil[str, object] = Vigil()
-        """The gangs of fifo queues, by the key of the gang that they wait behind."""
         self.resource_quotas = ResourceQuotas()
         self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {QUEUE: self._put}
         if FEATURE_GATE in feature_gates:
@@ -242,6 +123,9 @@ class Queues:
         elif seen:
             state = seen.status.state
         spec = seen.spec if seen else None
+        annotations = seen.metadata.annotations if seen else {}
+        self._edited |= annotations != queue.annotations
+        queue.annotations = annotations
         if spec is None or (spec, state, seniority) != (queue.spec, queue.state, queue.seniority):
             queue.spec, queue.state, queue.seniority = spec, state, seniority
             queue.capability = spec.limits() if spec else {}

@@ -1,15 +1,18 @@
 """A cost that pods may share, such as a claim's devices. Each gang and queue pays it once."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 from volcano_py.api.quantity import Resources, add_to
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 
-if TYPE_CHECKING:
-    from volcano_py.cluster.gangs.gang import Gang
 
-Account: TypeAlias = "tuple[Gang | Queue, Literal['allocated', 'demand']]"
+class PayingGang(Protocol):
+    queue: Queue
+    allocated: Resources
+
+
+Account: TypeAlias = tuple[PayingGang | Queue, Literal["allocated", "demand"]]
 
 
 class SharedCost:
@@ -30,7 +33,7 @@ class SharedCost:
     def paid_by(self, queue: Queue) -> bool:
         return (queue, "allocated") in self.pods
 
-    def charge(self, gang: "Gang", step: int) -> None:
+    def charge(self, gang: PayingGang, step: int) -> None:
         self.count((gang, "allocated"), step)
         self.count((gang.queue, "allocated"), step)
 

@@ -6,24 +6,12 @@ A fault stays in its own subtree. The scheduler, the controller and admission al
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
 
 from volcano_py.api.namespace_queue import parent_identity
 from volcano_py.api.quantity import Resources, add_to, format_amount, parse_resources, raise_to
 from volcano_py.api.queue import MAX_DEPTH, ROOT_QUEUE
+from volcano_py.cluster.queues.queue import Queue, QueueFault
 
-if TYPE_CHECKING:
-    from volcano_py.cluster.queues.queues import Queue
-
-
-class QueueFault(NamedTuple):
-    reason: str
-    """As in a NamespaceQueue's Ready condition."""
-    text: str
-    """Follows the queue's name in a sentence."""
-
-
-NOT_FOUND = QueueFault("NotFound", "does not exist")
 CLOSED = "QueueClosed"
 
 # Admission stops far sooner. Without it, a long chain would cost the square of its length.

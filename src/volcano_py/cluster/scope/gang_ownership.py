@@ -6,11 +6,12 @@ from weakref import WeakSet
 
 from volcano_py.api import keys
 from volcano_py.api.base import object_key
-from volcano_py.api.coscheduling import COSCHEDULING_LABEL
 from volcano_py.api.pod import PodObject
 from volcano_py.api.queue import ROOT_QUEUE
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.queues.queues import Queue, Queues
+from volcano_py.cluster.gangs.sources import named_group
+from volcano_py.cluster.queues.queue import Queue
+from volcano_py.cluster.queues.queues import Queues
 from volcano_py.cluster.scope.node_scope import rendezvous
 
 
@@ -90,11 +91,8 @@ class GangOwnership:
             if not self._pods_of_others[old]:
                 del self._pods_of_others[old]
             affected.append(old)
-        if pod and pod.spec.scheduler_name not in self._names:
-            metadata = pod.metadata
-            name = metadata.annotations.get(keys.GROUP_NAME)
-            if name := name or metadata.labels.get(COSCHEDULING_LABEL):
-                new = self._groups_of_others[key] = object_key(metadata.namespace, name)
-                self._pods_of_others[new] += 1
-                affected.append(new)
+        if pod and pod.spec.scheduler_name not in self._names and (name := named_group(pod)):
+            new = self._groups_of_others[key] = object_key(pod.metadata.namespace, name)
+            self._pods_of_others[new] += 1
+            affected.append(new)
         return affected

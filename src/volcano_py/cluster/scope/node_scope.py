@@ -6,11 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from volcano_py.cluster.nodes.nodes import Mask, Nodes, Scores
+from volcano_py.cluster.arrays import OWN_SHARD_POINTS, Mask, Scores
+from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.pods.shape import Shape
-
-PREFERENCE = 2.0**24
-"""A score that outweighs the plugins'."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class NodeScope:
     def score_nodes(self, shape: Shape, eligible: Mask) -> Scores | None:
         if not (self.soft and self.shard):
             return None
-        return np.where(named(self.nodes, self.shard), PREFERENCE, 0.0)
+        return np.where(named(self.nodes, self.shard), OWN_SHARD_POINTS, 0.0)
 
     def reaches(self, names: Iterable[str]) -> bool:
         """Whether the shard has any of these nodes."""

@@ -9,8 +9,9 @@ import numpy as np
 
 from volcano_py.api.hypernode import HyperNode, HyperNodeSpec
 from volcano_py.api.quantity import Resources
+from volcano_py.cluster.arrays import Counts, Scores
 from volcano_py.cluster.gangs.subgroups import PlacedPods
-from volcano_py.cluster.nodes.nodes import Counts, Nodes, Scores
+from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.topology.tree import Tree
 
 _MAX_PATCHED_ROWS = 16

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from volcano_py.api.podgroup import NetworkTopology
-from volcano_py.cluster.nodes.nodes import Counts, Mask, Rows
+from volcano_py.cluster.arrays import Counts, Mask, Rows
 from volcano_py.cluster.topology.members import Links, NodeLabels, Specs
 
 ROOT = 0

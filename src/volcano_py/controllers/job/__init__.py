@@ -1,4 +1,4 @@
-"""Internal. Runs Volcano Jobs.
+"""Runs Volcano Jobs.
 
 `lifecycle` turns a Job and what is observed of it into its next status, and `work` turns a stored
 status into the objects to create and delete. Both are pure, as is `reasons`, which says why a Job

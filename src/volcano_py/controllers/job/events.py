@@ -4,7 +4,8 @@ from volcano_py.api.command import Command
 from volcano_py.api.job import JOB, Job
 from volcano_py.api.job_status import ACTIVE, JobStatus
 from volcano_py.controllers.job.lifecycle import COMMAND_PHASES
-from volcano_py.kube.events import Events, InvolvedObject
+from volcano_py.kube.events import Events
+from volcano_py.kube.involved import InvolvedObject
 
 
 def subject_of(job: Job) -> InvolvedObject:

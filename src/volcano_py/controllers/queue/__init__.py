@@ -1,1 +1,1 @@
-"""Internal. Keeps Queues and NamespaceQueues: their states, their status and their rules."""
+"""Keeps Queues and NamespaceQueues: their states, their status and their rules."""

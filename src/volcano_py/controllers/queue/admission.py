@@ -2,7 +2,7 @@
 
 from volcano_py.api.namespace_queue import queue_identity
 from volcano_py.api.podgroup import POD_GROUP, PodGroup
-from volcano_py.cluster.gangs.grouping import is_automatic
+from volcano_py.cluster.gangs.sources.volcano import is_automatic
 from volcano_py.controllers.base import Validator
 from volcano_py.controllers.queue.directory import Directory
 from volcano_py.kube.context import Context

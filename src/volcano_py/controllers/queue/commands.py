@@ -7,7 +7,7 @@ from volcano_py.controllers.queue.authors import distrust
 from volcano_py.controllers.queue.status import closed_by_parent
 from volcano_py.kube.client import Client
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import InvolvedObject
+from volcano_py.kube.involved import InvolvedObject
 from volcano_py.kube.watches import Store
 
 OPEN, CLOSE = "OpenQueue", "CloseQueue"

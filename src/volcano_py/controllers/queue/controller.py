@@ -5,13 +5,13 @@ import time
 from volcano_py.api.base import Json
 from volcano_py.api.namespace_queue import NamespaceQueue
 from volcano_py.api.queue import CLOSED_BY_PARENT, QUEUE, QueueObject
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.controllers.base import Controller
 from volcano_py.controllers.queue import status
 from volcano_py.controllers.queue.directory import AnyQueue, Directory, kind_of, parent_key
 from volcano_py.controllers.queue.groups import PHASES, GroupCounts
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import InvolvedObject
+from volcano_py.kube.involved import InvolvedObject
 
 _WHOLE_TREE = "*"
 _TREE_SECONDS = 0.05

@@ -7,7 +7,7 @@ from volcano_py.api.kinds import Change
 from volcano_py.api.namespace_queue import queue_identity
 from volcano_py.api.podgroup import POD_GROUP, PodGroup
 from volcano_py.api.quantity import add_to
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.kube.watches import Watches
 
 PHASES = ("pending", "inqueue", "running", "unknown", "completed")

@@ -3,7 +3,7 @@
 from volcano_py.api.base import Json, rfc3339
 from volcano_py.api.namespace_queue import NamespaceQueue
 from volcano_py.api.queue import CLOSED_BY_PARENT, ROOT_QUEUE, QueueObject
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.queues.tree import CLOSED, above_ancestors
 
 _UNDECIDED = (

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from volcano_py.api.namespace_queue import NamespaceQueue
 from volcano_py.api.quantity import Resources, add_to, parse_resources
 from volcano_py.api.queue import EVERY_NAMESPACE, MAX_DEPTH, ROOT_QUEUE, QueueObject
-from volcano_py.cluster.queues.queues import Queue, Queues
+from volcano_py.cluster.queues.queue import Queue
+from volcano_py.cluster.queues.queues import Queues
 from volcano_py.cluster.queues.tree import promises
 from volcano_py.controllers.queue.directory import AnyQueue, parent_key
 

@@ -13,7 +13,7 @@ from volcano_py.controllers.sharding.settings import (
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import InvolvedObject
+from volcano_py.kube.involved import InvolvedObject
 
 _MAX_MESSAGE = 1000
 _NO_CONFIG = "no shard is made or changed until the config is mended"

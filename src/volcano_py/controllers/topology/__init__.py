@@ -1,1 +1,1 @@
-"""Internal. Reports on HyperNodes, judges them at admission, and discovers them."""
+"""Reports on HyperNodes, judges them at admission, and discovers them."""

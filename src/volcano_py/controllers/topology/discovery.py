@@ -19,7 +19,7 @@ from volcano_py.controllers.topology.sources import LABEL, discoverers
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import InvolvedObject
+from volcano_py.kube.involved import InvolvedObject
 from volcano_py.kube.watches import Store
 
 _POLL_SECONDS = 3

@@ -17,8 +17,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 from volcano_py import metrics
 from volcano_py.catalogue import subclasses
 from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.pods.need import Delay
 from volcano_py.cluster.pods.pod import State
-from volcano_py.cluster.supplies.base import Delay, delays
+from volcano_py.cluster.supplies.base import delays
 from volcano_py.errors import describe
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.faults import report_fault

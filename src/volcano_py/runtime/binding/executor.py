@@ -14,7 +14,7 @@ from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cluster.cache import Cluster
 from volcano_py.kube.client import STRATEGIC_PATCH, ApiError
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import InvolvedObject
+from volcano_py.kube.involved import InvolvedObject
 from volcano_py.runtime.binding.commits import Commits, preparers
 from volcano_py.scheduling.plan import Bind, Evict, Plan
 

@@ -15,10 +15,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from volcano_py.api.quantity import CPU, MEMORY, PODS, Resources, add_to
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.runtime.tasks.base import BackgroundTask
 from volcano_py.scheduling.framework.shares import dominant_share
-from volcano_py.scheduling.plugins.queue_shares.sharing import Sharing
 from volcano_py.scheduling.scheduler import Scheduler
 
 _Sample: TypeAlias = tuple[str, tuple[str, ...], float]
@@ -37,7 +36,7 @@ _AMOUNTS = {
 }
 _PHASES = ("inqueue", "pending", "running", "unknown", "completed")
 _QUEUE, _NAMESPACE = ("queue_name",), ("namespace_name",)
-_SERIES = {
+SERIES = {
     **{
         f"queue_{amount}_{unit}": (text, labels)
         for amount, text in _AMOUNTS.items()
@@ -74,7 +73,7 @@ class QueueMetrics(BackgroundTask, Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         families = {
             name: GaugeMetricFamily(f"volcano_{name}", text, labels=labels)
-            for name, (text, labels) in _SERIES.items()
+            for name, (text, labels) in SERIES.items()
         }
         for name, labels, value in self._samples:
             families[name].add_metric(labels, value)
@@ -90,7 +89,7 @@ class QueueMetrics(BackgroundTask, Collector):
 
 def samples(scheduler: Scheduler) -> Iterator[_Sample]:
     cluster = scheduler.cluster
-    sharing = next((p for p in scheduler.policy.plugins.values() if isinstance(p, Sharing)), None)
+    sharing = scheduler.policy.shares
     groups: Counter[tuple[Queue, str]] = Counter()
     held: dict[str, Resources] = {}
     for gang in cluster.gangs:
@@ -101,7 +100,7 @@ def samples(scheduler: Scheduler) -> Iterator[_Sample]:
         labels = (queue.name,)
         deserved = sharing.deserved(queue) if sharing else {}
         names = cluster.nodes.total.keys() | queue.capability.keys()
-        reach = {name: sharing.limits.ceiling(queue, name) for name in names} if sharing else {}
+        reach = {name: sharing.ceiling(queue, name) for name in names} if sharing else {}
         totals: list[Mapping[str, float]] = [placed, queue.demand, deserved]
         totals += [queue.inqueue, queue.capability, reach]
         for amount, total in zip(_AMOUNTS, totals, strict=True):

@@ -19,7 +19,7 @@ from volcano_py.cluster.holds import Purpose
 from volcano_py.cluster.pods.pod import State
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import InvolvedObject
+from volcano_py.kube.involved import InvolvedObject
 from volcano_py.kube.lease import micro_time
 from volcano_py.kube.watches import Store
 from volcano_py.runtime.loop import Loop
@@ -35,13 +35,13 @@ from volcano_py.runtime.sharding.handover import (
 from volcano_py.scheduling.agent import AgentScheduler
 from volcano_py.scheduling.plan import Plan
 from volcano_py.scheduling.scheduler import Scheduler
-from volcano_py.scheduling.shard_demand import ShardDemand, wish
+from volcano_py.scheduling.shard_demand import ShardDemand, shard_demand
 
 _QUEUE = "queue/"  # No node has a slash in its name.
 _ROUND_SECONDS = 0.5
 _HURRIED_SECONDS = 0.05
-_WISH_SECONDS = 1.0
-_REST_PER_SECOND_OF_WISHING = 5
+_DEMAND_SECONDS = 1.0
+_REST_PER_SECOND_OF_WORK = 5
 _OVERFLOW_SECONDS = 5.0
 _FIRST_SHARD_SECONDS = 10.0
 
@@ -58,7 +58,7 @@ class ShardMember:
         self._claims: dict[str, Acquire] = {}
         self._changed = asyncio.Event()
         self._shards = Store(context.watches, NODE_SHARD, self._observe)
-        self._wish = ShardDemand()
+        self._demand = ShardDemand()
         self._overflow: dict[str, float] = {}
         """In soft mode, when each node outside the shard last got a pod."""
         self._complaint = ""
@@ -76,17 +76,17 @@ class ShardMember:
 
     async def run(self, name: str) -> None:
         """Call while holding the shard's Lease."""
-        self._name, began, wish_at = name, time.monotonic(), 0.0
+        self._name, began, demand_at = name, time.monotonic(), 0.0
         handover = Handover(name, lambda: self._claims)
         while True:
             self._changed.clear()
             patient = (now := time.monotonic()) - began < _FIRST_SHARD_SECONDS
-            if now >= wish_at:
-                self._wish = await self._loop.work(
-                    lambda scheduler: wish(scheduler, time.time(), self._closed)
+            if now >= demand_at:
+                self._demand = await self._loop.work(
+                    lambda scheduler: shard_demand(scheduler, time.time(), self._closed)
                 )
-                rest = _REST_PER_SECOND_OF_WISHING * (time.monotonic() - now)
-                wish_at = now + max(_WISH_SECONDS, rest)
+                rest = _REST_PER_SECOND_OF_WORK * (time.monotonic() - now)
+                demand_at = now + max(_DEMAND_SECONDS, rest)
                 self._complain(patient=patient)
             steps, result = handover.round(await self._loop.ask(self._desired)), None
             with contextlib.suppress(StopIteration):
@@ -154,15 +154,15 @@ class ShardMember:
         if (own := self._shards.get(self._name)) is None:
             return False
         nodes, desired = _nodes(request.claim.things), set(own.spec.nodes_desired)
-        now, since = time.time(), self._wish.since
+        now, since = time.time(), self._demand.since
         self._overflow = {n: at for n, at in self._overflow.items() if now - at < _OVERFLOW_SECONDS}
         status = NodeShardStatus(
             nodes_in_use=tuple(sorted(nodes)),
             nodes_to_add=tuple(sorted(desired - nodes)),
             nodes_to_remove=tuple(sorted(nodes - desired)),
             queues_in_use=tuple(sorted(_queues(request.claim.things))),
-            nodes_wanted=tuple(sorted(self._wish.nodes.union(self._overflow))),
-            waiting=dict(format_resources(self._wish.waiting)),
+            nodes_wanted=tuple(sorted(self._demand.nodes.union(self._overflow))),
+            waiting=dict(format_resources(self._demand.waiting)),
             waiting_since=None if since is None else rfc3339(since),
             last_update_time=own.status.last_update_time,
         )

@@ -92,21 +92,6 @@ def group_message(gang: Gang, refusal: Refusal) -> str:
     return f"{short}/{max(len(gang.pods), short)} tasks in gang unschedulable: {refusal}"
 
 
-def coscheduling_status(gang: Gang) -> Json:
-    running, failed = gang.counts[State.RUNNING], gang.counts[State.FAILED]
-    succeeded = gang.succeeded
-    minimum = max(gang.spec.min_member, 1)
-    if succeeded >= minimum:
-        phase = "Finished"
-    elif failed and failed + running + succeeded >= minimum > running + succeeded:
-        phase = "Failed"
-    elif running + succeeded >= minimum:
-        phase = "Running"
-    else:
-        phase = "Scheduling" if len(gang.pods) >= minimum else "Pending"
-    return {"phase": phase, "running": running, "succeeded": succeeded, "failed": failed}
-
-
 def automatic_group(gang: Gang, member: Membership) -> Json:
     """The PodGroup object for pods that are grouped by their controller."""
     spec, (namespace, name) = gang.spec, split_key(gang.key)

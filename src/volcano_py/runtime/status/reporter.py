@@ -10,19 +10,18 @@ from weakref import WeakKeyDictionary
 
 from volcano_py import metrics
 from volcano_py.api.base import Json
-from volcano_py.api.coscheduling import COSCHEDULING_GROUP, CoschedulingStatus
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP, PodGroup, PodGroupStatus
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.faults import Fault, identity_of
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.gangs.grouping import oldest_pod
+from volcano_py.cluster.gangs.sources.base import oldest_pod
 from volcano_py.cluster.holds import Hold, Purpose
 from volcano_py.cluster.pods.pod import ACTIVE, Pod
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.kube.client import STRATEGIC_PATCH
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import InvolvedObject
+from volcano_py.kube.involved import InvolvedObject
 from volcano_py.runtime.status import fields as status
 
 # Most refusals pass as the gang's other pods arrive, and are not worth a write.
@@ -154,10 +153,10 @@ class Reporter:
             self._maintain_automatic(cluster, gang)
         if gang.group:
             self._write_status(gang, gang.group, refusal, cluster.holds.by_gang.get(gang), now)
-        elif gang.coscheduling_group and gang.pods:
-            wanted = status.coscheduling_status(gang)
-            if CoschedulingStatus(**wanted) != gang.coscheduling_group.status:
-                self._patch(COSCHEDULING_GROUP.path_of(gang.key, "status"), {"status": wanted})
+        elif (other := gang.other_group) and gang.pods:
+            source = cluster.gangs.other_apis[other.kind]
+            if wanted := source.status_patch(gang, other.object, now):
+                self._patch(other.kind.path_of(gang.key, "status"), {"status": wanted})
 
     def _write_status(
         self, gang: Gang, group: PodGroup, refusal: Refusal | None, hold: Hold | None, now: float
@@ -185,7 +184,7 @@ class Reporter:
                 record(subject, "Unschedulable", condition.message)
 
     def _maintain_automatic(self, cluster: Cluster, gang: Gang) -> None:
-        group, owner = gang.group, cluster.gangs.grouping.owners.get(gang.key)
+        group, owner = gang.group, cluster.gangs.automatic.owners.get(gang.key)
         path = POD_GROUP.path_of(gang.key) if group else ""
         if owner and owner.scaled_to_zero:
             if group and not gang.pods:

@@ -13,7 +13,7 @@ Callback: TypeAlias = Callable[[Scheduler], None]
 class BackgroundTask(ABC):
     """The batch role runs every named subclass in this package.
 
-    It touches the scheduler only through `post`, whose errands run between sessions.
+    It touches the scheduler only through `post`, whose callbacks run between sessions.
     """
 
     name: ClassVar[str]

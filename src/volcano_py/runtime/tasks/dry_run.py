@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from volcano_py.api.pod import POD
-from volcano_py.kube.events import InvolvedObject
+from volcano_py.kube.involved import InvolvedObject
 from volcano_py.runtime.tasks.base import BackgroundTask
 from volcano_py.scheduling.plugins.defrag.plugin import Defrag
 from volcano_py.scheduling.scheduler import Scheduler
@@ -22,7 +22,7 @@ class DryRun(BackgroundTask):
 
     def _publish(self, scheduler: Scheduler) -> None:
         for plugin in scheduler.policy.having(Defrag):
-            while plugin.proposals:
-                pod, uid, message = plugin.proposals.popleft()
+            while plugin.budget.proposals:
+                pod, uid, message = plugin.budget.proposals.popleft()
                 log.info("%s %s", pod, message)
                 self.context.events.normal(InvolvedObject(POD, pod, uid), "WouldMove", message)

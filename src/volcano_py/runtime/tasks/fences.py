@@ -17,7 +17,7 @@ from volcano_py.scheduling.plugins.coexistence import Fence
 from volcano_py.scheduling.scheduler import Scheduler
 
 _SECONDS = 0.25
-# A restart or a new config drops the holds, and it takes a session to find them again.
+# A restart drops the holds, and it takes a session to find them again.
 _LINGER_LOOKS = 8
 _RETRY_SECONDS = 30
 

@@ -5,14 +5,13 @@ import time
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
+from typing import Any
 
 from volcano_py.api import keys
 from volcano_py.api.base import Json, Metadata, object_key, split_key
-from volcano_py.api.coscheduling import COSCHEDULING_GROUP
 from volcano_py.api.disruption_budget import DISRUPTION_BUDGET, DisruptionBudget
-from volcano_py.api.kinds import Change
+from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.pod import POD
-from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.kube.context import Context
 from volcano_py.runtime.tasks.base import BackgroundTask, Callback
@@ -78,7 +77,7 @@ class GangBudgets(BackgroundTask):
                 if review or gang.namespace in self._due_namespaces:
                     self._note(gang)
         self._due_namespaces.clear()
-        # The budgets that users made reach the cache after us, but before any later errand.
+        # The budgets that users made reach the cache after us, but before any later callback.
         due = list(islice(self._due, _GANGS_PER_LOOK))
         for key in due:
             del self._due[key]
@@ -100,11 +99,12 @@ class GangBudgets(BackgroundTask):
 
     def _keep(self, gang: Gang, stored: dict[str, DisruptionBudget]) -> str | None:
         """Give the key of the gang's budget, if it should have one."""
-        group = gang.group or gang.coscheduling_group
+        group = gang.definition
         pods, needed = self._plugin.cover(gang) if self._plugin else ([], 0)
         if not (group and pods):
             return None
-        client, lane, uid = self.context.client, self.context.writer.status, group.metadata.uid
+        client, lane = self.context.client, self.context.writer.status
+        uid = group.object.metadata.uid
         for pod in pods:
             if pod.labels.get(keys.GANG_UID) != uid:
                 label = {"metadata": {"uid": pod.uid, "labels": {keys.GANG_UID: uid}}}
@@ -112,14 +112,14 @@ class GangBudgets(BackgroundTask):
         key = object_key(gang.namespace, f"gang-{uid}")
         path = DISRUPTION_BUDGET.path_of(key)
         if key not in stored:
-            body = self._manifest(key, gang, group.metadata, needed)
+            body = self._manifest(key, group.kind, group.object.metadata, needed)
             lane.submit(path, partial(client.create, DISRUPTION_BUDGET, body))
         elif stored[key].spec.min_available != needed:
             lane.submit(path, partial(client.patch, path, {"spec": {"minAvailable": needed}}))
         return key
 
-    def _manifest(self, key: str, gang: Gang, group: Metadata, needed: int) -> Json:
-        kind, (namespace, name) = POD_GROUP if gang.group else COSCHEDULING_GROUP, split_key(key)
+    def _manifest(self, key: str, kind: Kind[Any], group: Metadata, needed: int) -> Json:
+        namespace, name = split_key(key)
         owner = {"apiVersion": kind.api_version, "kind": kind.name}
         return {
             "metadata": {

@@ -2,15 +2,12 @@
 
 from collections.abc import Mapping
 
-from volcano_py.api.coscheduling import COSCHEDULING_GROUP
-from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.kube.client import Client
 
 
 async def annotate_group(client: Client, gang: Gang, annotations: Mapping[str, str | None]) -> None:
     """A value of None removes its key."""
-    if group := gang.group or gang.coscheduling_group:
-        kind = POD_GROUP if gang.group else COSCHEDULING_GROUP
-        metadata = {"uid": group.metadata.uid, "annotations": annotations}
-        await client.patch(kind.path_of(gang.key), {"metadata": metadata})
+    if group := gang.definition:
+        metadata = {"uid": group.object.metadata.uid, "annotations": annotations}
+        await client.patch(group.kind.path_of(gang.key), {"metadata": metadata})

@@ -18,7 +18,8 @@ from volcano_py.kube.context import Context
 from volcano_py.kube.replies import read_reply
 from volcano_py.runtime.tasks.base import BackgroundTask, Callback
 from volcano_py.runtime.tasks.node_addresses import NodeAddresses
-from volcano_py.scheduling.plugins.node_load.source import LoadAware, MetricsSource, Samples
+from volcano_py.scheduling.framework.metrics_source import MetricsSource
+from volcano_py.scheduling.plugins.node_load.source import LoadAware, Samples
 from volcano_py.scheduling.scheduler import Scheduler
 
 # Idle time over all time, since a plain rate is too low while the history is shorter than WINDOW.

@@ -25,7 +25,7 @@ from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import ACTIVE
 from volcano_py.kube.client import STRATEGIC_PATCH, ApiError
 from volcano_py.kube.context import Context
-from volcano_py.kube.events import InvolvedObject
+from volcano_py.kube.involved import InvolvedObject
 from volcano_py.kube.watches import Store
 from volcano_py.runtime.tasks.base import BackgroundTask, Callback
 from volcano_py.runtime.tasks.group_annotations import annotate_group
@@ -196,7 +196,7 @@ class LostNodes(BackgroundTask):
         """The first loss stands until the gang is whole, so a second one buys it no time."""
         spec = gang.spec
         can_strand = spec.min_member > 1 or spec.subgroups
-        if can_strand and gang.active and not Loss.of(gang.group or gang.coscheduling_group):
+        if can_strand and gang.active and not Loss.of_gang(gang):
             loss = {MEMBER_LOST: fate.message, MEMBER_LOST_AT: rfc3339(time.time())}
             try:
                 await annotate_group(self._client, gang, loss)

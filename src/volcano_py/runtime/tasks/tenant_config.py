@@ -6,7 +6,6 @@ import logging
 from volcano_py.api.namespace_queue import FEATURE_GATE
 from volcano_py.errors import UserError
 from volcano_py.runtime.tasks.base import BackgroundTask
-from volcano_py.scheduling.plugins.queue_shares.capacity import Capacity
 from volcano_py.scheduling.scheduler import Scheduler
 
 _NEEDS = (
@@ -38,5 +37,5 @@ class TenantConfig(BackgroundTask):
 
 
 def _suits(scheduler: Scheduler) -> bool:
-    plugin = scheduler.policy.plugins.get(Capacity.name)
-    return isinstance(plugin, Capacity) and plugin.nested
+    shares = scheduler.policy.shares
+    return shares is not None and shares.nested and shares.divides_tenants

@@ -1,4 +1,4 @@
-"""Internal. The steps of a session, by their names in the config."""
+"""The steps of a session, by their names in the config."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,8 @@ from typing import NamedTuple
 from volcano_py.scheduling.actions import allocate, enqueue, preempt, reclaim, shuffle
 from volcano_py.scheduling.eviction.moves import seat_replacements
 from volcano_py.scheduling.eviction.nomination import seat_nominees
-from volcano_py.scheduling.framework.hooks import Arguments
+from volcano_py.scheduling.eviction.turns import EvictionStrategy
+from volcano_py.scheduling.framework.arguments import Arguments
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 
@@ -16,6 +17,8 @@ class Action(NamedTuple):
     run: Callable[[Session], Steps[None]]
     arguments_model: type[Arguments]
     evicts: bool = False
+    strategy: Callable[[Session], EvictionStrategy | None] | None = None
+    """Whom it may evict for a gang that waits."""
 
 
 def _allocate(session: Session) -> Steps[None]:
@@ -29,12 +32,22 @@ ACTIONS = {
     "allocate": Action(_allocate, allocate.AllocateArguments),
     "backfill": Action(allocate.backfill, allocate.BackfillArguments),
     "shuffle": Action(shuffle.shuffle, shuffle.ShuffleArguments, evicts=True),
-    # Volcano's gang actions differ from its others in what is always so here.
+    # Volcano's gang actions add whole gangs as victims, which we always consider.
     **{
-        name: Action(partial(run, action=name), arguments, evicts=True)
-        for run, arguments, names in (
-            (preempt.preempt, preempt.PreemptArguments, ("preempt", "gangpreempt")),
-            (reclaim.reclaim, reclaim.ReclaimArguments, ("reclaim", "gangreclaim")),
+        name: Action(partial(run, action=name), arguments, True, partial(strategy, action=name))
+        for run, arguments, strategy, names in (
+            (
+                preempt.preempt,
+                preempt.PreemptArguments,
+                preempt.Preempting,
+                ("preempt", "gangpreempt"),
+            ),
+            (
+                reclaim.reclaim,
+                reclaim.ReclaimArguments,
+                reclaim.reclaiming,
+                ("reclaim", "gangreclaim"),
+            ),
         )
         for name in names
     },

@@ -10,7 +10,7 @@ from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.actions.enqueue import limit_idle_quota
-from volcano_py.scheduling.framework.hooks import Arguments, Number
+from volcano_py.scheduling.framework.arguments import Arguments, Number, ignored
 from volcano_py.scheduling.framework.isolation import isolating
 from volcano_py.scheduling.ordering.gang_queue import GangQueue
 from volcano_py.scheduling.placement.demand import Demand
@@ -20,17 +20,31 @@ from volcano_py.scheduling.session import Session, unsupported
 
 
 class BackfillArguments(Arguments):
-    # Read so that Volcano's configs load. Caching by shape is always on.
-    predicate_error_cache: bool = Field(True, alias="predicateErrorCacheEnable")
+    predicate_error_cache: bool = ignored(
+        True, "predicateErrorCacheEnable", "filters are always cached"
+    )
 
 
 class AllocateArguments(BackfillArguments):
-    gang_repair_seconds: Number = Field(300, alias="gangRepairSeconds")
-    gang_ready_seconds: Number = Field(0, alias="gangReadySeconds")
-    node_lost_seconds: Number = Field(60, alias="nodeLostSeconds")
-    node_lost_enable: bool = Field(True, alias="nodeLostEnable")
-    # Read so that the configs of Volcano's agent scheduler load.
-    candidates: int = Field(3, alias="candidateNodeCount")
+    gang_repair_seconds: Number = Field(
+        300,
+        alias="gangRepairSeconds",
+        description="How long a gang may stay below its minimum before its other pods are deleted.",
+    )
+    gang_ready_seconds: Number = Field(
+        0,
+        alias="gangReadySeconds",
+        description="How long a bound gang may stay unready before it is released; 0 is for ever.",
+    )
+    node_lost_seconds: Number = Field(
+        60,
+        alias="nodeLostSeconds",
+        description="How long after a node's NoExecute taint its pods count as lost.",
+    )
+    node_lost_enable: bool = Field(
+        True, alias="nodeLostEnable", description="Whether pods on lost nodes are deleted."
+    )
+    candidates: int = ignored(3, "candidateNodeCount", "every node is scored")
 
 
 def allocate(session: Session) -> Steps[None]:
@@ -123,7 +137,7 @@ def _add_surplus(session: Session, gang: Gang, pods: deque[Pod], *, borrowing: b
             continue
         with Trial(session.cluster) as trial:
             placement = session.placement(trial, gang, borrowing=borrowing)
-            if (yield from place_surplus(placement, pods)):
+            if (yield from place_surplus(placement, pods)) is None:
                 yield session.commit(trial, gang)
                 return
             # Its twins share its fate, unless they may differ in what stood in its way.

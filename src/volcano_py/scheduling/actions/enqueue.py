@@ -4,19 +4,23 @@ from collections import Counter
 
 from pydantic import Field
 
+from volcano_py.cluster.gangs.admission import Lapse
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.refusal import Refusal
-from volcano_py.scheduling.framework.hooks import Arguments, Number
+from volcano_py.scheduling.framework.arguments import Arguments, Number
 from volcano_py.scheduling.ordering.gang_queue import GangQueue
 from volcano_py.scheduling.plan import Steps
-from volcano_py.scheduling.plugins.queue_shares.sharing import Sharing
 from volcano_py.scheduling.session import Session
 
 _RECLAIMING = frozenset(("reclaim", "gangreclaim"))
 
 
 class EnqueueArguments(Arguments):
-    admission_hold_seconds: Number = Field(60, alias="admissionHoldSeconds")
+    admission_hold_seconds: Number = Field(
+        60,
+        alias="admissionHoldSeconds",
+        description="How long quota stays set aside for an admitted gang that places no pod.",
+    )
 
 
 def enqueue(session: Session) -> Steps[None]:
@@ -24,7 +28,7 @@ def enqueue(session: Session) -> Steps[None]:
     session.cluster.gangs.unused_minimums.update(session.cluster.nodes.capacity, session.now)
     gangs = [gang for gang in session.cluster.scheduling_queue.active if not gang.admitted]
     for gang in GangQueue(session, gangs, admitting=True) if gangs else ():
-        _decide(session, gang, session.obstacle(gang) or _vote(session, gang))
+        _decide(session, gang, session.obstacle(gang) or admission_refusal(session, gang))
         yield None
 
 
@@ -39,7 +43,11 @@ def admit_to_make_room(session: Session, gang: Gang) -> bool:
     request = gang.spec.min_resources
     limits = [queue.capability for queue in gang.queue.lineage]
     too_large = any(request.get(name, 0) > most for each in limits for name, most in each.items())
-    if too_large or session.obstacle(gang) or _refusal_beyond_eviction(session, gang):
+    if (
+        too_large
+        or session.obstacle(gang)
+        or session.policy.admission_refusal(gang, with_eviction=True)
+    ):
         return False
     _decide(session, gang, None)
     session.cluster.scheduling_queue.wake(gang)
@@ -48,50 +56,35 @@ def admit_to_make_room(session: Session, gang: Gang) -> bool:
 
 def limit_idle_quota(session: Session, gang: Gang) -> None:
     """Keep a gang that cannot start from shutting the others out of its queue for long."""
-    if gang.idle_since is None or gang.lapsed or not gang.inqueue:
+    idle_since = gang.admission.idle_since
+    if idle_since is None or not gang.admission.sets_quota_aside or not gang.inqueue:
         return
-    deadline = gang.idle_since + session.arguments["enqueue"].admission_hold_seconds
+    deadline = idle_since + session.arguments["enqueue"].admission_hold_seconds
     if session.now >= deadline or _never_fits(session, gang):
-        gang.lapsed = True
-        session.cluster.gangs.account(gang, session.now)
+        session.cluster.gangs.release_quota(gang, Lapse.IDLE, session.now)
     else:
         session.cluster.scheduling_queue.set_alarm(gang, deadline)
 
 
-def _vote(session: Session, gang: Gang) -> Refusal | None:
+def admission_refusal(session: Session, gang: Gang) -> Refusal | None:
     over = gang.queue.over_capability(gang.spec.min_resources, admitting=True)
     refusal = over or session.policy.admission_refusal(gang)
     if refusal and refusal.eviction_helps and _may_reclaim(session, gang):
-        return _refusal_beyond_eviction(session, gang)
+        return session.policy.admission_refusal(gang, with_eviction=True)
     return refusal
 
 
 def _may_reclaim(session: Session, gang: Gang) -> bool:
     """Borrowed work must not keep out the very work that may take its room back."""
-    return not _RECLAIMING.isdisjoint(session.actions) and any(
-        isinstance(plugin, Sharing) and plugin.entitled(gang)
-        for plugin in session.policy.plugins.values()
-    )
-
-
-def _refusal_beyond_eviction(session: Session, gang: Gang) -> Refusal | None:
-    """Count the votes again, taking a refusal that eviction could answer for a permit."""
-    for tier in session.policy.admission_tiers:
-        votes = [voter.admits(gang) for voter in tier]
-        for vote in votes:
-            if isinstance(vote, Refusal) and not vote.eviction_helps:
-                return vote
-        if any(votes):
-            break
-    return None
+    shares = session.policy.shares
+    return not _RECLAIMING.isdisjoint(session.actions) and bool(shares and shares.entitled(gang))
 
 
 def _decide(session: Session, gang: Gang, refusal: Refusal | None) -> None:
     if refusal:
         session.refuse(gang, refusal)
     else:
-        gang.admitted, gang.refusal = True, None
-        session.cluster.gangs.account(gang, session.now)
+        session.cluster.gangs.admit(gang, session.now)
 
 
 def _never_fits(session: Session, gang: Gang) -> bool:

@@ -6,30 +6,34 @@ from pydantic import Field
 
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Purpose
-from volcano_py.scheduling.actions.enqueue import admit_to_make_room
+from volcano_py.scheduling.actions.enqueue import admission_refusal, admit_to_make_room
 from volcano_py.scheduling.actions.reclaim import ReclaimArguments, within_limits
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
 from volcano_py.scheduling.eviction.preemptor import Preemptor
 from volcano_py.scheduling.eviction.turns import make_room
 from volcano_py.scheduling.eviction.victims import VictimFilter
+from volcano_py.scheduling.framework.arguments import ignored
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 
 
 class PreemptArguments(ReclaimArguments):
-    shield_never: bool = Field(False, alias="shieldNeverPreempting")
-    # Read so that Volcano's configs load. Topology always counts, and no node is left out.
-    by_topology: bool = Field(False, alias="enableTopologyAwarePreemption")
-    workers: int = Field(16, alias="topologyAwarePreemptWorkerNum")
-    least_percent: int = Field(10, alias="minCandidateNodesPercentage")
-    least_nodes: int = Field(1, alias="minCandidateNodesAbsolute")
-    most_nodes: int = Field(100, alias="maxCandidateNodesAbsolute")
+    shield_never: bool = Field(
+        False,
+        alias="shieldNeverPreempting",
+        description="Whether pods with preemptionPolicy Never are neither preempted nor moved.",
+    )
+    by_topology: bool = ignored(False, "enableTopologyAwarePreemption", "topology always counts")
+    workers: int = ignored(16, "topologyAwarePreemptWorkerNum", "there are no workers")
+    least_percent: int = ignored(10, "minCandidateNodesPercentage", "no node is left out")
+    least_nodes: int = ignored(1, "minCandidateNodesAbsolute", "no node is left out")
+    most_nodes: int = ignored(100, "maxCandidateNodesAbsolute", "no node is left out")
 
 
 def preempt(session: Session, action: str) -> Steps[None]:
     if not session.preemptors:
         return
-    victim_table, strategy = session.victim_table, _Preempting(session, action)
+    victim_table, strategy = session.victim_table, Preempting(session, action)
     victim_table.refresh(session.now)
     # Most often all work has one priority, and there is nothing to plan or to review.
     top = max(gang.spec.priority for gang in session.preemptors)
@@ -37,25 +41,16 @@ def preempt(session: Session, action: str) -> Steps[None]:
     preemptors = (
         [gang for gang in session.preemptors if strategy.victim_filter_of(gang)] if outranks else []
     )
-    held: dict[Hashable, float] = {}
-    for gang in preemptors:
-        # Work of lower priority must not keep out the very gang that may preempt it.
-        if (
-            not gang.admitted
-            and (refusal := gang.refusal)
-            and (victim_filter := strategy.victim_filter_of(gang))
-        ):
-            if (key := (victim_filter.key, refusal.resource)) not in held:
-                held[key] = victim_table.held(victim_filter.candidates, refusal.resource)
-            if held[key] and held[key] >= refusal.needed - refusal.available:
-                for each in list(session.cluster.scheduling_queue.equivalent_to(gang)):
-                    admit_to_make_room(session, each)
+    for gang in sorted((g for g in preemptors if not g.admitted), key=session.policy.gang_key):
+        for each in list(session.cluster.scheduling_queue.equivalent_to(gang)):
+            if not (strategy.could_free_quota_for(each) and admit_to_make_room(session, each)):
+                break
     if preemptors or session.cluster.holds.having(Purpose.NOMINATION):
         yield from make_room(session, action, strategy)
 
 
-class _Preempting:
-    """A Tactic."""
+class Preempting:
+    """The EvictionStrategy whose victims have a lower priority, in the preemptor's queue."""
 
     def __init__(self, session: Session, action: str) -> None:
         self._session = session
@@ -64,6 +59,17 @@ class _Preempting:
 
     def forget(self) -> None:
         self._known: dict[Hashable, VictimFilter | None] = {}
+        self._held: dict[Hashable, float] = {}
+
+    def could_free_quota_for(self, gang: Gang) -> bool:
+        """Work of lower priority must not keep out the very gang that may preempt it."""
+        session, victims = self._session, self.victim_filter_of(gang)
+        # The refusal on show may be stale.
+        if not (victims and (refusal := admission_refusal(session, gang))):
+            return False
+        if (key := (victims.key, refusal.resource)) not in self._held:
+            self._held[key] = session.victim_table.held(victims.candidates, refusal.resource)
+        return self._held[key] > 0 and self._held[key] >= refusal.needed - refusal.available
 
     def why(self, gang: Gang) -> str:
         return f"its priority {gang.spec.priority} is higher in {gang.queue.scope}"

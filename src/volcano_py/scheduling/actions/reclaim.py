@@ -2,44 +2,64 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from volcano_py.api.quantity import Resources
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.scheduling.actions.allocate import BackfillArguments
 from volcano_py.scheduling.actions.shuffle import ShuffleArguments
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
 from volcano_py.scheduling.eviction.preemptor import Preemptor
 from volcano_py.scheduling.eviction.turns import make_room
 from volcano_py.scheduling.eviction.victims import VictimFilter
+from volcano_py.scheduling.framework.hooks import QueueShares
 from volcano_py.scheduling.plan import Steps
-from volcano_py.scheduling.plugins.queue_shares.sharing import Sharing
 from volcano_py.scheduling.session import Session
 
 
 class ReclaimArguments(BackfillArguments, ShuffleArguments):
-    max_domains: int = Field(8, ge=1, alias="maxDomains")
-    whole_gangs: bool = Field(True, alias="allowWholeBundle")
-    trim_surplus: bool = Field(True, alias="trimSurplus")
+    max_domains: int = Field(
+        8,
+        ge=1,
+        alias="maxDomains",
+        description="How many HyperNodes are searched for a gang with a network topology.",
+    )
+    whole_gangs: bool = Field(
+        True,
+        alias="allowWholeBundle",
+        description="Whether a whole gang may be evicted, and not only its surplus pods.",
+    )
+    trim_surplus: bool = Field(
+        True,
+        alias="trimSurplus",
+        description="Whether an elastic gang may lose some pods and run on.",
+    )
 
 
 def reclaim(session: Session, action: str) -> Steps[None]:
-    sharing = next(iter(session.policy.having(Sharing, "enableReclaimable")), None)
-    if sharing is not None and session.preemptors:
-        yield from make_room(session, action, _Reclaiming(session, action, sharing))
+    if session.preemptors and (strategy := reclaiming(session, action)):
+        yield from make_room(session, action, strategy)
 
 
-class _Reclaiming:
-    """A Tactic. Its bound is the same for all queues, so few claimants ask each lender in turn."""
+def reclaiming(session: Session, action: str) -> "Reclaiming | None":
+    """None if no plugin says what queues deserve."""
+    shares = next(iter(session.policy.having(QueueShares, "enableReclaimable")), None)
+    return Reclaiming(session, action, shares) if shares else None
 
-    def __init__(self, session: Session, action: str, sharing: Sharing[Any]) -> None:
+
+class Reclaiming:
+    """The EvictionStrategy whose victims are in queues that are over their share.
+
+    `may_help` asks whether any queue has borrowed enough, which one answer settles for all gangs.
+    """
+
+    def __init__(self, session: Session, action: str, shares: QueueShares) -> None:
         self._session = session
         self._action = action
-        self._sharing = sharing
+        self._shares = shares
         self.forget()
 
     def forget(self) -> None:
@@ -50,24 +70,24 @@ class _Reclaiming:
 
     def may_help(self, planner: Planner, preemptor: Preemptor) -> bool:
         request = preemptor.demand.least_charge()
-        if not self._sharing.may_reclaim(preemptor.gang, request):
+        if not self._shares.may_reclaim(preemptor.gang, request):
             return False
         _, victim_filter = self._lenders(None, frozenset(request))
         return victim_filter is not None and planner.may_help(preemptor, victim_filter)
 
     def plan(self, planner: Planner, preemptor: Preemptor) -> Steps[Eviction | None]:
-        sharing, queue, request = (
-            self._sharing,
+        shares, queue, request = (
+            self._shares,
             preemptor.gang.queue,
             preemptor.demand.least_charge(),
         )
-        if not sharing.may_reclaim(preemptor.gang, request):
+        if not shares.may_reclaim(preemptor.gang, request):
             return None
         if not (victim_filter := self._lenders(queue, frozenset(request))[1]):
             return None
 
         def yields(victim: Gang, freed: Resources) -> bool:
-            return sharing.may_give_up(victim.queue, freed, queue, request)
+            return shares.may_give_up(victim.queue, freed, queue, request)
 
         return (yield from planner.plan(preemptor, replace(victim_filter, yields=yields)))
 
@@ -76,12 +96,12 @@ class _Reclaiming:
     ) -> tuple[list[Queue], VictimFilter | None]:
         """Those that may have to yield these resources to the queue or, with None, to any."""
         if (key := (self._action, queue, names)) not in self._known:
-            sharing, token = self._sharing, dict.fromkeys(names, 1)
+            shares, token = self._shares, dict.fromkeys(names, 1)
             if queue is None:
-                lenders = [q for q in self._with_victims() if sharing.may_have_borrowed(q, token)]
+                lenders = [q for q in self._with_victims() if shares.may_have_borrowed(q, token)]
             else:
                 others = (q for q in self._lenders(None, names)[0] if q is not queue)
-                lenders = [q for q in others if sharing.may_give_up(q, token, queue)]
+                lenders = [q for q in others if shares.may_give_up(q, token, queue)]
             self._known[key] = lenders, self._victim_filter(key, lenders) if lenders else None
         return self._known[key]
 

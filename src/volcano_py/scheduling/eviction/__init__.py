@@ -1,1 +1,1 @@
-"""Internal. Making room: the one planner behind every action that evicts, and reservations."""
+"""Making room: the one planner behind every action that evicts."""

@@ -3,9 +3,10 @@
 import numpy as np
 
 from volcano_py.api.quantity import is_accelerator
-from volcano_py.cluster.nodes.nodes import Mask, Nodes, Rows, Scores
-from volcano_py.scheduling.eviction.progress import independent
+from volcano_py.cluster.arrays import Mask, Rows, Scores
+from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.scheduling.eviction.victims import VictimFilter
+from volcano_py.scheduling.framework.progress import independent
 from volcano_py.scheduling.session import Session
 
 MOVE_COST = 3600
@@ -13,7 +14,7 @@ MOVE_COST = 3600
 
 
 def movable(session: Session, most: int, open_nodes: Mask | None = None) -> Mask:
-    """The entries of the ledger that a plan of at most so many pods might move."""
+    """The entries of the victim table that a plan of at most so many pods might move."""
     victim_table, waiting = session.victim_table, session.cluster.scheduling_queue
     allowed: Mask = victim_table["evictable"] & victim_table["movable"]
     allowed &= victim_table.losing_at_most(session.arguments["shuffle"].max_lost_hours, session.now)

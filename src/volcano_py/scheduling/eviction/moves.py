@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from volcano_py.api.quantity import PODS
+from volcano_py.cluster.arrays import Rows
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang, GangSpec
 from volcano_py.cluster.holds import Hold, Purpose, Seat
-from volcano_py.cluster.nodes.nodes import Rows
 from volcano_py.cluster.pods.pod import NONE, Pod, State
 from volcano_py.cluster.pods.shape import Shape
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.trial import Trial
-from volcano_py.scheduling.eviction.progress import worth
 from volcano_py.scheduling.framework.isolation import isolating
+from volcano_py.scheduling.framework.progress import worth
 from volcano_py.scheduling.placement.gang import place_minimum, place_surplus
 from volcano_py.scheduling.placement.pods import Placement
 from volcano_py.scheduling.plan import Evict, Steps
@@ -60,6 +60,8 @@ def find_destinations(
     try:
         with Trial(cluster) as trial:
             for gang, pods in by_gang.items():
+                for copy in pods:
+                    session.policy.assign_traits(gang, copy)
                 if any(map(unsupported, pods)):
                     return gang
                 placement = Placement(cluster, session.policy, session.finder, trial, gang, True)
@@ -67,7 +69,7 @@ def find_destinations(
                     return gang
                 rest = deque(pod for pod in pods if pod.state is State.PENDING)
                 while rest:
-                    if not (yield from place_surplus(placement, rest, within)):
+                    if (yield from place_surplus(placement, rest, within)):
                         return gang
             return {pod: copy.node for pod, copy in copies.items()}
     except Exception as error:
@@ -94,7 +96,7 @@ def evict(
     return tuple(evictions)
 
 
-def fence(session: Session, row: int, leaving: Collection[Pod]) -> None:
+def keep_empty(session: Session, row: int, leaving: Collection[Pod]) -> None:
     """Until these pods have gone their node looks busy, and bin packing would refill it."""
     nodes = session.cluster.nodes
     name, places = nodes.rows[row].name, int(nodes.allocatable[nodes.resources[PODS], row])
@@ -122,7 +124,9 @@ def seat_replacements(session: Session) -> Steps[None]:
 def _hold_destination(session: Session, pod: Pod, node: str) -> None:
     cluster, gang = session.cluster, session.cluster.gangs.of(pod)
     assert gang
-    seats, awaited = (Seat(node, pod.shape, pod.key),), frozenset([pod.key])
+    replacement = replace(pod)
+    session.policy.assign_traits(gang, replacement)
+    seats, awaited = (Seat(node, replacement.shape, pod.key),), frozenset([pod.key])
     holder = stand_ins(cluster).get(gang.key)
     if holder is None:
         queue = cluster.queues.join(gang.namespace, gang.spec.queue)
@@ -140,8 +144,7 @@ def _seat(session: Session, holder: StandIn, gang: Gang) -> Steps[None]:
     if session.obstacle(gang) or gang.retry_at > session.now:
         return
     if not gang.admitted:  # It was running a moment ago.
-        gang.admitted, gang.refusal = True, None
-        cluster.gangs.account(gang, session.now)
+        cluster.gangs.admit(gang, session.now)
         cluster.scheduling_queue.wake(gang)
     seats, rows = list(hold.seats), cluster.holds.rows(hold)
     row_of = {seat.node: cluster.nodes.by_name[seat.node].row for seat in seats}

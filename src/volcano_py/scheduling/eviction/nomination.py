@@ -1,4 +1,4 @@
-"""Carries out an eviction plan, and holds the freed room for its claimant until it binds."""
+"""Carries out an eviction plan, and holds the freed room for its preemptor until it binds."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -38,7 +38,7 @@ def evict_for(
     evictions = evict(session, victims, eviction.destinations, action, message)
     if victims and not eviction.destinations:
         losers = (pod.member.gang_key for pod in victims if pod.member)
-        session.victim_table.backoff.note(gang.key, losers, session.now)
+        session.backoff.note(gang.key, losers, session.now)
     cluster.scheduling_queue.set_alarm(gang, session.now + RETRY_SECONDS)
     for pod in victims:
         trial.evict(cluster.pods[pod.key])

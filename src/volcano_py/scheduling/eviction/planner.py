@@ -1,4 +1,4 @@
-"""Finds the best set of victims for a claim, and evicts nothing.
+"""Finds the best set of victims for a preemptor, and evicts nothing.
 
 Plans compare by their highest victim level, then one victim gang before several, then lost work.
 """
@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from volcano_py.cluster.arrays import Rows, Scores
 from volcano_py.cluster.holds import Purpose, Seat
-from volcano_py.cluster.nodes.nodes import Rows, Scores
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.preemptor import Preemptor
 from volcano_py.scheduling.eviction.selection import VictimSelection, node_prices
 from volcano_py.scheduling.eviction.victims import VictimFilter, Victims
+from volcano_py.scheduling.framework.hooks import DomainLimit
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 
@@ -27,7 +28,7 @@ _SMALL_PLAN = 8
 class Eviction(NamedTuple):
     rank: tuple[int, bool, float]
     victims: dict[Pod, int]
-    """With their entries in the ledger. Empty if the pods that are leaving anyway are enough."""
+    """With their entries in the victim table. Empty if the pods that leave anyway are enough."""
     seats: tuple[Seat, ...]
     destinations: Mapping[Pod, str] = {}
     """If the victims are moved, the nodes of their replacements."""
@@ -65,8 +66,8 @@ class Planner:
         holders = self._session.reservations_open_to(preemptor.gang)
         if self._session.cluster.holds.of(preemptor.gang, Purpose.REPAIR):
             holders.append(preemptor.gang)
-        setting, likeness = (victim_filter.key, *holders), preemptor.likeness
-        if (setting, likeness) in self._hopeless:
+        setting = victim_filter.key, *holders
+        if (setting, preemptor.key) in self._hopeless:
             return None
         best = None
         with Trial(self._session.cluster) as trial:
@@ -77,9 +78,11 @@ class Planner:
                 self._lost = (
                     self._victim_table.lost_work(self._session.now) + victim_filter.surcharge
                 )
-                best = yield from self._search(preemptor, victim_filter, entries)
-        if best is None and likeness is not None:
-            self._hopeless.add((setting, likeness))
+                best = yield from self._search(
+                    preemptor, victim_filter, self._victim_table.by_node(entries)
+                )
+        if best is None:
+            self._hopeless.add((setting, preemptor.key))
         return best
 
     def _room(self, victim_filter: VictimFilter, setting: Hashable) -> tuple[Rows, Scores]:
@@ -113,9 +116,8 @@ class Planner:
         return None
 
     def _most_domains(self, victim_filter: VictimFilter) -> int:
-        plugin = self._session.policy.plugins.get("network-topology-aware")
-        limit = plugin.arguments.max_eviction_domains if plugin else victim_filter.max_domains
-        return max(1, min(limit, victim_filter.max_domains))
+        limits = (p.most_eviction_domains() for p in self._session.policy.having(DomainLimit))
+        return max(1, min([victim_filter.max_domains, *limits]))
 
     def _cheapest(
         self, preemptor: Preemptor, domains: list[Rows | None], entries: Rows
@@ -135,9 +137,9 @@ class Planner:
         self, preemptor: Preemptor, victim_filter: VictimFilter, entries: Rows, within: Rows | None
     ) -> Steps[Eviction | None]:
         best = yield from self._improved(preemptor, victim_filter, entries, within)
-        for least, members in (
-            self._single_gangs(preemptor, entries, within) * victim_filter.one_gang_first
-        ):
+        if not victim_filter.one_gang_first:
+            return best
+        for least, members in self._single_gangs(preemptor, entries, within):
             if best and not best.rank[1] and best.rank[2] <= least:
                 break
             plan = yield from self._improved(preemptor, victim_filter, members, within)
@@ -155,7 +157,9 @@ class Planner:
         for _ in range(_MAX_RETRIES):
             if not best or not untried or len(best.victims) > _SMALL_PLAN:
                 break
-            entry = max(untried, key=lambda entry: self._lost[entry])
+            entry = max(
+                untried, key=lambda entry: (self._lost[entry], victim_table["tiebreak"][entry])
+            )
             mates = victim_table["gang"][entries] == victim_table["gang"][entry]
             without = entries[entries != entry if victim_table["elastic"][entry] else ~mates]
             untried = np.intersect1d(untried, without).astype(int).tolist()
@@ -193,5 +197,7 @@ class Planner:
         elastic = entries[victim_table["elastic"][entries]]
         np.minimum.at(least, victim_table["gang"][elastic], self._lost[elastic])
         able = np.unique(gangs[enough[gangs]])
-        cheapest = able[np.argsort(least[able], kind="stable")[:_MAX_SINGLE_GANGS]]
+        cheapest = able[
+            np.lexsort((victim_table.gang_order(able), least[able]))[:_MAX_SINGLE_GANGS]
+        ]
         return [(float(least[gang]), entries[gangs == gang]) for gang in cheapest]

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from volcano_py.cluster.arrays import Mask, Rows, Scores
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Seat
-from volcano_py.cluster.nodes.nodes import Mask, Rows, Scores
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Refusal
@@ -22,7 +22,7 @@ from volcano_py.scheduling.session import Session
 
 
 class Preemptor:
-    """An unready gang's minimum out of `pods`, or for a ready gang the one pod in `pods`."""
+    """What room is being sought for: an unready gang's minimum, or one more pod of a ready gang."""
 
     def __init__(self, session: Session, gang: Gang, pods: list[Pod]) -> None:
         self.session = session
@@ -34,7 +34,7 @@ class Preemptor:
         if self.surplus:
             self.demand = Demand(pods, 1)
         elif gang.spec.subgroups:
-            self.demand = Goal.minimum_of(gang, pods).least
+            self.demand = Goal.minimum_of(session.policy.equivalence, gang, pods).least
         else:
             self.demand = Demand.minimum_of(gang, pods)
         self.shapes: dict[Shape, int] = {}
@@ -45,16 +45,15 @@ class Preemptor:
     def name(self) -> str:
         return f"PodGroup {self.gang.key}" if self.gang.group else f"pod {self.pods[0].key}"
 
-    @property
-    def likeness(self) -> Hashable | None:
-        """Equal for claims that succeed or fail alike. None if it may be like no other."""
-        spec, affinity_index = self.gang.spec, self.session.cluster.affinity_index
-        anchored = self.gang.active or self.gang in self.session.cluster.holds.by_gang
-        if spec.subgroups or spec.min_by_role or (spec.topology and anchored):
-            return None
-        if any(pod.relations or pod.needs or affinity_index.terms_about(pod) for pod in self.pods):
-            return None
-        return self.gang.queue, spec.topology, self.demand.needed, *self.shapes.items()
+    @cached_property
+    def key(self) -> Hashable:
+        """Equal for preemptors that succeed or fail alike."""
+        equivalence = self.session.policy.equivalence
+        pods = equivalence.pod_keys(self.pods) if self.surplus else ()
+        subgroup = (
+            self.gang.subgroups.of(self.pods[0]) if pods and self.gang.spec.subgroups else None
+        )
+        return equivalence.gang_key(self.gang), subgroup, *pods
 
     @cached_property
     def easiest(self) -> list[tuple[Shape, int]]:
@@ -130,13 +129,13 @@ class Preemptor:
         return Placement(session.cluster, session.policy, session.finder, trial, self.gang, True)
 
     def prove(self, within: Rows | None) -> Steps[tuple[Seat, ...] | None]:
-        """Place the claim on the cache as it stands, and say where it went."""
+        """Place the pods on the cache as it stands, and say where it went."""
         with Trial(self.session.cluster) as trial:
-            if not (yield from self.place(trial, within)):
+            if (yield from self.place(trial, within)):
                 return None
             return tuple(Seat(pod.node, pod.shape, pod.key) for pod in trial.placed)
 
-    def place(self, trial: Trial, within: Rows | None) -> Steps[bool]:
+    def place(self, trial: Trial, within: Rows | None) -> Steps[Refusal | None]:
         placement = self.placement(trial)
         if self.surplus:
             (pod,) = self.pods
@@ -145,4 +144,4 @@ class Preemptor:
             self.refusal, pod.refusal = pod.refusal, shown
         else:
             self.refusal = yield from place_minimum(placement, self.pods, within)
-        return self.refusal is None
+        return self.refusal

@@ -12,24 +12,37 @@ _RECHECK_SECONDS = 1.0
 
 
 class Preemptors:
-    """Almost any change can make eviction helpful, so sleepers are rechecked on a beat instead."""
+    """Almost any change can make eviction helpful, so no queueing hint could name them all.
+
+    Instead, the first gang of each class is looked at again after a change, once a second at most.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._checked_at = -math.inf
         self._changes_seen = -1
+        self._recheck_at = math.inf
+
+    @property
+    def next_check(self) -> float:
+        if not self._cluster.scheduling_queue.unschedulable:
+            return math.inf
+        if self._cluster.changes == self._changes_seen:
+            return self._recheck_at
+        return min(self._recheck_at, self._checked_at + _RECHECK_SECONDS)
+
+    def recheck_at(self, time: float) -> None:
+        """For when a victim's protection ends, which is no change in the cluster."""
+        self._recheck_at = min(self._recheck_at, time)
 
     def due(
         self, refused: Iterable[Gang], now: float, most_ever: Callable[[Shape], int]
     ) -> list[Gang]:
         """`most_ever` says how many pods of a shape the nodes would hold if they were empty."""
         cluster, waiting = self._cluster, self._cluster.scheduling_queue
-        if cluster.changes != self._changes_seen:
-            if now >= self._checked_at + _RECHECK_SECONDS:
-                self._checked_at, self._changes_seen = now, cluster.changes
-                refused = dict.fromkeys([*waiting.firsts(), *refused])
-            elif sleeper := next(iter(waiting.unschedulable), None):
-                waiting.set_alarm(sleeper, self._checked_at + _RECHECK_SECONDS)
+        if now >= self.next_check:
+            self._checked_at, self._changes_seen, self._recheck_at = now, cluster.changes, math.inf
+            refused = dict.fromkeys([*waiting.firsts(), *refused])
         holders = cluster.holds.by_gang
         return [
             gang

@@ -1,11 +1,11 @@
-"""Takes victims until a claim fits, then spares every one that it can do without."""
+"""Takes victims until a preemptor fits, then spares every one that it can do without."""
 
 import heapq
 
 import numpy as np
 
+from volcano_py.cluster.arrays import Rows, Scores
 from volcano_py.cluster.holds import Seat
-from volcano_py.cluster.nodes.nodes import Rows, Scores
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Cause
 from volcano_py.scheduling.eviction.preemptor import Preemptor
@@ -21,7 +21,7 @@ def node_prices(
 ) -> Scores:
     """Roughly, the work lost to fit one more pod of the shape on each node; infinite if none."""
     free, room = preemptor.session.cluster.nodes.free, victim_table.room_without(entries)
-    # A gang must go whole, but may make room for several of the claim's pods.
+    # A gang must go whole, but may make room for several of the preemptor's pods.
     sizes = victim_table["size"][entries]
     spread = np.where(
         victim_table["elastic"][entries], 1, sizes / np.minimum(sizes, preemptor.demand.needed)
@@ -42,7 +42,7 @@ class VictimSelection:
         lost: Scores,
     ) -> None:
         self.seats: tuple[Seat, ...] = ()
-        """Where the claim went in the last proof that held."""
+        """Where the preemptor went in the last proof that held."""
         self._preemptor = preemptor
         self._victim_table = victim_table
         self._victims = victims
@@ -51,8 +51,8 @@ class VictimSelection:
         self._nodes = preemptor.session.cluster.nodes
 
     def clear(self, entries: Rows, *, whole: bool = True) -> Steps[bool]:
-        """Take victims among `entries`, the cheapest seat first, until the claim is proven."""
-        entries = entries[np.argsort(self._victim_table["row"][entries], kind="stable")]
+        """Take victims among `entries`, the cheapest seat first, until the preemptor fits."""
+        entries = self._victim_table.by_node(entries)
         seated = np.zeros(self._nodes.free.shape)
         for shape, count in self._preemptor.easiest:
             yield from self._seat(shape, count, entries, seated, whole)
@@ -72,7 +72,7 @@ class VictimSelection:
         return (yield from self._holds())
 
     def prune(self, levels: Rows) -> Steps[None]:
-        """Spare the dearest first. Afterwards the claim needs every victim that is left."""
+        """Spare the dearest first. Afterwards the preemptor needs every victim that is left."""
         victims, lost, rows = self._victims, self._lost, self._victim_table["row"]
         used = {self._nodes.by_name[seat.node].row for seat in self.seats}
         idle = [
@@ -165,13 +165,13 @@ class VictimSelection:
         while (short > 0).any():
             uses = np.minimum(victim_table.requests[entries], short.clip(0)) @ scale
             options = [
-                (price / use, price, entry)
+                (price / use, price, victim_table.member(entry)[1].key, entry)
                 for entry, use in zip(entries, uses.tolist(), strict=True)
                 if use and (price := self._price(entry, chosen, seats_left, whole)) is not None
             ]
             if not options:
                 return None
-            _, price, entry = min(options)
+            _, price, _, entry = min(options)
             total += price
             chosen.append(entry)
             entries.remove(entry)

@@ -1,4 +1,4 @@
-"""Gives each claimant its turn at the planner, for every action that makes room."""
+"""Gives each preemptor its turn at the planner, for every action that makes room."""
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
@@ -31,7 +31,7 @@ class EvictionStrategy(Protocol):
     """How one action makes room."""
 
     def may_help(self, planner: Planner, preemptor: Preemptor) -> bool:
-        """Quickly, from the claim's queue, priority, refusal and amounts alone."""
+        """Quickly, from the gang's queue, priority, refusal and amounts alone."""
 
     def plan(self, planner: Planner, preemptor: Preemptor) -> Steps[Eviction | None]:
         """What it gives is carried out."""
@@ -39,7 +39,7 @@ class EvictionStrategy(Protocol):
     def why(self, gang: Gang) -> str: ...
 
     def forget(self) -> None:
-        """The cache has changed, and with it the ledger's entries."""
+        """The cache has changed, and with it the victim table's entries."""
 
 
 def make_room(session: Session, action: str, strategy: EvictionStrategy) -> Steps[None]:
@@ -56,7 +56,7 @@ def make_room(session: Session, action: str, strategy: EvictionStrategy) -> Step
         for gang in gang_queue:
             followers = list(islice(cluster.scheduling_queue.equivalent_to(gang), 1, 2))
             with isolating(cluster, gang):
-                for preemptor in _claims(session, gang):
+                for preemptor in preemptors_of(session, gang):
                     # Room that was freed for it may still do, and must then be held again.
                     seats = (yield from preemptor.prove(None)) if gang in upset else None
                     eviction = (
@@ -86,7 +86,7 @@ def make_room(session: Session, action: str, strategy: EvictionStrategy) -> Step
 def _hopeful(
     session: Session, may_help: Callable[[Preemptor], bool], upset: set[Gang]
 ) -> list[Gang]:
-    """In a backlog most claimants are alike and beyond help, so one answers for all its kind."""
+    """In a backlog most gangs are beyond help, and one answers for all that are equivalent."""
     cluster, hopeful = session.cluster, []
     moving = stand_ins(cluster)  # Their room is on the way.
     verdicts: dict[Hashable, bool] = {}
@@ -94,21 +94,16 @@ def _hopeful(
     # No bound is asked for these, since it would count their own room as taken.
     holders = upset.union(g for g, hold in holds.items() if hold.purpose is not Purpose.RESERVATION)
     for gang in session.preemptors:
-        refusal, spec = gang.refusal, gang.spec
+        refusal = gang.refusal
         if not (gang.admitted and refusal and refusal.cause in _CURABLE) or gang.key in moving:
             continue
-        if (paused_until := session.victim_table.backoff.paused_until(gang.key)) > session.now:
+        if (paused_until := session.backoff.paused_until(gang.key)) > session.now:
             cluster.scheduling_queue.set_alarm(gang, paused_until)
             continue
-        shapes = [pod.shape for pod in gang.pending.values()]
-        kind: Hashable = gang
-        if spec.min_member and not (
-            gang.started or spec.min_by_role or spec.subgroups or gang in holds
-        ):
-            kind = (gang.queue, spec.priority, refusal.cause, spec.min_member, *shapes)
         with isolating(cluster, gang):
+            kind = session.policy.equivalence.gang_key(gang), refusal.cause
             if gang not in holders and kind not in verdicts:
-                if (preemptor := next(_claims(session, gang), None)) is None:
+                if (preemptor := next(preemptors_of(session, gang), None)) is None:
                     continue
                 verdicts[kind] = may_help(preemptor)
             if (gang in holders or verdicts[kind]) and may_evict(gang):
@@ -116,7 +111,7 @@ def _hopeful(
     return hopeful
 
 
-def _claims(session: Session, gang: Gang) -> Iterator[Preemptor]:
+def preemptors_of(session: Session, gang: Gang) -> Iterator[Preemptor]:
     """Its minimum, or once that is met, each surplus pod that has no room coming to it."""
     hold = session.cluster.holds.of(gang, Purpose.NOMINATION)
     seated = {seat.pod for seat in hold.seats} if hold else set()

@@ -1,26 +1,32 @@
 """Our placed pods as columns, so that judging what eviction could free needs no loop over pods."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import takewhile
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
+from volcano_py.cluster.arrays import Counts, Mask, Rows, Scores
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.nodes.nodes import Mask, Node, Rows, Scores
+from volcano_py.cluster.nodes.nodes import Node
 from volcano_py.cluster.pods.pod import ACTIVE, Pod, State
 from volcano_py.cluster.pods.shape import Shape
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
+from volcano_py.cluster.scope.node_scope import NodeScope, named
 from volcano_py.cluster.supplies.devices.gpus import asked_parts
-from volcano_py.scheduling.eviction import progress
-from volcano_py.scheduling.eviction.backoff import Backoff
+from volcano_py.scheduling.eviction.preemptors import Preemptors
+from volcano_py.scheduling.framework import progress
 from volcano_py.scheduling.framework.policy import Policy
 
 _COLUMNS = np.dtype(
     [
         ("row", np.intp),  # Negative in an unused entry, and for a pod whose node is gone.
-        ("gang", np.intp),  # Equal for the pods of one gang.
+        ("gang", np.intp),  # The entry of its gang's first pod.
         ("size", np.intp),
         ("queue", np.intp),
         ("priority", np.int64),
@@ -28,7 +34,10 @@ _COLUMNS = np.dtype(
         ("started", np.float64),
         ("at_risk_since", np.float64),
         ("ends", np.float64),
-        ("evictable", np.bool_),
+        ("protected_until", np.float64),
+        ("tiebreak", np.int64),  # Entries are reused, so their order must decide nothing.
+        ("willing", np.bool_),  # It has not opted out, and no bind or eviction is under way.
+        ("evictable", np.bool_),  # Besides, no plugin protects it, and it is within the shard.
         ("elastic", np.bool_),
         ("never_preempts", np.bool_),
         ("serves_for_ever", np.bool_),
@@ -38,22 +47,29 @@ _COLUMNS = np.dtype(
     align=True,
 )
 _MAX_UNREAD = 20_000
+_VETO_RECHECK_SECONDS = 10
 RETRY_SECONDS = 600
 """A pod whose eviction failed is left alone this long, or it would be tried without pause."""
 
 
 class VictimTable:
-    """Built when first needed, then brought up to date from the gangs that changed."""
+    """One entry for each of our placed pods. The victim rules that all actions share are here.
 
-    def __init__(self, cluster: Cluster, policy: Policy) -> None:
-        self.backoff = Backoff()
+    It is built when first needed, and then brought up to date from the gangs that changed.
+    """
+
+    def __init__(self, cluster: Cluster, policy: Policy, preemptors: Preemptors) -> None:
+        self._preemptors = preemptors
+        self._wider_scope: NodeScope | None = None
+        self._judged: object = None
+        self._next_release = math.inf
         self._cluster = cluster
         self._policy = policy
         self._layout: list[Node] | None = None
         self._resources: dict[str, int] = {}
         self._evicted: dict[str, tuple[float, str]] = {}
         """By UID, until when each is left alone, and the key of its gang."""
-        self._queue_revision = -1
+        self._revisions = -1, -1
         self._changed: dict[Gang, None] = {}
         self._cheap: dict[tuple[float, float], Mask] = {}
         """The last answer of `losing_at_most`, which each action asks for each queue."""
@@ -68,6 +84,18 @@ class VictimTable:
             if len(self._changed) > _MAX_UNREAD:  # Nobody reads, so stop keeping up.
                 self._layout, self._changed = None, {}
 
+    def set_policy(self, policy: Policy) -> None:
+        self._policy, self._layout = policy, None
+
+    @contextmanager
+    def reaching(self, scope: NodeScope) -> Iterator[None]:
+        """Judge as if these were the scheduler's nodes."""
+        self._wider_scope = scope
+        try:
+            yield
+        finally:
+            self._wider_scope = None
+
     def note_eviction(self, pod: Pod, now: float) -> None:
         assert pod.member
         self._evicted[pod.uid] = now + RETRY_SECONDS, pod.member.gang_key
@@ -78,7 +106,7 @@ class VictimTable:
         if (
             self._layout is None
             or self._resources != cluster.nodes.resources
-            or self._queue_revision != cluster.queues.revision
+            or self._revisions != (cluster.queues.revision, cluster.rules_revision)
         ):
             self._reset()
         elif self._layout is not cluster.nodes.rows:
@@ -86,11 +114,35 @@ class VictimTable:
         for uid in list(takewhile(lambda uid: self._evicted[uid][0] <= now, self._evicted)):
             if gang := cluster.gangs.by_key.get(self._evicted.pop(uid)[1]):
                 self._changed[gang] = None
-        if not self._changed:
-            return
-        changed, self._changed, self._cheap = self._changed, {}, {}
+        if self._changed:
+            self._update(now)
+        scope = self._wider_scope or cluster.node_scope
+        # What `protects` says may change at any time, so it holds for one session only.
+        setting = scope, self._policy.sessions if self._policy.protections else None
+        if setting != self._judged or now >= self._next_release:
+            self._judged = setting
+            self._judge(scope, now)
+        self._preemptors.recheck_at(self._next_release)
+
+    def _judge(self, scope: NodeScope, now: float) -> None:
+        evictable = self["willing"].copy()
+        if scope.shard is not None and not scope.soft:
+            inside = np.append(named(self._cluster.nodes, scope.shard), False)[self["row"]]
+            evictable &= np.bincount(self["gang"], inside)[self["gang"]] > 0
+        protected = evictable & (self["protected_until"] > now)
+        self._next_release = self["protected_until"].min(where=protected, initial=math.inf)
+        evictable &= ~protected
+        for plugin in self._policy.protections:
+            for entry in np.flatnonzero(evictable).tolist():
+                if plugin.protects(self.member(entry)[1]):
+                    evictable[entry] = False
+                    self._next_release = min(self._next_release, now + _VETO_RECHECK_SECONDS)
+        self["evictable"][:] = evictable
+
+    def _update(self, now: float) -> None:
+        changed, self._changed, self._cheap, self._judged = self._changed, {}, {}, None
         stale = [entry for gang in changed for entry in self._entries.pop(gang, ())]
-        self._table["row"][stale], self._table["evictable"][stale] = -1, False
+        self._table["row"][stale], self._table["willing"][stale] = -1, False
         for entry in stale:
             self.members[entry] = None
         self._unused += stale
@@ -104,6 +156,15 @@ class VictimTable:
         found = self.members[entry]
         assert found
         return found
+
+    def by_node(self, entries: Rows) -> Rows:
+        """In an order that history does not change, so that sums of floats come out the same."""
+        return entries[np.lexsort((self["tiebreak"][entries], self["row"][entries]))]
+
+    def gang_order(self, gangs: Rows) -> Counts:
+        """Breaks ties between gangs, given by number: by the node of each one's first pod."""
+        order: Counts = (self["row"][gangs] << 32) + self["tiebreak"][gangs]
+        return order
 
     def lost_work(self, now: float) -> Scores:
         """The extra second makes a pod that has only just started cost something."""
@@ -149,6 +210,7 @@ class VictimTable:
     def _renumber(self, old: list[Node]) -> None:
         """Follow a change of the nodes without reading every pod again."""
         rows, self._layout, self._cheap = self["row"], self._cluster.nodes.rows, {}
+        self._judged = None
         rows[:] = np.array([*(node.row for node in old), -1])[rows]
         for entry in np.flatnonzero(rows < 0).tolist():  # Its node may have come back.
             if found := self.members[entry]:
@@ -157,7 +219,8 @@ class VictimTable:
     def _reset(self) -> None:
         cluster = self._cluster
         self._resources = cluster.nodes.resources
-        self._layout, self._queue_revision = cluster.nodes.rows, cluster.queues.revision
+        self._layout = cluster.nodes.rows
+        self._revisions = cluster.queues.revision, cluster.rules_revision
         self._keep(np.zeros(0, _COLUMNS))
         self.requests: Scores = np.zeros((0, len(cluster.nodes.resources)))
         self.members: list[tuple[Gang, Pod] | None] = []
@@ -169,7 +232,7 @@ class VictimTable:
     def _keep(self, table: NDArray[np.void]) -> None:
         self._table = table
         self._columns = {name: table[name] for name in _COLUMNS.names or ()}
-        self._cheap = {}
+        self._cheap, self._judged = {}, None
 
     def _enter(self, gangs: list[Gang], now: float) -> None:
         """In one write, since numpy is slow at writing single records."""
@@ -179,14 +242,13 @@ class VictimTable:
         entries = [self._unused.pop() for _ in range(count)]
         records: list[tuple[float, ...]] = []
         shapes: dict[Shape, int] = {}
-        kinds, nodes, protects = [], self._cluster.nodes.by_name, self._policy.protects
+        kinds, nodes = [], self._cluster.nodes.by_name
         devices = self._cluster.devices
         for gang in gangs:
             pods = [pod for _, pod in sorted(gang.pods.items()) if pod.state in ACTIVE]
             own = self._entries[gang] = entries[len(records) : len(records) + len(pods)]
             queue = self.queues.setdefault(gang.queue, len(self.queues))
-            in_reach = self._cluster.node_scope.reaches(pod.node for pod in pods)
-            settled = in_reach and not gang.counts[State.BINDING]
+            settled = not gang.counts[State.BINDING]
             elastic = len(pods) > 1 and gang.started > gang.spec.min_member
             for entry, pod in zip(own, pods, strict=True):
                 started = pod.started or now
@@ -203,7 +265,12 @@ class VictimTable:
                         started,
                         progress.at_risk_since(gang, pod, started),
                         started + progress.run_time(gang, pod),
-                        settled and pod.uid not in self._evicted and not protects(gang, pod),
+                        self._policy.protected_until(gang, pod),
+                        crc32(pod.key.encode()),
+                        settled
+                        and pod.uid not in self._evicted
+                        and not progress.opts_out_of_eviction(gang, pod),
+                        False,
                         elastic,
                         not (pod.member and pod.member.may_preempt),
                         progress.serves_for_ever(pod),

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 
 from volcano_py.api.quantity import Resources
+from volcano_py.cluster.arrays import Counts, Mask
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.nodes.nodes import Counts, Mask
 from volcano_py.cluster.pods.pod import Pod, total_charge
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.victim_table import VictimTable
@@ -14,10 +14,10 @@ from volcano_py.scheduling.framework.policy import Policy
 
 @dataclass(frozen=True)
 class VictimFilter:
-    """Whom an action may evict for a claim. The arrays follow the ledger's entries."""
+    """Whom an action may evict for a preemptor. The arrays follow the victim table."""
 
     key: Hashable
-    """Equal for grounds that allow the same."""
+    """Equal for filters that allow the same."""
     candidates: Mask
     levels: Counts
     """A plan whose highest level is lower beats every other."""
@@ -39,7 +39,7 @@ class Victims:
         self, trial: Trial, policy: Policy, victim_table: VictimTable, victim_filter: VictimFilter
     ) -> None:
         self.by_gang: dict[Gang, list[int]] = {}
-        """Entries of the ledger."""
+        """Entries of the victim table."""
         self.pods: dict[Pod, int] = {}
         self._trial = trial
         self._policy = policy

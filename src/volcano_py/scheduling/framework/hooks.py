@@ -1,78 +1,52 @@
-"""What a plugin is, and the points at which it can take part. A plugin implements only some.
+"""The points at which a plugin can take part, in the order in which a gang meets them.
 
-Hooks run on trial states too. They must not change the cache, read a clock or do I/O.
+A plugin implements only the ones that it needs. Hooks run on trial states too, so they must not
+change the cache, read a clock or do I/O. The two hooks that drive a whole session are in
+`scheduling/session.py`.
 """
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import (
-    Annotated,
-    Any,
-    ClassVar,
-    Generic,
-    Protocol,
-    TypeAlias,
-    TypeVar,
-    runtime_checkable,
-)
-
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from typing import Protocol, TypeAlias, runtime_checkable
 
 from volcano_py.api.quantity import Resources
-from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.arrays import Counts, Mask, Rows, Scores
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.nodes.nodes import Mask, Scores
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Refusal
 
 Rank: TypeAlias = float | tuple[float, ...]
 """Lower goes first. A tie passes the question to the next plugin in the config."""
-
 Verdicts: TypeAlias = Iterable[tuple[str, Mask]]
 """For each rule, how to describe a node that fails it, and the nodes that pass."""
+Post: TypeAlias = Callable[[Callable[[], None]], None]
+"""Has a function called between two sessions."""
+
+# What a plugin tells work apart by
 
 
-def _not_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
+@runtime_checkable
+class PodTraits(Protocol):
+    def pod_traits(self, gang: Gang, pod: Pod) -> Hashable | None:
+        """All that the plugin's filters and scores read of a pod, beyond its request.
+
+        It becomes part of the pod's shape. None says that the plugin has no view on this pod.
+        `filter_pod` and `score_pod` are slow, so they are not asked about such a pod, nor about one
+        whose traits have the attribute `per_pod` set to False.
+        """
 
 
-Number: TypeAlias = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, le=1e9)]
-"""An argument such as a weight or a number of seconds."""
+@runtime_checkable
+class GangTraits(Protocol):
+    def gang_traits(self, gang: Gang) -> Hashable:
+        """All that the plugin reads of a gang beyond its queue, namespace, priority and size.
+
+        Waiting gangs with equal traits are tried as one, oldest first.
+        """
 
 
-class Arguments(BaseModel):
-    """The `arguments` of a plugin or an action. Give fields Volcano's dotted keys as aliases."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-A = TypeVar("A", bound=Arguments)
-
-
-class Plugin(Generic[A]):
-    """Built when the config is loaded, and again when it is reloaded."""
-
-    name: ClassVar[str]
-    arguments_model: ClassVar[type[Arguments]] = Arguments
-    excludes: ClassVar[tuple[str, ...]] = ()
-    """Plugins that cannot be listed beside this one."""
-    hierarchical: ClassVar[bool] = False
-    """Whether it takes the flag `enableHierarchy`."""
-
-    def __init__(self, cluster: Cluster, arguments: A, flags: Mapping[str, bool]) -> None:
-        self.cluster = cluster
-        self.arguments = arguments
-        self.flags = flags
-        """The `enable...` keys that the config gives beside the plugin's name."""
-
-    def inherit(self, previous: Any) -> None:
-        """Take over what must outlive a reload from the instance that this one replaces."""
-
-    def open_session(self, now: float) -> None:
-        """Runs before every session, so its cost must not grow with the number of nodes."""
+# Order
 
 
 @runtime_checkable
@@ -88,9 +62,21 @@ class GangOrder(Protocol):
 
 
 @runtime_checkable
+class NamespaceOrder(GangOrder, Protocol):
+    """A gang order under which serving one gang changes the rank of its whole namespace."""
+
+    def ranks_namespaces_in(self, queue: Queue) -> bool: ...
+
+    def gang_served(self) -> None: ...
+
+
+@runtime_checkable
 class PodOrder(Protocol):
     def pod_rank(self, pod: Pod) -> Rank:
         """Orders the pending pods of one gang."""
+
+
+# Admission and quota
 
 
 @runtime_checkable
@@ -109,15 +95,48 @@ class Quota(Protocol):
 
 
 @runtime_checkable
-class NodeFilter(Protocol):
-    def filter_nodes(self, shape: Shape) -> Verdicts:
-        """Cached until a node's description changes, so it must not depend on pods."""
+class QueueShares(Protocol):
+    """Divides the cluster among the queues. A config lists at most one such plugin."""
+
+    nested: bool
+    """Whether shares follow the tree of queues, or all leaves stand side by side."""
+    divides_tenants: bool
+    """Whether, if nested, each NamespaceQueue has a share of its own."""
+
+    def deserved(self, queue: Queue) -> Mapping[str, float]: ...
+
+    def ceiling(self, queue: Queue, resource: str) -> float:
+        """The most that the queue could hold if no other queue ran anything."""
+
+    def branch_rank(self, queue: Queue, admitting: bool, direct: bool) -> Rank:
+        """Orders the children of one parent; with `direct`, the parent's own work among them."""
+
+    def entitled(self, gang: Gang) -> bool:
+        """Whether its minimum, on top of all that is admitted already, could be reclaimed."""
+
+    def may_reclaim(self, gang: Gang, request: Resources) -> bool:
+        """Whether the gang's queue is entitled to take this much back from someone."""
+
+    def may_have_borrowed(self, queue: Queue, names: Resources) -> bool:
+        """False only if it need give up none of these resources, whichever queue asks."""
+
+    def may_give_up(
+        self,
+        victim_queue: Queue,
+        freed: Resources,
+        preemptor_queue: Queue,
+        request: Resources | None = None,
+    ) -> bool:
+        """Whether the victim's queue, which still holds `freed`, must yield it to the other."""
+
+
+# Placement
 
 
 @runtime_checkable
-class NeighbourFilter(Protocol):
-    def filter_by_neighbours(self, pod: Pod) -> Verdicts:
-        """Asked for every pod: yield nothing, quickly, when there is nothing to say."""
+class NodeFilter(Protocol):
+    def filter_nodes(self, shape: Shape) -> Verdicts:
+        """Cached until a node's description changes, so it must not depend on placed pods."""
 
 
 @runtime_checkable
@@ -138,18 +157,75 @@ class LoadScore(Protocol):
 
 
 @runtime_checkable
+class RoomScore(Protocol):
+    def score_room(self, shape: Shape, rows: Rows, before: Counts, after: Counts) -> Scores:
+        """Score some rows by what is free there, by resource, without the pod and with it."""
+
+
+@runtime_checkable
+class PodFilter(Protocol):
+    def filter_pod(self, pod: Pod) -> Verdicts:
+        """Never cached, so it may depend on placed pods."""
+
+
+@runtime_checkable
+class PodScore(Protocol):
+    def score_pod(self, pod: Pod, scores: Scores) -> Scores | None:
+        """What to add to `scores`, where -inf marks a node that is ruled out. As `filter_pod`."""
+
+
+@runtime_checkable
+class PlacementEvents(Protocol):
+    """For keeping counts that `filter_pod`, `score_pod` and `over_quota` read."""
+
+    def on_place(self, gang: Gang, pod: Pod) -> None:
+        """One of our pods is on `pod.node`, perhaps only in a trial."""
+
+    def on_unplace(self, gang: Gang, pod: Pod) -> None:
+        """It is there no longer."""
+
+
+@runtime_checkable
+class NeighbourFilter(Protocol):
+    """Enforces a pod's own affinity, spread and host ports, which the core knows to depend on."""
+
+    def filter_by_neighbours(self, pod: Pod) -> Verdicts:
+        """Asked for every pod: yield nothing, quickly, when there is nothing to say."""
+
+    def enforces_anti_affinity(self) -> bool: ...
+
+
+@runtime_checkable
 class NeighbourScore(Protocol):
     def score_by_neighbours(self, pod: Pod, scores: Scores) -> Scores | None:
-        """Give what to add to `scores`, where -inf marks a node that is ruled out.
+        """As `score_pod`, but asked for every pod: return None, quickly, if there is no score."""
 
-        Asked for every pod: return None, quickly, when there is nothing to say.
-        """
+
+@runtime_checkable
+class DomainScore(Protocol):
+    def score_domains(self, request: Resources) -> Scores | None:
+        """Score every domain of the tree for pods that ask this much in all. Higher is better."""
+
+
+@runtime_checkable
+class DomainLimit(Protocol):
+    def most_eviction_domains(self) -> int:
+        """How many domains of the network an eviction plan may compare."""
+
+
+# Eviction and waiting
 
 
 @runtime_checkable
 class Protection(Protocol):
     def protects(self, pod: Pod) -> bool:
-        """True is a veto on evicting the pod, from any tier. Cached until its gang changes."""
+        """True is a veto on evicting the pod, from any tier. Asked in each session that evicts."""
+
+
+@runtime_checkable
+class TimedProtection(Protocol):
+    def protected_until(self, gang: Gang, pod: Pod) -> float:
+        """A veto that ends at a known time, or never. Cached until the gang changes, so cheaper."""
 
 
 @runtime_checkable
@@ -162,3 +238,34 @@ class Budget(Protocol):
 class Deadline(Protocol):
     def overdue_at(self, gang: Gang) -> float:
         """When room should begin to be held for the gang if it still waits."""
+
+
+# Between sessions
+
+
+@runtime_checkable
+class Expiry(Protocol):
+    def expires_at(self, now: float) -> float:
+        """When the plugin's answers next change by time alone. All caches are dropped then."""
+
+
+@runtime_checkable
+class Feed(Protocol):
+    async def feed(self, post: Post) -> None:
+        """Runs in the background while this scheduler leads, and may do I/O.
+
+        It must change the plugin only in functions that it hands to `post`.
+        """
+
+
+FLAG_OF: Mapping[type, str] = {
+    QueueOrder: "enableQueueOrder",
+    GangOrder: "enableJobOrder",
+    PodOrder: "enableTaskOrder",
+    Admission: "enableJobEnqueued",
+    Quota: "enabledAllocatable",
+    **dict.fromkeys((NodeFilter, PodFilter, NeighbourFilter), "enablePredicate"),
+    **dict.fromkeys((NodeScore, LoadScore, RoomScore, PodScore, NeighbourScore), "enableNodeOrder"),
+    DomainScore: "enabledHyperNodeOrder",
+}
+"""The key beside a plugin's name in the config that turns each hook off."""

@@ -1,30 +1,15 @@
-"""Keeps an error with the gang, pod or queue that was being looked at, so a session goes on."""
+"""Keeps an error with the gang whose turn it is, so that the session goes on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
 
-from volcano_py.api.namespace_queue import NAMESPACE_QUEUE
-from volcano_py.api.pod import POD
-from volcano_py.api.queue import QUEUE
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.faults import Fault, Faults
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.nodes.nodes import Mask, Scores
-from volcano_py.cluster.pods.pod import Pod
-from volcano_py.cluster.pods.shape import Shape
-from volcano_py.cluster.queues.queues import Queue
-from volcano_py.cluster.refusal import Refusal
-from volcano_py.errors import UserError, describe
-from volcano_py.scheduling.framework.hooks import Load, Rank, Verdicts
-
-_T = TypeVar("_T")
-_LAST: Rank = (1,)
 
 
 @contextmanager
 def isolating(cluster: Cluster, gang: Gang) -> Iterator[None]:
-    """One gang's turn. An error ends it, and the gang sleeps with that error as its reason.
+    """One gang's turn. An error ends it, and the gang waits with that error as its reason.
 
     Open the turn's trials inside the block, so that they are undone first.
     """
@@ -38,71 +23,5 @@ def isolating(cluster: Cluster, gang: Gang) -> Iterator[None]:
             for pod in gang.pending.values():
                 pod.refusal = refusal
             cluster.holds.drop(gang)
-            cluster.scheduling_queue.sleep(gang, ())
+            cluster.scheduling_queue.park(gang, ())
             cluster.gangs.unreported[gang] = None
-
-
-class GuardedPlugin:
-    """Stands in for a third party's plugin, and names it in each of its errors.
-
-    A hook that is asked outside any gang's turn gives a safe answer in place of an error: last
-    in line, not admitted, or not to be evicted. The others raise, which ends the turn.
-    """
-
-    def __init__(self, plugin: Any, faults: Faults) -> None:
-        self._plugin = plugin
-        self._faults = faults
-
-    def queue_rank(self, queue: Queue) -> Rank:
-        try:
-            return _before_last(self._ask(self._plugin.queue_rank, queue))
-        except UserError as error:
-            kind = NAMESPACE_QUEUE if "/" in queue.name else QUEUE
-            self._faults.unreported.append(Fault("place", (kind, queue.name, ""), error))
-            return _LAST
-
-    def gang_rank(self, gang: Gang) -> Rank:
-        with self._faults.catching(gang):
-            return _before_last(self._ask(self._plugin.gang_rank, gang))
-        return _LAST
-
-    def admits(self, gang: Gang) -> Refusal | bool:
-        try:
-            vote: Refusal | bool = self._ask(self._plugin.admits, gang)
-        except UserError as error:
-            vote = self._faults.set_aside(gang, error)
-        return vote
-
-    def protects(self, pod: Pod) -> bool:
-        try:
-            return bool(self._ask(self._plugin.protects, pod))
-        except UserError as error:
-            self._faults.unreported.append(Fault("place", (POD, pod.key, pod.uid), error))
-            return True
-
-    def pod_rank(self, pod: Pod) -> Rank:
-        rank: Rank = self._ask(self._plugin.pod_rank, pod)
-        return rank
-
-    def filter_nodes(self, shape: Shape) -> Verdicts:
-        # As a list, since a generator would raise only later, in its reader.
-        return self._ask(lambda: list(self._plugin.filter_nodes(shape)))
-
-    def score_nodes(self, shape: Shape, eligible: Mask) -> Scores | None:
-        scores: Scores | None = self._ask(self._plugin.score_nodes, shape, eligible)
-        return scores
-
-    def score_load(self, shape: Shape, load: Load) -> Scores | None:
-        scores: Scores | None = self._ask(self._plugin.score_load, shape, load)
-        return scores
-
-    def _ask(self, hook: Callable[..., _T], *arguments: object) -> _T:
-        try:
-            return hook(*arguments)
-        except Exception as error:
-            raise UserError(f"the plugin {self._plugin.name} raised {describe(error)}") from error
-
-
-def _before_last(rank: Rank) -> Rank:
-    """Keeps the order of ranks, whether numbers or tuples, and puts them all before _LAST."""
-    return (0, *rank) if isinstance(rank, tuple) else (0, rank)

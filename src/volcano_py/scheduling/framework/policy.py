@@ -1,6 +1,7 @@
 """The configured plugins, and how their answers combine."""
 
 import copy
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,85 +9,125 @@ from volcano_py.api.quantity import Resources
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.pods.shape import variant
+from volcano_py.cluster.policy_view import PolicyView
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.scope.node_scope import NodeScope
-from volcano_py.scheduling.eviction.progress import opts_out_of_eviction
 from volcano_py.scheduling.framework import hooks
-from volcano_py.scheduling.framework.hooks import Arguments, Plugin
-from volcano_py.scheduling.framework.isolation import GuardedPlugin
-
-_ENABLE = (
-    "JobOrder JobReady JobPipelined JobEnqueued JobStarving TaskOrder QueueOrder Preemptable "
-    "Reclaimable Preemptive Predicate BestNode NodeOrder TargetJob ReservedNodes Hierarchy"
-)
-_ENABLED = (
-    "Victim Overused Allocatable HyperNodeOrder HyperNodeGradient SubJobReady SubJobPipelined "
-    "SubJobOrder ClusterOrder"
-)
-FLAGS = (*(f"enable{f}" for f in _ENABLE.split()), *(f"enabled{f}" for f in _ENABLED.split()))
-"""All of Volcano's, so that its configs load. Those that name no hook of ours do nothing."""
+from volcano_py.scheduling.framework.arguments import Arguments
+from volcano_py.scheduling.framework.base import Plugin
+from volcano_py.scheduling.framework.equivalence import Equivalence
+from volcano_py.scheduling.framework.guard import GuardedPlugin
+from volcano_py.scheduling.framework.pod_rules import PlacementLog, PodRule
+from volcano_py.scheduling.framework.progress import opts_out_of_eviction
 
 
 class PluginChoice(NamedTuple):
+    """One entry of a tier in the config."""
+
     plugin: type[Plugin[Any]]
     arguments: Arguments
     flags: Mapping[str, bool]
 
 
-class Policy:
+def is_built_in(plugin: type) -> bool:
+    return plugin.__module__.startswith("volcano_py.")
+
+
+class Policy(PolicyView):
+    """The plugins of one config, sorted by hook. The core asks them only through this."""
+
     def __init__(self, cluster: Cluster, tiers: Sequence[Sequence[PluginChoice]]) -> None:
         built = [[c.plugin(cluster, c.arguments, c.flags) for c in tier] for tier in tiers]
         self.plugins = {plugin.name: plugin for tier in built for plugin in tier}
+        self.now = 0.0
+        self.sessions = 0
+        self._cluster = cluster
+        self._having: dict[tuple[type, str], list[Any]] = {}
         self._guarded = {
             name: GuardedPlugin(plugin, cluster.faults)
             for name, plugin in self.plugins.items()
-            if not plugin.__module__.startswith("volcano_py.")
+            if not is_built_in(type(plugin))
         }
-        self.classes = not self._guarded
-        """Whether like gangs may sleep as one. Others' plugins can tell them apart by anything."""
-        self.queue_orders: list[hooks.QueueOrder] = self.having(
-            hooks.QueueOrder, "enableQueueOrder"
-        )
-        self.gang_orders: list[hooks.GangOrder] = self.having(hooks.GangOrder, "enableJobOrder")
-        self.pod_orders: list[hooks.PodOrder] = self.having(hooks.PodOrder, "enableTaskOrder")
+        self.expires_at = math.inf
+        """When some plugin's answers next change by time alone."""
+
+        self.queue_orders: list[hooks.QueueOrder] = self.having(hooks.QueueOrder)
+        self.gang_orders: list[hooks.GangOrder] = self.having(hooks.GangOrder)
+        self.pod_orders: list[hooks.PodOrder] = self.having(hooks.PodOrder)
         self.admission_tiers: list[list[hooks.Admission]] = [
-            self._among(tier, hooks.Admission, "enableJobEnqueued") for tier in built
+            self._among(tier, hooks.Admission) for tier in built
         ]
-        self.quotas: list[hooks.Quota] = self.having(hooks.Quota, "enabledAllocatable")
-        self.node_filters: list[hooks.NodeFilter] = self.having(hooks.NodeFilter, "enablePredicate")
-        self.neighbour_filters: list[hooks.NeighbourFilter] = self.having(
-            hooks.NeighbourFilter, "enablePredicate"
-        )
-        self.node_scores: list[hooks.NodeScore] = self.having(hooks.NodeScore, "enableNodeOrder")
-        self.load_scores: list[hooks.LoadScore] = self.having(hooks.LoadScore, "enableNodeOrder")
-        self.neighbour_scores: list[hooks.NeighbourScore] = self.having(
-            hooks.NeighbourScore, "enableNodeOrder"
-        )
+        self.quotas: list[hooks.Quota] = self.having(hooks.Quota)
+        self.shares: hooks.QueueShares | None = next(iter(self.having(hooks.QueueShares)), None)
         self.protections: list[hooks.Protection] = self.having(hooks.Protection)
+        self._timed_protections: list[hooks.TimedProtection] = self.having(hooks.TimedProtection)
         self.budgets: list[hooks.Budget] = self.having(hooks.Budget)
         self.deadlines: list[hooks.Deadline] = self.having(hooks.Deadline)
+
+        self._pod_traits = self.having(hooks.PodTraits)
+        self.has_traits = bool(self._pod_traits)
+        listeners = self.having(hooks.PlacementEvents)
+        cluster.gangs.followers.pop(PlacementLog, None)
+        self._log = PlacementLog(cluster, listeners) if listeners else None
+        pod_filters, pod_scores = self._rules(hooks.PodFilter), self._rules(hooks.PodScore)
+        self.equivalence = Equivalence(
+            cluster,
+            self.having(hooks.GangTraits),
+            [*pod_filters, *pod_scores],
+            opaque_admission=self._any_opaque(hooks.Admission),
+            opaque_gangs=self._any_opaque(hooks.Quota) or self._any_opaque(hooks.Deadline),
+        )
+        self._opaque_order = self._any_opaque(hooks.GangOrder)
+
+        self.node_filters: list[hooks.NodeFilter] = [*self.having(hooks.NodeFilter)]
+        self.node_scores: list[hooks.NodeScore] = [*self.having(hooks.NodeScore)]
+        self.load_scores: list[hooks.LoadScore] = self.having(hooks.LoadScore)
+        self.room_scores: list[hooks.RoomScore] = self.having(hooks.RoomScore)
+        self.neighbour_filters: list[hooks.NeighbourFilter] = [
+            *self.having(hooks.NeighbourFilter),
+            *pod_filters,
+        ]
+        self.neighbour_scores: list[hooks.NeighbourScore] = [
+            *self.having(hooks.NeighbourScore),
+            *pod_scores,
+        ]
         if cluster.node_scope.limited:
             self.node_filters.insert(0, cluster.node_scope)
             self.node_scores.append(cluster.node_scope)
 
-    def filters_only(self, node_scope: NodeScope) -> "Policy":
-        """For asking what would fit in another territory. Of its nodes, the first wins."""
-        other = copy.copy(self)
-        other.node_filters = [node_scope, *self.having(hooks.NodeFilter, "enablePredicate")]
-        other.plugins, other.node_scores, other.load_scores, other.neighbour_scores = {}, [], [], []
-        return other
+    @property
+    def has_third_party(self) -> bool:
+        return bool(self._guarded)
 
     def having(self, hook: type, flag: str = "") -> list[Any]:
         """The plugins that implement a hook and do not have it turned off, in config order."""
-        return self._among(self.plugins.values(), hook, flag)
+        if (hook, flag) not in self._having:
+            self._having[hook, flag] = self._among(self.plugins.values(), hook, flag)
+        return self._having[hook, flag]
 
-    def _among(self, plugins: Iterable[Plugin[Any]], hook: type, flag: str) -> list[Any]:
-        guarded = self._guarded if issubclass(GuardedPlugin, hook) else {}
-        return [
-            guarded.get(plugin.name, plugin)
-            for plugin in plugins
-            if plugin.flags.get(flag, True) and isinstance(plugin, hook)
-        ]
+    def filters_only(self, node_scope: NodeScope) -> "Policy":
+        """For asking what would fit on other nodes than ours. Of those that fit, the first wins."""
+        other = copy.copy(self)
+        other.node_filters = [node_scope, *self.having(hooks.NodeFilter)]
+        other.node_scores, other.load_scores = [], []
+        other.room_scores, other.neighbour_scores = [], []
+        return other
+
+    def open_session(self, now: float) -> None:
+        self.now = now
+        self.sessions += 1
+        for plugin in self.plugins.values():
+            plugin.open_session(now)
+        if self._log:
+            self._log.flush()
+        if now >= self.expires_at:
+            self._cluster.rules_changed()
+        expiries = (plugin.expires_at(now) for plugin in self.having(hooks.Expiry))
+        self.expires_at = min((time for time in expiries if time > now), default=math.inf)
+        self._cluster.scheduling_queue.line_up_by(self.gang_key if self._opaque_order else None)
+
+    # Order
 
     def gang_key(self, gang: Gang) -> tuple[Any, ...]:
         return *[order.gang_rank(gang) for order in self.gang_orders], gang.spec.created, gang.key
@@ -96,28 +137,78 @@ class Policy:
         index = int(suffix) if suffix.isdecimal() else -1
         return *[order.pod_rank(pod) for order in self.pod_orders], index, pod.created, pod.key
 
-    def admission_refusal(self, gang: Gang) -> Refusal | None:
+    # Admission and quota
+
+    def admission_refusal(self, gang: Gang, *, with_eviction: bool = False) -> Refusal | None:
+        """`with_eviction` takes a refusal that eviction could answer for a permit."""
         for tier in self.admission_tiers:
             votes = [voter.admits(gang) for voter in tier]
             for vote in votes:
-                if isinstance(vote, Refusal):
+                if isinstance(vote, Refusal) and not (with_eviction and vote.eviction_helps):
                     return vote
             if any(votes):
                 break
         return None
 
     def over_quota(self, gang: Gang, request: Resources, *, borrowing: bool) -> Refusal | None:
+        if self._log:
+            self._log.flush()
         for quota in self.quotas:
             if refusal := quota.over_quota(gang, request, borrowing=borrowing):
                 return refusal
         return None
 
-    def overdue_at(self, gang: Gang) -> float:
-        return min(deadline.overdue_at(gang) for deadline in self.deadlines)
+    # Eviction
+
+    def protected_until(self, gang: Gang, pod: Pod) -> float:
+        ends = (plugin.protected_until(gang, pod) for plugin in self._timed_protections)
+        return max(ends, default=-math.inf)
+
+    def vetoes(self, gang: Gang, pod: Pod) -> bool:
+        """Whether a plugin forbids evicting the pod now."""
+        return self.now < self.protected_until(gang, pod) or any(
+            plugin.protects(pod) for plugin in self.protections
+        )
+
+    def protects(self, gang: Gang, pod: Pod) -> bool:
+        """Whether a plugin or the pod's own `preemptable` forbids evicting it."""
+        return opts_out_of_eviction(gang, pod) or self.vetoes(gang, pod)
 
     def may_disrupt(self, pods: Collection[Pod], earlier: Collection[Pod] = ()) -> bool:
         return all(budget.may_disrupt(pods, earlier) for budget in self.budgets)
 
-    def protects(self, gang: Gang, pod: Pod) -> bool:
-        """Whether anything forbids evicting the pod. An unreadable `preemptable` does."""
-        return opts_out_of_eviction(gang, pod) or any(p.protects(pod) for p in self.protections)
+    # What the cache tells and asks
+
+    def assign_traits(self, gang: Gang, pod: Pod) -> None:
+        answers = ((plugin.name, plugin.pod_traits(gang, pod)) for plugin in self._pod_traits)
+        traits = tuple([answer for answer in answers if answer[1] is not None])
+        pod.shape = variant(pod.shape, pod.shape.devices, traits)
+
+    def placed(self, pod: Pod) -> None:
+        if self._log:
+            self._log.placed(pod)
+
+    def unplaced(self, pod: Pod) -> None:
+        if self._log:
+            self._log.unplaced(pod)
+
+    def _among(self, plugins: Iterable[Plugin[Any]], hook: type, flag: str = "") -> list[Any]:
+        flag = flag or hooks.FLAG_OF.get(hook, "")
+        return [
+            guard if isinstance(guard := self._guarded.get(plugin.name), hook) else plugin
+            for plugin in plugins
+            if plugin.flags.get(flag, True) and isinstance(plugin, hook)
+        ]
+
+    def _rules(self, hook: type) -> list[PodRule]:
+        return [
+            PodRule(plugin, self._log, has_traits=plugin in self._pod_traits)
+            for plugin in self.having(hook)
+        ]
+
+    def _any_opaque(self, hook: type) -> bool:
+        """Whether a third party's plugin has the hook, and does not say what it reads of a gang."""
+        return any(
+            plugin.name in self._guarded and not hasattr(self.plugins[plugin.name], "gang_traits")
+            for plugin in self.having(hook)
+        )

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError, model_validator
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from volcano_py.api.quantity import CPU, MEMORY
-from volcano_py.scheduling.framework.hooks import Arguments, Number
+from volcano_py.scheduling.framework.arguments import Arguments, Number
 
 _WEIGHTS = TypeAdapter(dict[str, Number])
 

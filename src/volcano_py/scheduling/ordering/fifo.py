@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Collection
 from itertools import chain, dropwhile, islice
 
+from volcano_py.cluster.gangs.admission import Lapse
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.scheduling.session import Session
 
@@ -15,6 +16,8 @@ def place_in_line(gang: Gang) -> tuple[int, float, str]:
 
 
 class Lines:
+    """The waiting gangs of each fifo queue, in order, for one pass of one action."""
+
     def __init__(self, session: Session, queues: Collection[Queue], *, admitting: bool) -> None:
         self._session = session
         self._admitting = admitting
@@ -37,26 +40,36 @@ class Lines:
         if gang.active:
             return False  # It started before its turn was in question, and may grow.
         head, scope = line[0], gang.queue.scope
-        if gang.admitted and not gang.lapsed:
-            gang.lapsed = True  # It cannot use the quota, so other queues may.
-            session.cluster.gangs.account(gang, session.now)
+        if gang.admission.sets_quota_aside:
+            session.cluster.gangs.release_quota(gang, Lapse.BEHIND_FIFO, session.now)
         detail = f"{scope} is fifo, and {head.key} is ahead"
+        gangs, key, seen = session.cluster.gangs.by_key, head.key, _state(head)
+        session.cluster.scheduling_queue.wake_when(
+            gang, ("fifo", key), lambda: _state(gangs.get(key)) != seen
+        )
         session.refuse(gang, Refusal(Cause.QUOTA, detail, scope))
-        session.cluster.queues.lines.add(gang, head.key, self._state(head))
         return True
 
-    def move_up(self) -> None:
-        """Wake the gangs behind one that has started, changed or gone."""
+    def next_after(self, served: Gang) -> Gang | None:
+        """Wake and give the gang whose turn has come because this one has started."""
+        line = self._lines.get(served.queue)
+        if not line or line[0] is not served or self._blocks(served):
+            return None
+        while line and not self._blocks(line[0]):
+            line.popleft()
+        waiting = self._session.cluster.scheduling_queue
+        if line and line[0] in waiting.unschedulable and line[0].admitted != self._admitting:
+            waiting.wake(line[0])
+            return line[0]
+        return None
+
+    def wake_those_behind(self) -> None:
+        """A gang that was refused before the head came has yet to give up its quota and room."""
         cluster = self._session.cluster
         for line in () if self._admitting else self._lines.values():
-            # One that fell asleep before the head's pods came has yet to give up its quota.
             for gang in islice(dropwhile(lambda gang: not self._blocks(gang), line), 1, None):
-                if gang.inqueue and not gang.active and self._blocks(gang):
+                if not (_is_held_back(gang) or gang.active) and self._blocks(gang):
                     cluster.scheduling_queue.wake(gang)
-        cluster.queues.lines.requeue(
-            cluster.scheduling_queue,
-            lambda key, state: state != self._state(cluster.gangs.by_key.get(key)),
-        )
 
     def _blocks(self, gang: Gang) -> bool:
         if self._session.obstacle(gang) or gang.gated:
@@ -66,11 +79,17 @@ class Lines:
             return self._admitting
         return _unstarted(gang) and not (self._admitting and gang.refusal is None)
 
-    def _state(self, gang: Gang | None) -> object:
-        if gang is None:
-            return None
-        progress = gang.spec.missing, gang.gated, gang.admitted, _unstarted(gang)
-        return gang.queue, place_in_line(gang), progress
+
+def _is_held_back(gang: Gang) -> bool:
+    return bool(gang.refusal and gang.refusal.detail.startswith(f"{gang.queue.scope} is fifo"))
+
+
+def _state(gang: Gang | None) -> object:
+    """All that decides whether a gang keeps those behind it waiting."""
+    if gang is None:
+        return None
+    progress = gang.spec.missing, gang.gated, gang.admitted, _unstarted(gang)
+    return gang.queue, place_in_line(gang), progress
 
 
 def _unstarted(gang: Gang) -> bool:

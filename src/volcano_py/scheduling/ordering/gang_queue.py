@@ -3,14 +3,18 @@
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.queues.queues import Queue
-from volcano_py.scheduling.framework.hooks import QueueOrder, Rank
+from volcano_py.cluster.queues.queue import Queue
+from volcano_py.scheduling.framework.hooks import (
+    FLAG_OF,
+    NamespaceOrder,
+    QueueOrder,
+    QueueShares,
+    Rank,
+)
 from volcano_py.scheduling.ordering.fifo import Lines, place_in_line
-from volcano_py.scheduling.plugins.fairshare.plugin import FairShare
-from volcano_py.scheduling.plugins.queue_shares.sharing import Sharing
 from volcano_py.scheduling.session import Session
 
 _Key: TypeAlias = tuple[Any, ...]
@@ -38,9 +42,9 @@ class _Branch:
         heapq.heapify(self.heap)
 
 
-def _ranker(order: QueueOrder) -> Callable[[Queue, bool, bool], Rank]:
-    if isinstance(order, Sharing):
-        return order.branch_rank
+def _ranker(order: QueueOrder, shares: QueueShares | None) -> Callable[[Queue, bool, bool], Rank]:
+    if shares is not None and shares is cast(object, order):
+        return shares.branch_rank
     return lambda queue, *_: order.queue_rank(queue)
 
 
@@ -52,10 +56,11 @@ class GangQueue:
         self._policy = policy = session.policy
         self._session = session
         self._admitting = admitting
-        self._nested = any(isinstance(o, Sharing) and o.nested for o in policy.queue_orders)
-        self._rankers = [_ranker(order) for order in policy.queue_orders]
-        history = policy.plugins.get(FairShare.name)
-        self._history = history if isinstance(history, FairShare) else None
+        self._nested = any(
+            shares.nested for shares in policy.having(QueueShares, FLAG_OF[QueueOrder])
+        )
+        self._rankers = [_ranker(order, policy.shares) for order in policy.queue_orders]
+        self._by_namespace: NamespaceOrder | None = next(iter(policy.having(NamespaceOrder)), None)
         self._top = self._lane = _Branch()
         by_queue: dict[Queue, list[Gang]] = {}
         for gang in gangs:
@@ -66,7 +71,7 @@ class GangQueue:
         self._lines = Lines(session, {q for q in by_queue if q.fifo}, admitting=admitting)
 
     def put_back(self, gang: Gang) -> None:
-        """Give the gang that is being served another turn, or one of its cohort a first."""
+        """Give the gang that is being served another turn, or the next of its class a first."""
         assert self._lane.order
         heapq.heappush(self._lane.heap, (self._lane.order(gang), gang))
 
@@ -84,15 +89,17 @@ class GangQueue:
                 gang, self._session.lendable
             ):
                 self.put_back(follower)
-            if self._history:
-                self._history.catch_up()
+            if fifo and (follower := self._lines.next_after(gang)):
+                self.put_back(follower)
+            if self._by_namespace:
+                self._by_namespace.gang_served()
             for parent in reversed(trail):
                 if not branch.heap:
                     heapq.heappop(parent.heap)
                 elif len(parent.heap) > 1:
                     heapq.heapreplace(parent.heap, (branch.key(), branch))
                 branch = parent
-        self._lines.move_up()
+        self._lines.wake_those_behind()
 
     def _branch_of(self, queue: Queue) -> _Branch:
         branch, lineage = self._top, queue.lineage
@@ -107,7 +114,7 @@ class GangQueue:
         return branch.branch(None, partial(self._key, queue, True)) if queue.children else branch
 
     def _fill(self, branch: _Branch, queue: Queue, gangs: list[Gang]) -> None:
-        if queue.fifo or not (self._history and self._history.covers(queue)):
+        if queue.fifo or not (self._by_namespace and self._by_namespace.ranks_namespaces_in(queue)):
             branch.order = place_in_line if queue.fifo else self._policy.gang_key
             branch.heap = [(branch.order(gang), gang) for gang in gangs]
             return
@@ -126,5 +133,5 @@ class GangQueue:
         return self._policy.gang_key(lane[0][1])
 
     def _key_in_lane(self, gang: Gang) -> _Key:
-        orders = (order for order in self._policy.gang_orders if order is not self._history)
+        orders = (order for order in self._policy.gang_orders if order is not self._by_namespace)
         return *[order.gang_rank(gang) for order in orders], gang.spec.created, gang.key

@@ -11,31 +11,20 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 import numpy as np
 
 from volcano_py.api.quantity import Resources
-from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.arrays import RULED_OUT, Mask, Rows
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.nodes.nodes import Mask, Rows
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.trial import Trial
+from volcano_py.scheduling.framework.equivalence import Equivalence
 from volcano_py.scheduling.placement.demand import Demand, Tally
-from volcano_py.scheduling.placement.node_scores import RULED_OUT, NodeFinder
+from volcano_py.scheduling.placement.node_scores import NodeFinder
 from volcano_py.scheduling.plan import Steps
 
 _BASE_STEPS = 2000
 _STEPS_PER_POD = 4
 _STEPS_PER_PAUSE = 32
 _SKIP = -1
-
-
-def interchangeable(cluster: Cluster, pods: Sequence[Pod]) -> bool:
-    """Whether each pod takes one slot from all the others, so that no order beats another."""
-    shape, terms = pods[0].shape, cluster.affinity_index.terms_about(pods[0])
-    return all(
-        pod.shape is shape
-        and not (pod.relations or pod.needs)
-        and cluster.affinity_index.terms_about(pod) == terms
-        for pod in pods
-    )
 
 
 class StepBudget:
@@ -48,7 +37,7 @@ class StepBudget:
 class Backtracking:
     def __init__(
         self,
-        cluster: Cluster,
+        equivalence: Equivalence,
         finder: NodeFinder,
         trial: Trial,
         gang: Gang,
@@ -57,7 +46,8 @@ class Backtracking:
         confined: Mapping[Pod, Rows | None] = {},
     ) -> None:
         """`confined` keeps some pods to rows of their own."""
-        self._cluster = cluster
+        self._equivalence = equivalence
+        self._cluster = equivalence.cluster
         self._finder = finder
         self._trial = trial
         self._gang = gang
@@ -90,25 +80,13 @@ class Backtracking:
 
     def _sort_into_kinds(self, pods: Sequence[Pod]) -> dict[Pod, int]:
         """Number the pods so that equal numbers can stand in for each other."""
-        affinity_index = self._cluster.affinity_index
         rules = dict.fromkeys(pod.relations for pod in pods if pod.relations)
-        queries = dict.fromkeys(rule.query for r in rules for rule in r.rules)
         self._topology_keys = {rule.topology_key for r in rules for rule in r.rules}
         kinds: dict[Hashable, int] = {}
-
-        def kind(pod: Pod) -> int:
-            picked = tuple(affinity_index.picks((query,), pod) for query in queries)
-            traits = (
-                pod.shape,
-                pod.role,
-                pod.relations,
-                picked,
-                tuple(affinity_index.terms_about(pod)),
-            )
-            needs = tuple(pod.needs.items())
-            return kinds.setdefault((traits, needs, id(self._confined.get(pod))), len(kinds))
-
-        return {pod: kind(pod) for pod in pods}
+        return {
+            pod: kinds.setdefault((key, id(self._confined.get(pod))), len(kinds))
+            for pod, key in zip(pods, self._equivalence.pod_keys(pods), strict=True)
+        }
 
     def _survey(self, within: Rows | None) -> None:
         """Find the rows that any pod fits, and give those that are alike the same number."""
@@ -126,7 +104,8 @@ class Backtracking:
             kind: int(finder.slots(pod.shape, rows[self._open[kind][rows]]).sum())
             for kind, pod in self._samples.items()
         }
-        if any(pod.needs for pod in samples):
+        rules = self._equivalence.pod_rules
+        if any(pod.needs or any(rule.applies_to(pod) for rule in rules) for pod in samples):
             self._likeness = np.arange(len(nodes))  # Nodes may differ in what we cannot see here.
             return
         traits = [*nodes.free, *fits, *(finder.scores(pod) > RULED_OUT for pod in samples)]

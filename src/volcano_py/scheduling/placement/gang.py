@@ -8,8 +8,8 @@ from functools import reduce
 
 import numpy as np
 
+from volcano_py.cluster.arrays import Mask, Rows
 from volcano_py.cluster.holds import Purpose
-from volcano_py.cluster.nodes.nodes import Mask, Rows
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.topology.tree import ROOT
@@ -36,26 +36,31 @@ def place_minimum(
     if _unconstrained(placement):
         demand = Demand.minimum_of(placement.gang, pods)
         return demand.missing_members() or (yield from placement.place(demand, within))
-    return (yield from _meet(placement, Goal.minimum_of(placement.gang, pods), within))
+    return (
+        yield from _meet(
+            placement, Goal.minimum_of(placement.policy.equivalence, placement.gang, pods), within
+        )
+    )
 
 
 def place_surplus(
     placement: Placement, pods: deque[Pod], within: Rows | None = None
-) -> Steps[bool]:
-    """Try to add the first of `pods` to a ready gang, with its subgroup if that has not started.
+) -> Steps[Refusal | None]:
+    """Add the first of `pods` to a ready gang, with its subgroup if that has not started.
 
     The pods tried are taken off `pods`, and if they do not fit, each is given the refusal.
     """
-    gang, first = placement.gang, pods.popleft()
+    gang, first, equivalence = placement.gang, pods.popleft(), placement.policy.equivalence
     if _unconstrained(placement):
         first.refusal = yield from placement.place(Demand([first], 1), within)
-        return first.refusal is None
+        return first.refusal
     subgroup = gang.subgroups.of(first)
     if not subgroup or not subgroup.short:
-        first.refusal = yield from _meet(placement, Goal(gang, Demand([first], 1)), within)
-        return first.refusal is None
+        goal = Goal(equivalence, gang, Demand([first], 1))
+        first.refusal = yield from _meet(placement, goal, within)
+        return first.refusal
     mates = [first, *(pod for pod in pods if pod in subgroup.pending)]
-    goal = Goal(gang, Demand(mates, subgroup.short), required=[subgroup])
+    goal = Goal(equivalence, gang, Demand(mates, subgroup.short), required=[subgroup])
     refusal = yield from _meet(placement, goal, within)
     for pod in mates[1:]:
         pods.remove(pod)
@@ -63,7 +68,7 @@ def place_surplus(
         pod.refusal = refusal
     if refusal is None:
         pods.extendleft(pod for pod in reversed(mates) if pod in subgroup.pending)
-    return refusal is None
+    return refusal
 
 
 def place_what_fits(placement: Placement, pods: list[Pod]) -> Steps[None]:
@@ -73,7 +78,7 @@ def place_what_fits(placement: Placement, pods: list[Pod]) -> Steps[None]:
         if pods:
             yield from placement.place_in_order(Demand.minimum_of(gang, pods))
         return
-    goal, tree = Goal.minimum_of(gang, pods), topology.tree
+    goal, tree = Goal.minimum_of(placement.policy.equivalence, gang, pods), topology.tree
     if (outer := _roomiest(placement, _allowed(placement), pods)) is None:
         return
     for part in goal.parts:
@@ -81,7 +86,9 @@ def place_what_fits(placement: Placement, pods: list[Pod]) -> Steps[None]:
         subgroup = part.subgroup
         allowed = tree.allowed(subgroup.topology, topology.footprint(subgroup).anchor, outer)
         wanted = subgroup in gang.subgroups.torn or (
-            not gang.at_minimum and Goal.minimum_of(gang, []).needs & part.meets(part.pods)
+            not gang.at_minimum
+            and Goal.minimum_of(placement.policy.equivalence, gang, []).needs
+            & part.meets(part.pods)
         )
         if wanted and (domain := _roomiest(placement, allowed, part.pods)) is not None:
             demand = Demand(part.pods, part.short or len(part.pods))
@@ -98,7 +105,10 @@ def candidate_domains(placement: Placement, pods: list[Pod]) -> list[Rows | None
     """
     if _unconstrained(placement):
         return [None]
-    tree, goal = placement.cluster.topology.tree, Goal.minimum_of(placement.gang, pods)
+    tree, goal = (
+        placement.cluster.topology.tree,
+        Goal.minimum_of(placement.policy.equivalence, placement.gang, pods),
+    )
     able = np.flatnonzero(
         _allowed(placement) & DomainCapacity(placement, None, if_empty=True).meets(goal)
     )
@@ -135,10 +145,10 @@ def _meet(placement: Placement, goal: Goal, within: Rows | None) -> Steps[Refusa
     if refusal := refusal or _obstacle(placement, goal):
         return refusal
     allowed = _allowed(placement)
-    survey, search = DomainCapacity(placement, within), SubgroupSearch(placement, goal, within)
+    capacity, search = DomainCapacity(placement, within), SubgroupSearch(placement, goal, within)
     everyone = list(placement.gang.pending.values())
     searched = set()
-    for domain in survey.ranked(allowed & survey.meets(goal), everyone, allowed):
+    for domain in capacity.ranked(allowed & capacity.meets(goal), everyone, allowed):
         if (identity := _identity(search.rows(domain))) not in searched:
             searched.add(identity)
             if (yield from search.find(domain)):
@@ -159,7 +169,9 @@ def _obstacle(placement: Placement, goal: Goal) -> Refusal | None:
     if any(barred.values()):
         others = [pod for part in goal.parts if not barred[part.kind] for pod in part.pods]
         rest = goal.least._replace(pods=[*goal.loose, *others])
-        if Goal(gang, rest, goal.by_policy, goal.required).missing_members():
+        if Goal(
+            placement.policy.equivalence, gang, rest, goal.by_policy, goal.required
+        ).missing_members():
             return next(filter(None, barred.values()))
     return placement.over_quota(goal.least.least_charge())
 

@@ -1,36 +1,26 @@
 """Finds nodes for pods, with no Python loop over nodes.
 
-Each pod shape has a board: one score per node, -inf where the shape does not fit. A board is
-computed once and afterwards patched only at the nodes whose load has changed.
+Each pod shape has a score cache: one score per node, -inf where the shape does not fit. It is
+computed once, and afterwards patched only at the nodes whose load has changed.
 """
 
 import heapq
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from volcano_py.api.quantity import MAX_AMOUNT, PODS
-from volcano_py.cluster.nodes.nodes import Counts, Mask, Nodes, Rows, Scores
+from volcano_py.cluster.arrays import BASE_POINTS, RULED_OUT, Counts, Mask, Rows, Scores
+from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.scheduling.framework.hooks import Verdicts
 from volcano_py.scheduling.framework.policy import Policy
 
-RULED_OUT = -np.inf
-
 _MAX_RUN = 16
-_MAX_CELLS = 2_500_000  # 40 MB of boards.
-# Adding this to a score rounds off the noise that would otherwise decide between equal nodes.
-_ROUNDING = 2.0**28
-
-
-@runtime_checkable
-class RoomScore(Protocol):
-    def score_room(self, shape: Shape, rows: Rows, before: Counts, after: Counts) -> Scores:
-        """Score some rows by what is free there, by resource, without the pod and with it."""
+_MAX_CELLS = 2_500_000  # 40 MB of score caches.
 
 
 @dataclass(slots=True)
@@ -49,7 +39,7 @@ class _ScoreCache:
     diagnosis: tuple[tuple[str, int], ...] = ()
     diagnosed_at: int = -1
     error: Exception | None = None
-    """Raised by a filter or a score. No node fits such a board, and placing on it raises."""
+    """Raised by a filter or a score. No node then fits, and placing the shape raises."""
 
 
 @dataclass(slots=True)
@@ -58,21 +48,24 @@ class _Load:
     used: Scores
 
     def __getitem__(self, resource: str) -> Scores:
+        if resource not in self.resources:  # No node offers it.
+            return np.zeros(self.used.shape[1])
         row: Scores = self.used[self.resources[resource]]
         return row
 
 
 class NodeFinder:
-    """`within` limits a search to some rows; None stands for all of them."""
+    """Filters and scores all nodes for a pod. `within` limits that to some rows; None is all."""
 
-    def __init__(self, nodes: Nodes, policy: Policy) -> None:
-        self._nodes = nodes
+    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        self._nodes = nodes = cluster.nodes
+        self._devices = cluster.devices.reach
         self._policy = policy
-        self._room_scores: list[RoomScore] = policy.having(RoomScore, "enableNodeOrder")
+        self._room_scores = policy.room_scores
         self._score_caches: OrderedDict[Shape, _ScoreCache] = OrderedDict()
         self._revision = nodes.revision
         self._foreseen: tuple[_ScoreCache | None, dict[tuple[int, ...], float]] = None, {}
-        """For one board, scores worked out ahead of need, by row and that row's free room."""
+        """For one shape, scores worked out ahead of need, by row and that row's free room."""
 
     def best(self, pod: Pod, within: Rows | None = None) -> int | None:
         if (pod.relations or pod.needs or self._room_scores) and not self.fits(pod.shape):
@@ -96,7 +89,7 @@ class NodeFinder:
         pods = pods[: min(_MAX_RUN, MAX_AMOUNT // max(shape.request.values()))]
         count = 0
         for pod in pods if first is score_cache.scores else ():
-            alone = not (pod.relations or pod.needs)
+            alone = self._policy.equivalence.takes_only_room(pod)
             if pod.shape is not shape or not alone or self.scores(pod) is not score_cache.scores:
                 break
             count += 1
@@ -116,7 +109,7 @@ class NodeFinder:
         return chosen
 
     def scores(self, pod: Pod) -> Scores:
-        """Score every node for the pod. The array may be a board's: do not keep or change it."""
+        """Score every node for the pod. The array may be the cache's: do not keep or change it."""
         scores = self._scored(pod.shape).scores
         for rule in self._policy.neighbour_filters:
             for _, passes in rule.filter_by_neighbours(pod):
@@ -152,7 +145,7 @@ class NodeFinder:
                 self._nodes.free >= score_cache.least_free
             )
         if shape.devices:
-            feasible &= self._nodes.sites.slots(shape.devices) > 0
+            feasible &= self._devices.slots(shape.devices) > 0
         return feasible
 
     def eligible(self, shape: Shape) -> Mask:
@@ -170,7 +163,7 @@ class NodeFinder:
         columns, amounts = score_cache.asked
         counts = np.minimum.reduce(room.take(columns, axis=0).take(rows, axis=1) // amounts)
         if shape.devices and not if_empty:
-            counts = np.minimum(counts, self._nodes.sites.slots(shape.devices)[rows])
+            counts = np.minimum(counts, self._devices.slots(shape.devices)[rows])
         return np.where(score_cache.eligible[rows], np.minimum(np.maximum(counts, 0), 2**31), 0)
 
     def most_ever(self, shape: Shape) -> int:
@@ -192,9 +185,7 @@ class NodeFinder:
         neighbours += [verdict for supply in pod.needs for verdict in supply.verdicts(pod)]
         if within is not None or neighbours:
             return self._diagnose(pod.shape, within, neighbours)
-        if (
-            score_cache.diagnosed_at != self._nodes.journal_end
-        ):  # A backlog of one shape asks the same.
+        if score_cache.diagnosed_at != self._nodes.journal_end:
             score_cache.diagnosis = self._diagnose(pod.shape, None, ())
             score_cache.diagnosed_at = self._nodes.journal_end
         return score_cache.diagnosis
@@ -290,8 +281,8 @@ class NodeFinder:
             for _, passes in rule.filter_nodes(shape):
                 eligible &= passes
         if shape.devices:
-            eligible &= self._nodes.sites.possible(shape.devices)
-        base = np.where(eligible, _ROUNDING, RULED_OUT)
+            eligible &= self._devices.possible(shape.devices)
+        base = np.where(eligible, BASE_POINTS, RULED_OUT)
         for scorer in self._policy.node_scores:
             if (extra := scorer.score_nodes(shape, eligible)) is not None:
                 base += extra

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from volcano_py.api.quantity import Resources
+from volcano_py.cluster.arrays import Rows
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.nodes.nodes import Rows
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.framework.policy import Policy
-from volcano_py.scheduling.placement.backtracking import Backtracking, StepBudget, interchangeable
+from volcano_py.scheduling.placement.backtracking import Backtracking, StepBudget
 from volcano_py.scheduling.placement.demand import Demand, Tally
 from volcano_py.scheduling.placement.node_scores import NodeFinder
 from volcano_py.scheduling.plan import Steps
@@ -24,6 +24,11 @@ _PODS_PER_PAUSE = 64
 
 @dataclass(slots=True)
 class Placement:
+    """One try at placing pods of one gang. With `borrowing`, its queue may go over its share.
+
+    Like every function named `place...`, its methods give the Refusal, or None for success.
+    """
+
     cluster: Cluster
     policy: Policy
     finder: NodeFinder
@@ -48,7 +53,7 @@ class Placement:
         refusal = yield from self.place_in_order(demand, within)
         if refusal:
             self.trial.roll_back(mark)
-            if demand.needed > 1 and not interchangeable(self.cluster, demand.pods):
+            if demand.needed > 1 and not self.policy.equivalence.interchangeable(demand.pods):
                 budget = budget or StepBudget(len(demand.pods))
                 if (yield from self.arrange(demand, within, budget)):
                     return None
@@ -65,7 +70,7 @@ class Placement:
         if budget.steps <= 0:
             return False
         search = Backtracking(
-            self.cluster, self.finder, self.trial, self.gang, demand, budget, confined
+            self.policy.equivalence, self.finder, self.trial, self.gang, demand, budget, confined
         )
         found = yield from search.find(within, self.over_quota)
         budget.steps += found * demand.needed  # Only detours count against later searches.

@@ -1,1 +1,1 @@
-"""Internal. The built-in plugins: every named Plugin subclass in this package is offered."""
+"""The built-in plugins: every named Plugin subclass in this package is offered."""

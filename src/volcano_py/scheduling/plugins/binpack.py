@@ -1,18 +1,21 @@
+"""The plugin `binpack`."""
+
 from pydantic import Field
 
-from volcano_py.cluster.nodes.nodes import Scores
-from volcano_py.cluster.pods.shape import Shape
-from volcano_py.scheduling.framework.hooks import Load, Number, Plugin
-from volcano_py.scheduling.framework.resource_weights import ResourceWeights
+from volcano_py.plugin import Load, Number, Plugin, ResourceWeights, Scores, Shape
 
 
 class BinpackArguments(ResourceWeights):
     prefix = "binpack"
 
-    weight: Number = Field(1, alias="binpack.weight")
-    cpu: Number = Field(1, alias="binpack.cpu")
-    memory: Number = Field(1, alias="binpack.memory")
-    resources: str = Field("", alias="binpack.resources")
+    weight: Number = Field(1, alias="binpack.weight", description="The weight of the whole score.")
+    cpu: Number = Field(1, alias="binpack.cpu", description="The weight of CPU.")
+    memory: Number = Field(1, alias="binpack.memory", description="The weight of memory.")
+    resources: str = Field(
+        "",
+        alias="binpack.resources",
+        description="Further resources, with commas. `binpack.resources.NAME` weighs one.",
+    )
 
 
 class Binpack(Plugin[BinpackArguments]):
@@ -20,6 +23,7 @@ class Binpack(Plugin[BinpackArguments]):
 
     name = "binpack"
     arguments_model = BinpackArguments
+    serves_agents = True
 
     def score_load(self, shape: Shape, load: Load) -> Scores | None:
         offered = self.cluster.nodes.resources

@@ -1,9 +1,10 @@
-"""What other schedulers should be told about our gangs. Attendants do the telling."""
+"""What other schedulers should be told about our gangs. Background tasks do the telling."""
 
 from volcano_py.api.selectors import matches
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod, State
-from volcano_py.scheduling.framework.hooks import Arguments, Plugin
+from volcano_py.scheduling.framework.arguments import Arguments
+from volcano_py.scheduling.framework.base import Plugin
 
 
 class Fence(Plugin[Arguments]):

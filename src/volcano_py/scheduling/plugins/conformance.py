@@ -1,5 +1,8 @@
-from volcano_py.cluster.pods.pod import Pod
-from volcano_py.scheduling.framework.hooks import Arguments, Plugin
+"""The plugin `conformance`."""
+
+import math
+
+from volcano_py.plugin import Arguments, Gang, Plugin, Pod
 
 _CRITICAL = ("system-cluster-critical", "system-node-critical")
 
@@ -9,6 +12,6 @@ class Conformance(Plugin[Arguments]):
 
     name = "conformance"
 
-    def protects(self, pod: Pod) -> bool:
-        critical = pod.member is not None and pod.member.class_name in _CRITICAL
-        return critical or pod.namespace == "kube-system"
+    def protected_until(self, gang: Gang, pod: Pod) -> float:
+        critical = pod.priority_class_name in _CRITICAL or pod.namespace == "kube-system"
+        return math.inf if critical else -math.inf

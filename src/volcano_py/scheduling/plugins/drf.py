@@ -1,6 +1,6 @@
-from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.scheduling.framework.hooks import Arguments, Plugin, Rank
-from volcano_py.scheduling.framework.shares import dominant_share
+"""The plugin `drf`."""
+
+from volcano_py.plugin import Arguments, Gang, Plugin, Rank, dominant_share
 
 
 class DominantResourceFairness(Plugin[Arguments]):

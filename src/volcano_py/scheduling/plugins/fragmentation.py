@@ -16,12 +16,13 @@ import numpy as np
 from pydantic import Field
 
 from volcano_py.api.quantity import CPU, MEMORY, accelerators, is_accelerator
+from volcano_py.cluster.arrays import Counts, Rows, Scores
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.nodes.nodes import Counts, Rows, Scores
 from volcano_py.cluster.pods.pod import DEMANDING, Pod
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.supplies.devices.gpus import IdleParts, asked_parts
-from volcano_py.scheduling.framework.hooks import Arguments, Number, Plugin
+from volcano_py.scheduling.framework.arguments import Arguments, Number
+from volcano_py.scheduling.framework.base import Plugin
 
 _MAX_SIZES = 64
 _SLACK = 1e-6
@@ -29,8 +30,14 @@ _FEW_ROWS = 16
 
 
 class FragmentationArguments(Arguments):
-    weight: Number = Field(10, alias="fragmentation.weight")
-    starved: Number = Field(1, alias="fragmentation.starved")
+    weight: Number = Field(
+        10, alias="fragmentation.weight", description="The score lies within 100 points times this."
+    )
+    starved: Number = Field(
+        1,
+        alias="fragmentation.starved",
+        description="How much GPUs that lack CPU or memory count, against 1 for fragments.",
+    )
 
 
 class _Size(NamedTuple):
@@ -75,6 +82,8 @@ class _Mix:
 
 
 class Fragmentation(Plugin[FragmentationArguments]):
+    """Prefers the node where a pod strands the least GPU."""
+
     name = "fragmentation"
     arguments_model = FragmentationArguments
 
@@ -82,13 +91,13 @@ class Fragmentation(Plugin[FragmentationArguments]):
         self, cluster: Cluster, arguments: FragmentationArguments, flags: Mapping[str, bool]
     ) -> None:
         super().__init__(cluster, arguments, flags)
-        self._idle = IdleParts(cluster.devices.sites)
+        self._idle = IdleParts(cluster.devices.reach)
         self._seen: dict[_Size, float] = {}
         self._count_at = 0
         self._mix: _Mix | None = None
 
     def inherit(self, previous: Self) -> None:
-        self._seen = previous._seen
+        self._seen, self._mix, self._count_at = previous._seen, previous._mix, previous._count_at
 
     def open_session(self, now: float) -> None:
         """Count the pods again once a good part of them may have changed."""
@@ -106,7 +115,7 @@ class Fragmentation(Plugin[FragmentationArguments]):
         if self._seen:
             idle = self._idle.after(None, np.arange(len(nodes)))
             self._mix = _Mix(self._seen, self._room(nodes.free, idle))
-            nodes.revision += 1
+            self.scores_changed()
 
     def score_room(self, shape: Shape, rows: Rows, before: Counts, after: Counts) -> Scores:
         if self._mix is None:

@@ -1,5 +1,6 @@
-from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.scheduling.framework.hooks import Arguments, Plugin, Rank
+"""The plugin `gang`."""
+
+from volcano_py.plugin import Arguments, Gang, Plugin, Rank
 
 
 class GangFirst(Plugin[Arguments]):

@@ -1,3 +1,5 @@
+"""The plugin `network-topology-aware`."""
+
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -5,12 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from volcano_py.api.quantity import Resources
+from volcano_py.cluster.arrays import Counts, Scores
 from volcano_py.cluster.gangs.subgroups import PlacedPods
-from volcano_py.cluster.nodes.nodes import Counts, Scores
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.topology.tree import ROOT, Tree
-from volcano_py.scheduling.framework.hooks import Number, Plugin
+from volcano_py.scheduling.framework.arguments import Number
+from volcano_py.scheduling.framework.base import Plugin
 from volcano_py.scheduling.framework.resource_weights import ResourceWeights
 
 _MAX_SHAPES = 256
@@ -19,14 +22,30 @@ _MAX_SHAPES = 256
 class TopologyArguments(ResourceWeights):
     prefix = "hypernode.binpack"
 
-    weight: Number = 1
-    cpu: Number = Field(1, alias="hypernode.binpack.cpu")
-    memory: Number = Field(1, alias="hypernode.binpack.memory")
-    resources: str = Field("", alias="hypernode.binpack.resources")
-    packs_ordinary_pods: bool = Field(True, alias="hypernode.binpack.normal-pod.enable")
-    fading: Number = Field(0.8, alias="hypernode.binpack.normal-pod.fading")
+    weight: Number = Field(1, description="The weight of the whole score.")
+    cpu: Number = Field(1, alias="hypernode.binpack.cpu", description="The weight of CPU.")
+    memory: Number = Field(1, alias="hypernode.binpack.memory", description="The weight of memory.")
+    resources: str = Field(
+        "",
+        alias="hypernode.binpack.resources",
+        description="Further resources, with commas. This key plus `.NAME` weighs one.",
+    )
+    packs_ordinary_pods: bool = Field(
+        True,
+        alias="hypernode.binpack.normal-pod.enable",
+        description="Whether to score pods that have no network topology.",
+    )
+    fading: Number = Field(
+        0.8,
+        alias="hypernode.binpack.normal-pod.fading",
+        description="Each tier counts this much of the one below.",
+    )
     max_eviction_domains: int = Field(
-        8, ge=1, strict=True, alias="hypernode.gradient.evict.max-hypernodes"
+        8,
+        ge=1,
+        strict=True,
+        alias="hypernode.gradient.evict.max-hypernodes",
+        description="How many HyperNodes an eviction plan compares, if below maxDomains.",
     )
 
 
@@ -61,6 +80,9 @@ class NetworkTopologyAware(Plugin[TopologyArguments]):
             axis=0
         )
         return np.where(overflows, 0, self._scale * fullness.given(topology.free))
+
+    def most_eviction_domains(self) -> int:
+        return self.arguments.max_eviction_domains
 
     def score_by_neighbours(self, pod: Pod, scores: Scores) -> Scores | None:
         tree = self.cluster.topology.tree

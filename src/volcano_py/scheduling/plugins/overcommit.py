@@ -1,17 +1,24 @@
+"""The plugin `overcommit`."""
+
 import math
 
 from pydantic import Field
 
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.scheduling.framework.hooks import Arguments, Number, Plugin
+from volcano_py.scheduling.framework.arguments import Arguments, Number
+from volcano_py.scheduling.framework.base import Plugin
 from volcano_py.scheduling.framework.shares import available
 
 _DEFAULT_FACTOR = 1.2
 
 
 class OvercommitArguments(Arguments):
-    factor: Number = Field(_DEFAULT_FACTOR, alias="overcommit-factor")
+    factor: Number = Field(
+        _DEFAULT_FACTOR,
+        alias="overcommit-factor",
+        description="Admits up to this multiple of the cluster; 1.2 if below 1.",
+    )
 
 
 class Overcommit(Plugin[OvercommitArguments]):

@@ -1,8 +1,11 @@
+"""The plugin `pdb`."""
+
 from collections.abc import Collection
 
 from volcano_py.cluster.pods.affinity import PodQuery
 from volcano_py.cluster.pods.pod import Pod
-from volcano_py.scheduling.framework.hooks import Arguments, Plugin
+from volcano_py.scheduling.framework.arguments import Arguments
+from volcano_py.scheduling.framework.base import Plugin
 
 
 class DisruptionBudgets(Plugin[Arguments]):

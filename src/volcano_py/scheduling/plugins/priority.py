@@ -1,6 +1,6 @@
-from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.pods.pod import Pod
-from volcano_py.scheduling.framework.hooks import Arguments, Plugin, Rank
+"""The plugin `priority`."""
+
+from volcano_py.plugin import Arguments, Gang, Plugin, Pod, Rank
 
 
 class Priority(Plugin[Arguments]):
@@ -12,4 +12,4 @@ class Priority(Plugin[Arguments]):
         return -gang.spec.priority
 
     def pod_rank(self, pod: Pod) -> Rank:
-        return -pod.member.priority if pod.member else 0
+        return -pod.priority

@@ -1,11 +1,13 @@
-from collections.abc import Mapping
+"""The plugin `resourcequota`."""
+
+from collections.abc import Hashable, Mapping
 
 from volcano_py.api.quantity import Resources, add_to, parse_resources, raise_to
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.pending.hints import Vigil
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.scheduling.framework.hooks import Arguments, Plugin
+from volcano_py.scheduling.framework.arguments import Arguments
+from volcano_py.scheduling.framework.base import Plugin
 
 
 class NamespaceQuota(Plugin[Arguments]):
@@ -17,7 +19,6 @@ class NamespaceQuota(Plugin[Arguments]):
         super().__init__(cluster, arguments, flags)
         self._expected: dict[str, set[Gang]] | None = None
         """By namespace, the gangs that may be admitted and have pods still to create."""
-        self._refused: Vigil[str, object] = Vigil()
 
     def open_session(self, now: float) -> None:
         gangs = self.cluster.gangs
@@ -26,20 +27,21 @@ class NamespaceQuota(Plugin[Arguments]):
         for gang in known:
             if gang.admitted and gangs.by_key.get(gang.key) is gang and _uncreated(gang):
                 self._expected.setdefault(gang.namespace, set()).add(gang)
-        self._refused.requeue(
-            self.cluster.scheduling_queue, lambda space, seen: self._state(space) != seen
-        )
+
+    def gang_traits(self, gang: Gang) -> Hashable:
+        return None if gang.admitted else tuple(_uncreated(gang).items())
 
     def admits(self, gang: Gang) -> Refusal | bool:
         needs = _uncreated(gang)
         if not needs:
             return False
-        quotas, promised = state = self._state(gang.namespace)
+        namespace = gang.namespace
+        quotas, promised = state = self._state(namespace)
         for name, quota in sorted(quotas.items()):
             for key, room in sorted(quota.items()):
                 needed, left = needs.get(_plain(key), 0), room - promised.get(_plain(key), 0)
                 if needed > max(left, 0):
-                    self._refused.add(gang, gang.namespace, state)
+                    self.wake_when(gang, namespace, lambda: self._state(namespace) != state)
                     scope = f"resourcequota/{name}"
                     return Refusal(Cause.QUOTA, "not admitted", scope, key, needed, left)
         assert self._expected is not None
@@ -49,7 +51,7 @@ class NamespaceQuota(Plugin[Arguments]):
     def _state(self, namespace: str) -> tuple[dict[str, Resources], Resources]:
         quotas, promised = self.cluster.queues.resource_quotas.left(namespace), dict[str, int]()
         for gang in (self._expected or {}).get(namespace, ()) if quotas else ():
-            if gang.admitted and not gang.lapsed and gang.phase != "Completed":
+            if gang.admission.sets_quota_aside and gang.phase != "Completed":
                 add_to(promised, _uncreated(gang))
         return quotas, promised
 

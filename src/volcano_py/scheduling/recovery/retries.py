@@ -94,8 +94,7 @@ class Retries:
 
 
 def _group_metadata(gang: Gang) -> Metadata | None:
-    group = gang.group or gang.coscheduling_group
-    return group.metadata if group else None
+    return group.object.metadata if (group := gang.definition) else None
 
 
 def _owner_uid(gang: Gang) -> str:

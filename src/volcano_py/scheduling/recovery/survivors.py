@@ -8,9 +8,8 @@ this gang from one that is being scaled down, so the loss is kept as an annotati
 from datetime import datetime
 from typing import NamedTuple
 
-from volcano_py.api.coscheduling import CoschedulingGroup
+from volcano_py.api.base import Object
 from volcano_py.api.outage import MEMBER_LOST, MEMBER_LOST_AT
-from volcano_py.api.podgroup import PodGroup
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Purpose
@@ -24,7 +23,11 @@ class Loss(NamedTuple):
     at: float
 
     @classmethod
-    def of(cls, group: PodGroup | CoschedulingGroup | None) -> "Loss | None":
+    def of_gang(cls, gang: Gang) -> "Loss | None":
+        return cls.of(group.object) if (group := gang.definition) else None
+
+    @classmethod
+    def of(cls, group: Object | None) -> "Loss | None":
         annotations = group.metadata.annotations if group else {}
         if MEMBER_LOST not in annotations:
             return None
@@ -50,7 +53,7 @@ class Survivors:
             self._note(gang)
 
     def _note(self, gang: Gang) -> None:
-        if loss := Loss.of(gang.group or gang.coscheduling_group):
+        if loss := Loss.of_gang(gang):
             self.losses[gang] = loss
         elif self.losses:
             self.losses.pop(gang, None)
@@ -70,7 +73,7 @@ def _release(session: Session, gang: Gang, loss: Loss) -> Plan | None:
     if gang.counts[State.BINDING] or session.cluster.holds.of(gang, Purpose.NOMINATION):
         return None  # It is about to be whole.
     pods, policy = gang.stranded(), session.policy
-    vetoed = any(plugin.protects(pod) for plugin in policy.protections for pod in pods)
+    vetoed = any(policy.vetoes(gang, pod) for pod in pods)
     if not pods or vetoed or not policy.may_disrupt(pods):
         return None
     message = f"its gang stayed below its minimum and was released: {loss.message}"

@@ -42,7 +42,7 @@ def shield(session: Session, gang: Gang) -> str | None:
     pods, policy = _placed(gang), session.policy
     if not all(pod.member and pod.member.controller for pod in pods):
         return "no controller would create its pods again"
-    if any(plugin.protects(pod) for plugin in policy.protections for pod in pods):
+    if any(policy.vetoes(gang, pod) for pod in pods):
         return "a plugin protects its pods"
     return None if policy.may_disrupt(pods) else "a disruption budget protects its pods"
 

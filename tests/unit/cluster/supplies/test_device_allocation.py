@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.unit.support.device_sim import DeviceSim, attribute
+from tests.unit.support.devices import attribute
+from tests.unit.support.sim import device_sim
 from volcano_py.api.devices import RESOURCE_CLAIM
 from volcano_py.api.pod import POD
 from volcano_py.cluster.refusal import Cause
@@ -24,7 +25,7 @@ ONE_ISLAND = [{"matchAttribute": f"{DRIVER}/island"}]
 
 @pytest.fixture
 def sim():
-    return DeviceSim()
+    return device_sim()
 
 
 def memory(amount, count=1):
@@ -33,7 +34,7 @@ def memory(amount, count=1):
 
 def test_a_gang_gets_all_its_devices_or_none_until_some_come_free(sim):
     sim.add_gpu_nodes(2, 4)
-    sim.add_preemptor("resident")
+    sim.add_claiming_pod("resident")
     sim.run()
     sim.add_claiming_gang("job", 2, request(4))
     assert sim.run().keys() == {"resident"}
@@ -49,17 +50,17 @@ def test_a_gang_is_rearranged_when_its_first_pod_would_take_the_only_large_node(
     sim.add_gpu_nodes(1, 4)
     sim.add_gpu_nodes(1, 1)
     sim.add_group("job", 2)
-    sim.add_preemptor("job-0", request(1), group="job")
-    sim.add_preemptor("job-1", request(4), group="job")
+    sim.add_claiming_pod("job-0", request(1), group="job")
+    sim.add_claiming_pod("job-1", request(4), group="job")
     assert sim.run() == {"job-0": "n1", "job-1": "n0"}
 
 
 def test_match_attribute_spends_the_smallest_group_that_will_do(sim):
     sim.add_gpu_nodes(1, 8)
-    sim.add_preemptor("a", request(1, f"{attribute('index')} == 5"))
+    sim.add_claiming_pod("a", request(1, f"{attribute('index')} == 5"))
     sim.run()
     for name, count in (("b", 2), ("c", 4), ("d", 2)):
-        sim.add_preemptor(name, request(count), constraints=ONE_ISLAND)
+        sim.add_claiming_pod(name, request(count), constraints=ONE_ISLAND)
     assert sim.run().keys() == {"a", "b", "c"}
     assert sim.devices("b") == ["n0/gpu-4", "n0/gpu-6"]
 
@@ -78,12 +79,12 @@ def test_a_claim_is_met_exactly_when_some_choice_of_devices_meets_it(islands, as
         groups = min(len(values), 1) if rule == "matchAttribute" else len(values)
         return len(set(taken)) == len(taken) and len(set(values)) == groups
 
-    sim = DeviceSim()
+    sim = device_sim()
     sim.add_node("n")
     sim.add(resource_slice("n", [gpu(index, island=each) for index, each in enumerate(islands)]))
     requests = [request(n, f"{attribute('index')} in {sorted(allowed)}") for n, allowed in asks]
     constraint = {rule: f"{DRIVER}/island", "requests": [f"r{n}" for n in ruled]}
-    sim.add_preemptor("pod", *requests, constraints=[constraint] if asks else [])
+    sim.add_claiming_pod("pod", *requests, constraints=[constraint] if asks else [])
     options = [itertools.combinations(ok & set(range(len(islands))), n) for n, ok in asks]
 
     assert bool(sim.run()) == any(map(valid, itertools.product(*options)))
@@ -96,7 +97,7 @@ def test_first_available_prefers_the_node_that_has_the_first_choice(sim):
     sim.add_gpu_nodes(1, 2, model="old")
     sim.add_gpu_nodes(1, 1, model="new")
     for name in "ab":
-        sim.add_preemptor(name, [request(1, f'{attribute("model")} == "new"'), request(2)])
+        sim.add_claiming_pod(name, [request(1, f'{attribute("model")} == "new"'), request(2)])
     assert sim.run() == {"a": "n1", "b": "n0"}
     assert [result["request"] for result in sim.results("b")] == ["r0/s1", "r0/s1"]
 
@@ -106,9 +107,9 @@ def test_all_needs_every_matching_device_of_a_complete_pool(sim):
     sim.add_node("updating")
     partial = {"name": "updating", "generation": 1, "resourceSliceCount": 2}
     sim.add(resource_slice("updating", [gpu(0), gpu(1)], pool=partial))
-    sim.add_preemptor("a")
-    sim.add_preemptor("b", request(None))
-    sim.add_preemptor("c", request(None))
+    sim.add_claiming_pod("a")
+    sim.add_claiming_pod("b", request(None))
+    sim.add_claiming_pod("c", request(None))
     assert sim.run() == {"a": "n0", "b": "n1"}
     assert len(sim.devices("b")) == 2
     assert "1 whose pool of devices is being updated" in str(sim.refusal("c"))
@@ -118,8 +119,8 @@ def test_only_the_newest_generation_of_a_pool_counts(sim):
     sim.add_gpu_nodes(1, 4)
     newer = {"name": "n0", "generation": 2, "resourceSliceCount": 1}
     sim.add(resource_slice("newer", [gpu(7)], nodeName="n0", pool=newer))
-    sim.add_preemptor("a")
-    sim.add_preemptor("b")
+    sim.add_claiming_pod("a")
+    sim.add_claiming_pod("b")
     assert sim.run().keys() == {"a"}
     assert sim.devices("a") == ["n0/gpu-7"]
 
@@ -132,7 +133,7 @@ def test_a_device_on_the_network_is_given_once_and_only_where_it_is_reached(sim)
     sim.add(resource_slice("fabric", [gpu(0)], nodeSelector=reach), claim("shared"))
     for name in ("a", "b", "c"):
         sim.add_pod(name, cpu=40, spec=using("shared"))
-    sim.add_preemptor("d")
+    sim.add_claiming_pod("d")
     assert sim.run() == {"a": "n1", "b": "n2"}
 
 
@@ -170,7 +171,7 @@ def test_shares_fill_one_device_before_the_next_and_follow_its_policy(sim):
     sim.add(resource_slice("n", [gpu(index, shared=True) | capacity for index in range(2)]))
     asked = {"a": memory("41Gi"), "b": request(), "c": memory("11Gi"), "d": memory("1Gi")}
     for name, each in {**asked, "too-large": memory("61Gi")}.items():
-        sim.add_preemptor(name, each)
+        sim.add_claiming_pod(name, each)
     assert sim.run().keys() == asked.keys()
     given = [(r["device"], r["consumedCapacity"]["memory"]) for n in asked for r in sim.results(n)]
     assert given == [("gpu-0", "50Gi"), ("gpu-0", "20Gi"), ("gpu-1", "20Gi"), ("gpu-0", "10Gi")]
@@ -209,8 +210,8 @@ def test_a_claim_that_cannot_be_judged_keeps_only_its_own_pod_waiting(sim, asked
     tainted = gpu(1) | {"taints": [{"key": "k", "effect": "NoSchedule"}]}
     sim.add_node("n")
     sim.add(resource_slice("n", [gpu(0), tainted, gpu(2) | {"consumesCounters": [{}]}, gpu(3)]))
-    sim.add_preemptor("bad", asked)
-    sim.add_preemptor("good")
+    sim.add_claiming_pod("bad", asked)
+    sim.add_claiming_pod("good")
     assert sim.run().keys() == {"good"}
     assert reason in str(sim.refusal("bad"))
 
@@ -228,17 +229,17 @@ def test_a_claim_that_idle_devices_cannot_meet_is_not_told_they_are_busy(
     sim, requests, constraints
 ):
     sim.add_gpu_nodes(2, 8)
-    sim.add_preemptor("pod", *requests, constraints=constraints)
+    sim.add_claiming_pod("pod", *requests, constraints=constraints)
     assert not sim.run()
     assert "2 without the devices that it claims" in str(sim.refusal("pod"))
 
 
 def test_a_device_stays_taken_while_the_write_for_a_deleted_pod_may_land(sim):
     sim.add_gpu_nodes(1, 1)
-    sim.add_preemptor("first")
+    sim.add_claiming_pod("first")
     (plan,) = filter(None, sim.scheduler.session(sim.now))
     sim.delete(POD, "first")
-    sim.add_preemptor("second")
+    sim.add_claiming_pod("second")
     assert not sim.run()
     sim.cluster.bind_failed("team/first", plan.binds[0].uid, "undone", sim.now)
     assert sim.run().keys() == {"second"}
@@ -246,7 +247,7 @@ def test_a_device_stays_taken_while_the_write_for_a_deleted_pod_may_land(sim):
 
 def test_a_plan_yields_a_device_that_another_scheduler_wrote_first(sim):
     sim.add_gpu_nodes(1, 1)
-    sim.add_preemptor("ours")
+    sim.add_claiming_pod("ours")
     (plan,) = filter(None, sim.scheduler.session(sim.now))
     (reservation,) = plan.preparations
     sim.reserve(reservation)
@@ -259,7 +260,7 @@ def test_a_plan_yields_a_device_that_another_scheduler_wrote_first(sim):
 @pytest.mark.parametrize("node_is_lost", [False, True])
 def test_after_a_crash_an_allocation_is_used_or_given_back(sim, node_is_lost):
     sim.add_gpu_nodes(2, 1)
-    sim.add_preemptor("pod")
+    sim.add_claiming_pod("pod")
     (plan,) = filter(None, sim.scheduler.session(sim.now))
     sim.reserve(*plan.preparations)
     sim.restart()

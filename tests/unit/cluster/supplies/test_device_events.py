@@ -4,7 +4,8 @@ from random import Random
 
 import pytest
 
-from tests.unit.support.device_sim import CAPACITY, GPU_MEMORY, GPUS, DeviceSim
+from tests.unit.support.devices import CAPACITY, GPU_MEMORY, GPUS
+from tests.unit.support.sim import device_sim
 from volcano_py.api.devices import RESOURCE_CLAIM
 from volcano_py.api.pod import POD
 from volcano_py.cluster.audit import recount
@@ -23,7 +24,7 @@ LIMITS = {GPUS: 5, GPU_MEMORY: 320 * 2**30}
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_events_keep_the_books(seed):
-    random, sim = Random(seed), DeviceSim(CAPACITY)
+    random, sim = Random(seed), device_sim(CAPACITY)
     sim.add_gpu_nodes(2, 3)
     sim.add_gpu_nodes(1, 2, shared=True)
     for queue in "ab":
@@ -35,7 +36,7 @@ def test_random_events_keep_the_books(seed):
         match random.randrange(10):
             case 0 | 1:
                 priority = {"priority": random.randrange(3)}
-                sim.add_preemptor(name, random.choice(REQUESTS), queue=queue, spec=priority)
+                sim.add_claiming_pod(name, random.choice(REQUESTS), queue=queue, spec=priority)
             case 2:
                 sim.add_claiming_gang(name, 2, random.choice(REQUESTS), queue=queue)
             case 3:
@@ -64,5 +65,5 @@ def test_random_events_keep_the_books(seed):
             sim.delete(kind, key)
     sim.run(60)
     devices = sim.cluster.devices
-    assert not (devices.claims.by_key or devices.sites.usage or devices.sites.held)
+    assert not (devices.claims.by_key or devices.reach.usage or devices.reach.held)
     assert not sim.allocated("root")

@@ -7,7 +7,8 @@ import pytest
 
 from tests.unit.support import cel_generator
 from tests.unit.support.capped import capped
-from tests.unit.support.device_sim import DeviceSim, attribute
+from tests.unit.support.devices import attribute
+from tests.unit.support.sim import device_sim
 from volcano_py.api.devices import MAX_CONFIG_DEPTH, ResourceClaim, ResourceSlice
 from volcano_py.cluster.supplies.devices.cel import CelSelector, SelectorError, joint_problem
 from volcano_py.cluster.supplies.devices.device import Device
@@ -36,14 +37,14 @@ def nested(depth):
 
 def refusal_of(*manifests):
     """Why a pod with the claim `bad` waits. Other pods are bound, before and after a restart."""
-    sim = DeviceSim()
+    sim = device_sim()
     sim.add_gpu_nodes(1, 4)
     sim.add(*manifests)
     sim.add_pod("bad", cpu=1, spec=using("bad"))
-    sim.add_preemptor("before")
+    sim.add_claiming_pod("before")
     assert sim.run().keys() == {"before"}
     sim.restart()
-    sim.add_preemptor("after")
+    sim.add_claiming_pod("after")
     assert sim.run().keys() == {"before", "after"}
     return str(sim.refusal("bad"))
 
@@ -112,7 +113,7 @@ def test_a_config_that_cannot_be_copied_keeps_only_its_own_pods_waiting(paramete
 
 
 def test_a_config_at_the_limit_reaches_the_driver_whole():
-    sim, deepest = DeviceSim(), config(nested(MAX_CONFIG_DEPTH - 2))
+    sim, deepest = device_sim(), config(nested(MAX_CONFIG_DEPTH - 2))
     sim.add_gpu_nodes(1, 1)
     sim.add(claim("deep", config=deepest))
     sim.add_pod("deep", cpu=1, spec=using("deep"))

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.unit.support.device_sim import DeviceSim, attribute
+from tests.unit.support.devices import attribute
+from tests.unit.support.sim import device_sim
 from volcano_py.api.devices import DEVICE_CLASS, DEVICE_TAINT_RULES
 from volcano_py.cluster.refusal import Cause
 from volcano_py.sandbox.devices import DRIVER, device_class, gpu, request, resource_slice, using
@@ -15,7 +16,7 @@ ALL = {"n0/gpu-0", "n0/gpu-1", "n1/gpu-0", "n1/gpu-1"}
 
 @pytest.fixture
 def sim():
-    sim = DeviceSim()
+    sim = device_sim()
     sim.add_gpu_nodes(2, 2)
     return sim
 
@@ -27,7 +28,7 @@ def taint(sim, selector, kind=RULE, **fields):
 def given_out(sim):
     """The devices that four pods get, of which each asks for one."""
     for name in "abcd":
-        sim.add_preemptor(name)
+        sim.add_claiming_pod(name)
     return {device for name in sim.run() for device in sim.devices(name)}
 
 
@@ -68,7 +69,7 @@ def test_the_effect_none_is_only_information(sim, effect, left):
 def test_a_pod_names_the_taint_and_starts_when_the_rule_goes(sim, kind):
     assert kind in kinds().values(), "a snapshot would leave it out"
     taint(sim, {}, kind)
-    sim.add_preemptor("pod")
+    sim.add_claiming_pod("pod")
     assert not sim.run()
     assert "taints that it does not tolerate (example.com/broken)" in str(sim.refusal("pod"))
     sim.delete(kind, "rule")
@@ -88,7 +89,7 @@ def test_a_pod_names_the_taint_and_starts_when_the_rule_goes(sim, kind):
 )
 def test_a_request_may_tolerate_a_taint_and_its_allocation_then_says_so(sim, toleration, tolerated):
     taint(sim, {})
-    sim.add_preemptor("pod", request() | {"tolerations": [toleration]})
+    sim.add_claiming_pod("pod", request() | {"tolerations": [toleration]})
     assert bool(sim.run()) == tolerated
     assert [result["tolerations"] for result in sim.results("pod")] == [[toleration]] * tolerated
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests import storage_manifests as make
 from tests.storage_manifests import NO_PROVISIONER, RWOP, RWX, ZONE, mounting
-from tests.unit.support.volume_sim import VolumeSim
+from tests.unit.support.sim import Sim
 from volcano_py.api.pod import POD
 from volcano_py.api.storage import SELECTED_NODE, VOLUME, VOLUME_ATTACHMENT, VOLUME_CLAIM
 
@@ -16,7 +16,7 @@ PREEMPTING = """
 
 @pytest.fixture
 def sim():
-    sim = VolumeSim()
+    sim = Sim()
     for zone in "abc":
         sim.add_node(zone, labels={ZONE: zone}, cpu=4)
     sim.add(make.storage_class("local", NO_PROVISIONER), make.storage_class("made"))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.unit.support.making_room import Contest, config
-from tests.unit.support.sim import resources
+from tests.unit.support.making_room import config
+from tests.unit.support.sim import Sim, resources
 from volcano_py.api import keys
 from volcano_py.api.base import rfc3339
 from volcano_py.api.pod import POD
@@ -72,7 +72,7 @@ def lawful_sets(gangs):
 
 
 def planned(nodes, gangs, claim):
-    sim = Contest(config(actions="preempt"))
+    sim = Sim(config(actions="preempt"))
     sim.add_nodes(nodes, cpu=NODE[0], gpus=NODE[1])
     for (name, priority, minimum), pods in gangs.items():
         cpu, gpus = pods[0].size
@@ -138,7 +138,7 @@ QUICK_SEEDS = {*range(12), 35, 69, 120}
 def test_with_owners_that_recreate_victims_gangs_stay_whole_and_the_cluster_settles(seed):
     random = Random(seed)
     plugins = [("reservation", "{reservation.waitSeconds: 3}")] * (seed % 3 == 0)
-    sim = Contest(config(*plugins, sharing=random.choice(["proportion", "capacity"])))
+    sim = Sim(config(*plugins, sharing=random.choice(["proportion", "capacity"])))
     sim.add_nodes(3, cpu=16, gpus=8)
     for queue in "abc":
         deserved = resources(gpus=random.randint(2, 10), cpu=random.randint(4, 20))

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.unit.support.making_room import Contest, config
-from tests.unit.support.sim import GPU, resources
+from tests.unit.support.making_room import config
+from tests.unit.support.sim import GPU, Sim, resources
 from volcano_py.api import keys
 from volcano_py.api.base import rfc3339
 from volcano_py.api.disruption_budget import DISRUPTION_BUDGET
@@ -12,7 +12,7 @@ from volcano_py.api.pod import POD
 
 @pytest.fixture
 def sim():
-    return Contest(config("pdb"))
+    return Sim(config("pdb"))
 
 
 def evicted(sim, seconds=1):
@@ -88,7 +88,7 @@ def test_lost_work_runs_from_the_last_checkpoint(sim):
     ],
 )
 def test_a_gang_loses_surplus_pods_or_all(minimum, arguments, victims):
-    sim = Contest(config(actions="gangpreempt", arguments=arguments))
+    sim = Sim(config(actions="gangpreempt", arguments=arguments))
     sim.start("low", sim.add_nodes(4, gpus=8), minimum=minimum, gpus=8)
     sim.submit("high", 2, gpus=8, priority=1)
     assert len(evicted(sim)) == victims
@@ -112,7 +112,7 @@ def test_one_protected_member_saves_its_gang(sim, shield):
 
 
 def test_other_schedulers_pods_and_other_queues_are_not_preempted():
-    sim = Contest(config(actions="preempt"))
+    sim = Sim(config(actions="preempt"))
     sim.add_nodes(2, gpus=8)
     sim.add_queue("other")
     sim.add_pod("foreign", node="n0", gpus=8, foreign=True)
@@ -126,7 +126,7 @@ def test_other_schedulers_pods_and_other_queues_are_not_preempted():
     [("high", "{}", []), ("low", "{}", ["low-0"]), ("low", "{shieldNeverPreempting: true}", [])],
 )
 def test_preemption_policy_never(never, arguments, victims):
-    sim = Contest(config(arguments=arguments))
+    sim = Sim(config(arguments=arguments))
     specs = {"low": {}, "high": {}, never: {"preemptionPolicy": "Never"}}
     sim.start("low", sim.add_nodes(1, gpus=8), gpus=8, spec=specs["low"])
     sim.submit("high", gpus=8, priority=1, spec=specs["high"])

@@ -1,14 +1,14 @@
 import pytest
 
-from tests.unit.support.making_room import Contest, config
-from tests.unit.support.sim import GPU, resources
+from tests.unit.support.making_room import config
+from tests.unit.support.sim import GPU, Sim, resources
 from volcano_py.api.pod import POD
 
 HIERARCHY = "capacity, enableHierarchy: true"
 
 
 def test_a_queue_takes_back_its_share_and_no_more():
-    sim = Contest(config(sharing="capacity"))
+    sim = Sim(config(sharing="capacity"))
     sim.add_nodes(1, gpus=8)
     for queue in "ab":
         sim.add_queue(queue, deserved=resources(gpus=4))
@@ -23,7 +23,7 @@ def test_a_queue_takes_back_its_share_and_no_more():
 
 
 def test_reclaim_does_not_go_round_in_circles():
-    sim = Contest(config(sharing="capacity"))
+    sim = Sim(config(sharing="capacity"))
     sim.add_nodes(1, cpu=8)
     sim.add_queue("a", deserved={"cpu": 3})
     sim.add_queue("b", deserved={"cpu": 5})
@@ -38,7 +38,7 @@ def test_reclaim_does_not_go_round_in_circles():
 
 @pytest.mark.parametrize("sharing", ["proportion", "capacity", HIERARCHY])
 def test_a_full_cluster_admits_work_that_may_reclaim(sharing):
-    sim = Contest(config(sharing=sharing))
+    sim = Sim(config(sharing=sharing))
     sim.add_nodes(1, gpus=8)
     for queue in "ab":
         parent = f"org-{queue}" if sharing == HIERARCHY else "root"
@@ -61,7 +61,7 @@ def test_a_full_cluster_admits_work_that_may_reclaim(sharing):
     ids=["not reclaimable", "the whole gang would breach its guarantee"],
 )
 def test_a_queue_can_be_out_of_reach(lender):
-    sim = Contest(config(sharing="capacity"))
+    sim = Sim(config(sharing="capacity"))
     sim.add_nodes(1, gpus=8)
     sim.add_queue("a", **lender)
     sim.add_queue("b", deserved=resources(gpus=4))
@@ -72,7 +72,7 @@ def test_a_queue_can_be_out_of_reach(lender):
 
 
 def test_priority_does_not_shield_borrowed_room_but_a_queues_priority_orders_it():
-    sim = Contest(config(sharing="capacity"))
+    sim = Sim(config(sharing="capacity"))
     sim.add_nodes(2, gpus=8)
     sim.add_queue("favoured", priority=5)
     sim.add_queue("plain")
@@ -86,7 +86,7 @@ def test_priority_does_not_shield_borrowed_room_but_a_queues_priority_orders_it(
 
 def test_a_gang_with_more_than_the_limit_to_lose_is_not_reclaimed():
     for minutes, victims in ((29, ["borrower-0", "borrower-1"]), (31, [])):
-        sim = Contest(config(actions="reclaim", arguments="{maxLostHours: 8}"))
+        sim = Sim(config(actions="reclaim", arguments="{maxLostHours: 8}"))
         sim.add_queue("other")
         sim.start("borrower", sim.add_nodes(2, gpus=8), gpus=8, age=60 * minutes)
         sim.submit("owner", gpus=8, queue="other")
@@ -95,7 +95,7 @@ def test_a_gang_with_more_than_the_limit_to_lose_is_not_reclaimed():
 
 
 def test_a_sleeping_gang_reclaims_once_another_queue_wants_less():
-    sim = Contest(config())
+    sim = Sim(config())
     sim.add_nodes(1, gpus=12)
     for queue in "abc":
         sim.add_queue(queue)

@@ -2,11 +2,10 @@
 
 import pytest
 
-from tests.unit.support.queue_sim import QueueSim
-from tests.unit.support.sim import GPU
+from tests.unit.support.sim import GPU, queue_sim
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.scheduling.actions import ACTIONS, Action
-from volcano_py.scheduling.framework.hooks import Arguments
+from volcano_py.scheduling.framework.arguments import Arguments
 
 both_plugins = pytest.mark.parametrize("sharing", ["capacity", "proportion"])
 
@@ -20,7 +19,7 @@ def reclaiming(monkeypatch):
 
 def lent_out(sharing, parents=("root", "root"), **options):
     """Queues a and b are each entitled to half of 8 GPUs, and a holds them all."""
-    sim = QueueSim(sharing, nested=True, **options)
+    sim = queue_sim(sharing, nested=True, **options)
     for name, parent in zip("ab", parents, strict=True):
         if parent != "root":
             sim.allot(parent, capability=8, deserved=4 * parents.count(parent))
@@ -61,7 +60,7 @@ def test_work_is_admitted_once_a_rival_stops_wanting_the_share(reclaiming):
 @both_plugins
 def test_a_queue_takes_back_its_share_and_no_more(sharing):
     sim = lent_out(sharing)
-    sim.submit("b", 6)
+    sim.submit_to("b", 6)
     assert [sim.may_reclaim("b", gpus) for gpus in (4, 5)] == [True, False]
     assert not sim.may_reclaim("a", 1)
     assert sim.may_give_up("a", "b")
@@ -72,7 +71,7 @@ def test_a_queue_takes_back_its_share_and_no_more(sharing):
 
 
 def two_queues(**victim):
-    sim = QueueSim()
+    sim = queue_sim()
     sim.allot("victim", **victim)
     sim.allot("claimant", deserved=4)
     sim.hold("victim", 6)
@@ -95,7 +94,7 @@ def test_what_a_victims_queue_gives_up(victim, freed, yields):
 
 
 def test_two_queues_over_on_one_resource_do_not_trade_it_for_ever():
-    sim = QueueSim()
+    sim = queue_sim()
     for name in "ab":
         sim.allot(name, deserved={GPU: 2, "cpu": 32})
         sim.hold(name, 4, cpu=1)
@@ -104,7 +103,7 @@ def test_two_queues_over_on_one_resource_do_not_trade_it_for_ever():
 
 
 def family(level):
-    sim = QueueSim(nested=True, gpus=16, arguments=f"{{ancestorReclaimLevel: {level}}}")
+    sim = queue_sim(nested=True, gpus=16, arguments=f"{{ancestorReclaimLevel: {level}}}")
     for name, parent, deserved in (
         ("p", "root", 8),
         ("q", "root", 4),

@@ -1,13 +1,7 @@
 import pytest
 
-from tests.unit.support.topology_sim import (
-    NO_PLUGINS,
-    PACKING,
-    SOFT,
-    TopologySim,
-    hard,
-    partition_policy,
-)
+from tests.unit.support.sim import topology_sim
+from tests.unit.support.topology import NO_PLUGINS, PACKING, SOFT, hard, partition_policy
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
 from volcano_py.cluster.refusal import Cause
@@ -17,7 +11,7 @@ RACK_OF_FOUR = partition_policy(4, hard(1))
 
 @pytest.fixture(params=[PACKING, NO_PLUGINS], ids=["with the plugin", "with no plugins"])
 def sim(request):
-    return TopologySim(request.param)
+    return topology_sim(request.param)
 
 
 @pytest.mark.parametrize("minimum", [0, 4, 8])
@@ -144,7 +138,7 @@ def test_a_spare_partition_that_cannot_be_mended_strands_only_its_own_pods(sim):
 
 
 def test_more_subgroups_than_python_can_nest_calls_start_in_one_plan():
-    sim = TopologySim()
+    sim = topology_sim()
     sim.add_nodes(1, pods=1100)
     sim.add_job("job", 1100, partitions=partition_policy(1), cpu="1m")
     (plan,) = filter(None, sim.scheduler.session(sim.now))
@@ -193,7 +187,7 @@ def repelling(label):
 
 @pytest.mark.parametrize(("size", "fits"), [(3, True), (4, False)])
 def test_pods_that_want_a_node_each_are_counted_and_not_tried(size, fits):
-    sim = TopologySim()
+    sim = topology_sim()
     sim.add_tree(3, 4)
     each = repelling("kubernetes.io/hostname")
     sim.add_job("job", 3 * size, partitions=partition_policy(size, hard(1)), **each)
@@ -204,7 +198,7 @@ def test_pods_that_want_a_node_each_are_counted_and_not_tried(size, fits):
     ("config", "label"), [(NO_PLUGINS, "kubernetes.io/hostname"), (PACKING, "on-no-node")]
 )
 def test_anti_affinity_that_parts_no_pods_rules_out_no_rack(config, label):
-    sim = TopologySim(config)
+    sim = topology_sim(config)
     sim.add_tree(3, 2)
     sim.add_job("job", 4, partitions=RACK_OF_FOUR, **repelling(label))
     assert len(sim.run()) == 4
@@ -212,7 +206,7 @@ def test_anti_affinity_that_parts_no_pods_rules_out_no_rack(config, label):
 
 def test_a_refusal_that_takes_a_search_does_not_try_every_subgroup_in_every_rack(monkeypatch):
     monkeypatch.setattr("volcano_py.scheduling.placement.backtracking._BASE_STEPS", 10)
-    sim, racks, subgroups = TopologySim(), 20, 20
+    sim, racks, subgroups = topology_sim(), 20, 20
     sim.add_tree(1, racks)
     sim.add_group("job", 2, subGroupPolicy=[partition_policy(2, hard(1))])
     for index in range(2 * subgroups):

@@ -2,15 +2,8 @@
 
 import pytest
 
-from tests.unit.support.sim import GPU, OWNER
-from tests.unit.support.topology_sim import (
-    NO_PLUGINS,
-    PACKING,
-    SOFT,
-    TopologySim,
-    hard,
-    partition_policy,
-)
+from tests.unit.support.sim import GPU, OWNER, topology_sim
+from tests.unit.support.topology import NO_PLUGINS, PACKING, SOFT, hard, partition_policy
 from volcano_py.api import keys
 from volcano_py.api.builtin import PRIORITY_CLASS
 from volcano_py.api.hypernode import HYPER_NODE
@@ -26,7 +19,7 @@ BINARY, TWO_RACKS = (2, 2, 2), (4, 2)
 
 @pytest.fixture(params=[PACKING, NO_PLUGINS], ids=["with the plugin", "with no plugins"])
 def sim(request):
-    return TopologySim(request.param)
+    return topology_sim(request.param)
 
 
 @pytest.mark.parametrize(("size", "domain"), [(2, "s0"), (3, "s4"), (4, "s4"), (5, "s6")])
@@ -269,7 +262,7 @@ def test_candidate_domains_ignore_load_and_each_confines_the_placement(sim):
 
 @pytest.mark.parametrize("minimum", [0, 1, 2])
 def test_preemption_evicts_only_in_the_rack_that_the_gang_will_use(minimum):
-    sim = TopologySim(PACKING.replace("allocate,", "allocate, preempt,"))
+    sim = topology_sim(PACKING.replace("allocate,", "allocate, preempt,"))
     sim.add_tree(2, 2)
     for number in range(4):
         sim.add_pod(f"low-{number}", node=f"node{number}", cpu=4, owner=True)

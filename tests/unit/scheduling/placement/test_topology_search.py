@@ -8,14 +8,8 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.unit.support.topology_sim import (
-    NO_PLUGINS,
-    PACKING,
-    SOFT,
-    TopologySim,
-    hard,
-    partition_policy,
-)
+from tests.unit.support.sim import topology_sim
+from tests.unit.support.topology import NO_PLUGINS, PACKING, SOFT, hard, partition_policy
 from volcano_py.api.builtin import PRIORITY_CLASS
 from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.pod import POD
@@ -85,7 +79,7 @@ def lowest_feasible_tier(case):
 
 def tier_of_first_plan(case, config):
     """The simulated cluster checks room, minimums and limits as it carries the plan out."""
-    sim = TopologySim(config)
+    sim = topology_sim(config)
     for number, (cpus, gpus) in enumerate(case.room):
         sim.add_node(f"n{number}", cpu=cpus, gpus=gpus)
     for rack in set(case.racks):
@@ -111,7 +105,7 @@ def tier_of_first_plan(case, config):
 
 @pytest.mark.parametrize("cases", [200, pytest.param(1000, marks=pytest.mark.long)])
 def test_the_lowest_feasible_tier_is_found_in_99_percent_of_small_cases(monkeypatch, cases):
-    monkeypatch.setattr("tests.unit.support.sim.parse_config", cache(parse_config))
+    monkeypatch.setattr("volcano_py.testing.parse_config", cache(parse_config))
     outcomes = Counter()
     for seed in range(cases):
         case = random_case(Random(seed))
@@ -170,7 +164,7 @@ def seeds(quick, long):
 
 @pytest.mark.parametrize("seed", seeds(3, 24))
 def test_preemption_and_repair_cross_no_limit(seed):
-    sim, random = TopologySim(PACKING.replace("allocate,", "allocate, preempt,")), Random(seed)
+    sim, random = topology_sim(PACKING.replace("allocate,", "allocate, preempt,")), Random(seed)
     sim.add_tree(2, 2, 2, cpu=2)
     for number in range(3):
         sim.put(PRIORITY_CLASS, f"j{number}", value=number + 1)
@@ -187,7 +181,7 @@ def test_preemption_and_repair_cross_no_limit(seed):
 
 @pytest.mark.parametrize("seed", seeds(4, 24))
 def test_no_gang_sleeps_through_a_change_and_the_totals_equal_a_recount(seed):
-    sim, random = TopologySim(), Random(seed)
+    sim, random = topology_sim(), Random(seed)
     sim.add_tree(2, 2, 2)
     for _ in range(100):
         random_event(sim, random)

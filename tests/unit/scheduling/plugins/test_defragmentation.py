@@ -4,8 +4,8 @@ from random import Random
 
 import pytest
 
-from tests.unit.support.making_room import Contest, config
-from tests.unit.support.sim import OWNER, resources
+from tests.unit.support.making_room import config
+from tests.unit.support.sim import OWNER, Sim, resources
 from volcano_py.api import keys
 from volcano_py.api.disruption_budget import DISRUPTION_BUDGET
 from volcano_py.api.keys import RESTARTABLE
@@ -19,7 +19,7 @@ NPU = "huawei.com/Ascend910"
 
 def defragmenting(arguments="", *others, actions="shuffle"):
     plugin = ("defrag", f"{{defrag.waitSeconds: 0, {arguments}}}")
-    return Contest(config(plugin, "pdb", *others, actions=actions))
+    return Sim(config(plugin, "pdb", *others, actions=actions))
 
 
 def scattered(arguments="", **small):
@@ -33,7 +33,7 @@ def scattered(arguments="", **small):
 
 
 def test_a_whole_node_is_cleared_among_a_hundred_in_the_fewest_moves():
-    random, sim = Random(0), Contest(PRESET)
+    random, sim = Random(0), Sim(PRESET)
     nodes = sim.add_nodes(100, **{NPU: 8})
     fewest = 8
     sim.start("training", nodes[:20], age=10, **{NPU: 4})
@@ -166,14 +166,14 @@ def test_a_dry_run_names_each_move_once_and_makes_none():
     for _ in range(3):
         sim.patch(NODE, "n0", metadata={"labels": {"tick": str(sim.now)}})
         sim.run(5)
-    (proposal,) = sim.scheduler.policy.plugins["defrag"].proposals
+    (proposal,) = sim.scheduler.policy.plugins["defrag"].budget.proposals
     assert proposal.message == "would be moved for PodGroup team/large, from n0 to n1"
     assert not sim.evicted
     assert not sim.cluster.holds.by_gang
 
 
 def test_a_gang_that_holds_a_reservation_is_served_by_a_move():
-    sim = Contest(PRESET.replace("minAccelerators: 16", "minAccelerators: 8"))
+    sim = Sim(PRESET.replace("minAccelerators: 16", "minAccelerators: 8"))
     sim.add_nodes(2, gpus=8)
     sim.start("small", ["n0"], gpus=4, annotations={keys.PREEMPTABLE: "false"})
     sim.start("other", ["n1"], gpus=4, owner=None)
@@ -206,7 +206,7 @@ def test_a_move_may_clear_room_that_a_later_reservation_holds():
 
 
 def test_nodes_are_emptied_on_a_period_and_stay_empty():
-    sim = Contest(
+    sim = Sim(
         PRESET.replace("name: defrag", "{name: defrag, arguments: {defrag.emptyNodes: true}}")
     )
     for node, gpus in zip(sim.add_nodes(4, gpus=8), (5, 2, 4, 2), strict=True):
@@ -261,7 +261,7 @@ def test_moved_pods_all_land_and_the_cluster_settles(seed):
 
 def test_the_preset_moves_no_job_that_has_more_than_a_node_hour_to_lose():
     for minutes, moved in ((110, ["small-0"]), (130, [])):
-        sim = Contest(PRESET)
+        sim = Sim(PRESET)
         sim.add_nodes(2, gpus=8)
         sim.start("small", ["n0"], gpus=4, age=60 * minutes)
         sim.start("other", ["n1"], gpus=4, owner=None)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.unit.support.device_sim import DeviceSim
+from tests.unit.support.sim import device_sim
 from volcano_py.api.devices import RESOURCE_SLICE
 from volcano_py.sandbox.devices import request
 
@@ -9,7 +9,7 @@ PLUGINS = "{{actions: allocate, tiers: [{{plugins: [{{name: predicates}}, {{name
 
 @pytest.mark.parametrize(("plugin", "node"), [("fragmentation", "n1"), ("binpack", "n0")])
 def test_a_pod_without_gpus_leaves_the_cpu_that_idle_gpus_will_need(plugin, node):
-    sim = DeviceSim(PLUGINS.format(plugin))
+    sim = device_sim(PLUGINS.format(plugin))
     sim.add_nodes(1, cpu=16, gpus=2)
     sim.add_nodes(1, cpu=64, gpus=2)
     sim.add_pod("usual", node="n0", cpu=8, gpus=1)
@@ -19,7 +19,7 @@ def test_a_pod_without_gpus_leaves_the_cpu_that_idle_gpus_will_need(plugin, node
 
 @pytest.mark.parametrize(("plugin", "node"), [("fragmentation", "n1"), ("nodeorder", "n0")])
 def test_a_small_pod_leaves_whole_nodes_to_the_large_ones(plugin, node):
-    sim = DeviceSim(PLUGINS.format(plugin))
+    sim = device_sim(PLUGINS.format(plugin))
     sim.add_nodes(3, gpus=8)
     sim.add_pod("small", node="n1", cpu=1, gpus=1)
     sim.add_pod("large", node="n2", cpu=1, gpus=8)
@@ -28,7 +28,7 @@ def test_a_small_pod_leaves_whole_nodes_to_the_large_ones(plugin, node):
 
 
 def test_a_pod_goes_where_cpu_will_last_long_before_any_node_runs_out():
-    sim = DeviceSim(PLUGINS.format("fragmentation"))
+    sim = device_sim(PLUGINS.format("fragmentation"))
     sim.add_nodes(1, cpu=64, gpus=8)
     sim.add_nodes(1, cpu=128, gpus=8)
     sim.add_nodes(1, cpu=8, gpus=1)
@@ -38,7 +38,7 @@ def test_a_pod_goes_where_cpu_will_last_long_before_any_node_runs_out():
 
 
 def test_the_only_node_for_a_rare_size_outweighs_one_of_many_for_a_commoner_size():
-    sim = DeviceSim(PLUGINS.format("fragmentation, arguments: {fragmentation.starved: 0}"))
+    sim = device_sim(PLUGINS.format("fragmentation, arguments: {fragmentation.starved: 0}"))
     sim.add_nodes(1, cpu=64, memory="1Gi", gpus=8)
     sim.add_nodes(8, cpu=1, memory="64Gi", gpus=8)
     sim.add_pod("rare", node="elsewhere", cpu=64, gpus=8)
@@ -49,7 +49,7 @@ def test_the_only_node_for_a_rare_size_outweighs_one_of_many_for_a_commoner_size
 
 
 def test_the_usual_sizes_are_remembered_while_no_pod_has_a_gpu():
-    sim = DeviceSim(PLUGINS.format("fragmentation"))
+    sim = device_sim(PLUGINS.format("fragmentation"))
     sim.add_nodes(1, cpu=8, gpus=1)
     sim.add_nodes(1, cpu=64, gpus=1)
     sim.add_pod("usual", cpu=8, gpus=1)
@@ -62,11 +62,11 @@ def test_the_usual_sizes_are_remembered_while_no_pod_has_a_gpu():
 
 
 def test_nodes_and_devices_may_come_and_go():
-    sim = DeviceSim(PLUGINS.format("fragmentation"))
+    sim = device_sim(PLUGINS.format("fragmentation"))
     sim.add_pod("plain", gpus=1)
     assert not sim.run()
     for number, gpus in enumerate((1, 4, 2)):
-        sim.add_preemptor(f"pod-{number}", request(gpus))
+        sim.add_claiming_pod(f"pod-{number}", request(gpus))
         (node,) = sim.add_gpu_nodes(1, gpus)
         assert sim.run()[f"pod-{number}"] == node
         sim.remove(f"pod-{number}")
@@ -75,10 +75,10 @@ def test_nodes_and_devices_may_come_and_go():
 
 def test_a_share_goes_where_what_is_left_still_suits_the_usual_share():
     def share(name, amount, **pod):
-        sim.add_preemptor(name, request(capacity={"memory": amount}), **pod)
+        sim.add_claiming_pod(name, request(capacity={"memory": amount}), **pod)
         return sim.run()[name]
 
-    sim = DeviceSim(PLUGINS.format("fragmentation"))
+    sim = device_sim(PLUGINS.format("fragmentation"))
     for node, amount in zip(sim.add_gpu_nodes(2, 1, shared=True), ("40Gi", "20Gi"), strict=True):
         share(f"on-{node}", amount, spec={"nodeSelector": {"kubernetes.io/hostname": node}})
     # The tighter GPU would be left with 20Gi, which is of no use to a share of 40Gi.

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.unit.support.making_room import Contest, config
+from tests.unit.support.making_room import config
+from tests.unit.support.sim import Sim
 from volcano_py.api.keys import RESTARTABLE
 from volcano_py.errors import UserError
 from volcano_py.scheduling.config import parse_config
@@ -28,7 +29,7 @@ def next_round(sim, **cpu):
 
 
 def test_new_samples_change_where_pods_go_and_new_pods_count_at_once():
-    sim = Contest(USAGE)
+    sim = Sim(USAGE)
     sim.add_nodes(3, cpu=10)
     measure(sim, n0=0.5, n1=0.1)
     sim.submit("first", cpu=1)
@@ -41,7 +42,7 @@ def test_new_samples_change_where_pods_go_and_new_pods_count_at_once():
 
 @pytest.mark.parametrize("relief", ["cools", "goes stale"])
 def test_a_hot_node_takes_no_pod_until_it(relief):
-    sim = Contest(USAGE)
+    sim = Sim(USAGE)
     sim.add_nodes(1)
     measure(sim, n0=0.81)
     sim.submit("pod", cpu=1)
@@ -56,7 +57,7 @@ def test_a_hot_node_takes_no_pod_until_it(relief):
 
 @pytest.mark.parametrize(("interval", "pause"), [("30s", 30), ("5m", 240), ("1h", 240)])
 def test_a_hot_node_stays_barred_between_samples_whatever_the_interval(interval, pause):
-    sim = Contest(USAGE.replace("type: prometheus", f"interval: {interval}"))
+    sim = Sim(USAGE.replace("type: prometheus", f"interval: {interval}"))
     sim.add_nodes(1)
     measure(sim, n0=0.9)
     sim.submit("pod", cpu=1)
@@ -65,7 +66,7 @@ def test_a_hot_node_stays_barred_between_samples_whatever_the_interval(interval,
 
 
 def crowded(nodes=2):
-    sim = Contest(RESCHEDULING)
+    sim = Sim(RESCHEDULING)
     sim.add_nodes(nodes, cpu=10)
     for age, name in enumerate("abcd"):
         sim.start(name, ["n0"], cpu=2, age=age)
@@ -108,7 +109,7 @@ def test_a_pod_that_takes_its_load_along_is_moved_only_once():
 
 @pytest.mark.parametrize(("restartable", "victims"), [("false", 0), ("true", 2)])
 def test_a_gang_moves_for_load_only_whole(restartable, victims):
-    sim = Contest(RESCHEDULING)
+    sim = Sim(RESCHEDULING)
     sim.add_nodes(3, cpu=10)
     sim.start("pair", ["n0", "n1"], cpu=2, annotations={RESTARTABLE: restartable})
     sim.start("fixed", ["n0"], cpu=6, owner=None)

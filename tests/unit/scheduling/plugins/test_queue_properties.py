@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.unit.support.queue_sim import QueueSim, config
-from tests.unit.support.sim import GPU
+from tests.unit.support.queues import config
+from tests.unit.support.sim import GPU, queue_sim
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.api.resource_quota import RESOURCE_QUOTA
@@ -43,7 +43,7 @@ class Tree:
 
     def __init__(self, random, sharing):
         self.total = random.randrange(1, 20)
-        self.sim = QueueSim(sharing, nested=True, gpus=self.total)
+        self.sim = queue_sim(sharing, nested=True, gpus=self.total)
         self.children, self.weights, self.limits, self.wants = {"root": []}, {}, {}, {}
         for name in "abcdefg"[: random.randrange(1, 8)]:
             parent = random.choice(["root", *self.children])
@@ -55,7 +55,7 @@ class Tree:
             self.sim.allot(name, parent=parent, capability=limit, **spec)
         for name in [name for name, below in self.children.items() if not below]:
             self.wants[name] = random.randrange(10)
-            self.sim.submit(name, self.wants[name])
+            self.sim.submit_to(name, self.wants[name])
         self.sim.run()
 
     def usable(self, name):
@@ -75,7 +75,7 @@ class Tree:
 def test_each_parents_share_is_divided_by_weighted_max_min(random):
     tree = Tree(random, "proportion")
     sim = tree.sim
-    deserved = {name: sim.plugin.deserved(sim.queue(name)).get(GPU, 0) for name in tree.weights}
+    deserved = {name: sim.shares.deserved(sim.queue(name)).get(GPU, 0) for name in tree.weights}
     assert deserved == pytest.approx(dict(tree.shares("root", tree.total)), abs=0.1)
     for parent, names in tree.children.items():
         assert sum(deserved[name] for name in names) <= deserved.get(parent, tree.total) + 1e-9
@@ -134,7 +134,7 @@ def check_wake_ups(random):
     gate = "{name: fairshare, arguments: {fairshare.enableEnqueueGate: true}}"
     voters = random.choice(["", "{name: resourcequota}, ", f"{gate}, "])
     text = config(sharing, nested=random.random() < 0.7, arguments=arguments)
-    sim = QueueSim(sharing)
+    sim = queue_sim(sharing)
     sim.configure(text.replace("{name: priority}", voters + "{name: priority}"))
     for name in ("org", "x", "y", "z"):
         sim.allot(name, capability=6, allowedNamespaces=["*"])

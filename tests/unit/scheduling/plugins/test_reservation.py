@@ -2,8 +2,8 @@ from random import Random
 
 import pytest
 
-from tests.unit.support.making_room import Contest, config
-from tests.unit.support.sim import GPU
+from tests.unit.support.making_room import config
+from tests.unit.support.sim import GPU, Sim
 from volcano_py.api import keys
 from volcano_py.api.base import rfc3339
 from volcano_py.api.pod import POD
@@ -16,7 +16,7 @@ def reserving(arguments=""):
         "reservation",
         f"{{reservation.waitSeconds: 0, reservation.minAccelerators: 8, {arguments}}}",
     )
-    return Contest(config(plugin, actions=""))
+    return Sim(config(plugin, actions=""))
 
 
 def lasting(seconds):
@@ -35,7 +35,7 @@ def held(sim):
     ids=["with an SLA", "without"],
 )
 def test_a_stream_of_small_pods_starves_a_large_one_only_until_its_deadline(plugins, starts):
-    sim = Contest(config(*plugins, actions=""))
+    sim = Sim(config(*plugins, actions=""))
     sim.add_nodes(1, gpus=8)
     ends = {sim.add_pod(f"first-{n}", node="n0", gpus=1): 7 * n + 5 for n in range(8)}
     sim.add_pod("large", gpus=8)
@@ -170,7 +170,7 @@ def test_an_idle_node_stays_open_if_a_gang_that_must_end_first_frees_enough(size
     ids=["short", "long", "no estimate", "with an SLA"],
 )
 def test_a_giant_lets_those_go_first_that_would_have_ended_before_it(annotations, holder):
-    sim = Contest(config(("reservation", "{reservation.waitSeconds: 0}"), "sla", actions=""))
+    sim = Sim(config(("reservation", "{reservation.waitSeconds: 0}"), "sla", actions=""))
     sim.start("running", sim.add_nodes(2, gpus=8), gpus=4)
     sim.submit("older", 2, gpus=8)
     sim.patch(POD_GROUP, "older", metadata={"annotations": annotations})
@@ -285,7 +285,7 @@ def test_a_pod_that_was_there_before_the_reservation_may_overrun():
 
 
 def test_a_later_reservation_on_the_same_node_does_not_void_a_nomination():
-    sim = Contest(config(("sla", "{}"), actions="preempt"))
+    sim = Sim(config(("sla", "{}"), actions="preempt"))
     sim.add_nodes(1, gpus=8)
     sim.start("low", ["n0"], gpus=4)
     sim.start("peer", ["n0"], gpus=4, priority=1)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.unit.support.topology_sim import PACKING, SOFT, TopologySim, hard, partition_policy
+from tests.unit.support.sim import topology_sim
+from tests.unit.support.topology import PACKING, SOFT, hard, partition_policy
 from volcano_py.errors import UserError
 from volcano_py.scheduling.config import parse_config
 
@@ -16,7 +17,7 @@ def scores(sim, pod):
 
 
 def half_used_binary_tree(config=PACKING):
-    sim = TopologySim(config)
+    sim = topology_sim(config)
     sim.add_tree(2, 2, 2)
     sim.fill("node0", "node2", "node4")
     sim.add_job("job", 2)
@@ -24,7 +25,7 @@ def half_used_binary_tree(config=PACKING):
 
 
 def test_closeness_falls_with_each_tier_between_a_node_and_the_gang():
-    sim = TopologySim()
+    sim = topology_sim()
     sim.add_tree(2, 2, 2)
     sim.add_job("job", 1, SOFT)
     assert scores(sim, "job-0") == [0] * 8
@@ -33,7 +34,7 @@ def test_closeness_falls_with_each_tier_between_a_node_and_the_gang():
 
 
 def test_a_gang_that_needs_a_spine_uses_as_few_racks_as_it_can():
-    sim = TopologySim()
+    sim = topology_sim()
     sim.add_tree(3, 4)
     sim.add_job("job", 6, hard(2))
     racks = {sim.covering([node])[1] for node in sim.run().values()}
@@ -42,7 +43,7 @@ def test_a_gang_that_needs_a_spine_uses_as_few_racks_as_it_can():
 
 @pytest.mark.parametrize("used", ["s0", "s1"])
 def test_partitions_fill_the_rack_in_use_and_leave_the_other_empty(used):
-    sim = TopologySim()
+    sim = topology_sim()
     sim.add_tree(12, 2)
     sim.fill(*sorted(sim.nodes_under(used))[:4])
     sim.add_job("job", 8, partitions=partition_policy(4, hard(1)))
@@ -58,7 +59,7 @@ def test_ordinary_pods_fill_the_gaps_in_the_fullest_domains():
 
 
 def test_the_second_ordinary_pod_follows_the_first_into_its_rack():
-    sim = TopologySim()
+    sim = topology_sim()
     for number in range(8):
         sim.add_node(f"node{number}", cpu=4)
     sim.add_hypernode("even", 1, [f"node{number}" for number in range(0, 8, 2)])
@@ -80,7 +81,7 @@ def test_no_fading_leaves_only_the_lowest_tier():
 
 
 def test_resources_count_by_their_weights():
-    sim = TopologySim(PACKING.replace("fading: 0.8", "fading: 0"))
+    sim = topology_sim(PACKING.replace("fading: 0.8", "fading: 0"))
     sim.add_tree(4, 2, gpus=2)
     sim.fill("node0", gpus=2)
     sim.add_pod("pod", cpu=4, gpus=2)
@@ -94,7 +95,7 @@ def test_packing_can_be_turned_off(change):
 
 @pytest.mark.parametrize("supernode", [False, True])
 def test_a_flat_fabric_is_not_scored(supernode):
-    sim = TopologySim()
+    sim = topology_sim()
     nodes = sim.add_nodes(8)
     if supernode:
         sim.add_hypernode("supernode", 1, nodes)

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from volcano_py.api.quantity import Resources, is_accelerator_driver
-from volcano_py.cluster.nodes.nodes import Counts, Rows, Scores
+from volcano_py.cluster.arrays import Counts, Rows, Scores
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.supplies.devices.demand import DeviceDemand
 from volcano_py.cluster.supplies.devices.device import Device, DeviceId, fraction
@@ -60,7 +60,7 @@ def idle_on(sites: DeviceReach, node: str) -> list[float]:
 
 def asked_parts(devices: Devices, pod: Pod) -> list[float]:
     """The part of each GPU that the pod has claimed, or would get on some node."""
-    sites = devices.sites
+    sites = devices.reach
     grants: list[tuple[DeviceId, Resources]] = []
     for claim in devices.claims_of(pod):
         if claim.assignment:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from volcano_py.api.quantity import Resources, add_to
+from volcano_py.cluster.arrays import Mask
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.gangs.gangs import Gangs
-from volcano_py.cluster.nodes.nodes import Mask
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.supplies.devices.claim import Claim
@@ -19,9 +19,11 @@ from volcano_py.cluster.supplies.devices.reach import Stock
 
 
 class DeviceQuota:
-    def __init__(self, gangs: Gangs) -> None:
+    def __init__(
+        self, gangs: Gangs, of_plugins: Callable[[Gang, Resources], Refusal | None]
+    ) -> None:
         self._gangs = gangs
-        self.of_plugins: Callable[[Gang, Resources], Refusal | None] = lambda gang, cost: None
+        self._of_plugins = of_plugins
 
     def affordable(self, pod: Pod, claims: list[Claim], stock: Stock) -> Mask:
         """By site, whether it has devices for the pod that the queue may take."""
@@ -73,4 +75,4 @@ class DeviceQuota:
                 add_to(unpaid, claim.cost.amounts)
         for cost in map(dict, stock.costs):
             add_to(cost, unpaid)
-            yield gang.queue.over_capability(cost) or self.of_plugins(gang, cost)
+            yield gang.queue.over_capability(cost) or self._of_plugins(gang, cost)

@@ -12,7 +12,8 @@ import numpy as np
 
 from volcano_py.api.quantity import Resources, add_to
 from volcano_py.api.selectors import NodeSelector
-from volcano_py.cluster.nodes.nodes import Counts, Mask, Nodes
+from volcano_py.cluster.arrays import Counts, Mask
+from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.nodes.selection import matching_any
 from volcano_py.cluster.pods.shape import NodeTerm
 from volcano_py.cluster.supplies.devices.allocator import Offer, Offers, Pick, allocate, most_pods

@@ -8,13 +8,13 @@ import numpy as np
 from volcano_py.api import devices as api
 from volcano_py.api.kinds import Change
 from volcano_py.api.pod import PodObject
-from volcano_py.cluster.gangs.gangs import Gangs
-from volcano_py.cluster.nodes.nodes import Mask, Nodes, Scores
-from volcano_py.cluster.pending.queue import SchedulingQueue, Signal, Topic
+from volcano_py.cluster.arrays import DEVICE_ALTERNATIVE_POINTS, Mask, Scores
+from volcano_py.cluster.pending.hints import ClusterEvent, Topic
+from volcano_py.cluster.pods.need import Delay
 from volcano_py.cluster.pods.pod import Pod, State
-from volcano_py.cluster.pods.shape import with_devices
+from volcano_py.cluster.pods.shape import variant
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.cluster.supplies.base import Delay, Supply
+from volcano_py.cluster.supplies.base import Supply, SupplyContext
 from volcano_py.cluster.supplies.devices.allocation import allocation_of
 from volcano_py.cluster.supplies.devices.claim import Assignment, Claim, ClaimUse
 from volcano_py.cluster.supplies.devices.claims import Claims
@@ -22,8 +22,6 @@ from volcano_py.cluster.supplies.devices.demand import DeviceDemand, Unsupported
 from volcano_py.cluster.supplies.devices.obstacles import claim_obstacle, selectors_obstacle
 from volcano_py.cluster.supplies.devices.quota import DeviceQuota
 from volcano_py.cluster.supplies.devices.reach import DeviceReach, Stock
-
-_POINTS_PER_ALTERNATIVE = 100_000  # More than the plugins' scores differ by.
 
 
 class ClaimWrite(NamedTuple):
@@ -41,13 +39,15 @@ class ClaimWrite(NamedTuple):
 
 
 class Devices(Supply):
-    """A pod's need is a tuple of `Use`, and its grant is the assignments that we made for it."""
+    """A pod's need is a tuple of `ClaimUse`, and its grant is what we assigned for it."""
 
     name = "devices"
 
-    def __init__(self, nodes: Nodes, waiting: SchedulingQueue) -> None:
-        super().__init__(nodes, waiting)
-        self.sites = nodes.sites = sites = DeviceReach(nodes)
+    def __init__(self, context: SupplyContext) -> None:
+        super().__init__(context)
+        self._gangs = context.gangs
+        self.quota = DeviceQuota(context.gangs, context.over_quota)
+        self.reach = sites = DeviceReach(context.nodes)
         self.claims = Claims(sites)
         self.handlers = {
             api.DEVICE_CLASS: lambda change: sites.inventory.put_class(change.key, change.object),
@@ -56,20 +56,16 @@ class Devices(Supply):
             **dict.fromkeys(api.DEVICE_TAINT_RULES, sites.inventory.put_taint_rule),
         }
 
-    def attach(self, gangs: Gangs) -> None:
-        self._gangs = gangs
-        self.quota = DeviceQuota(gangs)
-
     def settle(self) -> None:
-        if not self.sites.stale:
+        if not self.reach.stale:
             return
-        republished = self.sites.inventory.stale
-        self.sites.rebuild()
-        self.nodes.offer_devices(self.sites.totals())
+        republished = self.reach.inventory.stale
+        self.reach.rebuild()
+        self.nodes.offer_devices(self.reach.totals())
         if republished:
             self.waiting.wake_all()
             for claim in self.claims:
-                if (price := claim.price(self.sites.inventory)) != claim.cost.amounts:
+                if (price := claim.price(self.reach.inventory)) != claim.cost.amounts:
                     claim.cost.change(price)
                     self._reconsider(claim)
 
@@ -103,7 +99,7 @@ class Devices(Supply):
 
     def _recount(self, claim: Claim) -> None:
         if self.claims.count(claim):
-            self.waiting.signals.add(Signal.ROOM)
+            self.waiting.notify(ClusterEvent.ROOM)
 
     def _reconsider(self, claim: Claim) -> None:
         for key in claim.cost.gangs:
@@ -119,31 +115,31 @@ class Devices(Supply):
                 wish = _wish([claim for claim in known if len(claim.named_by) == 1])
             except UnsupportedError:
                 wish = None
-            pod.shape = with_devices(pod.shape, wish)
+            pod.shape = variant(pod.shape, wish, pod.shape.traits)
 
     # Where a pod may go
 
     def obstacle(self, pod: Pod) -> Refusal | None:
         for use in pod.needs[self]:
             claim = self.claims.by_key.get(use.key)
-            if refusal := claim_obstacle(use, claim, pod, self.sites):
+            if refusal := claim_obstacle(use, claim, pod, self.reach):
                 return refusal
         try:
             _wish(claims := self.claims_of(pod))
         except UnsupportedError as error:
             return Refusal(Cause.UNSUPPORTED, f"volcano-py does not schedule pods with {error}")
-        refusal = selectors_obstacle(_unallocated(claims), self.sites)
+        refusal = selectors_obstacle(_unallocated(claims), self.reach)
         return refusal or self.quota.unlisted_dimension(pod, claims)
 
     def verdicts(self, pod: Pod) -> Iterator[tuple[str, Mask]]:
-        claims, site_of = self.claims_of(pod), self.sites.site_of
+        claims, site_of = self.claims_of(pod), self.reach.site_of
         for claim in claims:
             if claim.assignment and (reach := claim.assignment.reach):
-                yield f"out of reach of ResourceClaim {claim.key}", self.sites.reaching(reach)
+                yield f"out of reach of ResourceClaim {claim.key}", self.reach.reaching(reach)
             if len(claim.users) >= api.MAX_CONSUMERS:
                 yield f"barred by the limit on pods of {claim.key}", np.zeros(len(site_of), bool)
         stocks = self._stocks(claims)
-        free, affordable = np.zeros((2, len(self.sites.sites)), bool)
+        free, affordable = np.zeros((2, len(self.reach.sites)), bool)
         for stock in stocks:
             free |= stock.slots > 0
             affordable |= self.quota.affordable(pod, claims, stock)
@@ -163,7 +159,7 @@ class Devices(Supply):
         if len(stocks := self._stocks(claims := self.claims_of(pod))) == 1:
             return None
         first = np.argmax([self.quota.affordable(pod, claims, stock) for stock in stocks], axis=0)
-        scores: Scores = -_POINTS_PER_ALTERNATIVE * first[self.sites.site_of].astype(np.float64)
+        scores: Scores = -DEVICE_ALTERNATIVE_POINTS * first[self.reach.site_of].astype(np.float64)
         return scores
 
     def over_quota(self, pod: Pod) -> Refusal | None:
@@ -176,15 +172,15 @@ class Devices(Supply):
 
     def _stocks(self, claims: list[Claim]) -> list[Stock]:
         wish = _wish(claims)
-        return [self.sites.stock(variant) for variant in (wish.variants if wish else [()])]
+        return [self.reach.stock(each) for each in (wish.variants if wish else [()])]
 
     # Giving and taking back
 
     def choose(self, pod: Pod, row: int) -> dict[str, Assignment]:
-        claims, site = self.claims_of(pod), self.sites.site_of[row]
+        claims, site = self.claims_of(pod), self.reach.site_of[row]
         grant = {c.key: c.assumed for c in claims if c.assumed and not c.stored}
         stock = next(s for s in self._stocks(claims) if self.quota.affordable(pod, claims, s)[site])
-        node, classes = self.nodes.rows[row].name, self.sites.inventory.classes
+        node, classes = self.nodes.rows[row].name, self.reach.inventory.classes
         for number, claim in enumerate(_unallocated(claims)):
             assert claim.object
             picks = [pick for pick in stock.picks[site] or () if pick.claim == number]
@@ -231,7 +227,7 @@ class Devices(Supply):
             if not claim.stored or pod.uid not in claim.consumers:
                 return Delay(f"ResourceClaim {claim.key} is not yet reserved")
             for device, _ in claim.stored.grants if claim.key in pod.grants[self] else ():
-                if self.sites.overdrawn(device):
+                if self.reach.overdrawn(device):
                     return Delay(f"another claim got device {'/'.join(device)}", hopeless=True)
         return None
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from volcano_py.api.kinds import Change
 from volcano_py.api.storage import AttachmentSpec, CsiNode, VolumeAttachment
-from volcano_py.cluster.nodes.nodes import Mask, Nodes, Scores
+from volcano_py.cluster.arrays import Mask, Scores
+from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.supplies.volumes.inventory import Disk, VolumeInventory, count, put
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from volcano_py.api.kinds import Change
 from volcano_py.api.storage import CsiNode
-from volcano_py.cluster.nodes.nodes import Mask, Nodes
+from volcano_py.cluster.arrays import Mask
+from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.supplies.volumes.inventory import put
 
 

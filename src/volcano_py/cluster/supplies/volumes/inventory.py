@@ -14,7 +14,8 @@ from volcano_py.api.storage import (
     StorageClass,
     VolumeClaim,
 )
-from volcano_py.cluster.nodes.nodes import Counts, Mask, Nodes
+from volcano_py.cluster.arrays import Counts, Mask
+from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.supplies.volumes.pool import VolumePool, VolumeRequest
 from volcano_py.cluster.supplies.volumes.reach import Reach, Reaches
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from volcano_py.api.selectors import Selector, matches
 from volcano_py.api.storage import PersistentVolume, VolumeClaim
-from volcano_py.cluster.nodes.nodes import Domains, Mask, Rows
+from volcano_py.cluster.arrays import Mask, Rows
+from volcano_py.cluster.nodes.nodes import Domains
 from volcano_py.cluster.supplies.volumes.reach import Reach, Reaches
 
 _MAX_ASKS = 256

@@ -7,7 +7,8 @@ import numpy as np
 
 from volcano_py.api.selectors import Requirement, matches
 from volcano_py.api.storage import PersistentVolume, StorageCapacity, StorageClass
-from volcano_py.cluster.nodes.nodes import Mask, Nodes, Rows
+from volcano_py.cluster.arrays import Mask, Rows
+from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.pods.shape import NodeTerm
 
 # Each label, and the one that stands in for it on a node that lacks it.

@@ -10,11 +10,12 @@ from volcano_py.api import storage
 from volcano_py.api.kinds import Change
 from volcano_py.api.pod import PodObject
 from volcano_py.api.storage import PersistentVolume, VolumeClaim
-from volcano_py.cluster.nodes.nodes import Mask, Nodes, Rows
-from volcano_py.cluster.pending.queue import SchedulingQueue, Topic
+from volcano_py.cluster.arrays import Mask, Rows
+from volcano_py.cluster.pending.hints import Topic
+from volcano_py.cluster.pods.need import Delay
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.cluster.supplies.base import Delay, Supply
+from volcano_py.cluster.supplies.base import Supply, SupplyContext
 from volcano_py.cluster.supplies.volumes.attachments import Attachments
 from volcano_py.cluster.supplies.volumes.installations import Installations
 from volcano_py.cluster.supplies.volumes.inventory import VolumeInventory, count, put
@@ -44,8 +45,9 @@ class Choice(NamedTuple):
 class Volumes(Supply):
     name = "volumes"
 
-    def __init__(self, nodes: Nodes, waiting: SchedulingQueue) -> None:
-        super().__init__(nodes, waiting)
+    def __init__(self, context: SupplyContext) -> None:
+        super().__init__(context)
+        nodes = context.nodes
         self._inventory = VolumeInventory(nodes)
         self._attachments = attachments = Attachments(nodes, self._inventory)
         self._installations = Installations(nodes)
@@ -270,7 +272,7 @@ class Volumes(Supply):
 
     def _wake(self, sort: str, names: Iterable[str]) -> None:
         for name in names:
-            self.waiting.announce((self.name, sort, name))
+            self.waiting.notify((self.name, sort, name))
 
 
 def _choice(claim: VolumeClaim, node: str, volume: PersistentVolume | None) -> Choice:

@@ -1,4 +1,4 @@
-"""Internal. Job plugins, which give pods what a framework needs in order to find its peers."""
+"""Job plugins, which give pods what a framework needs in order to find its peers."""
 
 from volcano_py.api.job import Job
 from volcano_py.controllers.job.plugins.base import JobPlugin

@@ -1,4 +1,4 @@
-"""Where HyperNodes are discovered. docs/discovery.md describes what a discoverer is given."""
+"""Where HyperNodes are discovered. docs/how-to/discovery.md says what a discoverer is given."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial

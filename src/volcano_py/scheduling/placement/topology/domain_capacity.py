@@ -6,32 +6,23 @@ that have no rules about each other, the counts are exact.
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import islice
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from volcano_py.api.quantity import Resources, excess
-from volcano_py.cluster.nodes.nodes import Counts, Mask, Rows, Scores
+from volcano_py.api.quantity import excess
+from volcano_py.cluster.arrays import Counts, Mask, Rows
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.topology.tree import ROOT
-from volcano_py.scheduling.framework.policy import Policy
+from volcano_py.scheduling.framework.hooks import DomainScore
 from volcano_py.scheduling.placement.demand import Demand
 from volcano_py.scheduling.placement.pods import Placement
 from volcano_py.scheduling.placement.topology.goal import Goal, Part
-from volcano_py.scheduling.plugins.kubernetes.predicates import Predicates
 
 _SIGNIFICANT_DECIMALS = 6
 _MAX_COMPARED = 8
 """Shapes, and kinds of subgroup, are compared in pairs only up to this many."""
-
-
-@runtime_checkable
-class DomainScore(Protocol):
-    def score_domains(self, request: Resources) -> Scores | None:
-        """Score every domain of the tree for pods that ask this much in all. Higher is better."""
 
 
 class DomainCapacity:
@@ -123,7 +114,7 @@ class DomainCapacity:
         # Where no domain holds them all, the one that strands the fewest is best.
         widest = np.where(allowed, self.fitting(everyone), 0)[tree.ancestors[:, chosen]].max(axis=0)
         scores, request = np.zeros(len(tree)), demand.least_request()
-        for scorer in _scorers(self._placement.policy):
+        for scorer in self._placement.policy.having(DomainScore):
             if (extra := scorer.score_domains(request)) is not None:
                 scores += extra
         scores = scores[chosen].round(_SIGNIFICANT_DECIMALS)
@@ -172,11 +163,8 @@ class DomainCapacity:
         """A node label of which, by their anti-affinity, no two of the pods may share a value."""
         if len(pods) < 2 or not pods[0].relations:
             return ""
-        filters, affinity_index = (
-            self._placement.policy.neighbour_filters,
-            self._placement.cluster.affinity_index,
-        )
-        enforced = any(isinstance(f, Predicates) and f.arguments.pod_affinity for f in filters)
+        affinity_index, policy = self._placement.cluster.affinity_index, self._placement.policy
+        enforced = any(rule.enforces_anti_affinity() for rule in policy.neighbour_filters)
         for term in pods[0].relations.terms if enforced else ():
             repelled = (
                 pod.relations
@@ -202,8 +190,3 @@ class DomainCapacity:
                 per_node[rows[np.unique(groups, return_index=True)[1]]] = 1
             self._slots[shape, label] = self._tree.totals(per_node)
         return self._slots[shape, label]
-
-
-@lru_cache(maxsize=1)
-def _scorers(policy: Policy) -> list[DomainScore]:
-    return policy.having(DomainScore, "enabledHyperNodeOrder")

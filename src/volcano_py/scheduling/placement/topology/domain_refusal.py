@@ -6,9 +6,9 @@ import numpy as np
 
 from volcano_py.api.hypernode import selector_problem
 from volcano_py.api.podgroup import NetworkTopology
+from volcano_py.cluster.arrays import Counts, Mask, Rows
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.gangs.subgroups import PlacedPods
-from volcano_py.cluster.nodes.nodes import Counts, Mask, Rows
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.topology.topology import Topology
 from volcano_py.cluster.topology.tree import ROOT, Tree
@@ -48,16 +48,16 @@ def no_room(
 ) -> Refusal:
     """Describe the allowed domain that comes closest. `tried` is what a trial ran into."""
     tree = placement.cluster.topology.tree
-    survey = DomainCapacity(placement, within)
-    fitting = survey.fitting(goal.loose) + survey.fitting_together(survey.fitting_parts(goal))
-    closest = _closest(placement, goal, survey, tree.widest(allowed), fitting)
+    capacity = DomainCapacity(placement, within)
+    fitting = capacity.fitting(goal.loose) + capacity.fitting_together(capacity.fitting_parts(goal))
+    closest = _closest(placement, goal, capacity, tree.widest(allowed), fitting)
     rows = tree.rows(closest) if within is None else np.intersect1d(tree.rows(closest), within)
     refusal = (
-        _short_in_total(placement, goal, survey, closest)
+        _short_in_total(placement, goal, capacity, closest)
         or placement.too_few_slots(goal.least, rows)
-        or _short_of_subgroups(tree, goal, survey, closest)
+        or _short_of_subgroups(tree, goal, capacity, closest)
         or tried
-        or _no_arrangement(min(fitting[closest], survey.fitting(goal.least.pods)[closest]), goal)
+        or _no_arrangement(min(fitting[closest], capacity.fitting(goal.least.pods)[closest]), goal)
     )
     if (constraint := placement.gang.spec.topology) and closest != ROOT:
         detail = f"must fit in {_scope(tree, constraint)}, and {tree.names[closest]} is closest"
@@ -67,18 +67,18 @@ def no_room(
 
 
 def _closest(
-    placement: Placement, goal: Goal, survey: DomainCapacity, among: Mask, fitting: Counts
+    placement: Placement, goal: Goal, capacity: DomainCapacity, among: Mask, fitting: Counts
 ) -> int:
     asked = placement.cluster.topology.column(goal.least.least_request())
-    covered = np.where(survey.room < asked, survey.room / np.maximum(asked, 1), 1).min(axis=0)
+    covered = np.where(capacity.room < asked, capacity.room / np.maximum(asked, 1), 1).min(axis=0)
     return int(np.lexsort((-covered, -fitting, ~among))[0])
 
 
 def _short_in_total(
-    placement: Placement, goal: Goal, survey: DomainCapacity, domain: int
+    placement: Placement, goal: Goal, capacity: DomainCapacity, domain: int
 ) -> Refusal | None:
     cluster, request = placement.cluster, goal.least.least_request()
-    offered = dict(zip(cluster.nodes.resources, survey.room[:, domain].tolist(), strict=True))
+    offered = dict(zip(cluster.nodes.resources, capacity.room[:, domain].tolist(), strict=True))
     name = min(request, key=lambda name: offered.get(name, 0) / request[name])
     if domain == ROOT or offered.get(name, 0) >= request[name]:
         return None
@@ -87,11 +87,11 @@ def _short_in_total(
 
 
 def _short_of_subgroups(
-    tree: Tree, goal: Goal, survey: DomainCapacity, domain: int
+    tree: Tree, goal: Goal, capacity: DomainCapacity, domain: int
 ) -> Refusal | None:
-    if survey.meets(goal)[domain]:
+    if capacity.meets(goal)[domain]:
         return None
-    for part, fitting in survey.fitting_parts(goal):
+    for part, fitting in capacity.fitting_parts(goal):
         subgroup, twins = part.subgroup, sum(other.kind == part.kind for other in goal.parts)
         if fitting[domain] < twins:
             place = f" in {_scope(tree, subgroup.topology)}" if subgroup.topology else ""

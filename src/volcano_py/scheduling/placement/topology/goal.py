@@ -8,6 +8,7 @@ from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.gangs.subgroups import Subgroup
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
+from volcano_py.scheduling.framework.equivalence import Equivalence
 from volcano_py.scheduling.placement.demand import Demand
 
 Needs: TypeAlias = Counter[tuple[str, Hashable]]
@@ -34,12 +35,14 @@ class Part(NamedTuple):
 class Goal:
     def __init__(
         self,
+        equivalence: Equivalence,
         gang: Gang,
         demand: Demand,
         by_policy: Mapping[int, int] = {},
         required: Iterable[Subgroup] = (),
     ) -> None:
         """Beyond the demand, `required` must be made whole, and so many more of each policy."""
+        self._equivalence = equivalence
         self._policies = gang.spec.subgroups
         self.by_policy = by_policy
         self.required = dict.fromkeys(required)
@@ -63,18 +66,18 @@ class Goal:
         """A demand that every way of meeting the goal also meets."""
 
     @classmethod
-    def minimum_of(cls, gang: Gang, pods: Sequence[Pod]) -> "Goal":
+    def minimum_of(cls, equivalence: Equivalence, gang: Gang, pods: Sequence[Pod]) -> "Goal":
         """The gang's minimums or, if they hold, the mending of any one torn subgroup.
 
         Asking for more at once would let a part that finds no room hold up one that does.
         """
         subgroups = gang.subgroups
         if not (gang.torn and gang.at_minimum):
-            return cls(gang, Demand.minimum_of(gang, pods), subgroups.lacking())
+            return cls(equivalence, gang, Demand.minimum_of(gang, pods), subgroups.lacking())
         torn = subgroups.torn
         mates = [pod for pod in pods if subgroups.of(pod) in torn]
         demand = Demand(mates, min(subgroup.short for subgroup in torn))
-        return cls(gang, demand, required=torn if len(torn) == 1 else ())
+        return cls(equivalence, gang, demand, required=torn if len(torn) == 1 else ())
 
     def missing_members(self) -> Refusal | None:
         for what, which in self.needs - self._supplies[0]:
@@ -112,8 +115,7 @@ class Goal:
         for subgroup in sorted(members, key=self._urgency):
             pods = members[subgroup]
             if len(pods) >= subgroup.short:
-                asked = Counter((p.shape, p.role, p.relations, *p.needs.items()) for p in pods)
-                alike = frozenset(asked.items())
+                alike = frozenset(Counter(self._equivalence.pod_keys(pods)).items())
                 traits = subgroup if subgroup.active else (subgroup.position, subgroup.short, alike)
                 kind = kinds.setdefault(traits, len(kinds))
                 parts.append(Part(subgroup, pods, subgroup.short, kind))

@@ -10,10 +10,10 @@ from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from volcano_py.cluster.nodes.nodes import Mask, Rows
+from volcano_py.cluster.arrays import Mask, Rows
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.scheduling.placement.backtracking import StepBudget, interchangeable
+from volcano_py.scheduling.placement.backtracking import StepBudget
 from volcano_py.scheduling.placement.demand import Demand, Tally
 from volcano_py.scheduling.placement.pods import Placement
 from volcano_py.scheduling.placement.topology.domain_capacity import DomainCapacity
@@ -48,7 +48,8 @@ class SubgroupSearch:
         self._tree = self._topology.tree
         self._goal = goal
         self._within = within
-        self._mixed = bool(goal.parts) and not interchangeable(placement.cluster, goal.least.pods)
+        alike = placement.policy.equivalence.interchangeable
+        self._mixed = bool(goal.parts) and not alike(goal.least.pods)
         self._mark, self._placed_before = self._trial.mark(), len(self._trial.placed)
         self._confined: dict[Pod, Rows | None] = {}
         self._budgets: dict[int, StepBudget] = {}
@@ -111,20 +112,20 @@ class SubgroupSearch:
     def _domains(self, part: Part, demand: Demand) -> list[int]:
         anchor = self._topology.footprint(part.subgroup).anchor
         allowed = self._tree.allowed(part.subgroup.topology, anchor, self._domain)
-        survey = DomainCapacity(self._placement, self.rows(self._domain))
-        promising = survey.holds(demand)
+        capacity = DomainCapacity(self._placement, self.rows(self._domain))
+        promising = capacity.holds(demand)
         if self._may_repack():
-            promising |= self._worth_repacking(survey, demand)
-        return survey.ranked(allowed & promising, part.pods, allowed)
+            promising |= self._worth_repacking(capacity, demand)
+        return capacity.ranked(allowed & promising, part.pods, allowed)
 
     def _may_repack(self) -> bool:
         placed = len(self._trial.placed) - self._placed_before
         return self._mixed and 0 < placed <= _MAX_REPACKED_PODS and self._budget.steps > 0
 
-    def _worth_repacking(self, survey: DomainCapacity, demand: Demand) -> Mask:
+    def _worth_repacking(self, capacity: DomainCapacity, demand: Demand) -> Mask:
         """The domains that hold some of our own pods, and in total have room for the demand."""
         ours = np.bincount(self._seats()[1], minlength=len(self._tree.homes))
-        return survey.enough_in_total(demand) & (self._tree.totals(ours) > 0)
+        return capacity.enough_in_total(demand) & (self._tree.totals(ours) > 0)
 
     def _seatings(self, demand: Demand, domain: int) -> Generator[list[Pod] | None, None, None]:
         """Place the demand and yield its pods, or None to pause. Once resumed, take it back."""

@@ -5,9 +5,10 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 
 from volcano_py.api.quantity import Resources, accelerators
+from volcano_py.cluster.arrays import Mask, Scores
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Purpose
-from volcano_py.cluster.nodes.nodes import Mask, Nodes, Scores
+from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Cause
 from volcano_py.cluster.trial import Trial
@@ -19,12 +20,12 @@ from volcano_py.scheduling.eviction.movable import (
     movable_victims,
     not_idle,
 )
-from volcano_py.scheduling.eviction.moves import evict, fence, find_destinations
+from volcano_py.scheduling.eviction.moves import evict, find_destinations, keep_empty
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
 from volcano_py.scheduling.eviction.preemptor import Preemptor
 from volcano_py.scheduling.eviction.victims import Victims
 from volcano_py.scheduling.plan import Plan, Steps
-from volcano_py.scheduling.plugins.defrag.plugin import Defrag
+from volcano_py.scheduling.plugins.defrag.budget import MoveBudget
 from volcano_py.scheduling.session import Session
 
 _MAX_PLANS = 8
@@ -32,11 +33,11 @@ _MAX_NODES_TRIED = 32
 
 
 class Defragmentation:
-    """A Tactic for gangs that wait, and a round that empties nodes."""
+    """The EvictionStrategy for gangs that wait, and a round that empties nodes."""
 
-    def __init__(self, session: Session, plugin: Defrag) -> None:
+    def __init__(self, session: Session, budget: MoveBudget) -> None:
         self._session = session
-        self._plugin = plugin
+        self._budget = budget
         self.forget()
 
     def empty_nodes(self) -> Steps[None]:
@@ -51,15 +52,15 @@ class Defragmentation:
         for _ in range(_MAX_NODES_TRIED):
             if rows is None:
                 victim_table.refresh(session.now)
-                allowed = movable(session, self._plugin.moves_left, not_idle(nodes))
+                allowed = movable(session, self._budget.moves_left, not_idle(nodes))
                 rows = self._emptiable(allowed, tried)
             if not rows:
                 return
             tried[row := rows.pop()] = True
             why = f"moved to empty node {nodes.rows[row].name}"
             moves = yield from self._clear(row, allowed)
-            if moves and self._plugin.permits(moves, why):
-                fence(session, row, [pod for pod in moves if pod.node == nodes.rows[row].name])
+            if moves and self._budget.permits(moves, why):
+                keep_empty(session, row, [pod for pod in moves if pod.node == nodes.rows[row].name])
                 yield Plan("", evictions=evict(session, moves, moves, "shuffle", why))
                 rows = None
             yield None
@@ -71,27 +72,24 @@ class Defragmentation:
         self._best_room: Scores | None = None
 
     def plan(self, planner: Planner, preemptor: Preemptor) -> Steps[Eviction | None]:
-        session, plugin, gang = self._session, self._plugin, preemptor.gang
+        session, budget, gang = self._session, self._budget, preemptor.gang
         if not self.may_help(planner, preemptor):
             return None
-        waited = max(pod.created for pod in preemptor.pods) + plugin.arguments.wait
-        if (due := max(waited, 0 if plugin.moves_left else plugin.refills_at)) > session.now:
+        waited = max(pod.created for pod in preemptor.pods) + budget.arguments.wait
+        if (due := max(waited, 0 if budget.moves_left else budget.refills_at)) > session.now:
             session.cluster.scheduling_queue.set_alarm(gang, due)
             return None
-        likeness, eviction = preemptor.likeness, None
-        # Gangs that are alike may still differ in the held room that is open to them.
-        holder = gang in session.cluster.holds.by_gang and gang
-        case = likeness, gang.spec.priority, holder, *session.reservations_open_to(gang)
+        # Equivalent gangs may still differ in the held room that is open to them.
+        case, eviction = (preemptor.key, *session.reservations_open_to(gang)), None
         if case not in self._hopeless:
             eviction = yield from self._search(planner, preemptor)
         if eviction and not eviction.victims:
             return eviction
-        if eviction and plugin.permits(eviction.destinations, f"moved for {preemptor.name}"):
+        if eviction and budget.permits(eviction.destinations, f"moved for {preemptor.name}"):
             return eviction
-        if likeness is not None:
-            self._hopeless.add(case)
-        if plugin.refills_at > session.now:
-            session.cluster.scheduling_queue.set_alarm(gang, plugin.refills_at)
+        self._hopeless.add(case)
+        if budget.refills_at > session.now:
+            session.cluster.scheduling_queue.set_alarm(gang, budget.refills_at)
         return None
 
     def why(self, gang: Gang) -> str:
@@ -109,22 +107,22 @@ class Defragmentation:
         return all(name in columns and q <= amounts[columns[name]] for name, q in request.items())
 
     def _fits_at_best(self, preemptor: Preemptor) -> bool:
-        """With no room held. One bound serves all claimants, and rules out most."""
+        """With no room held. One bound serves all preemptors, and rules out most."""
         session = self._session
         if self._best_room is None:
             with Trial(session.cluster) as trial:
                 for holder in list(session.cluster.holds.by_gang):
                     trial.borrow_hold(holder)
-                self._best_room = self._room_without(movable(session, self._plugin.moves_left))
+                self._best_room = self._room_without(movable(session, self._budget.moves_left))
         return preemptor.may_fit(self._best_room)
 
     def _room_without(self, candidates: Mask) -> Scores:
         victim_table = self._session.victim_table
         entries = np.flatnonzero(candidates & (victim_table["row"] >= 0))
-        return victim_table.room_without(entries, at_most=self._plugin.moves_left)
+        return victim_table.room_without(entries, at_most=self._budget.moves_left)
 
     def _candidates(self, preemptor: Preemptor) -> Mask | None:
-        """What may move for the claim, or None if too little is free, since moves free nothing."""
+        """What may move for it, or None if too little is free, since moves free nothing."""
         session, cluster, gang = self._session, self._session.cluster, preemptor.gang
         victim_table, request = session.victim_table, preemptor.demand.least_request()
         if not self._fits_at_best(preemptor):
@@ -138,7 +136,7 @@ class Defragmentation:
             if not (lenders or self._covers(spare.sum(axis=1), request)):
                 return None
             if holder not in self._movable:
-                self._movable[holder] = movable(session, self._plugin.moves_left)
+                self._movable[holder] = movable(session, self._budget.moves_left)
             candidates: Mask = self._movable[holder] & (
                 victim_table["priority"] <= gang.spec.priority
             )
@@ -165,7 +163,7 @@ class Defragmentation:
             eviction = yield from planner.plan(preemptor, victim_filter)
             if eviction is None or not eviction.victims:
                 return eviction
-            if len(eviction.victims) > self._plugin.moves_left:
+            if len(eviction.victims) > self._budget.moves_left:
                 return None
             found = yield from self._destinations(preemptor, eviction)
             if not isinstance(found, Gang):
@@ -191,7 +189,9 @@ class Defragmentation:
         """The nodes on which only movable pods use accelerators, the cheapest last."""
         nodes, victim_table = self._session.cluster.nodes, self._session.victim_table
         held = victim_table.requests[:, accelerator_columns(nodes)].sum(axis=1)
-        entries = np.flatnonzero(allowed & (held > 0) & (victim_table["row"] >= 0))
+        entries = victim_table.by_node(
+            np.flatnonzero(allowed & (held > 0) & (victim_table["row"] >= 0))
+        )
         rows, lost = (
             victim_table["row"][entries],
             victim_table.lost_work(self._session.now)[entries],
@@ -199,7 +199,7 @@ class Defragmentation:
         going = np.where(victim_table["independent"][entries], 1, victim_table["size"][entries])
         used = accelerators_in_use(nodes)
         able = ~tried & (used > 0) & (np.bincount(rows, held[entries], len(nodes)) == used)
-        able &= np.bincount(rows, minlength=len(nodes)) <= self._plugin.moves_left
+        able &= np.bincount(rows, minlength=len(nodes)) <= self._budget.moves_left
         prices = np.bincount(rows, (lost + MOVE_COST) * going, len(nodes))
         return [row for row in np.argsort(prices, kind="stable").tolist()[::-1] if able[row]]
 
@@ -211,7 +211,7 @@ class Defragmentation:
         )
         open_nodes = not_idle(nodes)
         open_nodes[row] = False
-        here = np.flatnonzero(allowed & (victim_table["row"] == row)).tolist()
+        here = victim_table.by_node(np.flatnonzero(allowed & (victim_table["row"] == row))).tolist()
         with Trial(session.cluster) as trial:
             victims = Victims(
                 trial, session.policy, victim_table, movable_victims(session, allowed)

@@ -1,73 +1,34 @@
-from collections import deque
-from collections.abc import Mapping
-from typing import NamedTuple
+"""Has the action `shuffle` gather free accelerators."""
 
-from pydantic import Field
+from typing import Any, Self
 
-from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.pods.pod import Pod
-from volcano_py.scheduling.eviction.rounds import Period, Rounds
-from volcano_py.scheduling.framework.hooks import Arguments, Number, Plugin
-
-
-class DefragArguments(Arguments):
-    wait: Number = Field(60, alias="defrag.waitSeconds")
-    max_moves: int = Field(16, ge=1, le=10_000, alias="defrag.maxMoves")
-    interval: Period = Field("10m", alias="defrag.interval")
-    empty_nodes: bool = Field(False, alias="defrag.emptyNodes")
-    dry_run: bool = Field(False, alias="defrag.dryRun")
-
-
-class Proposal(NamedTuple):
-    pod: str
-    uid: str
-    message: str
+from volcano_py.scheduling.eviction.turns import make_room
+from volcano_py.scheduling.framework.base import Plugin
+from volcano_py.scheduling.plan import Steps
+from volcano_py.scheduling.plugins.defrag.budget import DefragArguments, MoveBudget
+from volcano_py.scheduling.plugins.defrag.defragmentation import Defragmentation
+from volcano_py.scheduling.session import Session
 
 
 class Defrag(Plugin[DefragArguments]):
-    """Has `shuffle` gather free accelerators, and keeps its budget of moves."""
+    """Moves pods so that free accelerators come to lie together."""
 
     name = "defrag"
     arguments_model = DefragArguments
+    needs_action = "shuffle"
 
-    def __init__(
-        self, cluster: Cluster, arguments: DefragArguments, flags: Mapping[str, bool]
-    ) -> None:
-        super().__init__(cluster, arguments, flags)
-        self.rounds = Rounds(arguments.interval)
-        self.proposals: deque[Proposal] = deque(maxlen=arguments.max_moves)
-        """What a dry run would have moved. Whoever publishes them empties it."""
-        self._moved: deque[tuple[float, str]] = deque()
-        """The time and UID of each move in the last interval."""
-        self._now = 0.0
+    def __init__(self, *given: Any) -> None:
+        super().__init__(*given)
+        self.budget = MoveBudget(self.arguments)
 
-    def inherit(self, previous: "Defrag") -> None:
-        self.rounds.last = previous.rounds.last
-        if previous.arguments.dry_run == self.arguments.dry_run:
-            self._moved = previous._moved
+    def inherit(self, previous: Self) -> None:
+        self.budget.inherit(previous.budget)
 
     def open_session(self, now: float) -> None:
-        self._now = now
-        while self._moved and self.refills_at <= now:
-            self._moved.popleft()
+        self.budget.advance(now)
 
-    @property
-    def moves_left(self) -> int:
-        return max(self.arguments.max_moves - len(self._moved), 0)
-
-    @property
-    def refills_at(self) -> float:
-        return self._moved[0][0] + self.rounds.seconds if self._moved else 0
-
-    def permits(self, moves: Mapping[Pod, str], why: str) -> bool:
-        """Charge the budget, and say whether to go ahead. A dry run notes the moves instead."""
-        uids = {pod.uid for pod in moves}
-        if len(moves) > self.moves_left or any(uid in uids for _, uid in self._moved):
-            return False
-        self._moved.extend((self._now, pod.uid) for pod in moves)
-        if self.arguments.dry_run:
-            self.proposals.extend(
-                Proposal(pod.key, pod.uid, f"would be {why}, from {pod.node} to {node}")
-                for pod, node in moves.items()
-            )
-        return not self.arguments.dry_run
+    def move(self, session: Session) -> Steps[None]:
+        if session.preemptors:
+            yield from make_room(session, "shuffle", Defragmentation(session, self.budget))
+        if self.arguments.empty_nodes and self.budget.rounds.due(session.now):
+            yield from Defragmentation(session, self.budget).empty_nodes()

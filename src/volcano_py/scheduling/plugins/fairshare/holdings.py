@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.scheduling.plugins.fairshare.usage_history import Account
 
 

@@ -1,3 +1,5 @@
+"""The plugin `fairshare`."""
+
 from collections.abc import Mapping
 from itertools import chain
 from typing import Any, Self
@@ -8,10 +10,11 @@ from volcano_py.api.base import VALID_NAME
 from volcano_py.api.quantity import CPU, MEMORY, format_amount
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.pending.hints import Vigil
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.scheduling.framework.hooks import Arguments, Plugin, Rank
+from volcano_py.scheduling.framework.arguments import Arguments
+from volcano_py.scheduling.framework.base import Plugin
+from volcano_py.scheduling.framework.hooks import Rank
 from volcano_py.scheduling.framework.shares import available, water_level
 from volcano_py.scheduling.plugins.fairshare.holdings import Holdings
 from volcano_py.scheduling.plugins.fairshare.usage_history import Account, UsageHistory
@@ -22,19 +25,58 @@ _PREFIX = _BY_QUEUE.removesuffix("<queue>")
 
 
 class FairShareArguments(Arguments):
-    target_queues: str = Field("", alias="fairshare.targetQueues")
-    resource: str = Field("nvidia.com/gpu", min_length=1, alias="fairshare.resourceKey")
-    resource_by_queue: dict[str, str] = Field(default_factory=dict, alias=_BY_QUEUE)
-    half_life_minutes: int = Field(240, gt=0, le=10**9, alias="fairshare.halfLifeMinutes")
-    gate: bool = Field(False, alias="fairshare.enableEnqueueGate")
-    persist: bool = Field(False, alias="fairshare.persistState")
+    target_queues: str = Field(
+        "",
+        alias="fairshare.targetQueues",
+        description="The queues to order, with commas; all if empty.",
+    )
+    resource: str = Field(
+        "nvidia.com/gpu",
+        min_length=1,
+        alias="fairshare.resourceKey",
+        description="The resource whose use is counted.",
+    )
+    resource_by_queue: dict[str, str] = Field(
+        default_factory=dict,
+        alias=_BY_QUEUE,
+        description="The resource that is counted in one queue.",
+    )
+    half_life_minutes: int = Field(
+        240,
+        gt=0,
+        le=10**9,
+        alias="fairshare.halfLifeMinutes",
+        description="After so long, past use counts half.",
+    )
+    gate: bool = Field(
+        False,
+        alias="fairshare.enableEnqueueGate",
+        description="Whether a namespace that has its fair part is admitted no more.",
+    )
+    persist: bool = Field(
+        False,
+        alias="fairshare.persistState",
+        description="Whether the history is kept in a ConfigMap.",
+    )
     state_namespace: str = Field(
-        "volcano-system", pattern=VALID_NAME.pattern, alias="fairshare.stateNamespace"
+        "volcano-system",
+        pattern=VALID_NAME.pattern,
+        alias="fairshare.stateNamespace",
+        description="That ConfigMap's namespace.",
     )
     state_name: str = Field(
-        "fairshare-usage-state", pattern=VALID_NAME.pattern, alias="fairshare.stateConfigMap"
+        "fairshare-usage-state",
+        pattern=VALID_NAME.pattern,
+        alias="fairshare.stateConfigMap",
+        description="Its name.",
     )
-    flush_seconds: int = Field(30, gt=0, le=10**9, alias="fairshare.flushIntervalSeconds")
+    flush_seconds: int = Field(
+        30,
+        gt=0,
+        le=10**9,
+        alias="fairshare.flushIntervalSeconds",
+        description="How often it is written.",
+    )
 
     @property
     def targets(self) -> set[str]:
@@ -59,6 +101,7 @@ class FairShare(Plugin[FairShareArguments]):
 
     name = "fairshare"
     arguments_model = FairShareArguments
+    measures = True
 
     def __init__(
         self, cluster: Cluster, arguments: FairShareArguments, flags: Mapping[str, bool]
@@ -68,7 +111,6 @@ class FairShare(Plugin[FairShareArguments]):
         self._targets = arguments.targets
         self._holdings = Holdings(cluster, self._resource)
         self._parts: dict[str, tuple[float, dict[str, int]]] | None = None
-        self._gated: Vigil[Account, None] = Vigil()
 
     def inherit(self, previous: Self) -> None:
         self._holdings.inherit(previous._holdings)
@@ -81,11 +123,10 @@ class FairShare(Plugin[FairShareArguments]):
             if previous._resource_in(account.queue) == self._resource_in(account.queue)
         }
 
-    def covers(self, queue: Queue) -> bool:
+    def ranks_namespaces_in(self, queue: Queue) -> bool:
         return bool(self._resource(queue))
 
-    def catch_up(self) -> None:
-        """Call after a gang has been served."""
+    def gang_served(self) -> None:
         self._holdings.refresh()
 
     def open_session(self, now: float) -> None:
@@ -97,12 +138,9 @@ class FairShare(Plugin[FairShareArguments]):
         self.history.advance(now, rates)
         self._holdings.refresh()
         self._parts = None
-        self._gated.requeue(
-            self.cluster.scheduling_queue, lambda account, _: self._spent(account) is None
-        )
 
     def gang_rank(self, gang: Gang) -> Rank:
-        if not self.covers(gang.queue):
+        if not self.ranks_namespaces_in(gang.queue):
             return 0, 0
         account = Account(gang.queue.name, gang.namespace)
         held = self._holdings.allocated.get(account, 0)
@@ -117,7 +155,7 @@ class FairShare(Plugin[FairShareArguments]):
         part = self._spent(account)
         if part is None:
             return False
-        self._gated.add(gang, account, None)
+        self.wake_when(gang, account, lambda: self._spent(account) is None)
         detail = (
             f"namespace {account.namespace} has its fair part of {gang.queue.scope},"
             f" {format_amount(name, int(part))} {name}"

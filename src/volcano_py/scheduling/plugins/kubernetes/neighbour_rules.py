@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from volcano_py.cluster.arrays import Counts, Mask, Scores
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.nodes.nodes import Counts, Mask, Scores
 from volcano_py.cluster.pods.affinity import ANY_ADDRESS, HostPort, Spread, Term
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.scheduling.plugins.kubernetes import node_rules

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from volcano_py.api.outage import NOT_READY, UNREACHABLE
-from volcano_py.cluster.nodes.nodes import Domains, Mask, Nodes, Scores
+from volcano_py.cluster.arrays import Mask, Scores
+from volcano_py.cluster.nodes.nodes import Domains, Nodes
 from volcano_py.cluster.nodes.selection import matching_any, matching_labels
 from volcano_py.cluster.pods.shape import Shape, Taint
 

@@ -1,13 +1,16 @@
+"""The plugin `nodeorder`."""
+
 import numpy as np
 from pydantic import Field
 
 from volcano_py.api.quantity import CPU, MEMORY, PODS
-from volcano_py.cluster.nodes.nodes import Mask, Scores
+from volcano_py.cluster.arrays import RULED_OUT, Mask, Scores
 from volcano_py.cluster.nodes.selection import matching_term
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
-from volcano_py.scheduling.framework.hooks import Arguments, Load, Number, Plugin
-from volcano_py.scheduling.placement.node_scores import RULED_OUT
+from volcano_py.scheduling.framework.arguments import Arguments, Number
+from volcano_py.scheduling.framework.base import Plugin
+from volcano_py.scheduling.framework.hooks import Load
 from volcano_py.scheduling.plugins.kubernetes import neighbour_rules, node_rules
 
 # Images below the first size are as good as present; above the second, size stops mattering.
@@ -15,14 +18,32 @@ _SMALL_IMAGE, _LARGE_IMAGE = 23 * 2**20, 1000 * 2**20
 
 
 class NodeOrderArguments(Arguments):
-    least_requested: Number = Field(1, alias="leastrequested.weight")
-    most_requested: Number = Field(0, alias="mostrequested.weight")
-    balanced: Number = Field(1, alias="balancedresource.weight")
-    node_affinity: Number = Field(2, alias="nodeaffinity.weight")
-    pod_affinity: Number = Field(2, alias="podaffinity.weight")
-    taints: Number = Field(3, alias="tainttoleration.weight")
-    images: Number = Field(1, alias="imagelocality.weight")
-    spread: Number = Field(2, alias="podtopologyspread.weight")
+    least_requested: Number = Field(
+        1, alias="leastrequested.weight", description="Prefers empty nodes."
+    )
+    most_requested: Number = Field(
+        0, alias="mostrequested.weight", description="Prefers full nodes."
+    )
+    balanced: Number = Field(
+        1,
+        alias="balancedresource.weight",
+        description="Prefers nodes whose CPU and memory are equally used.",
+    )
+    node_affinity: Number = Field(
+        2, alias="nodeaffinity.weight", description="Preferred node affinity."
+    )
+    pod_affinity: Number = Field(
+        2, alias="podaffinity.weight", description="Preferred pod affinity and anti-affinity."
+    )
+    taints: Number = Field(
+        3, alias="tainttoleration.weight", description="Avoids PreferNoSchedule taints."
+    )
+    images: Number = Field(
+        1, alias="imagelocality.weight", description="Prefers nodes that have the pod's images."
+    )
+    spread: Number = Field(
+        2, alias="podtopologyspread.weight", description="ScheduleAnyway spread constraints."
+    )
 
 
 class NodeOrder(Plugin[NodeOrderArguments]):
@@ -30,6 +51,7 @@ class NodeOrder(Plugin[NodeOrderArguments]):
 
     name = "nodeorder"
     arguments_model = NodeOrderArguments
+    serves_agents = True
 
     def score_load(self, shape: Shape, load: Load) -> Scores:
         weights = self.arguments

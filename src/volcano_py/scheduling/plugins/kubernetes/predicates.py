@@ -1,23 +1,42 @@
+"""The plugin `predicates`."""
+
 from pydantic import Field
 
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
-from volcano_py.scheduling.framework.hooks import Arguments, Plugin, Verdicts
+from volcano_py.scheduling.framework.arguments import Arguments, ignored
+from volcano_py.scheduling.framework.base import Plugin
+from volcano_py.scheduling.framework.hooks import Verdicts
 from volcano_py.scheduling.plugins.kubernetes import neighbour_rules, node_rules
+
+_VOLUMES = "volumes are always checked"
 
 
 class PredicatesArguments(Arguments):
-    node_affinity: bool = Field(True, alias="predicate.NodeAffinityEnable")
-    host_ports: bool = Field(True, alias="predicate.NodePortsEnable")
-    taints: bool = Field(True, alias="predicate.TaintTolerationEnable")
-    pod_affinity: bool = Field(True, alias="predicate.PodAffinityEnable")
-    spread: bool = Field(True, alias="predicate.PodTopologySpreadEnable")
-    # Read so that Volcano's configs load.
-    volume_limits: bool = Field(True, alias="predicate.NodeVolumeLimitsEnable")
-    volume_zone: bool = Field(True, alias="predicate.VolumeZoneEnable")
-    volume_binding: bool = Field(True, alias="predicate.VolumeBindingEnable")
-    devices: bool = Field(True, alias="predicate.DynamicResourceAllocationEnable")
-    cache: bool = Field(False, alias="predicate.CacheEnable")
+    node_affinity: bool = Field(
+        True,
+        alias="predicate.NodeAffinityEnable",
+        description="Node selectors and required node affinity.",
+    )
+    host_ports: bool = Field(True, alias="predicate.NodePortsEnable", description="Host ports.")
+    taints: bool = Field(True, alias="predicate.TaintTolerationEnable", description="Taints.")
+    pod_affinity: bool = Field(
+        True,
+        alias="predicate.PodAffinityEnable",
+        description="Required pod affinity and anti-affinity.",
+    )
+    spread: bool = Field(
+        True,
+        alias="predicate.PodTopologySpreadEnable",
+        description="DoNotSchedule spread constraints.",
+    )
+    volume_limits: bool = ignored(True, "predicate.NodeVolumeLimitsEnable", _VOLUMES)
+    volume_zone: bool = ignored(True, "predicate.VolumeZoneEnable", _VOLUMES)
+    volume_binding: bool = ignored(True, "predicate.VolumeBindingEnable", _VOLUMES)
+    devices: bool = ignored(
+        True, "predicate.DynamicResourceAllocationEnable", "claims are always allocated"
+    )
+    cache: bool = ignored(False, "predicate.CacheEnable", "filters are always cached")
 
 
 class Predicates(Plugin[PredicatesArguments]):
@@ -25,6 +44,7 @@ class Predicates(Plugin[PredicatesArguments]):
 
     name = "predicates"
     arguments_model = PredicatesArguments
+    serves_agents = True
 
     def filter_nodes(self, shape: Shape) -> Verdicts:
         nodes = self.cluster.nodes
@@ -34,6 +54,9 @@ class Predicates(Plugin[PredicatesArguments]):
             yield "with an untolerated taint", node_rules.tolerated(nodes, shape)
         if self.arguments.node_affinity:
             yield "not matching the node selector or affinity", node_rules.selected(nodes, shape)
+
+    def enforces_anti_affinity(self) -> bool:
+        return self.arguments.pod_affinity
 
     def filter_by_neighbours(self, pod: Pod) -> Verdicts:
         cluster, enabled, relations = self.cluster, self.arguments, pod.relations

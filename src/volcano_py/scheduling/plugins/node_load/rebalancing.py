@@ -1,33 +1,69 @@
 """Moves pods from nodes whose measured load is too high to nodes that are underused."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from volcano_py.api.quantity import CPU, MEMORY, PODS
+from volcano_py.cluster.arrays import Mask, Scores
+from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.nodes.nodes import Mask, Scores
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.movable import movable, movable_victims, not_idle
 from volcano_py.scheduling.eviction.moves import evict, find_destinations
 from volcano_py.scheduling.eviction.victims import Victims
 from volcano_py.scheduling.plan import Plan, Steps
-from volcano_py.scheduling.plugins.node_load.rescheduling import Rescheduling
 from volcano_py.scheduling.session import Session
 
 _MAX_MOVES = 16
 _MAX_TRIES = 128
 
 
+class MoveHistory:
+    """Enough of the past moves to keep pods from wandering."""
+
+    def __init__(self) -> None:
+        self.disturbed: dict[str, float] = {}
+        """By node, when a pod last moved to or from it."""
+        self._first_moved: dict[str, float] = {}
+        """By gang."""
+
+    def forget_before(self, time: float, cluster: Cluster) -> None:
+        self.disturbed = {node: at for node, at in self.disturbed.items() if at > time}
+        self._first_moved = {
+            key: at
+            for key, at in self._first_moved.items()
+            if key in cluster.gangs.by_key or at > time
+        }
+
+    def came_by_a_move(self, gang: Gang, pod: Pod) -> bool:
+        """The pod that causes the load takes it along, and would be moved for ever."""
+        return pod.created >= self._first_moved.get(gang.key, np.inf)
+
+    def note_moves(self, gang: Gang, moves: Mapping[Pod, str], now: float) -> None:
+        self._first_moved.setdefault(gang.key, now // 1)  # Creation times are whole seconds.
+        for pod, node in moves.items():
+            self.disturbed[pod.node] = self.disturbed[node] = now
+
+
 class Rebalancing:
     """Loads are fractions, CPU and memory by node. An unknown one is NaN, and fails every test."""
 
-    def __init__(self, session: Session, plugin: Rescheduling, *, spare_idle: bool) -> None:
+    def __init__(
+        self,
+        session: Session,
+        history: MoveHistory,
+        loads: Scores,
+        limits: tuple[Scores, Scores],
+        spare_idle: bool,
+    ) -> None:
         """With `spare_idle`, nodes that defragmentation would empty again receive nothing."""
         self._session = session
-        self._plugin = plugin
+        self._history = history
         self._nodes = nodes = session.cluster.nodes
-        self._loads = plugin.settled_loads(session.now)
-        self._low, self._high = plugin.limits
+        self._loads = loads
+        self._low, self._high = limits
         self._cold: Mask = np.logical_and.reduce(self._loads < self._low)
         if spare_idle:
             self._cold &= not_idle(nodes)
@@ -49,11 +85,11 @@ class Rebalancing:
             if not line:
                 return
             gang, pod = victim_table.member(entry := line.pop())
-            if pod in tried or self._plugin.came_by_a_move(gang, pod):
+            if pod in tried or self._history.came_by_a_move(gang, pod):
                 continue
             tried.add(pod)
             if moves := (yield from self._moves(entry, allowed, left)):
-                self._plugin.note_moves(gang, moves, session.now)
+                self._history.note_moves(gang, moves, session.now)
                 why = f"moved because the load of node {pod.node} is too high"
                 yield Plan(gang.key, evictions=evict(session, moves, moves, "shuffle", why))
                 left, line = left - len(moves), None
@@ -69,7 +105,11 @@ class Rebalancing:
             victim_table["gang"]
         ]
         prices = np.where(victim_table["independent"], lost, whole)[entries]
-        line: list[int] = entries[np.lexsort((prices, victim_table["priority"][entries]))].tolist()
+        line: list[int] = entries[
+            np.lexsort(
+                (victim_table.gang_order(entries), prices, victim_table["priority"][entries])
+            )
+        ].tolist()
         return line[::-1]
 
     def _moves(self, entry: int, allowed: Mask, most: int) -> Steps[dict[Pod, str]]:

@@ -1,3 +1,5 @@
+"""The plugin `rescheduling`."""
+
 from collections.abc import Mapping
 from typing import Literal
 
@@ -5,19 +7,22 @@ import numpy as np
 from pydantic import Field
 
 from volcano_py.api.duration import parse_duration
+from volcano_py.cluster.arrays import Scores
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.nodes.nodes import Scores
-from volcano_py.cluster.pods.pod import Pod
-from volcano_py.scheduling.eviction.rounds import Period, Rounds
-from volcano_py.scheduling.framework.hooks import Arguments
-from volcano_py.scheduling.plugins.node_load.source import FRESH_SECONDS, LoadAware, Percent
+from volcano_py.scheduling.framework.arguments import Arguments, Percent, Period, ignored
+from volcano_py.scheduling.framework.metrics_source import FRESH_SECONDS
+from volcano_py.scheduling.plan import Steps
+from volcano_py.scheduling.plugins.defrag.plugin import Defrag
+from volcano_py.scheduling.plugins.node_load.rebalancing import MoveHistory, Rebalancing
+from volcano_py.scheduling.plugins.node_load.source import LoadAware
+from volcano_py.scheduling.plugins.rounds import Rounds
+from volcano_py.scheduling.session import Session
 
 
 class _Limits(Arguments):
-    cpu: Percent = 100
-    memory: Percent = 100
-    pods: Percent = 100  # Read so that Volcano's configs load.
+    cpu: Percent = Field(100, description="Percent.")
+    memory: Percent = Field(100, description="Percent.")
+    pods: Percent = ignored(100, None, "only CPU and memory are measured")
 
 
 class _Parameters(Arguments):
@@ -31,34 +36,34 @@ class _Strategy(Arguments):
 
 
 class ReschedulingArguments(Arguments):
-    interval: Period = "5m"
-    window: Period = Field("5m", alias="metricsPeriod")
+    interval: Period = Field("5m", description="The time between rounds of moves.")
+    window: Period = Field(
+        "5m", alias="metricsPeriod", description="The window over which load is averaged."
+    )
     strategies: list[_Strategy] = Field(
         [_Strategy(name="lowNodeUtilization")], min_length=1, max_length=1
     )
 
 
 class Rescheduling(LoadAware[ReschedulingArguments]):
-    """Has `shuffle` relieve overloaded nodes, and remembers enough to keep pods from wandering."""
+    """Has `shuffle` relieve overloaded nodes."""
 
     name = "rescheduling"
     arguments_model = ReschedulingArguments
+    needs_action = "shuffle"
 
     def __init__(
         self, cluster: Cluster, arguments: ReschedulingArguments, flags: Mapping[str, bool]
     ) -> None:
         super().__init__(cluster, arguments, flags)
         self.rounds = Rounds(arguments.interval)
-        self._first_moved: dict[str, float] = {}
-        """By gang."""
-        self._disturbed: dict[str, float] = {}
-        """By node, when a pod last moved to or from it."""
+        self._history = MoveHistory()
 
     def inherit(self, previous: "LoadAware[ReschedulingArguments]") -> None:
         super().inherit(previous)
         if isinstance(previous, Rescheduling):
             self.rounds.last = previous.rounds.last
-            self._first_moved, self._disturbed = previous._first_moved, previous._disturbed
+            self._history = previous._history
 
     @property
     def window(self) -> float:
@@ -71,20 +76,13 @@ class Rescheduling(LoadAware[ReschedulingArguments]):
         low, high = (np.array([[x.cpu], [x.memory]]) / 100 for x in (given.low, given.high))
         return low, high
 
-    def settled_loads(self, now: float) -> Scores:
-        """Leaves out the nodes whose average still shows the time before a move."""
-        gangs, lag = self.cluster.gangs.by_key, self.window + FRESH_SECONDS
-        self._disturbed = {node: t for node, t in self._disturbed.items() if now < t + lag}
-        self._first_moved = {
-            key: time for key, time in self._first_moved.items() if key in gangs or now < time + lag
-        }
-        return self.by_row({n: s for n, s in self.samples.items() if n not in self._disturbed})
-
-    def came_by_a_move(self, gang: Gang, pod: Pod) -> bool:
-        """The pod that causes the load takes it along, and would be moved for ever."""
-        return pod.created >= self._first_moved.get(gang.key, np.inf)
-
-    def note_moves(self, gang: Gang, moves: Mapping[Pod, str], now: float) -> None:
-        self._first_moved.setdefault(gang.key, now // 1)  # Creation times are whole seconds.
-        for pod, node in moves.items():
-            self._disturbed[pod.node] = self._disturbed[node] = now
+    def move(self, session: Session) -> Steps[None]:
+        if not (self.rounds.due(session.now) and self.samples):
+            return
+        self._history.forget_before(session.now - self.window - FRESH_SECONDS, self.cluster)
+        # The average of a node that a pod has moved to or from still shows the time before that.
+        settled = {n: s for n, s in self.samples.items() if n not in self._history.disturbed}
+        defrags = session.policy.having(Defrag, "enabledVictim")
+        spare_idle = any(defrag.arguments.empty_nodes for defrag in defrags)
+        loads = self.by_row(settled)
+        yield from Rebalancing(session, self._history, loads, self.limits, spare_idle).relieve()

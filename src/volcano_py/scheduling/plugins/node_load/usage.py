@@ -1,35 +1,42 @@
+"""The plugin `usage`."""
+
 from types import MappingProxyType
 
 import numpy as np
 from pydantic import Field
 
 from volcano_py.api.quantity import CPU, MEMORY, Quantity
-from volcano_py.cluster.nodes.nodes import Mask, Scores
-from volcano_py.cluster.pending.queue import Signal
+from volcano_py.cluster.arrays import Mask, Scores
 from volcano_py.cluster.pods.shape import Shape
-from volcano_py.scheduling.framework.hooks import Arguments, Load, Number, Verdicts
-from volcano_py.scheduling.plugins.node_load.source import LoadAware, Percent, Samples
+from volcano_py.scheduling.framework.arguments import Arguments, Number, Percent, ignored
+from volcano_py.scheduling.framework.hooks import Load, Verdicts
+from volcano_py.scheduling.plugins.node_load.source import LoadAware, Samples
+
+_ONLY_REQUESTS = "a new pod's load is estimated from request_ratio alone"
 
 
 class _Thresholds(Arguments):
-    cpu: Percent = 80
-    mem: Percent = 80
+    cpu: Percent = Field(80, description="A node above this percentage takes no pods.")
+    mem: Percent = Field(80, description="Likewise.")
 
 
 class _Estimator(Arguments):
-    request_ratio: Number = Field(0.7, le=1)
-    # Read so that Volcano's configs load.
-    burst_ratio: Number = 0
-    risk_threshold: Number = 0.6
-    risk_factor: Number = 1.2
-    be_cpu: Quantity = "250m"
-    be_mem: Quantity = "200Mi"
+    request_ratio: Number = Field(
+        0.7,
+        le=1,
+        description="The part of what was requested since the last sample that counts as load.",
+    )
+    burst_ratio: Number = ignored(0, None, _ONLY_REQUESTS)
+    risk_threshold: Number = ignored(0.6, None, _ONLY_REQUESTS)
+    risk_factor: Number = ignored(1.2, None, _ONLY_REQUESTS)
+    be_cpu: Quantity = ignored("250m", None, _ONLY_REQUESTS)
+    be_mem: Quantity = ignored("200Mi", None, _ONLY_REQUESTS)
 
 
 class UsageArguments(Arguments):
-    weight: Number = Field(5, alias="usage.weight")
-    cpu: Number = Field(1, alias="cpu.weight")
-    memory: Number = Field(1, alias="memory.weight")
+    weight: Number = Field(5, alias="usage.weight", description="The weight of the whole score.")
+    cpu: Number = Field(1, alias="cpu.weight", description="The weight of CPU.")
+    memory: Number = Field(1, alias="memory.weight", description="The weight of memory.")
     thresholds: _Thresholds = _Thresholds()
     estimator: _Estimator = _Estimator()
 
@@ -56,11 +63,10 @@ class Usage(LoadAware[UsageArguments]):
         columns = [nodes.resources[CPU], nodes.resources[MEMORY]]
         requested = (1 - nodes.free[columns] * nodes.per_unit[columns]).T.tolist()
         self._requested = {n.name: (c, m) for n, (c, m) in zip(nodes.rows, requested, strict=True)}
-        nodes.revision += 1
-        if before - self._hot():
-            self.cluster.scheduling_queue.signals.add(Signal.ROOM)
         if before != self._hot():
-            self.cluster.changes += 1  # Other evictions may help now.
+            self.answers_changed()
+        else:
+            self.scores_changed()
 
     def inherit(self, previous: "LoadAware[UsageArguments]") -> None:
         super().inherit(previous)

@@ -1,20 +1,28 @@
+"""The plugin `capacity`."""
+
 import math
 from collections.abc import Mapping, Sequence
 
 from pydantic import Field
 
 from volcano_py.api.quantity import Resources, add_to
-from volcano_py.cluster.queues.queues import Queue
-from volcano_py.scheduling.framework.hooks import Arguments
+from volcano_py.cluster.queues.queue import Queue
+from volcano_py.scheduling.framework.arguments import Arguments, ignored
 from volcano_py.scheduling.framework.shares import dominant_share
 from volcano_py.scheduling.plugins.queue_shares.sharing import Sharing
 
+_CLAIMS = "whatever a pod claims is always counted"
+
 
 class CapacityArguments(Arguments):
-    ancestor_reclaim_level: int = Field(0, ge=0, alias="ancestorReclaimLevel")
-    # Read so that Volcano's configs load. Whatever a pod requests or claims is counted.
-    devices: bool = Field(True, alias="capacity.DynamicResourceAllocationEnable")
-    device_capacity: bool = Field(True, alias="capacity.DRAConsumableCapacityEnable")
+    ancestor_reclaim_level: int = Field(
+        0,
+        ge=0,
+        alias="ancestorReclaimLevel",
+        description="How many ancestors must be over their share too, for a queue to be reclaimed.",
+    )
+    devices: bool = ignored(True, "capacity.DynamicResourceAllocationEnable", _CLAIMS)
+    device_capacity: bool = ignored(True, "capacity.DRAConsumableCapacityEnable", _CLAIMS)
 
 
 class Capacity(Sharing[CapacityArguments]):

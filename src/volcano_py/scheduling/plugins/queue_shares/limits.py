@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from volcano_py.api.quantity import Resources, add_to
-from volcano_py.cluster.queues.queues import Queue, Queues
+from volcano_py.cluster.queues.queue import Queue
+from volcano_py.cluster.queues.queues import Queues
 from volcano_py.scheduling.framework.shares import available
 
 _NOTHING: Resources = {}

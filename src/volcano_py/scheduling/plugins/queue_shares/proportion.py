@@ -1,3 +1,5 @@
+"""The plugin `proportion`."""
+
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
@@ -6,20 +8,22 @@ from pydantic import Field
 from volcano_py.api.quantity import PODS, Resources, add_to
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.pending.hints import Vigil
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.scheduling.framework.hooks import Arguments
+from volcano_py.scheduling.framework.arguments import Arguments
 from volcano_py.scheduling.framework.shares import dominant_share
 from volcano_py.scheduling.plugins.queue_shares.sharing import Sharing
 from volcano_py.scheduling.plugins.queue_shares.weighted_shares import WeightedShares
 
 _ROUNDING = 1 + 1e-9
-_SHARES_CHECKED_PER_SESSION = 64
 
 
 class ProportionArguments(Arguments):
-    lend_idle: bool = Field(True, alias="proportion.lendIdle")
+    lend_idle: bool = Field(
+        True,
+        alias="proportion.lendIdle",
+        description="Whether a queue may borrow what others leave idle.",
+    )
 
 
 class Proportion(Sharing[ProportionArguments]):
@@ -33,35 +37,34 @@ class Proportion(Sharing[ProportionArguments]):
     ) -> None:
         super().__init__(cluster, arguments, flags)
         self._shares = WeightedShares(self.limits)
-        self._wanting_more: Vigil[Queue, dict[str, float]] = Vigil()
 
     def open_session(self, now: float) -> None:
         super().open_session(now)
         if self._shares.limits is not self.limits:
             self._shares = WeightedShares(self.limits)
-        self._shares.update(self._unborn())
-        self._wanting_more.requeue(
-            self.cluster.scheduling_queue, self._grew, _SHARES_CHECKED_PER_SESSION
-        )
+        self._shares.update(self._without_pods())
 
-    def _unborn(self) -> dict[Queue, Resources]:
+    def _without_pods(self) -> dict[Queue, Resources]:
         """A Job has no pods until it is admitted, but wants its share all the same."""
         waiting = self.cluster.scheduling_queue
-        unborn: dict[Queue, Resources] = {}
+        without_pods: dict[Queue, Resources] = {}
         for first in chain(waiting.active, waiting.firsts()):
             if not first.pods and not first.admitted:
                 count = 1 if first in waiting.active else waiting.class_size(first)
-                add_to(unborn.setdefault(first.queue.anchor, {}), first.spec.min_resources, count)
-        return unborn
+                add_to(
+                    without_pods.setdefault(first.queue.anchor, {}), first.spec.min_resources, count
+                )
+        return without_pods
 
-    def _grew(self, queue: Queue, before: dict[str, float]) -> bool:
+    def _grew(self, queue: Queue, before: Mapping[str, float]) -> bool:
         now = self._shares.of(queue)
         return not now or any(now.get(name, 0) > amount for name, amount in before.items())
 
     def _await_larger_share(self, gang: Gang) -> None:
-        """A share grows when another queue wants less, which sends no signal."""
-        if short := self._shares.short(gang.queue.anchor):
-            self._wanting_more.add(gang, gang.queue.anchor, short)
+        """Nobody is notified when a share grows, as when another queue wants less."""
+        queue = gang.queue.anchor
+        if share := self._shares.of(queue):
+            self.wake_when(gang, queue, lambda: self._grew(queue, share))
 
     def deserved(self, queue: Queue) -> Mapping[str, float]:
         return self._shares.of(queue.anchor)

@@ -5,14 +5,14 @@ They differ only in what a queue deserves, and in when it counts as within that.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
 
 from volcano_py.api.quantity import PODS, Resources, add_to
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.scheduling.framework.hooks import A, Plugin, Rank
+from volcano_py.scheduling.framework.base import A, Plugin
+from volcano_py.scheduling.framework.hooks import Rank
 from volcano_py.scheduling.framework.shares import available
 from volcano_py.scheduling.plugins.queue_shares.limits import Limits, capability
 
@@ -21,8 +21,7 @@ class Sharing(Plugin[A], ABC):
     """Reads `allocated` as it stands, also in a trial, against shares fixed for the session."""
 
     hierarchical = True
-    divides_tenants: ClassVar[bool] = False
-    """Whether, with the hierarchy, each NamespaceQueue has a share of its own."""
+    divides_tenants = False
 
     def __init__(self, cluster: Cluster, arguments: A, flags: Mapping[str, bool]) -> None:
         super().__init__(cluster, arguments, flags)
@@ -52,10 +51,13 @@ class Sharing(Plugin[A], ABC):
     def _limits(self) -> Limits:
         return Limits(self.cluster.queues, nested=self.nested, tenants=self.divides_tenants)
 
+    def ceiling(self, queue: Queue, resource: str) -> float:
+        return self.limits.ceiling(queue, resource)
+
     # Order
 
     def queue_rank(self, queue: Queue) -> Rank:
-        """Orders any two queues that hold work. The Agenda gets there a branch at a time."""
+        """Orders any two queues that hold work. The GangQueue gets there a branch at a time."""
         return -queue.anchor.priority, *self._ranks(self.limits.path(queue))
 
     def branch_rank(
@@ -119,9 +121,9 @@ class Sharing(Plugin[A], ABC):
         preemptor_queue: Queue,
         request: Resources | None = None,
     ) -> bool:
-        """Whether the victim's queue, which still holds `freed`, must yield it to the claimant.
+        """Whether the victim's queue, which still holds `freed`, must yield it to the preemptor.
 
-        `request` is what the claimant has yet to take. Without it, a claimant is taken to need
+        `request` is what the preemptor has yet to take. Without it, a preemptor is taken to need
         next to nothing, which is enough to list candidates but not to rule out a tug of war.
         """
         if request is None:
@@ -151,7 +153,8 @@ class Sharing(Plugin[A], ABC):
                 return False
             if held.get(name, 0) + needed > capability(gang.queue, name):
                 return False
-        # A tenant claims on its own behalf, its namespace's or its Queue's, as the victim has it.
+        # Whose share counts depends on the victim: the NamespaceQueue's own against a sibling, that
+        # of the namespace against another namespace, and the Queue's against another Queue.
         tenants = sum(queue.anchor is not queue for queue in path)
         starts = {0, max(tenants - 1, 0), tenants}
         return any(self._claims(path[start:], request, admitting=admitting) for start in starts)
@@ -175,7 +178,7 @@ class Sharing(Plugin[A], ABC):
         freed: Resources,
         request: Resources | None,
     ) -> bool:
-        """Whether the claimant's entitlement holds against this victim."""
+        """Whether the preemptor's entitlement holds against this victim."""
         return True
 
     def _direct_work_yields(
@@ -199,7 +202,7 @@ def _with_other_classes(queue: Queue, wanted: Resources) -> Resources:
     return wanted | {name: 1 for name in queue.allocated if "deviceclass/" in name}
 
 
-def _reclaimable(queue: Queue, claimant: Queue) -> bool:
+def _reclaimable(queue: Queue, preemptor: Queue) -> bool:
     """Only its Queue can shield a tenant from another namespace."""
-    deciding = (queue,) if queue.namespace == claimant.namespace else (queue, queue.anchor)
+    deciding = (queue,) if queue.namespace == preemptor.namespace else (queue, queue.anchor)
     return any(each.spec is None or each.spec.reclaimable for each in deciding)

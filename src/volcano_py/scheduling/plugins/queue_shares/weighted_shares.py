@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 
 from volcano_py.api.quantity import PODS, Resources, add_to, raise_to
-from volcano_py.cluster.queues.queues import Queue
+from volcano_py.cluster.queues.queue import Queue
 from volcano_py.scheduling.framework.shares import water_level
 from volcano_py.scheduling.plugins.queue_shares.limits import Limits
 
@@ -26,21 +26,21 @@ class WeightedShares:
         self._levels: dict[tuple[Queue, str], float] = {}
         self._shares: dict[Queue, dict[str, float]] = {}
 
-    def update(self, unborn: Mapping[Queue, Resources]) -> None:
-        """Fix the shares for a session. `unborn` is what groups without pods yet will ask for."""
+    def update(self, without_pods: Mapping[Queue, Resources]) -> None:
+        """Fix the shares for a session. `without_pods` is what groups with no pods yet want."""
         changed = [
             queue
             for queue, seen in self._seen.items()
-            if seen != (queue.demand, queue.allocated, queue.inqueue, unborn.get(queue))
+            if seen != (queue.demand, queue.allocated, queue.inqueue, without_pods.get(queue))
         ]
         wants = {}
         for queue in changed:
             totals = (queue.demand, queue.allocated, queue.inqueue)
-            self._seen[queue] = (*map(dict, totals), unborn.get(queue))
+            self._seen[queue] = (*map(dict, totals), without_pods.get(queue))
             want = wants[queue] = dict(queue.usage(admitting=True))
             if not queue.fault:
                 raise_to(want, queue.demand)
-                add_to(want, unborn.get(queue, {}))
+                add_to(want, without_pods.get(queue, {}))
         self._record(wants)
         if changed or self._total != self.limits.total:
             self._total, self._levels, self._shares = self.limits.total, {}, {}
@@ -56,10 +56,6 @@ class WeightedShares:
                 for name, most in self._usable[queue].items()
             }
         return shares
-
-    def short(self, queue: Queue) -> dict[str, float]:
-        """Its share of each resource of which it could use more."""
-        return {n: q for n, q in self.of(queue).items() if q < self._usable[queue][n]}
 
     def _record(self, wants: dict[Queue, Resources]) -> None:
         """Carry new wants up the tree, a level at a time."""

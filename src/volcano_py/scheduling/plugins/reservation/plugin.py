@@ -1,22 +1,15 @@
-import math
+"""The plugin `reservation`."""
 
-from pydantic import Field
+import math
 
 from volcano_py.api.quantity import accelerators
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.supplies.devices.gpus import asked_parts
-from volcano_py.scheduling.framework.hooks import Arguments, Number, Plugin
+from volcano_py.scheduling.plugins.reservation.arguments import ReservationArguments
+from volcano_py.scheduling.plugins.reservation.base import HoldsRoom
 
 
-class ReservationArguments(Arguments):
-    wait: Number = Field(600, alias="reservation.waitSeconds")
-    min_accelerators: Number = Field(0, alias="reservation.minAccelerators")
-    max_share: Number = Field(0.25, le=1, alias="reservation.maxShare")
-    evict_overruns: bool = Field(True, alias="reservation.evictOverruns")
-    grace: Number = Field(60, alias="reservation.overrunGraceSeconds")
-
-
-class ReservationPlugin(Plugin[ReservationArguments]):
+class ReservationPlugin(HoldsRoom[ReservationArguments]):
     """Has room held for a gang that has waited too long, so that smaller work cannot starve it."""
 
     name = "reservation"

@@ -1,16 +1,19 @@
 """Holds draining room for gangs that have waited too long, and lends it out meanwhile."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from volcano_py.api.quantity import Resources, add_to
+from volcano_py.cluster.arrays import Mask
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold, Purpose
-from volcano_py.cluster.nodes.nodes import Mask
-from volcano_py.cluster.pending.queue import Signal
+from volcano_py.cluster.pending.hints import ClusterEvent
+from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Cause
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.actions.enqueue import admit_to_make_room
@@ -22,14 +25,13 @@ from volcano_py.scheduling.eviction.nomination import (
 from volcano_py.scheduling.eviction.planner import Planner
 from volcano_py.scheduling.eviction.preemptor import Preemptor
 from volcano_py.scheduling.eviction.preemptors import may_evict
-from volcano_py.scheduling.eviction.progress import longest_run_time
+from volcano_py.scheduling.eviction.start_estimate import StartEstimate
 from volcano_py.scheduling.eviction.victims import VictimFilter
 from volcano_py.scheduling.framework.isolation import isolating
-from volcano_py.scheduling.framework.policy import Policy
+from volcano_py.scheduling.framework.progress import longest_run_time
 from volcano_py.scheduling.framework.shares import dominant_share
 from volcano_py.scheduling.plan import Steps
-from volcano_py.scheduling.plugins.reservation.plugin import ReservationArguments, ReservationPlugin
-from volcano_py.scheduling.plugins.reservation.start_estimate import StartEstimate
+from volcano_py.scheduling.plugins.reservation.arguments import ReservationArguments
 from volcano_py.scheduling.session import Session
 
 _MAX_RESERVATIONS = 8
@@ -42,74 +44,79 @@ _MAX_DELAY_SECONDS = 2 * 86400
 class Reservations:
     """Worked out anew, most urgent first, when the overdue gangs or their prospects change."""
 
-    def __init__(self, policy: Policy) -> None:
-        plugin = policy.plugins.get(ReservationPlugin.name)
-        self._arguments: ReservationArguments = (
-            plugin.arguments if plugin else ReservationArguments()
-        )
+    def __init__(self) -> None:
+        self.arguments = ReservationArguments()
         self._overdue: dict[Gang, float] = {}
         self._giants: WeakKeyDictionary[Gang, float] = WeakKeyDictionary()
-        """They need most of the cluster, so one drain should serve them all in turn.
+        """The gangs that need most of the cluster, each with its place in line as a time.
 
-        All others wait while one runs, so its turn, given here, is later by its run time.
+        Emptying the cluster is dear, so they go one after another. All others wait while one runs,
+        so a gang of 10 hours stands in line as if it had come 10 hours later.
         """
         self._held_since: dict[Gang, float] = {}
         self._asked: dict[Gang, object] = {}
         """What each overdue gang last asked for."""
-        self._planned = False
+        self._requests: dict[Gang, Resources] = {}
+        self._over_quota: list[Gang] = []
+        self._planned_for: object = None
         self._planned_at = -math.inf
-        self._awaited: object = None
+        self._awaited: set[Pod] = set()
         self._considered: set[Gang] = set()
         self._cut: tuple[int, bool, float, str] | None = None
 
     def before_allocating(self, session: Session, *, room_freed: bool) -> Steps[None]:
         """So that what has just been freed is not given away first."""
-        self._planned = (
-            room_freed
-            and bool(self._overdue)
-            and (self._forget_served() or self._outdated(session))
-        )
-        if self._planned:
+        holds = session.cluster.holds.having(Purpose.RESERVATION)
+        if self._overdue and (
+            self._planned_for != _setting(session)
+            or any(self._planned_at < hold.lend_until <= session.now for hold in holds)
+            or (room_freed and (self._forget_served() or self._outdated(session)))
+        ):
             yield from self._plan(session)
 
     def after_allocating(self, session: Session) -> Steps[None]:
-        if not session.policy.deadlines:
-            return
-        changed = due = False
+        changed = False
         for gang in list(session.refused):
             with isolating(session.cluster, gang):
-                time = session.policy.overdue_at(gang)
+                time = min(deadline.overdue_at(gang) for deadline in session.policy.deadlines)
                 if time > session.now:
+                    changed |= self._forget([gang] if gang in self._overdue else [])
                     if math.isfinite(time):
                         session.cluster.scheduling_queue.set_alarm(gang, time)
                 elif _lacks_room(gang) and (gang.admitted or admit_to_make_room(session, gang)):
-                    asked = gang.spec, [pod.uid for pod in gang.pending.values()]
+                    asked = gang.spec, {(pod.uid, pod.shape) for pod in gang.pending.values()}
                     if asked != self._asked.get(gang):
                         self._size_up(session, gang)
-                    self._overdue[gang], due = time, True
+                    self._overdue[gang] = time
                     changed |= asked != self._asked.get(gang) and self._in_reach(gang)
                     self._asked[gang] = asked
         changed |= self._forget_served()
-        if changed or (due and not self._planned and self._outdated(session)):
+        holds = session.cluster.holds.having(Purpose.RESERVATION)
+        changed |= any(hold.gang not in self._overdue for hold in holds)
+        if changed:
             yield from self._plan(session)
         yield from self._evict_overruns(session)
 
     def _size_up(self, session: Session, gang: Gang) -> None:
         request = Preemptor(session, gang, session.placeable(gang)).demand.least_charge()
+        self._requests[gang] = request
         if dominant_share(request, session.cluster.nodes.total) > _GIANT_SHARE:
             delay = min(longest_run_time(gang, gang.pending.values()), _MAX_DELAY_SECONDS)
             self._giants[gang] = min(
                 deadline.overdue_at(gang)
-                + (delay if isinstance(deadline, ReservationPlugin) else 0)
+                + (delay if getattr(deadline, "arguments", None) is self.arguments else 0)
                 for deadline in session.policy.deadlines
             )
         else:
             self._giants.pop(gang, None)
 
     def _forget_served(self) -> bool:
-        served = [gang for gang in self._overdue if not (gang.admitted and _lacks_room(gang))]
+        return self._forget([g for g in self._overdue if not (g.admitted and _lacks_room(g))])
+
+    def _forget(self, served: list[Gang]) -> bool:
+        """Say whether that leaves the last plan out of date."""
         for gang in served:
-            del self._overdue[gang], self._asked[gang]
+            del self._overdue[gang], self._asked[gang], self._requests[gang]
         return any(gang in self._considered for gang in served)
 
     def _place_in_line(self, gang: Gang) -> tuple[int, bool, float, str]:
@@ -129,8 +136,11 @@ class Reservations:
         return (
             not 0 < len(holds) == len(cluster.holds.by_gang)
             or now >= self._planned_at + _REVIEW_SECONDS
-            or any(0 < hold.lend_until <= now for hold in holds)
             or self._awaited != _in_held_room(session)
+            or any(
+                gang in self._overdue and not _is_over_quota(session, gang, self._requests[gang])
+                for gang in self._over_quota
+            )
             or any(map(session.finder.fits, {seat.shape for h in holds for seat in h.seats}))
         )
 
@@ -153,7 +163,7 @@ class Reservations:
                 future.borrow_hold(gang)
             line = sorted(self._overdue, key=self._place_in_line)
             self._considered, self._cut = set(old), None
-            for gang in [gang for gang in line if gang not in holds.by_gang][:_MAX_CONSIDERED]:
+            for gang in islice(self._within_quota(session, line), _MAX_CONSIDERED):
                 self._considered.add(gang)
                 with isolating(cluster, gang):
                     preemptor = Preemptor(session, gang, session.placeable(gang))
@@ -163,12 +173,12 @@ class Reservations:
                     add_to(wanted, preemptor.demand.least_charge())
                     if (
                         new
-                        and dominant_share(wanted, cluster.nodes.total) > self._arguments.max_share
+                        and dominant_share(wanted, cluster.nodes.total) > self.arguments.max_share
                     ):
                         self._cut = self._place_in_line(gang)
                         break
-                    drain = StartEstimate(preemptor, overruns.get(gang, False))
-                    if hold := (yield from drain.hold(len(new))):
+                    estimate = StartEstimate(preemptor, overruns.get(gang, False))
+                    if hold := (yield from estimate.hold(len(new))):
                         future.hold(hold)
                         new.append(hold)
                         held = wanted
@@ -183,15 +193,25 @@ class Reservations:
             if hold != old.get(hold.gang):
                 holds.put(hold)
                 cluster.gangs.note(hold.gang)
-                cluster.scheduling_queue.signals.add(Signal.ROOM)
-            if (overrun := hold.lend_until + self._arguments.grace) > session.now:
+                cluster.scheduling_queue.notify(ClusterEvent.ROOM)
+            if (overrun := hold.lend_until + self.arguments.grace) > session.now:
                 cluster.scheduling_queue.set_alarm(hold.gang, overrun)
-        self._planned_at, self._awaited = session.now, _in_held_room(session)
+        self._planned_at, self._planned_for = session.now, _setting(session)
+        self._awaited = _in_held_room(session)
+
+    def _within_quota(self, session: Session, line: list[Gang]) -> Iterator[Gang]:
+        """Room is of no use to the others, which are remembered in `_over_quota`."""
+        self._over_quota = []
+        for gang in line:
+            if _is_over_quota(session, gang, self._requests[gang]):
+                self._over_quota.append(gang)
+            elif gang not in session.cluster.holds.by_gang:
+                yield gang
 
     def _overruns(self, session: Session, hold: Hold) -> Mask:
         """The gangs that came into the held room on the strength of an estimate, and broke it."""
         victim_table = session.victim_table
-        if not (self._arguments.evict_overruns and may_evict(hold.gang)):
+        if not (self.arguments.evict_overruns and may_evict(hold.gang)):
             return np.zeros(len(victim_table.members), bool)
         since = self._held_since.get(hold.gang, math.inf)
         late: Mask = (victim_table["ends"] <= session.now) & (victim_table["started"] >= since)
@@ -207,7 +227,10 @@ class Reservations:
     def _evict_overruns(self, session: Session) -> Steps[None]:
         for hold in session.cluster.holds.having(Purpose.RESERVATION):
             gang, victim_table = hold.gang, session.victim_table
-            if gang not in session.refused or session.now < hold.lend_until + self._arguments.grace:
+            if (
+                gang not in session.preemptors
+                or session.now < hold.lend_until + self.arguments.grace
+            ):
                 continue
             victim_table.refresh(session.now)
             if not (late := self._overruns(session, hold)).any():
@@ -224,23 +247,36 @@ class Reservations:
                     yield evict_for(session, future, preemptor, eviction, "reservation", why)
 
 
-def _in_held_room(session: Session) -> object:
+def _setting(session: Session) -> object:
+    return session.cluster.nodes.edits, session.cluster.queues.revision
+
+
+def _in_held_room(session: Session) -> set[Pod]:
     nodes, holds = session.cluster.nodes, session.cluster.holds.having(Purpose.RESERVATION)
     names = {seat.node for hold in holds for seat in hold.seats}
-    return nodes.revision, {pod for name in names for pod in nodes.by_name[name].pods.values()}
+    return {pod for name in names for pod in nodes.by_name[name].pods.values()}
 
 
-def _keeps_guarantees(claimant: Gang, victim: Gang, freed: Resources) -> bool:
+def _keeps_guarantees(preemptor: Gang, victim: Gang, freed: Resources) -> bool:
     return not any(
         freed.get(name) and queue.allocated.get(name, 0) - freed[name] < floor
         for queue in victim.queue.lineage
-        if queue not in claimant.queue.lineage and queue.anchor is queue
+        if queue not in preemptor.queue.lineage and queue.anchor is queue
         for name, floor in queue.guarantee.items()
     )
 
 
 def _lacks_room(gang: Gang) -> bool:
+    """A gang that is over quota counts too, since its refusal may be older than that."""
     refusal = gang.refusal
     if refusal is None:
         return gang.ours and gang.admitted and bool(gang.pending) and not gang.ready
-    return refusal.cause is Cause.NODES and not (gang.pending and gang.ready)
+    over_quota = gang.admitted and refusal.cause in (Cause.QUOTA, Cause.SHARE) and refusal.resource
+    return bool(refusal.cause is Cause.NODES or over_quota) and not (gang.pending and gang.ready)
+
+
+def _is_over_quota(session: Session, gang: Gang, request: Resources) -> bool:
+    policy = session.policy
+    return bool(
+        gang.queue.over_capability(request) or policy.over_quota(gang, request, borrowing=True)
+    )

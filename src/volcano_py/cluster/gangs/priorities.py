@@ -1,0 +1,39 @@
+"""The priority of a gang, from the PriorityClass that it names."""
+
+from volcano_py.api.builtin import PriorityClass
+from volcano_py.api.kinds import Change
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.queues.resource_quotas import ResourceQuotas
+
+_HIGHEST_USER_PRIORITY = 1_000_000_000
+
+
+class Priorities:
+    def __init__(self, quotas: ResourceQuotas) -> None:
+        self.classes: dict[str, PriorityClass] = {}
+        self._quotas = quotas
+
+    def put(self, change: Change[PriorityClass]) -> None:
+        self.classes.pop(change.key, None)
+        if change.object:
+            self.classes[change.key] = change.object
+
+    def find(self, name: str) -> PriorityClass | None:
+        """The class of that name, or else the default one."""
+        if name in self.classes:
+            return self.classes[name]
+        defaults = (found for found in self.classes.values() if found.global_default)
+        return min(defaults, key=lambda found: found.value, default=None)
+
+    def allowed(self, gang: Gang, class_name: str, value: int) -> int:
+        """A class that is restricted counts only if all the gang's pods have it too.
+
+        Kubernetes checks who may use a class when a pod is made, and never looks at a PodGroup.
+        """
+        restricted = value > _HIGHEST_USER_PRIORITY or (
+            class_name
+            and any(s.accepts(class_name) for s in self._quotas.priority_scopes(gang.namespace))
+        )
+        if not restricted:
+            return value
+        return min([value, *(p.member.class_priority for p in gang.pods.values() if p.member)])

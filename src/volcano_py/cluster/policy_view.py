@@ -1,0 +1,25 @@
+"""What the cache needs of the configured plugins, which it otherwise knows nothing about."""
+
+from volcano_py.api.quantity import Resources
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.refusal import Refusal
+
+
+class PolicyView:
+    """Answers as if no plugin were listed. The scheduler's Policy overrides it."""
+
+    has_traits = False
+    """Whether any plugin tells pods apart."""
+
+    def assign_traits(self, gang: Gang, pod: Pod) -> None:
+        """Give a pending pod the shape that holds what plugins tell it apart by."""
+
+    def over_quota(self, gang: Gang, request: Resources, *, borrowing: bool) -> Refusal | None:
+        return None
+
+    def placed(self, pod: Pod) -> None:
+        """The pod has come to a node, perhaps only in a trial."""
+
+    def unplaced(self, pod: Pod) -> None:
+        """The pod is about to leave its node, perhaps only in a trial."""

@@ -1,0 +1,107 @@
+"""Finds the room that will be free soonest or, without estimates, is emptiest now."""
+
+import math
+from bisect import bisect_left
+
+import numpy as np
+
+from volcano_py.cluster.arrays import Mask, Rows, Scores
+from volcano_py.cluster.holds import Hold, Purpose, Seat
+from volcano_py.cluster.trial import Trial
+from volcano_py.scheduling.eviction.preemptor import Preemptor
+from volcano_py.scheduling.plan import Steps
+
+# Later than any real time, so that pods with no estimate are waited for last.
+_UNKNOWN = 1e12
+
+
+class StartEstimate:
+    def __init__(self, preemptor: Preemptor, overruns: Mask | bool) -> None:
+        """`overruns` are the entries that count as ended, since they may be evicted."""
+        self._preemptor = preemptor
+        self._victim_table = victim_table = preemptor.session.victim_table
+        now, rows = preemptor.session.now, victim_table["row"]
+        known = np.isfinite(victim_table["ends"]) & ((victim_table["ends"] > now) | overruns)
+        draining = (rows >= 0) & (known | ~victim_table["serves_for_ever"])
+        draining[victim_table.entries_of(preemptor.gang)] = False
+        self._entries = victim_table.by_node(np.flatnonzero(draining))
+        rows, known = rows[self._entries], known[self._entries]
+        worth = victim_table["worth"][self._entries] * ~known
+        unavoidable = self._unavoidable(worth)
+        load = np.bincount(rows, worth * ~unavoidable)
+        turns = np.where(unavoidable, 0, 1 + np.argsort(np.argsort(load, kind="stable"))[rows])
+        self._ends: Scores = np.where(known, victim_table["ends"][self._entries], _UNKNOWN + turns)
+
+    def _unavoidable(self, worth: Scores) -> Mask:
+        """The entries of the largest gangs that leave the preemptor no room even if all others end.
+
+        Their nodes come free at once and must be waited for anyway, so to hold them idles nothing.
+        """
+        if not worth.any():
+            return np.zeros(len(worth), bool)
+        gangs, room = (
+            self._victim_table["gang"][self._entries],
+            self._victim_table.room_without(self._entries),
+        )
+        sizes = np.bincount(gangs, worth)
+        largest = np.flatnonzero(sizes)
+        largest = largest[np.lexsort((self._victim_table.gang_order(largest), -sizes[largest]))]
+        may_stay = self._preemptor.may_fit_by_gang(room, self._entries, -1)[largest]
+        return np.isin(gangs, largest[~np.logical_or.accumulate(may_stay)])
+
+    def hold(self, position: int) -> Steps[Hold | None]:
+        preemptor, times = self._preemptor, [-math.inf, *np.unique(self._ends).tolist()]
+        index = bisect_left(times, True, key=lambda time: bool(preemptor.domains(self._room(time))))
+        step = 1
+        while index < len(times):
+            room = self._room(times[index])
+            for within in preemptor.domains(room)[:2]:
+                for rows in self._shortlists(room, times[index], within):
+                    if seats := (yield from self._prove(times[index], rows, within)):
+                        return self._hold_of(seats, times[index], position)
+            # Room alone was not enough, so look further ahead in growing steps.
+            index = len(times) if index == len(times) - 1 else min(index + step, len(times) - 1)
+            step *= 2
+        return None
+
+    def _room(self, time: float) -> Scores:
+        return self._victim_table.room_without(self._entries[self._ends <= time])
+
+    def _shortlists(self, room: Scores, time: float, within: Rows | None) -> list[Rows | None]:
+        """First only the nodes it needs: with estimates those that drain last and idle least."""
+        preemptor, gone = self._preemptor, self._ends <= time
+        slots = np.max([preemptor.slots(shape, room) for shape in preemptor.shapes], axis=0)
+        drained = np.zeros(len(slots))
+        np.maximum.at(drained, self._victim_table["row"][self._entries[gone]], self._ends[gone])
+        rows = np.flatnonzero(slots) if within is None else within[slots[within] > 0]
+        rows = rows[
+            np.argsort(-drained[rows] if time <= _UNKNOWN else drained[rows], kind="stable")
+        ]
+        enough = np.searchsorted(slots[rows].cumsum(), preemptor.demand.needed) + 1
+        return [np.sort(rows[:enough]), None]
+
+    def _prove(
+        self, time: float, rows: Rows | None, within: Rows | None
+    ) -> Steps[tuple[Seat, ...] | None]:
+        victim_table, gone = self._victim_table, self._entries[self._ends <= time]
+        with Trial(self._preemptor.session.cluster) as trial:
+            for entry in gone if rows is None else gone[np.isin(victim_table["row"][gone], rows)]:
+                trial.evict(victim_table.member(entry)[1])
+                yield None
+            return (yield from self._preemptor.prove(within if rows is None else rows))
+
+    def _hold_of(self, seats: tuple[Seat, ...], time: float, position: int) -> Hold:
+        nodes = self._preemptor.session.cluster.nodes
+        rows = [nodes.by_name[seat.node].row for seat in seats]
+        awaited = self._ends[
+            np.isin(self._victim_table["row"][self._entries], rows) & (self._ends <= time)
+        ]
+        lend_until = float(awaited[awaited < _UNKNOWN].max(initial=0))
+        return Hold(
+            self._preemptor.gang,
+            seats,
+            Purpose.RESERVATION,
+            position=position,
+            lend_until=lend_until,
+            expected_start=lend_until if lend_until and time < _UNKNOWN else None,
+        )

@@ -1,0 +1,84 @@
+"""Which pods, and which gangs, must fare alike. Every cache of a refusal goes by these keys.
+
+A key holds all that any decision reads, so two gangs with equal keys both fit or both do not. What
+a plugin tells them apart by comes in through `pod_traits`, which is part of the shape, and through
+`gang_traits`. Where a third party's plugin does not say, each pod or gang is taken to be unique.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.pods.pod import Pod
+from volcano_py.scheduling.framework.hooks import GangTraits
+from volcano_py.scheduling.framework.pod_rules import PodRule
+
+
+@dataclass
+class Equivalence:
+    cluster: Cluster
+    gang_traits: Sequence[GangTraits]
+    pod_rules: Sequence[PodRule]
+    opaque_admission: bool = False
+    """Whether some plugin may admit gangs by anything at all."""
+    opaque_gangs: bool = False
+    """Whether all gangs count as unique."""
+
+    def has_rules(self, pod: Pod) -> bool:
+        """Whether the nodes that suit the pod depend on more of other pods than their room."""
+        return bool(pod.relations) or any(rule.applies_to(pod) for rule in self.pod_rules)
+
+    def takes_only_room(self, pod: Pod) -> bool:
+        return not (pod.relations or pod.needs or (self.pod_rules and self.has_rules(pod)))
+
+    def pod_keys(self, pods: Sequence[Pod]) -> list[Hashable]:
+        """Equal for those of these pods that can stand in for each other."""
+        index = self.cluster.affinity_index
+        rules = dict.fromkeys(pod.relations for pod in pods if pod.relations)
+        queries = dict.fromkeys(rule.query for relations in rules for rule in relations.rules)
+        opaque = any(not rule.has_traits for rule in self.pod_rules)
+        return [
+            (
+                pod.shape,
+                pod.role,
+                pod.member and (pod.member.may_preempt, pod.member.unsupported),
+                pod.relations,
+                tuple(pod.needs.items()),
+                tuple(index.terms_about(pod)),
+                tuple([index.picks((query,), pod) for query in queries]),
+                pod if opaque else None,
+            )
+            for pod in pods
+        ]
+
+    def interchangeable(self, pods: Sequence[Pod]) -> bool:
+        """Whether each pod takes one slot from all the others, so that no order beats another."""
+        if not all(pod.shape is pods[0].shape and self.takes_only_room(pod) for pod in pods):
+            return False
+        terms_about = self.cluster.affinity_index.terms_about
+        return len({tuple(terms_about(pod)) for pod in pods}) == 1
+
+    def gang_key(self, gang: Gang) -> Hashable:
+        """Equal for waiting gangs that fare alike, but for their age and their run time.
+
+        A gang that has begun, holds room, or may start in part is like no other.
+        """
+        spec, pods = gang.spec, list(gang.pending.values())
+        if (
+            self.opaque_gangs
+            or (self.opaque_admission and not gang.admitted)
+            or spec.subgroups
+            or gang.collected
+            or not len(gang.pods) == len(pods) <= max(spec.min_member, 1)
+            or any(pod.needs for pod in pods)
+            or any(holder.key == gang.key for holder in self.cluster.holds.by_gang)
+        ):
+            return gang
+        return (
+            (gang.queue, gang.namespace, gang.admitted, spec.priority, spec.may_preempt),
+            (spec.min_member, spec.topology, *spec.min_by_role.items()),
+            tuple(spec.min_resources.items()),
+            tuple([plugin.gang_traits(gang) for plugin in self.gang_traits]),
+            *self.pod_keys(pods),
+        )

@@ -1,0 +1,138 @@
+"""Keeps an error in a third party's plugin with the gang, pod or queue that it was asked about."""
+
+import math
+from collections.abc import Callable, Collection, Hashable
+from functools import partial
+from typing import Any, TypeVar
+
+from volcano_py.api.namespace_queue import NAMESPACE_QUEUE
+from volcano_py.api.pod import POD
+from volcano_py.api.quantity import Resources
+from volcano_py.api.queue import QUEUE
+from volcano_py.cluster.arrays import Mask, Scores
+from volcano_py.cluster.faults import Fault, Faults
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.pods.shape import Shape
+from volcano_py.cluster.queues.queue import Queue
+from volcano_py.cluster.refusal import Refusal
+from volcano_py.errors import UserError, describe
+from volcano_py.scheduling.framework.hooks import Load, Rank, Verdicts
+
+_T = TypeVar("_T")
+_LAST: Rank = (1,)
+
+
+class GuardedPlugin:
+    """Stands in for a third party's plugin, and names it in each of its errors.
+
+    A hook that is asked outside any gang's turn gives a safe answer in place of an error: last
+    in line, not admitted, or not to be evicted. The others raise, which ends the turn.
+    """
+
+    def __init__(self, plugin: Any, faults: Faults) -> None:
+        self.name: str = plugin.name
+        self._plugin = plugin
+        self._faults = faults
+
+    def queue_rank(self, queue: Queue) -> Rank:
+        try:
+            return _before_last(self._ask(self._plugin.queue_rank, queue))
+        except UserError as error:
+            kind = NAMESPACE_QUEUE if "/" in queue.name else QUEUE
+            self._faults.unreported.append(Fault("place", (kind, queue.name, ""), error))
+            return _LAST
+
+    def gang_rank(self, gang: Gang) -> Rank:
+        with self._faults.catching(gang):
+            return _before_last(self._ask(self._plugin.gang_rank, gang))
+        return _LAST
+
+    def admits(self, gang: Gang) -> Refusal | bool:
+        try:
+            vote: Refusal | bool = self._ask(self._plugin.admits, gang)
+        except UserError as error:
+            vote = self._faults.set_aside(gang, error)
+        return vote
+
+    def protects(self, pod: Pod) -> bool:
+        try:
+            return bool(self._ask(self._plugin.protects, pod))
+        except UserError as error:
+            self._faults.unreported.append(Fault("place", (POD, pod.key, pod.uid), error))
+            return True
+
+    def protected_until(self, gang: Gang, pod: Pod) -> float:
+        try:
+            return float(self._ask(self._plugin.protected_until, gang, pod))
+        except UserError as error:
+            self._faults.unreported.append(Fault("place", (POD, pod.key, pod.uid), error))
+            return math.inf
+
+    def may_disrupt(self, pods: Collection[Pod], earlier: Collection[Pod]) -> bool:
+        try:
+            return bool(self._ask(self._plugin.may_disrupt, pods, earlier))
+        except UserError as error:
+            self._faults.unreported += [Fault("place", (POD, p.key, p.uid), error) for p in pods]
+            return False
+
+    def on_place(self, gang: Gang, pod: Pod) -> None:
+        with self._faults.catching(gang):
+            self._ask(self._plugin.on_place, gang, pod)
+
+    def on_unplace(self, gang: Gang, pod: Pod) -> None:
+        with self._faults.catching(gang):
+            self._ask(self._plugin.on_unplace, gang, pod)
+
+    def gang_traits(self, gang: Gang) -> Hashable:
+        with self._faults.catching(gang):
+            return self._ask(lambda: _hashable(self._plugin.gang_traits(gang)))
+        return gang
+
+    def pod_traits(self, gang: Gang, pod: Pod) -> Hashable | None:
+        return self._ask(lambda: _hashable(self._plugin.pod_traits(gang, pod)))
+
+    def over_quota(self, gang: Gang, request: Resources, *, borrowing: bool) -> Refusal | None:
+        hook = partial(self._plugin.over_quota, borrowing=borrowing)
+        refusal: Refusal | None = self._ask(hook, gang, request)
+        return refusal
+
+    def filter_pod(self, pod: Pod) -> Verdicts:
+        return self._ask(lambda: list(self._plugin.filter_pod(pod)))
+
+    def score_pod(self, pod: Pod, scores: Scores) -> Scores | None:
+        extra: Scores | None = self._ask(self._plugin.score_pod, pod, scores)
+        return extra
+
+    def pod_rank(self, pod: Pod) -> Rank:
+        rank: Rank = self._ask(self._plugin.pod_rank, pod)
+        return rank
+
+    def filter_nodes(self, shape: Shape) -> Verdicts:
+        # As a list, since a generator would raise only later, in its reader.
+        return self._ask(lambda: list(self._plugin.filter_nodes(shape)))
+
+    def score_nodes(self, shape: Shape, eligible: Mask) -> Scores | None:
+        scores: Scores | None = self._ask(self._plugin.score_nodes, shape, eligible)
+        return scores
+
+    def score_load(self, shape: Shape, load: Load) -> Scores | None:
+        scores: Scores | None = self._ask(self._plugin.score_load, shape, load)
+        return scores
+
+    def _ask(self, hook: Callable[..., _T], *arguments: object) -> _T:
+        try:
+            return hook(*arguments)
+        except Exception as error:
+            raise UserError(f"the plugin {self._plugin.name} raised {describe(error)}") from error
+
+
+def _hashable(traits: Hashable) -> Hashable:
+    """Fail here, where the plugin can be named, and not later in a cache."""
+    hash(traits)
+    return traits
+
+
+def _before_last(rank: Rank) -> Rank:
+    """Keeps the order of ranks, whether numbers or tuples, and puts them all before _LAST."""
+    return (0, *rank) if isinstance(rank, tuple) else (0, rank)

@@ -1,0 +1,48 @@
+"""Where the measured load of nodes comes from."""
+
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
+from volcano_py.api.duration import parse_duration
+from volcano_py.scheduling.framework.arguments import Arguments, Period
+
+FRESH_SECONDS = 300
+"""How long a sample counts."""
+
+
+class _Tls(Arguments):
+    skip_verify: bool = Field(False, alias="insecureSkipVerify")
+    ca_file: str = Field("", alias="caFile")
+
+
+class MetricsSource(Arguments):
+    """The config's top-level key `metrics`."""
+
+    type: str = "prometheus"
+    address: str
+    interval: Period = "30s"
+    tls: _Tls = _Tls()
+    token_file: str = Field("", alias="bearerTokenFile")
+
+    @property
+    def pause(self) -> float:
+        """Seconds between requests. With a longer one, samples would go stale in between."""
+        return min(parse_duration(self.interval), FRESH_SECONDS - 60)
+
+    @field_validator("type")
+    @classmethod
+    def _supported(cls, name: str) -> str:
+        if name in ("prometheus_adaptor", "elasticsearch"):
+            raise ValueError("this source of Volcano's is not supported; use 'prometheus'")
+        if name != "prometheus":
+            raise ValueError("should be 'prometheus'")
+        return name
+
+    @field_validator("address")
+    @classmethod
+    def _is_url(cls, address: str) -> str:
+        parts = urlsplit(address)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("should be an http or https address")
+        return address.rstrip("/")

@@ -1,0 +1,1 @@
+"""The plugin `nodegroup`: ties queues to groups of nodes, with a limit in each group."""

@@ -1,0 +1,163 @@
+"""Seeded histories of a small cluster in which every feature is on, so that features meet."""
+
+import json
+from importlib.resources import files
+from random import Random
+
+import yaml
+
+from tests.unit.support.sim import GPU, Sim, resources
+from tests.unit.support.topology import SOFT, hard
+from volcano_py.api import keys
+from volcano_py.api.node import NODE
+from volcano_py.api.podgroup import POD_GROUP
+from volcano_py.api.queue import QUEUE
+from volcano_py.sandbox import devices
+
+PRESET = files("volcano_py.presets").joinpath("gpu-cluster.conf").read_text()
+NODES = [f"n{number}" for number in range(6)]
+QUEUES = ["default", "a", "b", "fifo", "tied"]
+_GROUP = "volcano.sh/nodegroup-name"
+_APART = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "x"}}}
+_SPECS = [
+    *[{}] * 6,
+    {"nodeSelector": {"zone": "a"}},
+    {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [_APART]}}},
+]
+
+
+def all_features():
+    """The preset, with waits short enough to matter here, and the plugins that it leaves out."""
+    config = yaml.safe_load(PRESET)
+    first = config["tiers"][0]["plugins"]
+    plugins = {plugin["name"]: plugin for plugin in first}
+    plugins["reservation"]["arguments"] = {"reservation.waitSeconds": 200}
+    plugins["defrag"]["arguments"] = {"defrag.waitSeconds": 30, "defrag.emptyNodes": True}
+    first += [{"name": name} for name in ("cdp", "sla", "fairshare", "resourcequota")]
+    first.append({"name": "nodegroup", "arguments": {"strict": False}})
+    return yaml.safe_dump(config)
+
+
+class History:
+    """Two histories of one seed have the same events for as long as their plans are the same."""
+
+    def __init__(self, seed, config=None, sim_type=Sim):
+        self.random = Random(seed)
+        self.sim = sim = sim_type(config or all_features())
+        self.story = []
+        self._gangs = {}
+        self._count = 0
+        for name in NODES:
+            self._add_node(name)
+        sim.add(devices.device_class(), devices.gpu_slice("n0", 2))
+        for rack in range(2):
+            sim.add_hypernode(f"rack{rack}", 1, NODES[3 * rack : 3 * rack + 3])
+        sim.add_hypernode("spine", 2, children=["rack0", "rack1"])
+        for name in QUEUES[1:]:
+            self._add_queue(name)
+
+    def step(self):
+        """One event, and then some time. Gives what was decided."""
+        events = [self.submit] * 6 + [self.end] * 3 + [self.let_victims_go] * 4
+        event = self.random.choice([*events, self.edit_node, self.edit_queue, self.lose_pod])
+        what, seconds = event(), self.random.choice([1, 1, 1, 20, 100, 400])
+        before = len(self.sim.plans)
+        self.sim.run(seconds)
+        decided = [
+            (plan.gang, plan.binds, tuple(each.pod for each in plan.evictions), plan.nominations)
+            for plan in self.sim.plans[before:]
+        ]
+        self.story.append(f"{event.__name__} {what or ''}, {seconds} s: {_told(decided)}")
+        return decided
+
+    def submit(self):
+        pick, sim = self.random.choice, self.sim
+        size, gpus, queue = pick([1, 1, 1, 2, 3]), pick([1, 2, 4, 8, 8]), pick(QUEUES)
+        notes = {keys.RESTARTABLE: "true"} | pick(
+            [
+                {},
+                {},
+                {keys.RUNNING_ESTIMATE: pick(["1m", "10m"])},
+                {"volcano.sh/cooldown-time": "2m"},
+            ]
+        )
+        minimum = pick([size, size, 1])
+        group = pick([{}, {}, {}, {"networkTopology": pick([hard(1), SOFT])}])
+        group |= pick([{}, {"minResources": resources(gpus=gpus * minimum)}])
+        options = {"minimum": minimum, "queue": queue, "priority": pick([0, 0, 0, 5])}
+        options |= {"group": group, "annotations": notes, "labels": {"app": pick("xyy")}}
+        spec, claims, names = pick(_SPECS), self.random.random() < 0.05, []
+        for _ in range(pick([1, 1, 3])):
+            self._count += 1
+            names.append(name := f"g{self._count}")
+            if claims:
+                sim.add(devices.claim(name, devices.request()))
+                spec = devices.using(name)
+            self._gangs[name] = sim.submit(name, size, gpus=gpus, spec=spec, **options)
+        return f"{names} {size} x {gpus} {options} {spec}"
+
+    def end(self):
+        if started := [
+            name for name, pods in self._gangs.items() if self.sim.bound().keys() & pods
+        ]:
+            name = self.random.choice(started)
+            self.sim.remove(*self._gangs.pop(name))
+            self.sim.delete(POD_GROUP, name)
+            return name
+        return None
+
+    def let_victims_go(self):
+        self.sim.replace_terminating()
+
+    def lose_pod(self):
+        if running := sorted(self.sim.bound()):
+            self.sim.terminate(name := self.random.choice(running))
+            return name
+        return None
+
+    def edit_node(self):
+        name, sim = self.random.choice(NODES), self.sim
+        change = self.random.choice(["cordon", "label", "delete", "resize"])
+        if (NODE, name) not in sim.objects:
+            self._add_node(name)
+        elif change == "cordon":
+            cordoned = sim.get(NODE, name)["spec"].get("unschedulable", False)
+            sim.patch(NODE, name, spec={"unschedulable": not cordoned})
+        elif change == "label":
+            label = {self.random.choice(["zone", "unread"]): self.random.choice("ab")}
+            sim.patch(NODE, name, metadata={"labels": label})
+        elif change == "resize":
+            sim.patch(NODE, name, status={"allocatable": {GPU: self.random.choice("48")}})
+        else:
+            sim.delete(NODE, name)
+        return f"{name} {change}"
+
+    def edit_queue(self):
+        self._add_queue(name := self.random.choice(QUEUES[1:]))
+        return f"{name} {self.sim.get(QUEUE, name)['spec']}"
+
+    def _add_node(self, name):
+        labels = {"zone": "ab"[NODES.index(name) % 2]}
+        self.sim.add_node(name, labels | ({_GROUP: "own"} if name == NODES[-1] else {}), gpus=8)
+
+    def _add_queue(self, name):
+        pick, notes = self.random.choice, {}
+        spec = {"weight": pick([1, 3])} | pick([{}, {"capability": resources(gpus=pick([8, 24]))}])
+        if name == "a":
+            spec |= pick([{}, {"guarantee": {"resource": {GPU: "8"}}, "deserved": {GPU: "8"}}])
+        elif name == "fifo":
+            spec["dequeueStrategy"] = "fifo"
+        elif name == "tied":
+            required = {"requiredDuringSchedulingIgnoredDuringExecution": ["own"]}
+            spec["affinity"] = {"nodeGroupAffinity": required}
+            limits = json.dumps({"own": {GPU: pick("48")}})
+            notes = {"volcano.sh/nodegroup-resource-limits": limits}
+        self.sim.add_queue(name, notes, **spec)
+
+
+def _told(decided):
+    return [
+        f"{gang}: "
+        + " ".join([*(f"{b.pod}>{b.node}" for b in binds), *(f"-{e}" for e in evictions)])
+        for gang, binds, evictions, _ in decided
+    ]

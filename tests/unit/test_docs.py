@@ -1,0 +1,43 @@
+"""The manual is in step with the code, and its links lead somewhere."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_the_reference_is_what_make_docs_would_write():
+    generator = runpy.run_path(str(ROOT / "docs/generate.py"))
+    for name, text in generator["pages"]().items():
+        assert (generator["FOLDER"] / name).read_text() == text, f"{name} is stale; run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_and_named_files_exist(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    named = re.findall(r"`((?:tests|src|examples|benchmarks|charts)/[\w/.-]+)`", prose(page))
+    assert broken + [path for path in named if not (ROOT / path).exists()] == []
+
+
+def test_the_index_lists_every_page():
+    index = (ROOT / "docs/index.md").read_text()
+    pages = (str(page.relative_to(ROOT / "docs")) for page in (ROOT / "docs").glob("*/*.md"))
+    assert [page for page in pages if f"]({page})" not in index] == []
