@@ -32,7 +32,7 @@ Arguments: TypeAlias = Annotated[
 ]
 
 
-class Policy(Model):
+class LifecyclePolicy(Model):
     """Takes an action on an event or an exit code."""
 
     model_config = rules(
@@ -54,7 +54,7 @@ class Policy(Model):
         return frozenset((*self.events, self.event) if self.event else self.events)
 
 
-Policies: TypeAlias = Annotated[tuple[Policy, ...], Field(max_length=_MAX_ENTRIES)]
+Policies: TypeAlias = Annotated[tuple[LifecyclePolicy, ...], Field(max_length=_MAX_ENTRIES)]
 
 
 class DependsOn(Model):

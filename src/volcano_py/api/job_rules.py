@@ -14,7 +14,7 @@ from volcano_py.api.job import (
     TOO_MANY_REPLICAS,
     Job,
     JobSpec,
-    Policy,
+    LifecyclePolicy,
     Task,
 )
 from volcano_py.api.job_template import pod_spec
@@ -73,7 +73,7 @@ def _task_problems(job: Job, task: Task) -> Iterator[str]:
                 yield f"topologyPolicy needs whole CPUs, which container {container.name} lacks"
 
 
-def _policy_problems(policies: tuple[Policy, ...]) -> Iterator[str]:
+def _policy_problems(policies: tuple[LifecyclePolicy, ...]) -> Iterator[str]:
     events = [event for policy in policies for event in sorted(policy.all_events)]
     for event in _repeated(events):
         yield f"duplicate event {event} in policies"

@@ -39,7 +39,7 @@ class Container(Model):
         return self.restart_policy == "Always"
 
 
-class Toleration(Model):
+class PodToleration(Model):
     key: str = ""
     operator: str = "Equal"
     value: str = ""
@@ -143,7 +143,7 @@ class PodSpec(Model):
     resources: Requirements | None = None
     node_selector: dict[str, str] | None = None
     affinity: Affinity | None = None
-    tolerations: tuple[Toleration, ...] = ()
+    tolerations: tuple[PodToleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     volumes: tuple[Volume, ...] = ()

@@ -55,13 +55,13 @@ class Hold:
 class Holds:
     """Held room counts as used. A trial for the holder lifts the hold first."""
 
-    def __init__(self, nodes: Nodes, waiting: SchedulingQueue, sites: DeviceReach) -> None:
+    def __init__(self, nodes: Nodes, waiting: SchedulingQueue, reach: DeviceReach) -> None:
         self.by_gang: dict[Gang, Hold] = {}
         self.reserved: Resources = {}
         """The part of the nodes' use that is reservations, which overlap the pods still there."""
         self._nodes = nodes
         self._waiting = waiting
-        self._sites = sites
+        self._reach = reach
 
     def having(self, purpose: Purpose) -> list[Hold]:
         holds = (hold for hold in self.by_gang.values() if hold.purpose is purpose)
@@ -124,7 +124,7 @@ class Holds:
             if hold.purpose is Purpose.RESERVATION:
                 add_to(self.reserved, seat.shape.request, step)
             if seat.shape.devices:
-                self._sites.hold(seat.node, seat.shape.devices, step)
+                self._reach.hold(seat.node, seat.shape.devices, step)
             for queue in hold.queue.lineage if hold.queue else ():
                 add_to(queue.allocated, seat.shape.charge, step)
 

@@ -9,7 +9,7 @@ from volcano_py.api import keys
 from volcano_py.api.base import Metadata, OwnerReference
 from volcano_py.api.builtin import PRIORITY_CLASS
 from volcano_py.api.kinds import Change, Kind
-from volcano_py.api.pod import Container, PodObject, PodSpec, PodStatus, Requirements, Toleration
+from volcano_py.api.pod import Container, PodObject, PodSpec, PodStatus, PodToleration, Requirements
 from volcano_py.api.podgroup import PodGroup, PodGroupSpec, PodGroupStatus
 from volcano_py.api.quantity import CPU, MEMORY, format_resources
 from volcano_py.api.queue import DEFAULT_QUEUE, QUEUE, ROOT_QUEUE
@@ -97,7 +97,7 @@ class Submissions:
         resources = Requirements(requests=dict(format_resources(self._request(job))))
         return PodSpec(
             scheduler_name=self._site.state.scheduler_names[0],
-            tolerations=(Toleration(key=self._accelerator, operator="Exists"),),
+            tolerations=(PodToleration(key=self._accelerator, operator="Exists"),),
             node_name=node,
             priority=job.priority,
             containers=(Container(resources=resources),),

@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from volcano_py.errors import UserError
-from volcano_py.kube.access.kubeconfig import Cluster
+from volcano_py.kube.access.kubeconfig import ClusterEntry
 from volcano_py.kube.access.proxies import proxy_for
 from volcano_py.kube.credentials import Credentials
 
@@ -64,4 +64,4 @@ def test_no_proxy_names_hosts_domains_ports_and_ranges(monkeypatch, no_proxy, ho
     monkeypatch.setenv("NO_PROXY", no_proxy)
     monkeypatch.delenv("no_proxy", raising=False)
 
-    assert (proxy_for(Cluster(server=f"https://{host}")) is None) == direct
+    assert (proxy_for(ClusterEntry(server=f"https://{host}")) is None) == direct

@@ -64,7 +64,7 @@ def test_an_instance_admits_groups_without_pods_and_leaves_alone_those_of_others
     assert "at-last" in sim.run()
 
 
-def test_the_wish_names_few_nodes_that_would_do_and_changes_nothing():
+def test_shard_demand_names_few_nodes_that_would_do_and_changes_nothing():
     sim = Sim()
     sim.add_node("own", gpus=8)
     sim.add_node("no-gpus")
@@ -97,7 +97,7 @@ def test_a_pod_that_fits_nowhere_does_not_lend_its_age_to_younger_work():
     assert found.nodes == {"n2"}
 
 
-def test_work_that_waits_for_quota_wishes_for_no_nodes():
+def test_work_that_waits_for_quota_asks_for_no_nodes():
     sim = Sim()
     sim.add_nodes(3, gpus=8)
     sim.add_queue("small", capability={GPU: "16"})
@@ -107,7 +107,7 @@ def test_work_that_waits_for_quota_wishes_for_no_nodes():
     assert demand_of(sim).nodes == {"n1"}
 
 
-def test_a_gang_larger_than_the_shard_wishes_even_for_busy_nodes():
+def test_a_gang_larger_than_the_shard_asks_even_for_busy_nodes():
     sim = Sim()
     for node in sim.add_nodes(4, gpus=8):
         sim.add_pod(f"on-{node}", gpus=1, node=node, foreign=True)
@@ -148,7 +148,7 @@ def test_a_replica_counts_the_gangs_of_other_queues_but_serves_them_only_once_th
     assert len(sim.run()) == 4
 
 
-def test_a_replica_reclaims_only_inside_its_shard_and_so_first_wishes_for_the_victims_node():
+def test_a_replica_reclaims_only_inside_its_shard_and_so_first_asks_for_the_victims_node():
     sim = Sim(EVICTING)
     sim.add_queue("theirs")
     for node in sim.add_nodes(2, gpus=8):

@@ -104,9 +104,9 @@ def _terms(affinity: PodAffinity | None, namespace: str, sign: int) -> Iterator[
     if affinity:
         for term in affinity.required:
             yield Term(_query(term, namespace), term.topology_key, sign, required=True)
-        for wish in affinity.preferred:
-            term = wish.pod_affinity_term
-            yield Term(_query(term, namespace), term.topology_key, sign * wish.weight, False)
+        for weighted in affinity.preferred:
+            term = weighted.pod_affinity_term
+            yield Term(_query(term, namespace), term.topology_key, sign * weighted.weight, False)
 
 
 def _query(term: PodAffinityTerm, own_namespace: str) -> PodQuery:

@@ -42,7 +42,7 @@ class Topology:
         self.stale |= old != self._specs.get(name)
 
     def rebuild(self) -> None:
-        """Call after the nodes are laid out."""
+        """Call after the nodes have been rebuilt."""
         nodes = self._nodes
         labels = {n.name: d.labels for n, d in zip(nodes.rows, nodes.described, strict=True)}
         self.tree = Tree(self._specs, labels)

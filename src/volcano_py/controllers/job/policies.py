@@ -11,7 +11,7 @@ from math import ceil
 
 from volcano_py.api.base import rfc3339
 from volcano_py.api.duration import parse_duration
-from volcano_py.api.job import Job, Policy
+from volcano_py.api.job import Job, LifecyclePolicy
 from volcano_py.api.job_status import Action, Event, Scope, Timer
 from volcano_py.controllers.job.observed import (
     JobPod,
@@ -144,7 +144,7 @@ def _occurrences(
         yield Occurrence("Unknown", now)
 
 
-def _matching_policy(job: Job, occurrence: Occurrence) -> Policy | None:
+def _matching_policy(job: Job, occurrence: Occurrence) -> LifecyclePolicy | None:
     task = job.spec.tasks_by_name.get(occurrence.task)
     for policy in (*(task.policies if task else ()), *job.spec.policies):
         if occurrence.event == "PodPending" and not parse_duration(policy.timeout or "0"):

@@ -10,7 +10,7 @@ from pydantic import AwareDatetime, ValidationError, model_validator
 
 from volcano_py.api.base import Json, Model
 from volcano_py.errors import UserError, first_problem
-from volcano_py.kube.access.kubeconfig import Cluster, ExecPlugin, HeaderText
+from volcano_py.kube.access.kubeconfig import ClusterEntry, ExecPlugin, HeaderText
 
 _TIMEOUT_SECONDS = 300  # Long enough to log in through a browser.
 _CONFIG_EXTENSION = "client.authentication.k8s.io/exec"
@@ -37,7 +37,7 @@ class _ExecCredential(Model):
     status: ExecStatus
 
 
-def run_plugin(plugin: ExecPlugin, cluster: Cluster) -> ExecStatus:
+def run_plugin(plugin: ExecPlugin, cluster: ClusterEntry) -> ExecStatus:
     """The plugin keeps our stderr, where it shows its prompts and the cause of a failure."""
     name = f"the exec plugin {plugin.command}"
     interactive = plugin.interactive_mode != "Never" and os.isatty(0)
@@ -71,7 +71,7 @@ def run_plugin(plugin: ExecPlugin, cluster: Cluster) -> ExecStatus:
     return answer.status
 
 
-def _cluster_info(cluster: Cluster) -> Json:
+def _cluster_info(cluster: ClusterEntry) -> Json:
     extensions = {each.name: each.extension for each in cluster.extensions}
     info = {
         "server": cluster.server,

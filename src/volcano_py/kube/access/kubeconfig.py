@@ -73,7 +73,7 @@ class _Extension(_Section):
     extension: Any = None
 
 
-class Cluster(_Section):
+class ClusterEntry(_Section):
     server: Annotated[str, AfterValidator(_server)]
     certificate_authority: _File | None = None
     certificate_authority_data: Base64Bytes = b""
@@ -179,7 +179,7 @@ class _Kubeconfig(_Section):
 class Target(NamedTuple):
     """A cluster, and who we are to it."""
 
-    cluster: Cluster
+    cluster: ClusterEntry
     user: User
     namespace: str
     context: str = ""
@@ -197,7 +197,7 @@ def service_account() -> Target:
     cluster = {"server": server, "certificate-authority": SERVICE_ACCOUNT / "ca.crt"}
     user = User.model_validate({"tokenFile": SERVICE_ACCOUNT / "token"})
     namespace = (SERVICE_ACCOUNT / "namespace").read_text().strip()
-    return Target(Cluster.model_validate(cluster), user, namespace)
+    return Target(ClusterEntry.model_validate(cluster), user, namespace)
 
 
 def read_kubeconfig(paths: str, context: str | None) -> Target:
@@ -214,7 +214,7 @@ def read_kubeconfig(paths: str, context: str | None) -> Target:
         raise ValueError("no current-context is set; set one, or pass --context")
     contexts, clusters, users = (_Entries(files, kind) for kind in ("context", "cluster", "user"))
     chosen = contexts.read(context, _Context)
-    cluster = clusters.read(chosen.cluster, Cluster)
+    cluster = clusters.read(chosen.cluster, ClusterEntry)
     if chosen.user not in users:  # kubectl goes on without credentials too.
         return Target(cluster, User(), chosen.namespace, context)
     user_entry = users[chosen.user][0], chosen.user

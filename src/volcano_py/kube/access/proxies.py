@@ -12,13 +12,13 @@ from python_socks import ProxyError, ProxyType
 from python_socks.async_.asyncio import Proxy
 from yarl import URL
 
-from volcano_py.kube.access.kubeconfig import Cluster
+from volcano_py.kube.access.kubeconfig import ClusterEntry
 
 SOCKS_SCHEMES = ("socks5", "socks5h")
 _SOCKS_PORT = 1080
 
 
-def proxy_for(cluster: Cluster) -> URL | None:
+def proxy_for(cluster: ClusterEntry) -> URL | None:
     """NO_PROXY applies to the environment's proxy, and never to the kubeconfig's `proxy-url`."""
     if cluster.proxy_url:
         return _proxy_url(cluster.proxy_url, "proxy-url")

@@ -18,22 +18,22 @@ _MAX_LISTED_GANGS = 100
 
 
 class ClusterGauges(BackgroundTask):
-    name = "survey"
+    name = "cluster gauges"
 
     async def run(self) -> None:
         while True:
-            self.post(_survey)
+            self.post(_update)
             await asyncio.sleep(_INTERVAL_SECONDS)
 
 
-def _survey(scheduler: Scheduler) -> None:
+def _update(scheduler: Scheduler) -> None:
     now = time.time()
     scheduler.cluster.settle(now)
-    survey_devices(scheduler.cluster.nodes)
-    survey_waiting(scheduler.cluster, now)
+    update_device_gauges(scheduler.cluster.nodes)
+    update_waiting_gauges(scheduler.cluster, now)
 
 
-def survey_devices(nodes: Nodes) -> None:
+def update_device_gauges(nodes: Nodes) -> None:
     gauges = (metrics.DEVICES_ALLOCATABLE, metrics.DEVICES_ALLOCATED, metrics.DEVICES_FRAGMENTED)
     for gauge in gauges:
         gauge.clear()
@@ -46,7 +46,7 @@ def survey_devices(nodes: Nodes) -> None:
                 gauge.labels(name).set(by_node.sum(dtype=float))
 
 
-def survey_waiting(cluster: Cluster, now: float) -> None:
+def update_waiting_gauges(cluster: Cluster, now: float) -> None:
     waiting = cluster.scheduling_queue
     queues = {name for name, queue in cluster.queues.by_name.items() if queue.spec}
     oldest: dict[str, float] = {}

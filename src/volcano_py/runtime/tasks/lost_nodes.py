@@ -30,7 +30,7 @@ from volcano_py.kube.watches import Store
 from volcano_py.runtime.tasks.base import BackgroundTask, Callback
 from volcano_py.runtime.tasks.group_annotations import annotate_group
 from volcano_py.scheduling.actions.allocate import AllocateArguments
-from volcano_py.scheduling.recovery.lost_pods import Fate, Outage, Step, fate_of
+from volcano_py.scheduling.recovery.lost_pods import Fate, Outage, Remedy, fate_of
 from volcano_py.scheduling.recovery.survivors import Loss, is_stranded
 from volcano_py.scheduling.scheduler import Scheduler
 
@@ -102,7 +102,7 @@ class LostNodes(BackgroundTask):
             # A pod that has ended is left for its owner to count, until someone deletes it.
             if outage and (pod.metadata.deletion_timestamp or not _has_ended(pod)):
                 fate = fate_of(pod, outage, self._claims, patience, now)
-                kept += fate.step in (Step.WRITE_OFF, Step.DELETE)
+                kept += fate.remedy in (Remedy.WRITE_OFF, Remedy.DELETE)
                 if not _shows(pod, fate) and self._is_news(pod, fate, now):
                     self._lane.submit((NODE_DOWN, key), partial(self._carry_out, pod, fate, gang))
             elif pod.status.node_down:
@@ -144,17 +144,17 @@ class LostNodes(BackgroundTask):
         key, uid = pod.metadata.key, pod.metadata.uid
         if not await self._is_still_there(pod):
             return
-        if fate.step is not Step.WAIT and not await self._is_still_down(pod.spec.node_name):
+        if fate.remedy is not Remedy.WAIT and not await self._is_still_down(pod.spec.node_name):
             return
-        newly_lost = fate.step is not Step.WAIT and not pod.status.lost
+        newly_lost = fate.remedy is not Remedy.WAIT and not pod.status.lost
         if newly_lost and gang:
             await self._record_loss(gang, fate)
         conditions = [_condition(NODE_DOWN, fate.reason, fate.message)]
-        deletes = fate.step in (Step.DELETE, Step.FORCE_DELETE)
+        deletes = fate.remedy in (Remedy.DELETE, Remedy.FORCE_DELETE)
         if deletes and not _has_ended(pod):
             conditions.append(_condition("DisruptionTarget", NODE_LOST, fate.message))
         await self._patch_status(pod, {"conditions": conditions})
-        if fate.step is Step.FORCE_DELETE:
+        if fate.remedy is Remedy.FORCE_DELETE:
             await self._force_delete(pod)
         elif deletes:
             await self._client.delete(POD.path_of(key), uid)
@@ -220,9 +220,9 @@ def _shows(pod: PodObject, fate: Fate) -> bool:
     shown, deleted = pod.status.node_down, pod.metadata.deletion_timestamp is not None
     if shown is None or (shown.reason, shown.message) != (fate.reason, fate.message):
         return False
-    if fate.step is Step.FORCE_DELETE:
+    if fate.remedy is Remedy.FORCE_DELETE:
         return pod.metadata.deletion_grace_period_seconds == 0 and _has_ended(pod)
-    return deleted or fate.step is not Step.DELETE
+    return deleted or fate.remedy is not Remedy.DELETE
 
 
 def _condition(type_: str, reason: str, message: str) -> Json:

@@ -65,7 +65,7 @@ class Backtracking:
     ) -> Steps[bool]:
         """Leave an arrangement in the trial, or leave the trial as it was."""
         self._over_quota = over_quota
-        self._survey(within)
+        self._group_rows(within)
         if not self._enough_in_total():
             return False
         self._pods = self._hardest_first()
@@ -88,7 +88,7 @@ class Backtracking:
             for pod, key in zip(pods, self._equivalence.pod_keys(pods), strict=True)
         }
 
-    def _survey(self, within: Rows | None) -> None:
+    def _group_rows(self, within: Rows | None) -> None:
         """Find the rows that any pod fits, and give those that are alike the same number."""
         nodes, finder = self._cluster.nodes, self._finder
         self._samples = {kind: pod for pod, kind in reversed(self._kinds.items())}

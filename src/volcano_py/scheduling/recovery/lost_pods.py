@@ -59,7 +59,7 @@ class Outage(NamedTuple):
         return f"{self.taint.key.rpartition('/')[2]} since {rfc3339(self.since)}"
 
 
-class Step(Enum):
+class Remedy(Enum):
     WAIT = auto()
     """The pod still counts as a member."""
     WRITE_OFF = auto()
@@ -70,12 +70,12 @@ class Step(Enum):
 
 
 class Fate(NamedTuple):
-    step: Step
+    remedy: Remedy
     message: str
 
     @property
     def reason(self) -> str:
-        return WAITING_FOR_NODE if self.step is Step.WAIT else NODE_LOST
+        return WAITING_FOR_NODE if self.remedy is Remedy.WAIT else NODE_LOST
 
 
 def fate_of(
@@ -88,22 +88,22 @@ def fate_of(
     """`patience` is nodeLostSeconds, or None if recovery is turned off."""
     where = f"pod {pod.metadata.name} on node {pod.spec.node_name} ({outage})"
     if patience is None:
-        return Fate(Step.WAIT, f"waiting for {where}, since nodeLostEnable is false; {_WAY_OUT}")
-    lost = Fate(Step.FORCE_DELETE, f"lost {where}")
+        return Fate(Remedy.WAIT, f"waiting for {where}, since nodeLostEnable is false; {_WAY_OUT}")
+    lost = Fate(Remedy.FORCE_DELETE, f"lost {where}")
     if outage.out_of_service:
         return lost
     if now < (due := outage.since + patience):
-        return Fate(Step.WAIT, f"waiting for {where}, which counts as lost at {rfc3339(due)}")
+        return Fate(Remedy.WAIT, f"waiting for {where}, which counts as lost at {rfc3339(due)}")
     if pod.status.phase in ("Succeeded", "Failed"):
         return lost  # Its kubelet has reported that nothing of it runs.
     if (seconds := _tolerated_seconds(pod, outage.taint)) > _DEFAULT_TOLERATION_SECONDS:
         span = f"for {seconds} s" if seconds < math.inf else "without limit"
-        step, why = Step.WRITE_OFF, f"tolerates that taint {span}"
+        remedy, why = Remedy.WRITE_OFF, f"tolerates that taint {span}"
     elif hazard := _hazard(pod, claims):
-        step, why = Step.DELETE, hazard
+        remedy, why = Remedy.DELETE, hazard
     else:
         return lost
-    return Fate(step, f"waiting for {where}, which is not force-deleted as it {why}; {_WAY_OUT}")
+    return Fate(remedy, f"waiting for {where}, which is not force-deleted as it {why}; {_WAY_OUT}")
 
 
 def _tolerated_seconds(pod: PodObject, taint: Taint) -> float:

@@ -19,7 +19,7 @@ from volcano_py.api.pod import POD, PodObject
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.api.storage import VolumeClaim
 from volcano_py.scheduling.config import DEFAULT_CONFIG
-from volcano_py.scheduling.recovery.lost_pods import Outage, Step, fate_of
+from volcano_py.scheduling.recovery.lost_pods import Outage, Remedy, fate_of
 
 TAINTED_AT = 1000
 LOSS = "lost pod job-0 on node n0"
@@ -60,34 +60,34 @@ def test_only_the_no_execute_taints_make_an_outage():
 
 
 def test_a_pod_is_lost_only_after_the_wait_and_never_with_recovery_off():
-    assert fate(after=59).step is Step.WAIT
-    assert fate(after=60).step is Step.FORCE_DELETE
-    assert fate(after=10**6, patience=None).step is Step.WAIT
+    assert fate(after=59).remedy is Remedy.WAIT
+    assert fate(after=60).remedy is Remedy.FORCE_DELETE
+    assert fate(after=10**6, patience=None).remedy is Remedy.WAIT
 
 
 @pytest.mark.parametrize("spec", [mounting("shared"), tolerating(300), tolerating(None, NOT_READY)])
 def test_a_pod_whose_second_copy_does_no_harm_is_force_deleted(spec):
-    assert fate(spec).step is Step.FORCE_DELETE
+    assert fate(spec).remedy is Remedy.FORCE_DELETE
 
 
 STATEFUL = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": "u"}
 
 
 @pytest.mark.parametrize(
-    ("spec", "owners", "step", "why"),
+    ("spec", "owners", "remedy", "why"),
     [
-        ({}, [STATEFUL | {"controller": True}], Step.DELETE, "StatefulSet db"),
-        (mounting("own"), [], Step.DELETE, "ReadWriteOnce volume claim own"),
-        (mounting("unseen"), [], Step.DELETE, "access modes are unknown"),
-        (tolerating(301), [], Step.WRITE_OFF, "for 301 s"),
-        (tolerating(None), [], Step.WRITE_OFF, "without limit"),
+        ({}, [STATEFUL | {"controller": True}], Remedy.DELETE, "StatefulSet db"),
+        (mounting("own"), [], Remedy.DELETE, "ReadWriteOnce volume claim own"),
+        (mounting("unseen"), [], Remedy.DELETE, "access modes are unknown"),
+        (tolerating(301), [], Remedy.WRITE_OFF, "for 301 s"),
+        (tolerating(None), [], Remedy.WRITE_OFF, "without limit"),
     ],
 )
-def test_other_pods_say_why_they_stay_until_the_node_is_out_of_service(spec, owners, step, why):
+def test_other_pods_say_why_they_stay_until_the_node_is_out_of_service(spec, owners, remedy, why):
     kept = fate(spec, owners)
-    assert kept.step is step
+    assert kept.remedy is remedy
     assert all(part in kept.message for part in ("pod p on node n0", why, OUT_OF_SERVICE))
-    assert fate(spec, owners, taints=[taint(OUT_OF_SERVICE)]).step is Step.FORCE_DELETE
+    assert fate(spec, owners, taints=[taint(OUT_OF_SERVICE)]).remedy is Remedy.FORCE_DELETE
 
 
 def lose_a_member(sim, **gang):

@@ -12,11 +12,11 @@ import re2
 
 from volcano_py.cluster.supplies.devices import cel_values
 from volcano_py.cluster.supplies.devices.cel_syntax import (
+    Aggregate,
     Call,
-    Container,
+    Comprehension,
     Expression,
     Literal,
-    Loop,
     Select,
     Variable,
 )
@@ -108,9 +108,9 @@ class _Meter:
                 self._read(len(field))
                 plain = whole is _DEVICE and field not in ("attributes", "capacity")
                 return _NAME if plain else whole.entry or _SCALAR
-            case Container():
-                return self._container(expression, scope)
-            case Loop():
+            case Aggregate():
+                return self._aggregate(expression, scope)
+            case Comprehension():
                 return self._loop(expression, scope)
             case Call(function, arguments):
                 return self._call(function, [self.bound(each, scope) for each in arguments])
@@ -131,14 +131,14 @@ class _Meter:
         self._read(value.size)
         return value
 
-    def _container(self, container: Container, scope: Mapping[str, Bound]) -> Bound:
-        if container.message_type:
-            raise _undeclared(container.message_type)
-        parts = [self.bound(each, scope) for each in container.keys + container.values]
+    def _aggregate(self, aggregate: Aggregate, scope: Mapping[str, Bound]) -> Bound:
+        if aggregate.message_type:
+            raise _undeclared(aggregate.message_type)
+        parts = [self.bound(each, scope) for each in aggregate.keys + aggregate.values]
         size = sum(part.size + _ENTRY_BYTES for part in parts)
-        return self._made(Bound(size, len(container.values), _any_of(parts)))
+        return self._made(Bound(size, len(aggregate.values), _any_of(parts)))
 
-    def _loop(self, loop: Loop, scope: Mapping[str, Bound]) -> Bound:
+    def _loop(self, loop: Comprehension, scope: Mapping[str, Bound]) -> Bound:
         over, total = self.bound(loop.over, scope), self.bound(loop.start, scope)
         inside = {**scope, loop.item: over.entry or _SCALAR, loop.accumulator: total}
         before = self.steps

@@ -31,7 +31,7 @@ class Call(NamedTuple):
     arguments: "list[Expression]"
 
 
-class Container(NamedTuple):
+class Aggregate(NamedTuple):
     """A list, a map, or a protobuf message if it has a `message_type`."""
 
     keys: "list[Expression]"
@@ -39,7 +39,7 @@ class Container(NamedTuple):
     message_type: str = ""
 
 
-class Loop(NamedTuple):
+class Comprehension(NamedTuple):
     """For each `item` of `over`, and while `condition` holds, `step` gives the new accumulator."""
 
     item: str
@@ -51,7 +51,7 @@ class Loop(NamedTuple):
     result: "Expression"
 
 
-Expression: TypeAlias = Literal | Variable | Select | Call | Container | Loop
+Expression: TypeAlias = Literal | Variable | Select | Call | Aggregate | Comprehension
 
 _NAMESPACES = (Variable("optional"), Variable("strings"))
 
@@ -101,11 +101,11 @@ def _expression(message: _Message) -> Expression:
                 return Call(f"{target[0].name}.{function}", arguments)
             return Call(function, target + arguments)
         case 7:
-            return Container([], node.expressions(1))
+            return Aggregate([], node.expressions(1))
         case 8:
             entries = [_Message(each) for each in node.fields[2]]
             keys = [key for entry in entries for key in entry.expressions(3)]
-            return Container(keys, [entry.expression(4) for entry in entries], node.text(1))
+            return Aggregate(keys, [entry.expression(4) for entry in entries], node.text(1))
         case 9:
-            return Loop(node.text(1), node.text(3), *map(node.expression, (2, 4, 5, 6, 7)))
+            return Comprehension(node.text(1), node.text(3), *map(node.expression, (2, 4, 5, 6, 7)))
     raise ValueError("it has an expression of an unknown form")

@@ -69,7 +69,7 @@ class Claim:
     key: str
     object: ResourceClaim | None = None
     choices: Choices = ()
-    wish: DeviceDemand | None = None
+    demand: DeviceDemand | None = None
     unsupported: str = ""
     stored: Assignment | None = None
     consumers: frozenset[str] = frozenset()
@@ -118,11 +118,11 @@ class Claim:
         old, self.object, self.releasing = self.object, seen, False
         if not (old and seen and old.metadata.uid == seen.metadata.uid):
             self.assumed, self.sponsors = None, {}
-            self.choices, self.wish, self.unsupported = (), None, ""
+            self.choices, self.demand, self.unsupported = (), None, ""
             try:
                 if seen:
                     self.choices = _interned(choices_of(seen.spec.devices))
-                    self.wish = demand_of((self.choices,))
+                    self.demand = demand_of((self.choices,))
             except UnsupportedError as error:
                 self.unsupported = str(error)
         allocation = seen.status.allocation if seen else None
@@ -135,7 +135,7 @@ class Claim:
     def price(self, inventory: DeviceInventory) -> Resources:
         """What its devices cost a queue or, until it has some, the least that they will."""
         if not (self.object and (assignment := self.assignment)):
-            return self.wish.least if self.wish else {}
+            return self.demand.least if self.demand else {}
         cost: Resources = {}
         classes = _classes(self.object.spec.devices)
         results = assignment.allocation.devices.results

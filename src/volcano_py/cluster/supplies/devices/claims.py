@@ -7,12 +7,12 @@ from volcano_py.cluster.supplies.devices.reach import DeviceReach
 
 
 class Claims:
-    def __init__(self, sites: DeviceReach) -> None:
+    def __init__(self, reach: DeviceReach) -> None:
         self.by_key: dict[str, Claim] = {}
         self.unattended: dict[Claim, None] = {}
         """Those reserved for something that is on no node."""
         self.assumed: dict[Claim, None] = {}
-        self._sites = sites
+        self._reach = reach
         self._looking_ahead = 0
 
     def __iter__(self) -> Iterator[Claim]:
@@ -30,7 +30,7 @@ class Claims:
 
     def draining_on(self, nodes: Container[str]) -> bool:
         """Whether devices of these nodes are about to be given back."""
-        known = self._sites.inventory.by_id
+        known = self._reach.inventory.by_id
         return any(
             device in known and known[device].node in nodes
             for claim in self.unattended
@@ -51,8 +51,8 @@ class Claims:
         if changed:
             for assignments, times in ((before, -1), (claim.counted, 1)):
                 for each in assignments:
-                    self._sites.charge(each.grants, times)
-        claim.cost.change(claim.price(self._sites.inventory))
+                    self._reach.charge(each.grants, times)
+        claim.cost.change(claim.price(self._reach.inventory))
         if claim.consumers <= claim.users:
             self.unattended.pop(claim, None)
         else:

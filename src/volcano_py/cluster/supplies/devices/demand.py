@@ -78,8 +78,8 @@ _DEMANDS: WeakValueDictionary[tuple[Choices, ...], DeviceDemand] = WeakValueDict
 
 
 def demand_of(claims: tuple[Choices, ...]) -> DeviceDemand:
-    wish = _DEMANDS.get(claims)
-    if wish is None:
+    demand = _DEMANDS.get(claims)
+    if demand is None:
         check_size(claims)
         variants = tuple(product(*claims))
         first, *others = map(_least_cost, variants)
@@ -88,8 +88,8 @@ def demand_of(claims: tuple[Choices, ...]) -> DeviceDemand:
             for key in first
             if (amount := min(cost.get(key, 0) for cost in (first, *others)))
         }
-        wish = _DEMANDS[claims] = DeviceDemand(variants, least)
-    return wish
+        demand = _DEMANDS[claims] = DeviceDemand(variants, least)
+    return demand
 
 
 def quota_key(device_class: str, dimension: str = "") -> str:

@@ -16,24 +16,24 @@ from volcano_py.cluster.supplies.devices.supply import Devices
 class IdleParts:
     """The idle part of each of a node's own GPUs. Worked out again only where a site changed."""
 
-    def __init__(self, sites: DeviceReach) -> None:
-        self._sites = sites
-        self._laid_out: list[DeviceSet] | None = None
+    def __init__(self, reach: DeviceReach) -> None:
+        self._reach = reach
+        self._sites: list[DeviceSet] | None = None
         self._gpus: list[list[Device]] = []
         self._width = 0
         self._tables: WeakKeyDictionary[Stock, tuple[Counts, Scores]] = WeakKeyDictionary()
 
-    def after(self, wish: DeviceDemand | None, rows: Rows) -> Scores:
-        """Row by GPU, once the wish is granted on that row. As it is now where it cannot be."""
-        sites = self._sites
-        if self._laid_out is not sites.sites:
-            self._laid_out = sites.sites
-            self._gpus = [[d for d in s.devices if d.node and _is_gpu(d)] for s in sites.sites]
+    def after(self, demand: DeviceDemand | None, rows: Rows) -> Scores:
+        """Row by GPU, once the demand is granted on that row. As it is now where it cannot be."""
+        reach = self._reach
+        if self._sites is not reach.sites:
+            self._sites = reach.sites
+            self._gpus = [[d for d in s.devices if d.node and _is_gpu(d)] for s in reach.sites]
             self._width = max(map(len, self._gpus))
         if not self._width:
             return np.zeros((len(rows), 0))
-        numbers = sites.site_of[rows]
-        *better, last = map(sites.stock, wish.variants if wish else [()])
+        numbers = reach.site_of[rows]
+        *better, last = map(reach.stock, demand.variants if demand else [()])
         parts = self._table(last)[numbers]
         for stock in reversed(better):
             parts = np.where(stock.slots[numbers, None] > 0, self._table(stock)[numbers], parts)
@@ -43,7 +43,7 @@ class IdleParts:
         if stock not in self._tables:
             count = len(self._gpus)
             self._tables[stock] = np.full(count, -1), np.zeros((count, self._width))
-        (versions, table), usage = self._tables[stock], self._sites.usage
+        (versions, table), usage = self._tables[stock], self._reach.usage
         for site in np.flatnonzero(versions != stock.versions).tolist():
             gpus, grants = self._gpus[site], grants_of(stock.picks[site] or ())
             usage.add(grants)
@@ -53,21 +53,21 @@ class IdleParts:
         return table
 
 
-def idle_on(sites: DeviceReach, node: str) -> list[float]:
+def idle_on(reach: DeviceReach, node: str) -> list[float]:
     """The idle part of each of a node's own GPUs."""
-    return [sites.usage.idle(d) for d in sites.inventory.local.get(node, ()) if _is_gpu(d)]
+    return [reach.usage.idle(d) for d in reach.inventory.local.get(node, ()) if _is_gpu(d)]
 
 
 def asked_parts(devices: Devices, pod: Pod) -> list[float]:
     """The part of each GPU that the pod has claimed, or would get on some node."""
-    sites = devices.reach
+    reach = devices.reach
     grants: list[tuple[DeviceId, Resources]] = []
     for claim in devices.claims_of(pod):
         if claim.assignment:
             grants += claim.assignment.grants
-        elif claim.wish:
-            grants += grants_of(sites.example(claim.wish))
-    known = ((sites.inventory.by_id.get(device), grant) for device, grant in grants)
+        elif claim.demand:
+            grants += grants_of(reach.example(claim.demand))
+    known = ((reach.inventory.by_id.get(device), grant) for device, grant in grants)
     return [fraction(device.traits, grant) for device, grant in known if device and _is_gpu(device)]
 
 

@@ -9,10 +9,10 @@ from volcano_py.cluster.supplies.devices.reach import DeviceReach
 
 
 def claim_obstacle(
-    use: ClaimUse, claim: Claim | None, pod: Pod, sites: DeviceReach
+    use: ClaimUse, claim: Claim | None, pod: Pod, reach: DeviceReach
 ) -> Refusal | None:
     if claim is None or claim.object is None:
-        return _missing(use, sites)
+        return _missing(use, reach)
     metadata = claim.object.metadata
     if feature := claim.unsupported or _unsupported_allocation(claim):
         return Refusal(Cause.UNSUPPORTED, f"volcano-py does not schedule pods with {feature}")
@@ -26,27 +26,27 @@ def claim_obstacle(
         problem = "is giving back its devices"
     elif len(claim.consumers - {pod.uid}) >= MAX_CONSUMERS:
         problem = f"is in use by {MAX_CONSUMERS} pods, which is the limit"
-    elif claim.assignment or not (problem := _bad_request(claim, sites)):
+    elif claim.assignment or not (problem := _bad_request(claim, reach)):
         return None
     return Refusal(Cause.UNSUPPORTED, f"ResourceClaim {use.key} {problem}")
 
 
-def selectors_obstacle(claims: list[Claim], sites: DeviceReach) -> Refusal | None:
+def selectors_obstacle(claims: list[Claim], reach: DeviceReach) -> Refusal | None:
     """The limits on selectors hold for all the unallocated claims of a pod together."""
     asks = [(claim, ask) for claim in claims for ask in _asks(claim)]
-    problem = sites.selector_problem(ask for _, ask in asks)
+    problem = reach.selector_problem(ask for _, ask in asks)
     if problem is None:
         return None
     for claim, ask in asks:
-        if problem.expression in sites.selectors(ask):
+        if problem.expression in reach.selectors(ask):
             where = f"ResourceClaim {claim.key} has a selector for request {ask.name}"
             return Refusal(Cause.UNSUPPORTED, f"{where} that {problem.text}")
     return Refusal(Cause.UNSUPPORTED, f"its device selectors {problem.text}")
 
 
-def _missing(use: ClaimUse, sites: DeviceReach) -> Refusal:
+def _missing(use: ClaimUse, reach: DeviceReach) -> Refusal:
     wait = f"ResourceClaim {use.key}" if use.key else f"the ResourceClaim for {use.name} to be made"
-    if sites.inventory.classes:
+    if reach.inventory.classes:
         return Refusal(Cause.MEMBERS, f"waiting for {wait}")
     # The claim may well exist, in a version of the API that we do not watch.
     return Refusal(
@@ -65,11 +65,11 @@ def _unsupported_allocation(claim: Claim) -> str:
     return "devices that have binding conditions" * any(r.binding_conditions for r in results)
 
 
-def _bad_request(claim: Claim, sites: DeviceReach) -> str:
+def _bad_request(claim: Claim, reach: DeviceReach) -> str:
     for ask in _asks(claim):
-        if ask.device_class not in sites.inventory.classes:
+        if ask.device_class not in reach.inventory.classes:
             return f"asks for DeviceClass {ask.device_class}, which does not exist"
-        if UNWRITABLE_CONFIG in sites.inventory.classes[ask.device_class].config:
+        if UNWRITABLE_CONFIG in reach.inventory.classes[ask.device_class].config:
             return f"asks for DeviceClass {ask.device_class}, which has {BAD_CONFIG}"
     if min(sum(ask.count_ or 1 for ask in want.asks) for want in claim.choices) > MAX_RESULTS:
         return f"asks for more than {MAX_RESULTS} devices, which is the limit"

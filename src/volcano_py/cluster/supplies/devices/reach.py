@@ -1,6 +1,6 @@
-"""Which nodes can serve a wish now, and with which devices.
+"""Which nodes can serve a demand now, and with which devices.
 
-Nodes that reach the same devices form one site. Each variant of a wish has a stock list with the
+Nodes that reach the same devices form one site. Each variant of a demand has a stock list with the
 allocator's answer for every site, and only the sites whose devices changed are asked again.
 """
 
@@ -40,13 +40,15 @@ _SHARES_PER_DEVICE = 1000  # There is no real limit, but dividing among queues n
 
 
 class DeviceSet(NamedTuple):
+    """The devices of one site."""
+
     node: str
     """Empty if all its devices are reached over a network."""
     devices: tuple[Device, ...]
 
 
 class Stock:
-    """All but `costs` go by site."""
+    """What each site can give one variant of a demand. All but `costs` are indexed by site."""
 
     def __init__(self, variant: Variant, sites: int) -> None:
         self.variant = variant
@@ -63,11 +65,13 @@ class Stock:
 
 
 class DeviceReach:
+    """Groups the nodes into sites, and keeps a Stock for each variant that pods ask for."""
+
     def __init__(self, nodes: Nodes) -> None:
         self.inventory = DeviceInventory()
         self.usage = DeviceUsage()
         self.held: dict[str, Counter[DeviceDemand]] = {}
-        """By node, the wishes that room is held for."""
+        """By node, the demands that room is held for."""
         self._nodes = nodes
         self._rows: object = None
         self.rebuild()
@@ -108,15 +112,15 @@ class DeviceReach:
             self.usage.add([(device, amounts)], times)
             self._touch(device)
 
-    def hold(self, node: str, wish: DeviceDemand, times: int) -> None:
+    def hold(self, node: str, demand: DeviceDemand, times: int) -> None:
         held = self.held.pop(node, Counter())
-        held[wish] += times
+        held[demand] += times
         if held := +held:
             self.held[node] = held
         self._touch(node)
 
     def stock(self, variant: Variant) -> Stock:
-        stock = self._surveyed(variant)
+        stock = self._with_offers(variant)
         stale = (stock.versions != self._versions).nonzero()[0].tolist()
         for site in stale:
             self._restock(stock, site)
@@ -124,20 +128,20 @@ class DeviceReach:
             stock.versions[:] = self._versions
         return stock
 
-    def slots(self, wish: DeviceDemand) -> Counts:
-        """By row, at most how many pods could each be granted the wish."""
-        first, *others = (self.stock(variant).slots for variant in wish.variants)
+    def slots(self, demand: DeviceDemand) -> Counts:
+        """By row, at most how many pods could each be granted the demand."""
+        first, *others = (self.stock(variant).slots for variant in demand.variants)
         return sum(others, first)[self.site_of]
 
-    def possible(self, wish: DeviceDemand) -> Mask:
+    def possible(self, demand: DeviceDemand) -> Mask:
         """By row, whether it has the right devices, in use or not."""
-        by_site: Mask = np.any([self._surveyed(v).possible for v in wish.variants], axis=0)
+        by_site: Mask = np.any([self._with_offers(v).possible for v in demand.variants], axis=0)
         return by_site[self.site_of]
 
-    def example(self, wish: DeviceDemand) -> list[Pick]:
+    def example(self, demand: DeviceDemand) -> list[Pick]:
         """What it would get at the first site that has the right devices, were they idle."""
-        for variant in wish.variants:
-            stock = self._surveyed(variant)
+        for variant in demand.variants:
+            stock = self._with_offers(variant)
             if stock.possible[site := int(stock.possible.argmax())]:
                 return allocate(variant, stock.offers[site], DeviceUsage()) or []
         return []
@@ -178,7 +182,7 @@ class DeviceReach:
             if node := self._nodes.by_name.get(self.sites[site].node):
                 self._nodes.charge(node.name, {}, 1)  # Scores may depend on its devices.
 
-    def _surveyed(self, variant: Variant) -> Stock:
+    def _with_offers(self, variant: Variant) -> Stock:
         if stock := self._stocks.get(variant):
             self._stocks.move_to_end(variant)
             return stock
@@ -236,10 +240,10 @@ class DeviceReach:
         if not stock.possible[site]:
             return
         offers, set_aside = stock.offers[site], []
-        for wish in self._rivals(site, offers):
+        for demand in self._rivals(site, offers):
             answers = (
-                allocate(variant, self._surveyed(variant).offers[site], self.usage)
-                for variant in wish.variants
+                allocate(variant, self._with_offers(variant).offers[site], self.usage)
+                for variant in demand.variants
             )
             if (theirs := next(filter(None, answers), None)) is None:
                 break  # Whatever comes free here is theirs first.
@@ -254,14 +258,14 @@ class DeviceReach:
         self.usage.add(set_aside, -1)
 
     def _rivals(self, site: int, offers: Offers) -> list[DeviceDemand]:
-        """The wishes held at a site that could use the same devices."""
+        """The demands held at a site that could use the same devices."""
         if not (held := self.held.get(self.sites[site].node)):
             return []
         mine = _devices(offers)
         return [
-            wish
-            for wish in held.elements()
-            if any(mine & _devices(self._surveyed(v).offers[site]) for v in wish.variants)
+            demand
+            for demand in held.elements()
+            if any(mine & _devices(self._with_offers(v).offers[site]) for v in demand.variants)
         ]
 
 

@@ -47,13 +47,13 @@ class Devices(Supply):
         super().__init__(context)
         self._gangs = context.gangs
         self.quota = DeviceQuota(context.gangs, context.over_quota)
-        self.reach = sites = DeviceReach(context.nodes)
-        self.claims = Claims(sites)
+        self.reach = reach = DeviceReach(context.nodes)
+        self.claims = Claims(reach)
         self.handlers = {
-            api.DEVICE_CLASS: lambda change: sites.inventory.put_class(change.key, change.object),
-            api.RESOURCE_SLICE: lambda change: sites.inventory.put_slice(change.key, change.object),
+            api.DEVICE_CLASS: lambda change: reach.inventory.put_class(change.key, change.object),
+            api.RESOURCE_SLICE: lambda change: reach.inventory.put_slice(change.key, change.object),
             api.RESOURCE_CLAIM: self._put_claim,
-            **dict.fromkeys(api.DEVICE_TAINT_RULES, sites.inventory.put_taint_rule),
+            **dict.fromkeys(api.DEVICE_TAINT_RULES, reach.inventory.put_taint_rule),
         }
 
     def settle(self) -> None:
@@ -112,10 +112,10 @@ class Devices(Supply):
         if pod.state is State.PENDING:
             known = filter(None, map(self.claims.by_key.get, _keys(pod.needs[self])))
             try:
-                wish = _wish([claim for claim in known if len(claim.named_by) == 1])
+                demand = _joint_demand([claim for claim in known if len(claim.named_by) == 1])
             except UnsupportedError:
-                wish = None
-            pod.shape = variant(pod.shape, wish, pod.shape.traits)
+                demand = None
+            pod.shape = variant(pod.shape, demand, pod.shape.traits)
 
     # Where a pod may go
 
@@ -125,7 +125,7 @@ class Devices(Supply):
             if refusal := claim_obstacle(use, claim, pod, self.reach):
                 return refusal
         try:
-            _wish(claims := self.claims_of(pod))
+            _joint_demand(claims := self.claims_of(pod))
         except UnsupportedError as error:
             return Refusal(Cause.UNSUPPORTED, f"volcano-py does not schedule pods with {error}")
         refusal = selectors_obstacle(_unallocated(claims), self.reach)
@@ -171,8 +171,8 @@ class Devices(Supply):
         return ()  # A claim's change touches its gangs, and a freed device counts as room.
 
     def _stocks(self, claims: list[Claim]) -> list[Stock]:
-        wish = _wish(claims)
-        return [self.reach.stock(each) for each in (wish.variants if wish else [()])]
+        demand = _joint_demand(claims)
+        return [self.reach.stock(each) for each in (demand.variants if demand else [()])]
 
     # Giving and taking back
 
@@ -254,12 +254,12 @@ def _keys(uses: Iterable[ClaimUse]) -> Iterable[str]:
 
 
 def _unallocated(claims: list[Claim]) -> list[Claim]:
-    return [claim for claim in claims if claim.wish and not claim.assignment]
+    return [claim for claim in claims if claim.demand and not claim.assignment]
 
 
-def _wish(claims: list[Claim]) -> DeviceDemand | None:
+def _joint_demand(claims: list[Claim]) -> DeviceDemand | None:
     if len(wanting := _unallocated(claims)) == 1:
-        return wanting[0].wish
+        return wanting[0].demand
     return demand_of(tuple(claim.choices for claim in wanting)) if wanting else None
 
 

@@ -22,7 +22,7 @@ from volcano_py.scheduling.plan import Steps
 
 _T = TypeVar("_T")
 _MAX_REPACKED_PODS = 64
-_NODES_SURVEYED_PER_STEP = 32
+_NODES_PER_STEP = 32
 
 
 class _Position(NamedTuple):
@@ -136,7 +136,7 @@ class SubgroupSearch:
         if refusal is None:
             yield trial.placed[count:]
             trial.roll_back(mark)
-            self._budget.steps -= int(self._tree.sizes[self._domain]) // _NODES_SURVEYED_PER_STEP
+            self._budget.steps -= int(self._tree.sizes[self._domain]) // _NODES_PER_STEP
         else:
             if not self.refusal or refusal.cause is not Cause.NODES:
                 self.refusal = refusal

@@ -21,7 +21,7 @@ from volcano_py.plugin import (
     Verdicts,
     add_to,
 )
-from volcano_py.scheduling.plugins.nodegroup.rules import LIMITS, Affinity, read_limits
+from volcano_py.scheduling.plugins.nodegroup.rules import LIMITS, GroupAffinity, read_limits
 
 _LABEL = "volcano.sh/nodegroup-name"
 _REQUIRED_POINTS, _PREFERRED_POINTS, _AVOIDED_POINTS = 100, 50, -1
@@ -37,7 +37,7 @@ class NodeGroupArguments(Arguments):
 
 
 class _Traits(NamedTuple):
-    affinity: Affinity | None
+    affinity: GroupAffinity | None
     limited: Queue | None
     """The pod's queue, if it has limits."""
 
@@ -75,7 +75,7 @@ class NodeGroup(Plugin[NodeGroupArguments]):
                 self._count(*placement, 1)
 
     def pod_traits(self, gang: Gang, pod: Pod) -> _Traits:
-        affinity = Affinity.of(gang.queue, inherit=self.flags.get("enableHierarchy", False))
+        affinity = GroupAffinity.of(gang.queue, inherit=self.flags.get("enableHierarchy", False))
         return _Traits(affinity, gang.queue if LIMITS in gang.queue.annotations else None)
 
     # Where a pod may go
@@ -124,7 +124,7 @@ class NodeGroup(Plugin[NodeGroupArguments]):
             left = dict(self._left(queue))
         except ValueError as error:
             return Refusal(Cause.QUEUE, f"the annotation {LIMITS} of {scope} {error}", scope)
-        affinity = Affinity.of(queue, inherit=self.flags.get("enableHierarchy", False))
+        affinity = GroupAffinity.of(queue, inherit=self.flags.get("enableHierarchy", False))
         groups = affinity.allowed if affinity else ()
         for name, needed in request.items() if groups else ():
             if all(name in left.get(group, ()) for group in groups):

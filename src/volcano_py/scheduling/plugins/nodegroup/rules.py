@@ -11,14 +11,14 @@ LIMITS = "volcano.sh/nodegroup-resource-limits"
 _LIMITS = TypeAdapter(dict[str, dict[str, str | int | float]])
 
 
-class Affinity(NamedTuple):
+class GroupAffinity(NamedTuple):
     required: tuple[str, ...] = ()
     preferred: tuple[str, ...] = ()
     forbidden: tuple[str, ...] = ()
     avoided: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, queue: Queue, *, inherit: bool) -> "Affinity | None":
+    def of(cls, queue: Queue, *, inherit: bool) -> "GroupAffinity | None":
         """With `inherit`, a queue that states none has that of its nearest ancestor."""
         while queue.affinity is None and queue.parent and (inherit or queue.namespace):
             queue = queue.parent
