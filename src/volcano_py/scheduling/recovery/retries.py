@@ -11,6 +11,7 @@ from typing import NamedTuple
 from volcano_py.api.base import Metadata, rfc3339
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.gangs.gangs import Gangs
+from volcano_py.cluster.pods.pod import integer
 
 RETRY_AT = "scheduling.volcano.sh/retry-at"
 RETRY_COUNT = "scheduling.volcano.sh/retry-count"
@@ -32,9 +33,9 @@ class Retry(NamedTuple):
             return None
         try:
             at = datetime.fromisoformat(annotations[RETRY_AT]).timestamp()
-            releases = max(int(annotations.get(RETRY_COUNT, "1")), 1)
         except (ValueError, OverflowError):
             return None
+        releases = max(integer(annotations.get(RETRY_COUNT), 1), 1)
         return cls(at, releases, annotations.get(RETRY_REASON, f"it has the annotation {RETRY_AT}"))
 
     @property
@@ -52,6 +53,8 @@ class _Record(NamedTuple):
 
 
 class Retries:
+    """The back-off of each released gang, by the gang's key."""
+
     def __init__(self, gangs: Gangs) -> None:
         self._gangs = gangs
         self._records: dict[str, _Record] = {}

@@ -64,8 +64,10 @@ class Survivors:
             return
         for gang, loss in sorted(self.losses.items(), key=lambda item: item[0].key):
             due = session.now >= loss.at + arguments.gang_repair_seconds
-            if due and gang.ours and is_stranded(gang) and (plan := _release(session, gang, loss)):
-                yield plan
+            if due and gang.ours and is_stranded(gang):
+                with session.cluster.faults.catching(gang):
+                    if plan := _release(session, gang, loss):
+                        yield plan
 
 
 def _release(session: Session, gang: Gang, loss: Loss) -> Plan | None:

@@ -74,8 +74,9 @@ class UnreadyGangs:
         for gang in sorted(due, key=lambda gang: gang.key):
             del self._review_at[gang]
             timeout = ready_timeout(session, gang)
-            if timeout and gang.ours and (plan := self._review(session, gang, timeout)):
-                yield plan
+            with self._cluster.faults.catching(gang):
+                if timeout and gang.ours and (plan := self._review(session, gang, timeout)):
+                    yield plan
 
     def _review(self, session: Session, gang: Gang, timeout: float) -> Plan | None:
         now = session.now

@@ -8,7 +8,7 @@ from volcano_py.api.base import rfc3339
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.scheduling.config import DEFAULT_CONFIG, parse_config
-from volcano_py.scheduling.recovery.retries import RETRY_AT
+from volcano_py.scheduling.recovery.retries import RETRY_AT, RETRY_COUNT
 from volcano_py.scheduling.recovery.unready import GANG_READY_SECONDS
 from volcano_py.scheduling.scheduler import Scheduler
 from volcano_py.simulation.clock import Clock
@@ -147,6 +147,28 @@ def test_the_back_off_doubles_and_outlives_a_restart():
         sim.restart()
         assert not sim.run(pause - 1)
         assert len(sim.run(1)) == 2
+
+
+@pytest.mark.parametrize("count", ["9" * 4300, "-1", "many"], ids=["huge", "negative", "text"])
+def test_a_count_of_releases_that_a_user_made_up_is_taken_for_one(count):
+    sim = placed()
+    written = {RETRY_AT: rfc3339(sim.now), RETRY_COUNT: count}
+    sim.patch(POD_GROUP, "job", metadata={"annotations": written})
+    release(sim)
+    assert "after release 2" in str(sim.refusal("job-0"))
+
+
+def test_an_error_in_one_release_keeps_no_other_pod_from_being_bound(monkeypatch):
+    sim = placed()
+    sim.expects_faults = True
+    monkeypatch.setattr(sim.scheduler.retries, "schedule", lambda *_: 1 / 0)
+    report(sim, PULL_FAILS, phase="Pending")
+    sim.add_pod("other", cpu=1)
+    assert "other" in sim.run(TIMEOUT)
+    assert [fault.subject[1] for fault in sim.cluster.faults.unreported] == ["team/job"]
+    monkeypatch.undo()
+    sim.run(30)
+    assert sim.evicted == BOTH
 
 
 def test_others_get_the_room_during_the_back_off():
