@@ -96,6 +96,13 @@ spec:
                 - fifo
                 - traverse
                 type: string
+              maxRunTime:
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1h30m or 3d
+                  rule: "self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\.[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h|d))+)$')"
+                description: Work here, and in the queues below, is ended after this long, as in 3d.
               parent:
                 default: cluster/default
                 description: A NamespaceQueue in this namespace, or cluster/<name> for a Queue.

@@ -247,6 +247,70 @@ spec:
                       type: string
                   type: object
                 type: array
+              attempts:
+                items:
+                  description: One run of a gang in one place.
+                  properties:
+                    number:
+                      description: Counts from 1, also when earlier ones are dropped.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    waitingSince:
+                      format: date-time
+                      type: string
+                      description: When it began to wait for room.
+                    startedAt:
+                      description: When its first pod was bound.
+                      format: date-time
+                      type: string
+                    endedAt:
+                      format: date-time
+                      type: string
+                      description: Unset while it runs.
+                    queue:
+                      type: string
+                    pods:
+                      description: The most that ran at once.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    accelerators:
+                      description: The most that it held at once.
+                      type: number
+                    nodeCount:
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    nodes:
+                      description: The first 16 by name.
+                      items:
+                        type: string
+                      type: array
+                    reason:
+                      description: 'Why it ended, or lost some pods: one of Completed, Failed, Deleted,
+                        Evicted, Moved, Released, Drained, NodeLost, TimeLimit, Unknown.'
+                      type: string
+                    message:
+                      description: The details, such as the rule behind an eviction.
+                      type: string
+                    action:
+                      description: The scheduler's action that evicted it.
+                      type: string
+                    preemptor:
+                      description: The job that got its room.
+                      type: string
+                    timeLimitSeconds:
+                      type: integer
+                      description: Its time limit, if it had one.
+                  required:
+                  - startedAt
+                  type: object
+                type: array
+                description: Its last 10 runs, oldest first. The scheduler writes them.
             type: object
         type: object
         x-kubernetes-validations:

@@ -89,6 +89,13 @@ spec:
                 - fifo
                 - traverse
                 type: string
+              maxRunTime:
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1h30m or 3d
+                  rule: "self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\.[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h|d))+)$')"
+                description: Work here, and in the queues below, is ended after this long, as in 3d.
               weight:
                 default: 1
                 description: Relative share, for proportion.
@@ -132,6 +139,40 @@ spec:
                         type: array
                     type: object
                 type: object
+              budgets:
+                description: Accelerator-hours for a day, a week or a month.
+                items:
+                  description: What a queue and all queues under it may use in each period.
+                  properties:
+                    acceleratorHours:
+                      description: The hours of each period.
+                      minimum: 0
+                      type: number
+                    period:
+                      description: A calendar day, week (from Monday) or month, in UTC.
+                      enum:
+                      - day
+                      - week
+                      - month
+                      type: string
+                    model:
+                      description: 'Counts only this accelerator model. Unset: all.'
+                      maxLength: 253
+                      type: string
+                    whenSpent:
+                      default: Wait
+                      description: 'Wait: new work waits for the next period. Borrow: it runs only on
+                        idle accelerators, and is reclaimed first.'
+                      enum:
+                      - Wait
+                      - Borrow
+                      type: string
+                  required:
+                  - acceleratorHours
+                  - period
+                  type: object
+                maxItems: 32
+                type: array
               type:
                 description: Stored only.
                 maxLength: 253
@@ -259,5 +300,43 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
+              budgets:
+                description: One for each budget of the spec.
+                items:
+                  description: How much of one budget is used in the current period.
+                  properties:
+                    period:
+                      enum:
+                      - day
+                      - week
+                      - month
+                      type: string
+                    model:
+                      maxLength: 253
+                      type: string
+                    acceleratorHours:
+                      description: As in the spec.
+                      type: number
+                    usedHours:
+                      type: number
+                    state:
+                      description: Warning from 80%.
+                      enum:
+                      - Available
+                      - Warning
+                      - Spent
+                      type: string
+                    spentAt:
+                      format: date-time
+                      type: string
+                    resetsAt:
+                      description: When the period ends.
+                      format: date-time
+                      type: string
+                  required:
+                  - period
+                  - resetsAt
+                  type: object
+                type: array
             type: object
         type: object

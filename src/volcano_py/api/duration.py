@@ -1,21 +1,23 @@
-"""Durations as Go spells them, such as 90s or 1h30m."""
+"""Durations as Go spells them, such as 90s or 1h30m, and with days, as in 3d."""
 
 import re
 from typing import Annotated, TypeAlias
 
 from pydantic import AfterValidator, WithJsonSchema
 
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_FRACTIONS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3}
+_SECONDS = {**_FRACTIONS, "s": 1, "m": 60, "h": 3600, "d": 86400}
 # A number must match in one way only, or a near miss of many terms takes exponential time.
 _TERM = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})"
 _PATTERN = rf"^\+?(0|({_TERM})+)$"
 _MAX_LENGTH = 64
+_EXPECTED = "a duration such as 90s, 1h30m or 3d"
 
 
 def parse_duration(text: str) -> float:
     """Give the seconds. A negative duration means nothing to us, so it is refused too."""
     if len(text) > _MAX_LENGTH or not re.fullmatch(_PATTERN, text):
-        raise ValueError(f"{text[:_MAX_LENGTH]!r} is not a duration such as 90s, 10m or 1h30m")
+        raise ValueError(f"{text[:_MAX_LENGTH]!r} is not {_EXPECTED}")
     return sum((float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text)), 0.0)
 
 
@@ -30,3 +32,13 @@ Duration: TypeAlias = Annotated[
     WithJsonSchema({"type": "string", "pattern": _PATTERN, "maxLength": _MAX_LENGTH}),
 ]
 """A duration in a custom resource. It stays text, so that it is written back as it came."""
+
+_RULE = {"rule": f"self.matches(r'{_PATTERN}')", "message": f"must be {_EXPECTED}"}
+CheckedDuration: TypeAlias = Annotated[
+    str,
+    AfterValidator(_readable),
+    WithJsonSchema(
+        {"type": "string", "maxLength": _MAX_LENGTH, "x-kubernetes-validations": [_RULE]}
+    ),
+]
+"""Like `Duration`, but the API server's refusal gives examples, and not the pattern."""

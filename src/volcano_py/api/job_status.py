@@ -4,6 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
+from volcano_py.api.attempt import Attempts
 from volcano_py.api.base import Count, Model, Timestamp, stored
 
 JobPhase: TypeAlias = Literal[
@@ -114,6 +115,7 @@ class JobStatus(Model):
     running_duration: str = Field("", description="From creation to the last change of phase.")
     controlled_resources: dict[str, str] = Field(default_factory=dict)
     conditions: tuple[JobCondition, ...] = ()
+    attempts: Attempts = None
     ledger: Ledger = Field(default_factory=Ledger)
 
     @property

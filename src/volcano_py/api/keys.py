@@ -14,6 +14,7 @@ TOPOLOGY_HIGHEST_TIER = "volcano.sh/network-topology-highest-tier"
 LAST_CHECKPOINT = "volcano.sh/last-checkpoint-time"
 RESTARTABLE = "volcano.sh/restartable"
 RUNNING_ESTIMATE = "volcano.sh/running-estimate"
+MAX_RUN_TIME = "volcano.sh/max-run-time"
 SLA_WAITING_TIME = "sla-waiting-time"
 
 FENCE = "scheduling.volcano.sh/held"

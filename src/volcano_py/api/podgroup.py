@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
+from volcano_py.api.attempt import Attempts
 from volcano_py.api.base import Count, Model, Name, Object, Timestamp, rules, stored
 from volcano_py.api.kinds import AGE, Column, Definition, Kind
 from volcano_py.api.quantity import ResourceList
@@ -91,6 +92,7 @@ class PodGroupStatus(Model):
         None, description="When the room reserved for the group should be free, by the estimates."
     )
     conditions: tuple[PodGroupCondition, ...] = ()
+    attempts: Attempts = None
 
 
 class PodGroup(Object):

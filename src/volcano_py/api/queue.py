@@ -7,6 +7,8 @@ from pydantic import Field
 
 from volcano_py.api.allotment_rules import allotment_rules
 from volcano_py.api.base import Count, Model, Name, Object, stored
+from volcano_py.api.budget import MAX_BUDGETS, Budget, BudgetStatus
+from volcano_py.api.duration import CheckedDuration
 from volcano_py.api.kinds import Column, Definition, Kind
 from volcano_py.api.pod import Preferred, Required
 from volcano_py.api.quantity import CPU, MEMORY, ResourceList, Resources, parse_resources
@@ -56,6 +58,9 @@ class Allotment(Model):
     dequeue_strategy: Literal["fifo", "traverse"] = stored(
         "traverse", description="traverse skips a blocked group; fifo waits for it."
     )
+    max_run_time: CheckedDuration | None = Field(
+        None, description="Work here, and in the queues below, is ended after this long, as in 3d."
+    )
 
     def limits(self) -> Resources:
         """To Volcano, a capability of no CPU or no memory means no limit."""
@@ -92,6 +97,9 @@ class QueueSpec(Allotment):
         " If any are listed, no others may submit work either.",
     )
     affinity: QueueAffinity | None = None
+    budgets: tuple[Budget, ...] = Field(
+        (), max_length=MAX_BUDGETS, description="Accelerator-hours for a day, a week or a month."
+    )
     type: Name = Field("", description="Stored only.")
     extend_clusters: tuple[ExtendCluster, ...] = Field((), description="Stored only.")
 
@@ -112,11 +120,15 @@ class QueueStatus(Model):
     completed: Count = 0
 
 
+class ClusterQueueStatus(QueueStatus):
+    budgets: tuple[BudgetStatus, ...] = Field((), description="One for each budget of the spec.")
+
+
 class QueueObject(Object):
     """A tenant's share of the cluster."""
 
     spec: QueueSpec = Field(default_factory=QueueSpec)
-    status: QueueStatus = Field(default_factory=QueueStatus)
+    status: ClusterQueueStatus = Field(default_factory=ClusterQueueStatus)
 
 
 QUEUE = Kind(

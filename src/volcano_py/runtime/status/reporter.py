@@ -163,6 +163,8 @@ class Reporter:
     ) -> None:
         told, version = self._told_of(gang), group.metadata.resource_version
         old = told.status[1] if told.status and told.status[0] == version else group.status
+        if old.attempts is not None:  # Accounting writes them, and our patch leaves them alone.
+            old = old.model_copy(update={"attempts": None})
         # An echo of an earlier write must not undo a later one that is still on its way.
         latest = told.status[1] if told.status else old
         new = status.group_status(gang, refusal, latest, now, hold)
