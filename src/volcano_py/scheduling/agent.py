@@ -16,7 +16,8 @@ from volcano_py.scheduling.scheduler import Around, Scheduler
 from volcano_py.scheduling.session import Session
 
 _PATIENCE_SECONDS = 1.0
-# An owner that is working off a backlog has left nothing waiting, and a race would slow both.
+# Each pod belongs first to one replica, its owner. If the owner has a backlog, the others wait
+# longer before they step in, since a race for the same pods would slow both.
 _PATIENCE_PER_POD_AHEAD = 0.005
 
 
@@ -25,13 +26,14 @@ class AgentScheduler(Scheduler):
         self._name = ""
         self._replicas: Mapping[str, frozenset[str]] = {}
         self._deferred: dict[Gang, float] = {}
-        """Until when each is left to another replica."""
+        """For each gang, the time until which we leave it to another replica."""
         super().__init__(cluster, config)
         cluster.gangs.followers[AgentScheduler] = self._note
 
     def configure(self, config: Config) -> None:
         super().configure(config)
-        # Our session has no GangQueue, which is what wakes the next of a class.
+        # Only a GangQueue wakes the next gang of an equivalence class, and our session has none. So
+        # every gang is parked alone.
         self.policy.equivalence.opaque_gangs = True
         everywhere = replace(self.cluster.node_scope, shard=None)
         self._everywhere = NodeFinder(self.cluster, self.policy.filters_only(everywhere))
@@ -64,7 +66,7 @@ class AgentScheduler(Scheduler):
                     if ahead:
                         gang.refusal = None  # Only its owner says why it waits.
                 else:
-                    continue  # Its plan was the place to pause.
+                    continue  # Yielding its plan has let the caller pause.
             yield None
 
     def _replicas_ahead(self, gang: Gang) -> list[str]:
@@ -72,7 +74,7 @@ class AgentScheduler(Scheduler):
         return order[: order.index(self._name)]
 
     def _defers(self, gang: Gang, ahead: list[str], now: float) -> bool:
-        """Whether a replica with a better claim has room for the pod, and time left to bind it."""
+        """Whether a replica that comes before us has room for the pod, and time to bind it."""
         (pod,) = gang.pending.values()
         patience = _PATIENCE_SECONDS + _PATIENCE_PER_POD_AHEAD * len(self._deferred)
         until = self._deferred.get(gang, now + patience)

@@ -38,7 +38,7 @@ _MAX_PREEMPTORS = 4
 
 class ShardDemand(NamedTuple):
     nodes: frozenset[str] = frozenset()
-    """With those of its own that the same pods would need."""
+    """The nodes that the waiting pods would use, including those that the shard has already."""
     waiting: Mapping[str, int] = NONE
     since: float | None = None
 
@@ -72,7 +72,8 @@ def shard_demand(
     try:
         barred = closed(oldest)
         nodes, served = yield from _nodes_beyond(session, gangs, barred)
-        # Work that fits nowhere waits for ever, and must not lend its age to the rest.
+        # Older demand wins nodes from other shards. A gang that fits nowhere only gets older, so
+        # the age is that of the gangs which the nodes would serve.
         since = min((gang.spec.created for gang in served), default=oldest)
         if closed(since) != barred:
             nodes, _ = yield from _nodes_beyond(session, gangs, closed(since))
@@ -96,7 +97,7 @@ def _nodes_beyond(
     policy.node_scores = [_Preference(OWN_SHARD_POINTS * named(nodes, own) - fullness)]
     with session.victim_table.reaching(scope):
         if any(ACTIONS[name].strategy for name in session.actions):
-            session.victim_table.refresh(session.now)  # It cannot be, once a trial has placed pods.
+            session.victim_table.refresh(session.now)  # Before any trial places pods.
         return (yield from _nodes_for(replace(session, finder=NodeFinder(cluster, policy)), gangs))
 
 

@@ -183,7 +183,7 @@ class Gangs:
             follower(gang)
 
     def _assign(self, gang: Gang) -> None:
-        """Of another's gang we know what its PodGroup says, and we set nothing aside for it."""
+        """Decide whether the gang is ours. If not, or only now, take its state from its status."""
         was_ours, gang.ours = gang.ours, self._ownership.covers(gang)
         if not (was_ours and gang.ours):
             status = gang.group.status if gang.group and not gang.spec.missing else None

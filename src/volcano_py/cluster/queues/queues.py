@@ -118,7 +118,8 @@ class Queues:
     def _define(self, queue: Queue, seen: QueueObject | NamespaceQueue | None) -> None:
         state, seniority = "Open", (False, 0.0)
         if isinstance(seen, NamespaceQueue):
-            # An edit gives up the place, so that it cannot push a neighbour out.
+            # A NamespaceQueue that is new or just edited is not Ready, and so ranks after those
+            # that are. Its new values then cannot invalidate a sibling.
             state, seniority = seen.spec.state, (not seen.ready, seen.metadata.created)
         elif seen:
             state = seen.status.state

@@ -20,9 +20,9 @@ class GangOwnership:
 
     def __init__(self, queues: Queues, scheduler_names: Collection[str] = ()) -> None:
         self.queues: frozenset[str] | None = None
-        """The names of those that this replica serves. None is all."""
+        """The names of the queues that this replica serves. None is all."""
         self.nodes_of_siblings: frozenset[str] = frozenset()
-        """Those that the scheduler's other replicas use."""
+        """The nodes that the scheduler's other replicas use."""
         self.beside_instances = False
         self._names = frozenset(scheduler_names)
         self._tree = queues
@@ -77,7 +77,10 @@ class GangOwnership:
 
     @property
     def speaks_for_all(self) -> bool:
-        """Of several instances, the one with a default name writes what belongs to none."""
+        """Whether we write the status that no instance owns, as of a PodGroup with no pods.
+
+        Of several instances, the one with a default scheduler name does.
+        """
         return not (self.beside_instances and self._names.isdisjoint(keys.BATCH_SCHEDULER_NAMES))
 
     def reports_on(self, gang: Gang) -> bool:

@@ -39,80 +39,80 @@ class ClaimPreparer(Preparer[ClaimWrite]):
         super().__init__(client)
         self._lines: WeakValueDictionary[str, _Line] = WeakValueDictionary()
 
-    async def write(self, reservation: ClaimWrite) -> None:
+    async def write(self, planned: ClaimWrite) -> None:
         """Whoever has the turn also writes the pods that wait for the same allocation."""
-        line, own = self._line(reservation), reservation.consumers
-        line.unwritten[own] = reservation.assignment
+        line, own = self._line(planned), planned.consumers
+        line.unwritten[own] = planned.assignment
         try:
             async with line.turn:
                 if own in line.unwritten:
-                    same = reservation.assignment.same
+                    same = planned.assignment.same
                     alike = [pods for pods, theirs in line.unwritten.items() if same(theirs)]
-                    await self._write(reservation._replace(consumers=tuple(chain(*alike))))
+                    await self._write(planned._replace(consumers=tuple(chain(*alike))))
                     for pods in alike:
                         line.unwritten.pop(pods, None)
         finally:
             line.unwritten.pop(own, None)
 
-    async def undo(self, reservation: ClaimWrite) -> None:
-        line = self._line(reservation)
+    async def undo(self, planned: ClaimWrite) -> None:
+        line = self._line(planned)
         async with line.turn:
-            await self._undo(reservation)
+            await self._undo(planned)
 
-    def _line(self, reservation: ClaimWrite) -> _Line:
-        return self._lines.setdefault(reservation.claim.metadata.uid, _Line())
+    def _line(self, planned: ClaimWrite) -> _Line:
+        return self._lines.setdefault(planned.claim.metadata.uid, _Line())
 
-    async def _write(self, reservation: ClaimWrite) -> None:
-        claim: ResourceClaim | None = reservation.claim
+    async def _write(self, planned: ClaimWrite) -> None:
+        claim: ResourceClaim | None = planned.claim
         for _ in range(_ATTEMPTS):
             if claim is None or claim.metadata.deletion_timestamp:
-                raise _lost(reservation, "was deleted")
+                raise _lost(planned, "was deleted")
             try:
-                return await self._reserve(reservation, claim)
+                return await self._reserve(planned, claim)
             except ApiError as error:
                 if error.status != HTTPStatus.CONFLICT:
                     raise
-            claim = await self._read(reservation)
-        raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, f"{reservation.key} keeps changing")
+            claim = await self._read(planned)
+        raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, f"{planned.key} keeps changing")
 
-    async def _undo(self, reservation: ClaimWrite) -> None:
+    async def _undo(self, planned: ClaimWrite) -> None:
         for _ in range(_ATTEMPTS):
             try:
-                if claim := await self._read(reservation):
-                    await release(self.client, reservation._replace(claim=claim))
+                if claim := await self._read(planned):
+                    await release(self.client, planned._replace(claim=claim))
                 return
             except ApiError as error:
                 if error.status != HTTPStatus.CONFLICT:
                     raise
-        raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, f"{reservation.key} keeps changing")
+        raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, f"{planned.key} keeps changing")
 
-    async def _reserve(self, reservation: ClaimWrite, claim: ResourceClaim) -> None:
+    async def _reserve(self, planned: ClaimWrite, claim: ResourceClaim) -> None:
         metadata, allocation = claim.metadata, claim.status.allocation
         version, present = metadata.resource_version, claim.status.reserved_for
-        consumers = list(dict.fromkeys((*present, *reservation.consumers)))
-        if allocation and reservation.assignment.same(Assignment.of(allocation)):
+        consumers = list(dict.fromkeys((*present, *planned.consumers)))
+        if allocation and planned.assignment.same(Assignment.of(allocation)):
             if len(consumers) > len(present):
-                await _set_status(self.client, reservation.key, version, consumers)
-        elif allocation or not reservation.ours:
-            raise _lost(reservation, "no longer has the devices that its pod was placed for")
+                await _set_status(self.client, planned.key, version, consumers)
+        elif allocation or not planned.ours:
+            raise _lost(planned, "no longer has the devices that its pod was placed for")
         else:
             if FINALIZER not in metadata.finalizers:
                 finalizers = [*metadata.finalizers, FINALIZER]
-                version = await _set_finalizers(self.client, reservation.key, version, finalizers)
+                version = await _set_finalizers(self.client, planned.key, version, finalizers)
             # A merge patch would drop the nulls in a driver's parameters.
             values = {
                 "/metadata/resourceVersion": version,
-                "/status/allocation": reservation.assignment.allocation.wire(),
+                "/status/allocation": planned.assignment.allocation.wire(),
                 "/status/reservedFor": [each.wire() for each in consumers],
             }
             steps = [{"op": "add", "path": path, "value": value} for path, value in values.items()]
             await self.client.patch(
-                RESOURCE_CLAIM.path_of(reservation.key, "status"), steps, JSON_PATCH
+                RESOURCE_CLAIM.path_of(planned.key, "status"), steps, JSON_PATCH
             )
 
-    async def _read(self, reservation: ClaimWrite) -> ResourceClaim | None:
-        seen = await self.client.find(RESOURCE_CLAIM.path_of(reservation.key))
-        same = seen and seen["metadata"]["uid"] == reservation.claim.metadata.uid
+    async def _read(self, planned: ClaimWrite) -> ResourceClaim | None:
+        seen = await self.client.find(RESOURCE_CLAIM.path_of(planned.key))
+        same = seen and seen["metadata"]["uid"] == planned.claim.metadata.uid
         return ResourceClaim.model_validate(seen) if same else None
 
 
@@ -128,34 +128,34 @@ class ClaimSweeper(BackgroundTask):
 
     def _sweep(self, scheduler: Scheduler) -> None:
         scheduler.cluster.settle(time.time())
-        for reservation in scheduler.cluster.devices.abandoned():
-            write = partial(self._release, reservation)
-            self.context.writer.binds.submit(("release", reservation.key), write)
+        for planned in scheduler.cluster.devices.abandoned():
+            write = partial(self._release, planned)
+            self.context.writer.binds.submit(("release", planned.key), write)
 
-    async def _release(self, reservation: ClaimWrite) -> None:
+    async def _release(self, planned: ClaimWrite) -> None:
         """Its pods wait for the claim to change, so a refused write must be tried again."""
         try:
-            await release(self.context.client, reservation)
+            await release(self.context.client, planned)
         except ApiError as error:
             if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
                 raise
             raise ApiError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from error
 
 
-async def release(client: Client, reservation: ClaimWrite) -> None:
+async def release(client: Client, planned: ClaimWrite) -> None:
     """Remove its consumers and, if it is ours and none is left, the allocation."""
-    claim = reservation.claim
+    claim = planned.claim
     version, present = claim.metadata.resource_version, claim.status.reserved_for
-    staying = [each for each in present if each not in reservation.consumers]
-    ends = reservation.ours and not staying
+    staying = [each for each in present if each not in planned.consumers]
+    ends = planned.ours and not staying
     if len(staying) < len(present):
         ending = {"allocation": None, "devices": None} if ends else {}
-        version = await _set_status(client, reservation.key, version, staying, **ending)
+        version = await _set_status(client, planned.key, version, staying, **ending)
     elif claim.status.allocation:
         return
     if ends and FINALIZER in claim.metadata.finalizers:
         others = [each for each in claim.metadata.finalizers if each != FINALIZER]
-        await _set_finalizers(client, reservation.key, version, others)
+        await _set_finalizers(client, planned.key, version, others)
 
 
 async def _set_finalizers(client: Client, key: str, version: str, names: list[str]) -> str:
@@ -185,5 +185,5 @@ async def _write(
     return str(written["metadata"]["resourceVersion"])
 
 
-def _lost(reservation: ClaimWrite, what: str) -> ApiError:
-    return ApiError(HTTPStatus.GONE, f"ResourceClaim {reservation.key} {what}")
+def _lost(planned: ClaimWrite, what: str) -> ApiError:
+    return ApiError(HTTPStatus.GONE, f"ResourceClaim {planned.key} {what}")

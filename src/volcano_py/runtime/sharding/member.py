@@ -69,7 +69,8 @@ class ShardMember:
         loop.scheduler.set_shard(
             frozenset(), frozenset() if self.divides_queues else None, soft=soft
         )
-        # Or every start would tell all pods, and so the autoscaler, that there are no nodes.
+        # Wait for the first shard. A session before it would mark all pods unschedulable, and the
+        # autoscaler would buy nodes for them.
         loop.paused = not soft
         if soft:
             loop.on_plan = self._note_overflow
@@ -124,7 +125,7 @@ class ShardMember:
         cluster.ownership.nodes_of_siblings = frozenset[str]().union(*siblings)
         if (own := self._shards.get(self._name)) is None:
             return frozenset()
-        # Or pods would have been evicted for nothing.
+        # Keep the nodes that victims are leaving, or they would have been evicted for nothing.
         awaited = {s.node for hold in cluster.holds.having(Purpose.NOMINATION) for s in hold.seats}
         nodes = (*own.spec.nodes_desired, *awaited.intersection(cluster.node_scope.shard or ()))
         queues = cluster.ownership.share_of(self._name, replicas) if self.divides_queues else ()

@@ -76,7 +76,7 @@ def try_minimum(session: Session, gang: Gang, *, borrowing: bool) -> Steps[Refus
     """Bind an unready gang's minimum, or say why not."""
     if gang.retry_at > session.now:
         return _backing_off(session, gang)
-    # Asked at each new pod of a large gang, so it must come before the pods are sorted.
+    # A large gang comes here as each of its pods is created, so count before sorting them.
     if len(gang.pending) < gang.spec.min_member - gang.started:
         return Demand.minimum_of(gang, list(gang.pending.values())).missing_members()
     # The held nodes go first, since the gang is known to fit there.
@@ -140,7 +140,8 @@ def _add_surplus(session: Session, gang: Gang, pods: deque[Pod], *, borrowing: b
             if (yield from place_surplus(placement, pods)) is None:
                 yield session.commit(trial, gang)
                 return
-            # Its twins share its fate, unless they may differ in what stood in its way.
+            # If no node has room for the shape, the other pods of that shape need no try. Subgroups
+            # are left out, since each may be tied to another domain.
             if not gang.spec.subgroups and not session.finder.fits(pod.shape):
                 hopeless[pod.shape] = pod.refusal
         yield None

@@ -30,7 +30,7 @@ _RECREATE_SECONDS = 60
 class StandIn(Gang):
     """Holds room for pods that do not exist yet, and whose gang may vanish until they do.
 
-    It has the key of that gang. One that wants no pods keeps others off a node being emptied.
+    It has the key of that gang. With `wanted` 0, it only keeps pods off a node being emptied.
     """
 
     wanted: int = 0

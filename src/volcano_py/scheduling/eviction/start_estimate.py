@@ -35,7 +35,8 @@ class StartEstimate:
     def _unavoidable(self, worth: Scores) -> Mask:
         """The entries of the largest gangs that leave the preemptor no room even if all others end.
 
-        Their nodes come free at once and must be waited for anyway, so to hold them idles nothing.
+        The preemptor must wait for these gangs anyway, and each frees all its nodes at one moment.
+        So to hold those nodes leaves none idle.
         """
         if not worth.any():
             return np.zeros(len(worth), bool)
@@ -68,7 +69,10 @@ class StartEstimate:
         return self._victim_table.room_without(self._entries[self._ends <= time])
 
     def _shortlists(self, room: Scores, time: float, within: Rows | None) -> list[Rows | None]:
-        """First only the nodes it needs: with estimates those that drain last and idle least."""
+        """The row sets to try: just enough nodes for the preemptor, and then all.
+
+        With estimates, the nodes that empty last are chosen, since they lie idle the shortest.
+        """
         preemptor, gone = self._preemptor, self._ends <= time
         slots = np.max([preemptor.slots(shape, room) for shape in preemptor.shapes], axis=0)
         drained = np.zeros(len(slots))

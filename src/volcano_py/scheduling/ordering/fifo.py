@@ -38,7 +38,7 @@ class Lines:
         if not line or place_in_line(gang) <= place_in_line(line[0]) or session.obstacle(gang):
             return False
         if gang.active:
-            return False  # It started before its turn was in question, and may grow.
+            return False  # A gang that runs already may add pods, whoever is ahead.
         head, scope = line[0], gang.queue.scope
         if gang.admission.sets_quota_aside:
             session.cluster.gangs.release_quota(gang, Lapse.BEHIND_FIFO, session.now)
@@ -64,7 +64,7 @@ class Lines:
         return None
 
     def wake_those_behind(self) -> None:
-        """A gang that was refused before the head came has yet to give up its quota and room."""
+        """Wake the gangs that a new head has passed, so that they give up their quota and room."""
         cluster = self._session.cluster
         for line in () if self._admitting else self._lines.values():
             for gang in islice(dropwhile(lambda gang: not self._blocks(gang), line), 1, None):
@@ -75,7 +75,8 @@ class Lines:
         if self._session.obstacle(gang) or gang.gated:
             return False
         if not gang.admitted:
-            # Those admitted before it came hold quota that it may need, so they go on.
+            # It holds up admission only. Gangs that were admitted before it came are still placed,
+            # since it may need the quota that they give back when they end.
             return self._admitting
         return _unstarted(gang) and not (self._admitting and gang.refusal is None)
 

@@ -71,7 +71,7 @@ class GangQueue:
         self._lines = Lines(session, {q for q in by_queue if q.fifo}, admitting=admitting)
 
     def put_back(self, gang: Gang) -> None:
-        """Give the gang that is being served another turn, or the next of its class a first."""
+        """Queue a gang in the lane being served: the same gang again, or the next in its class."""
         assert self._lane.order
         heapq.heappush(self._lane.heap, (self._lane.order(gang), gang))
 
@@ -104,7 +104,7 @@ class GangQueue:
     def _branch_of(self, queue: Queue) -> _Branch:
         branch, lineage = self._top, queue.lineage
         if self._nested:
-            # A leaf's priority counts across the whole tree, so each priority has its own.
+            # A leaf's priority counts across the whole tree, so each priority gets a subtree.
             band = (-queue.anchor.priority,)
             branch, path = branch.branch(band, partial(tuple, band)), lineage[:-1] or lineage
         else:

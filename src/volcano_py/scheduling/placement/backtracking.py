@@ -106,7 +106,7 @@ class Backtracking:
         }
         rules = self._equivalence.pod_rules
         if any(pod.needs or any(rule.applies_to(pod) for rule in rules) for pod in samples):
-            self._likeness = np.arange(len(nodes))  # Nodes may differ in what we cannot see here.
+            self._likeness = np.arange(len(nodes))  # No two nodes count as alike.
             return
         traits = [*nodes.free, *fits, *(finder.scores(pod) > RULED_OUT for pod in samples)]
         for key in self._topology_keys:
@@ -139,7 +139,7 @@ class Backtracking:
             if tally.wants(pod):
                 tally.add(pod)
                 needed.add(pod)
-        # Where pods wait for others, the spare ones may be what they wait for.
+        # Affinity is sorted on first, since a needed pod may require a spare one beside it.
         return sorted(
             kinds,
             key=lambda pod: (depth[kinds[pod]], pod not in needed, slots[kinds[pod]], kinds[pod]),
@@ -154,7 +154,8 @@ class Backtracking:
             )
             if wanted:
                 others = {k for k, other in self._samples.items() if picks(wanted, other)}
-                # A kind that satisfies itself can start, but only before any other that would.
+                # Kubernetes lets a pod that matches its own affinity start alone, but only while no
+                # other pod matches. So such a kind goes first.
                 awaited[kind] = set() if kind in others else others
         depth = Counter({kind: -1 for kind, others in awaited.items() if not others})
         for _ in awaited:
@@ -213,7 +214,7 @@ class Backtracking:
     def _take(self, index: int, option: int) -> int:
         """Act on an option, and give the index of the pod that comes next."""
         if option == _SKIP:
-            return self._next_kind(index)  # Placing a twin instead would be the same thing.
+            return self._next_kind(index)  # Skip the equal pods too.
         pod, likeness = self._pods[index], int(self._likeness[option])
         self._taken.append((pod, option, likeness, self._trial.mark()))
         self._trial.place(self._gang, pod, option)

@@ -81,7 +81,8 @@ class Placement:
         tally, refusal = Tally(demand), None
         shape = demand.pods[0].shape
         mixed = any(pod.shape is not shape for pod in demand.pods)
-        # A run is only valid if all of it is placed, in order.
+        # A run is the best nodes for several equal pods, found in one pass. It is valid only if all
+        # those pods are placed, in order.
         in_runs = not mixed and (not demand.by_role or len(demand.pods) == demand.needed)
         run: list[int] = []
         for number, pod in enumerate(demand.pods, 1):

@@ -29,7 +29,7 @@ class _Position(NamedTuple):
     next_part: int
     needs: Needs
     barred: frozenset[Hashable]
-    """Choices that led nowhere for one part, and so would for its twins."""
+    """Choices that failed for one part, and so would fail for the parts that are equal to it."""
 
 
 _Moves: TypeAlias = Generator[_Position | None, None, None]
@@ -41,7 +41,7 @@ _MET = _Position(0, Needs(), frozenset())
 class SubgroupSearch:
     def __init__(self, placement: Placement, goal: Goal, within: Rows | None) -> None:
         self.refusal: Refusal | None = None
-        """One for quota, which a gang may get round by borrowing, or else the first."""
+        """The first refusal that was met. One for quota wins, since borrowing may get round it."""
         self._placement = placement
         self._trial = placement.trial
         self._topology = placement.cluster.topology

@@ -162,8 +162,8 @@ class Sharing(Plugin[A], ABC):
     def _side(self, queue: Queue, other: Queue) -> list[Queue]:
         """The queues whose values count against `other`: those that it is not under itself.
 
-        What a tenant wrote counts only inside its Queue, and against another namespace only what
-        it wrote on the NamespaceQueue that is attached.
+        A tenant writes its own NamespaceQueues, so their values never count against another Queue.
+        Against another namespace in its Queue, only its topmost NamespaceQueue counts.
         """
         theirs = self.limits.path(other)
         side = [ancestor for ancestor in self.limits.path(queue) if ancestor not in theirs]
@@ -203,6 +203,6 @@ def _with_other_classes(queue: Queue, wanted: Resources) -> Resources:
 
 
 def _reclaimable(queue: Queue, preemptor: Queue) -> bool:
-    """Only its Queue can shield a tenant from another namespace."""
+    """Against other namespaces, `reclaimable: false` holds only if the Queue above says it too."""
     deciding = (queue,) if queue.namespace == preemptor.namespace else (queue, queue.anchor)
     return any(each.spec is None or each.spec.reclaimable for each in deciding)

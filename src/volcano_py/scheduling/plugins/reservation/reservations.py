@@ -130,7 +130,7 @@ class Reservations:
         )
 
     def _outdated(self, session: Session) -> bool:
-        """Most pods end far from the held room and free too little to offer a better place."""
+        """Whether to plan again. Most pods that end free too little, or too far from held room."""
         cluster, now = session.cluster, session.now
         holds = cluster.holds.having(Purpose.RESERVATION)
         return (
@@ -200,7 +200,7 @@ class Reservations:
         self._awaited = _in_held_room(session)
 
     def _within_quota(self, session: Session, line: list[Gang]) -> Iterator[Gang]:
-        """Room is of no use to the others, which are remembered in `_over_quota`."""
+        """Yield the gangs that have quota and no hold. Those over quota go in `_over_quota`."""
         self._over_quota = []
         for gang in line:
             if _is_over_quota(session, gang, self._requests[gang]):
