@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import get_args
+from typing import get_args, get_origin
 
 import click
 from prometheus_client.metrics import MetricWrapperBase
@@ -61,7 +61,10 @@ def _arguments(model: type[BaseModel]) -> Iterator[str]:
 
 def _argument_rows(model: type[BaseModel], prefix: str) -> Iterator[list[str]]:
     for name, field in model.model_fields.items():
-        key, types = prefix + (field.alias or name), (field.annotation, *get_args(field.annotation))
+        key = prefix + (field.alias or name)
+        types = [field.annotation, *get_args(field.annotation)]
+        if get_origin(field.annotation) is dict:  # Its keys are the user's, so its text tells.
+            types = []
         if inner := [t for t in types if inspect.isclass(t) and issubclass(t, BaseModel)]:
             yield from _argument_rows(inner[0], f"{key}: ")
         elif why := why_ignored(field):

@@ -13,7 +13,7 @@ from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.scheduling.framework.arguments import Arguments, Number, ignored
+from volcano_py.scheduling.framework.arguments import Arguments, Number, Period, gathered, ignored
 from volcano_py.scheduling.framework.base import Plugin
 from volcano_py.scheduling.framework.hooks import (
     Admission,
@@ -36,6 +36,8 @@ from volcano_py.scheduling.framework.hooks import (
     QueueOrder,
     Quota,
     Rank,
+    Revocation,
+    Revoker,
     TimedProtection,
     Verdicts,
 )
@@ -58,6 +60,7 @@ __all__ = [
     "NodeFilter",
     "NodeScore",
     "Number",
+    "Period",
     "PlacementEvents",
     "Plugin",
     "Pod",
@@ -74,12 +77,15 @@ __all__ = [
     "Refusal",
     "ResourceWeights",
     "Resources",
+    "Revocation",
+    "Revoker",
     "Scores",
     "Shape",
     "TimedProtection",
     "Verdicts",
     "add_to",
     "dominant_share",
+    "gathered",
     "ignored",
     "parse_duration",
     "parse_resources",

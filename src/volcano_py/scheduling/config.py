@@ -1,20 +1,23 @@
 """Reads Volcano's scheduler config, and says where and why if it is wrong."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, get_args
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from volcano_py.document import Document, Place
-from volcano_py.errors import UserError, clearest, suggest, wording
+from volcano_py.errors import UserError, suggest
 from volcano_py.scheduling.actions import ACTIONS
-from volcano_py.scheduling.framework.arguments import Arguments, ignored_settings
+from volcano_py.scheduling.framework.arguments import Arguments
 from volcano_py.scheduling.framework.base import Plugin
 from volcano_py.scheduling.framework.flags import FLAGS, why_flag_is_ignored
 from volcano_py.scheduling.framework.installed import Catalogue, misspelt_hook, takes_no_part
-from volcano_py.scheduling.framework.metrics_source import MetricsSource
+from volcano_py.scheduling.framework.metrics_source import UNREAD_TYPES, MetricsSource
 from volcano_py.scheduling.framework.policy import PluginChoice, is_built_in
+from volcano_py.scheduling.framework.review import Review, TooManyFindings, keys_of, resembles
+from volcano_py.scheduling.framework.volcano_only import HIERARCHICAL_DRF
 
 DEFAULT_CONFIG = """\
 actions: "enqueue, allocate, backfill"
@@ -40,7 +43,7 @@ tiers:
   - name: nodeorder
 """
 
-_M = TypeVar("_M", bound=BaseModel)
+_BOOLEAN = TypeAdapter(bool)
 
 
 @dataclass(frozen=True)
@@ -55,28 +58,30 @@ class Config:
     """For each setting that is accepted and has no effect, its place and the reason."""
 
 
-class _Entry(Arguments):
+class _Part(Arguments, extra="allow"):
+    """A mapping of the file. The reader judges the keys that it does not know."""
+
+    __pydantic_extra__: dict[str, Any]
+
+
+class _Entry(_Part):
     name: str
     arguments: dict[str, Any] | None = None
 
 
-class _PluginEntry(_Entry, extra="allow"):
-    __pydantic_extra__: dict[str, Any]
+class _Tier(_Part):
+    plugins: list[Any] | None = None
 
 
-class _Tier(Arguments):
-    plugins: list[_PluginEntry] | None = None
+class _File(_Part):
+    actions: str = ""
+    tiers: list[Any] | None = None
+    configurations: list[Any] | None = None
+    metrics: dict[str, Any] | None = None
 
 
-class _File(Arguments):
-    actions: str
-    tiers: list[_Tier] | None = None
-    configurations: list[_Entry] | None = None
-    metrics: MetricsSource | None = None
-
-
-class _Flag(Arguments):
-    value: bool
+_WORDS = {*keys_of(_File), *keys_of(_Tier), "arguments", *FLAGS}
+"""Keys that mean something somewhere. One that turns up elsewhere is wrongly indented."""
 
 
 def parse_config(
@@ -86,67 +91,107 @@ def parse_config(
     agent: bool = False,
     plugins: Iterable[type[Plugin[Any]]] = (),
 ) -> Config:
-    """The config may list `plugins` besides those that are built in or installed."""
+    """Raises the first error. The config may list `plugins` besides the built-in and installed."""
+    config, review = _read(source, file_name, Catalogue(plugins), agent=agent)
+    if config is None or review.errors:
+        raise review.errors[0]
+    return config
+
+
+def review_config(source: bytes | str, file_name: str, *, agent: bool = False) -> Review:
+    """Find every error and every ignored setting. Raises only if the text is not YAML."""
+    return _read(source, file_name, Catalogue(), agent=agent)[1]
+
+
+def _read(
+    source: bytes | str, file_name: str, catalogue: Catalogue, *, agent: bool
+) -> tuple[Config | None, Review]:
     if (document := Document(source, file_name)).value is None:
         raise UserError(f"{file_name}: is empty")
-    return _Reader(document, Catalogue(plugins), agent=agent).read()
+    review = Review(document)
+    with contextlib.suppress(TooManyFindings):
+        if file := review.validated(_File, document.value, ()):
+            return _Reader(file, review, catalogue, agent=agent).read(), review
+    return None, review
 
 
 class _Reader:
-    def __init__(self, document: Document, catalogue: Catalogue, *, agent: bool) -> None:
-        self._document = document
+    """Goes on after an error, so what it gives is valid only if the review has none."""
+
+    def __init__(self, file: _File, review: Review, catalogue: Catalogue, *, agent: bool) -> None:
+        self._file = file
+        self._review = review
         self._agent = agent
-        self._file = _validated(_File, document.value, document, ())
-        self._actions = tuple(filter(None, map(str.strip, self._file.actions.split(","))))
+        self._actions = tuple(filter(None, map(str.strip, file.actions.split(","))))
         self._catalogue = catalogue
-        self._listed: set[str] = set()
-        self._notes: list[str] = []
+        self._listed: dict[str, type[Plugin[Any]]] = {}
 
     def read(self) -> Config:
+        self._check_further_keys(self._file, ())
         self._check_actions()
         arguments = {name: action.arguments_model() for name, action in ACTIONS.items()}
-        for index, entry in enumerate(self._file.configurations or ()):
-            place = ("configurations", index)
-            _check_action(entry.name, self._document, (*place, "name"))
-            arguments[entry.name] = self._arguments(
-                ACTIONS[entry.name].arguments_model, entry, place
-            )
+        arguments |= self._action_arguments()
         tiers = tuple(
-            tuple(
-                self._choice(entry, ("tiers", index, "plugins", position))
-                for position, entry in enumerate(tier.plugins or ())
-            )
+            tuple(self._tier(tier, ("tiers", index)))
             for index, tier in enumerate(self._file.tiers or ())
         )
-        return Config(self._actions, arguments, tiers, self._file.metrics, tuple(self._notes))
+        metrics = self._metrics()
+        return Config(self._actions, arguments, tiers, metrics, tuple(self._review.notes))
 
     def _check_actions(self) -> None:
-        error = self._document.error
+        error, place = self._review.error, ("actions",)
         for name in self._actions:
-            _check_action(name, self._document, ("actions",))
-            if self._agent and name != "allocate":
-                raise error(("actions",), f"the role agent only allocates; remove {name!r}")
-        if "allocate" not in self._actions:
-            raise error(("actions",), "without 'allocate' no pod would be placed; add it")
+            if name not in ACTIONS:
+                error(place, f"unknown action {name!r}; {suggest(name, ACTIONS)}")
+            elif self._agent and name != "allocate":
+                error(place, f"the role agent only allocates; remove {name!r}")
+        if "allocate" not in self._actions and not self._review.errors:
+            error(place, "without 'allocate' no pod would be placed; add it")
 
-    def _choice(self, entry: _PluginEntry, place: Place) -> PluginChoice:
-        name, plugins, error = entry.name, self._catalogue.plugins, self._document.error
-        if name not in plugins:
-            raise error((*place, "name"), self._catalogue.why_not(name))
-        plugin = plugins[name]
+    def _action_arguments(self) -> Iterator[tuple[str, Arguments]]:
+        for index, given in enumerate(self._file.configurations or ()):
+            place = ("configurations", index)
+            if not (entry := self._review.validated(_Entry, given, place)):
+                continue
+            if action := ACTIONS.get(name := entry.name):
+                self._check_further_keys(entry, place, keys_of(action.arguments_model))
+                if arguments := self._arguments(action.arguments_model, entry, place):
+                    yield name, arguments
+            elif resembles(name, [*ACTIONS, *self._catalogue.plugins]):
+                message = f"unknown action {name!r}; {suggest(name, ACTIONS)}"
+                self._review.error((*place, "name"), message)
+            else:
+                self._review.note((*place, "name"), f"there is no action {name!r}")
+
+    def _tier(self, given: object, place: Place) -> Iterator[PluginChoice]:
+        if not (tier := self._review.validated(_Tier, given, place)):
+            return
+        # A tier that has a name and no plugins is a plugin at the wrong depth.
+        self._check_further_keys(tier, place, () if tier.plugins else ["name"])
+        for position, listed in enumerate(tier.plugins or ()):
+            inner = (*place, "plugins", position)
+            entry = self._review.validated(_Entry, listed, inner)
+            if entry and (choice := self._choice(entry, inner)):
+                yield choice
+
+    def _choice(self, entry: _Entry, place: Place) -> PluginChoice | None:
+        name, error = entry.name, self._review.error
+        if not (plugin := self._catalogue.plugins.get(name)):
+            error((*place, "name"), self._catalogue.why_not(name))
+            return None
         if name in self._listed:
-            raise error(place, f"plugin {name!r} is listed twice; remove one")
-        for rival in sorted(self._listed):
-            if rival in plugin.excludes or name in plugins[rival].excludes:
-                raise error(place, f"{name!r} and {rival!r} conflict; remove one")
-        self._listed.add(name)
+            error(place, f"plugin {name!r} is listed twice; remove one")
+        for other, rival in sorted(self._listed.items()):
+            if other in plugin.excludes or name in rival.excludes:
+                error(place, f"{name!r} and {other!r} conflict; remove one")
+        self._listed[name] = plugin
         flags = self._flags(plugin, entry, place)
         arguments = self._arguments(plugin.arguments_model, entry, place)
         if problem := self._problem_with(plugin):
-            raise error((*place, "name"), problem)
-        if not is_built_in(plugin) and takes_no_part(plugin):
-            self._note((*place, "name"), f"the plugin {name!r} implements no hook")
-        return PluginChoice(plugin, arguments, flags)
+            error((*place, "name"), problem)
+        elif not is_built_in(plugin) and takes_no_part(plugin):
+            self._review.note((*place, "name"), f"the plugin {name!r} implements no hook")
+        return PluginChoice(plugin, arguments, flags) if arguments else None
 
     def _problem_with(self, plugin: type[Plugin[Any]]) -> str | None:
         name = f"plugin {plugin.name!r}"
@@ -159,60 +204,50 @@ class _Reader:
             return f"{name} does nothing without the action {plugin.needs_action!r}; add it"
         return None if is_built_in(plugin) else misspelt_hook(plugin)
 
-    def _flags(
-        self, plugin: type[Plugin[Any]], entry: _PluginEntry, place: Place
-    ) -> dict[str, bool]:
-        flags, document = {}, self._document
+    def _flags(self, plugin: type[Plugin[Any]], entry: _Entry, place: Place) -> dict[str, bool]:
+        flags, review = {}, self._review
+        known = {flag: why_flag_is_ignored(plugin, flag) or "" for flag in FLAGS}
+        self._check_further_keys(entry, place, keys_of(plugin.arguments_model), known)
         for flag, value in (entry.model_extra or {}).items():
-            if flag not in FLAGS:
-                hint = suggest(flag, (*FLAGS, "arguments"))
-                raise document.error((*place, flag), f"unknown key {flag!r}; {hint}")
-            flags[flag] = _validated(_Flag, {"value": value}, document, (*place, flag)).value
-            if why := why_flag_is_ignored(plugin, flag):
-                self._note((*place, flag), why)
+            if flag not in known:
+                continue
+            try:
+                flags[flag] = _BOOLEAN.validate_python(value)
+            except ValidationError:
+                review.error((*place, flag), f"should be true or false, not {str(value)[:40]!r}")
+            if known[flag]:
+                review.note((*place, flag), known[flag])
         if flags.get("enableHierarchy") and not plugin.hierarchical:
-            message = f"enableHierarchy is not supported on {entry.name!r}; remove it"
-            raise document.error((*place, "enableHierarchy"), message)
+            remedy = HIERARCHICAL_DRF if plugin.name == "drf" else "remove it"
+            message = f"enableHierarchy is not supported on {entry.name!r}; {remedy}"
+            review.error((*place, "enableHierarchy"), message)
         return flags
 
-    def _arguments(self, model: type[Arguments], entry: _Entry, place: Place) -> Arguments:
-        place = (*place, "arguments")
-        arguments = _validated(model, entry.arguments or {}, self._document, place)
-        for inner, why in ignored_settings(arguments):
-            self._note((*place, *inner), why)
-        return arguments
+    def _arguments(self, model: type[Arguments], entry: _Entry, place: Place) -> Arguments | None:
+        return self._review.validated(model, entry.arguments or {}, (*place, "arguments"))
 
-    def _note(self, place: Place, why: str) -> None:
-        self._notes.append(str(self._document.error(place, f"has no effect: {why}")))
+    def _metrics(self) -> MetricsSource | None:
+        if (given := self._file.metrics) is None:
+            return None
+        needed = any(plugin.needs_metrics for plugin in self._listed.values())
+        if not needed and (given.get("type") in UNREAD_TYPES or not given.get("address")):
+            self._review.note(("metrics",), "no plugin that is listed reads measured load")
+            return None
+        return self._review.validated(MetricsSource, given, ("metrics",))
 
-
-def _check_action(name: str, document: Document, place: Place) -> None:
-    if name not in ACTIONS:
-        raise document.error(place, f"unknown action {name!r}; {suggest(name, ACTIONS)}")
-
-
-def _holder(model: Any, path: Place) -> Any:
-    """The model of the mapping that lies at `path` inside a `model`."""
-    for key in (step for step in path if isinstance(step, str)):
-        fields = {field.alias or name: field for name, field in model.model_fields.items()}
-        model = fields[key].annotation
-        while inner := get_args(model):  # Through lists and `| None`.
-            model = inner[0]
-    return model
-
-
-def _validated(model: type[_M], value: object, document: Document, place: Place) -> _M:
-    try:
-        return model.model_validate(value)
-    except ValidationError as error:
-        first = clearest(error)
-        place += () if model is _Flag else first["loc"]
-        if first["type"] == "extra_forbidden":
-            holder = _holder(model, first["loc"][:-1])
-            known = [field.alias or name for name, field in holder.model_fields.items()]
-            message = f"unknown key {place[-1]!r}; {suggest(str(place[-1]), known)}"
-        elif isinstance(first["input"], dict | list):
-            message = wording(first)
-        else:
-            message = f"{wording(first)}, not {str(first['input'])[:40]!r}"
-        raise document.error(place, message) from error
+    def _check_further_keys(
+        self, part: _Part, place: Place, inner: Collection[str] = (), flags: Mapping[str, str] = {}
+    ) -> None:
+        """`inner` has the keys that belong one level further in."""
+        for key, value in (part.model_extra or {}).items():
+            if key in flags:
+                continue
+            if key in inner or key in _WORDS:
+                self._review.error(
+                    (*place, key), f"{key!r} does not go here; check its indentation"
+                )
+            else:
+                # Dots and `enable` mark the keys of arguments and flags, which do steer placement.
+                stray = "." not in key and not key.startswith("enable")
+                known = keys_of(type(part)) | dict(flags)
+                self._review.unknown_key((*place, key), value, known, stray=stray)

@@ -16,6 +16,7 @@ from volcano_py.scheduling.config import Config
 from volcano_py.scheduling.eviction.backoff import Backoff
 from volcano_py.scheduling.eviction.nomination import restore_nominations
 from volcano_py.scheduling.eviction.preemptors import Preemptors
+from volcano_py.scheduling.eviction.revocation import revoke
 from volcano_py.scheduling.eviction.victim_table import VictimTable
 from volcano_py.scheduling.framework.policy import Policy
 from volcano_py.scheduling.placement.node_scores import NodeFinder
@@ -68,10 +69,11 @@ class Scheduler:
         room_freed = waiting.room_freed
         self._requeue(session)
 
-        # 3. Mend or release the gangs that hold room and cannot work.
+        # 3. Mend or release the gangs that hold room and cannot work, and evict what may not stay.
         yield from repair(session)
         yield from self.survivors.release(session)
         yield from self._unready.release(session)
+        yield from revoke(session)
 
         # 4. Let plugins hold the room that was freed, before others take it.
         for plugin in self.policy.having(AroundAllocation):

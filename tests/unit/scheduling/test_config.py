@@ -5,7 +5,7 @@ import pytest
 from volcano_py import metrics
 from volcano_py.errors import UserError
 from volcano_py.runtime.config_file import ConfigFile
-from volcano_py.scheduling.config import parse_config
+from volcano_py.scheduling.config import parse_config, review_config
 
 GOOD = """\
 actions: enqueue, allocate
@@ -26,7 +26,7 @@ WRONG = {
     "action": (("allocate", "alocate"), "1:1: actions: unknown action 'alocate'; did you mean 'al"),
     "no allocate": ((", allocate", ""), "1:1: actions: without 'allocate'"),
     "plugin": (("name: binpack", "name: binpak"), "4:5: tiers[0].plugins[0].name: unknown plugin"),
-    "Volcano's plugin": (("name: binpack", "name: tdm"), "plugin 'tdm' is not supported"),
+    "Volcano's plugin": (("name: binpack", "name: extender"), "plugin 'extender' is not supported"),
     "flag": (("NodeOrder", "NodeOrdr"), "did you mean 'enableNodeOrder'?"),
     "flag's type": (("true", "7"), "5:5: tiers[0].plugins[0].enableNodeOrder: should be true or"),
     "hierarchy": (("NodeOrder", "Hierarchy"), "enableHierarchy is not supported on 'binpack'"),
@@ -95,3 +95,64 @@ def test_a_bad_reload_keeps_the_old_config_and_is_reported_once(tmp_path, caplog
     path.write_text("actions: allocate")
     assert file.reload()
     assert file.config.actions == ("allocate",)
+
+
+def with_predicates(more):
+    return f"{GOOD}  - name: predicates\n    {more}\n"
+
+
+SKIPPED = {
+    "a stray key": (GOOD + "logLevel: 4\n", "10:1: logLevel: has no effect"),
+    "a stray mapping": (GOOD + "owner: {team: ml}\n", "owner: has no effect"),
+    "a tier's name": (GOOD.replace("- plugins", "- name: first\n  plugins"), "tiers[0].name: has"),
+    "a feature that is off": (
+        with_predicates("arguments: {predicate.GPUSharingEnable: false}"),
+        "predicate.GPUSharingEnable: has no effect",
+    ),
+    "an unknown switch that is off": (with_predicates("enableTeleport: false"), "is unknown"),
+    "a misspelt flag with no effect": (with_predicates("enabledPreemptable: true"), "if it means"),
+    "no source of metrics": (GOOD + 'metrics: {type: "", address: ""}\n', "metrics: has no effect"),
+    "a source that nothing reads": (GOOD + "metrics: {type: elasticsearch}\n", "metrics: has no"),
+    "a vendor's action": (GOOD + "configurations: [name: init-params]\n", "there is no action"),
+    "an old place": (
+        GOOD + "configurations: [{name: enqueue, arguments: {overcommit-factor: 2}}]\n",
+        "only the plugin overcommit reads it",
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "note"), SKIPPED.values(), ids=SKIPPED)
+def test_what_cannot_change_a_placement_is_skipped_with_a_note(text, note):
+    config = parse_config(text, "s.conf")
+    (given,) = config.notes
+    assert note in given
+    assert config.tiers[0][0] == parse_config(GOOD).tiers[0][0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (with_predicates("arguments: {predicate.GPUSharingEnable: true}"), "share GPUs through"),
+        (with_predicates("arguments: {predicate.NodePortEnable: false}"), "did you mean"),
+        (with_predicates("arguments: {threshold: 3}"), "unknown key 'threshold'"),
+        (with_predicates("predicate.NodePortsEnable: false"), "check its indentation"),
+        (GOOD + "- name: gang\n", "check its indentation"),
+        (GOOD + "plugins: [name: gang]\n", "check its indentation"),
+        (GOOD + "configurations: [name: alocate]\n", "did you mean 'allocate'"),
+        (GOOD + "  - name: volcano-npu_v6.0.RC1_linux-x86_64\n", "-volcanoType=false"),
+        (GOOD + "  - name: numa-aware\n", "topologyManagerPolicy"),
+        (GOOD + "  - {name: drf, enableHierarchy: true}\n", "spec.parent"),
+        (GOOD + "".join(f"k{n}: 1\n" for n in range(300)), "more than 200 settings"),
+    ],
+    ids=lambda value: value[-40:],
+)
+def test_what_might_change_a_placement_is_refused_with_the_remedy(text, message):
+    with pytest.raises(UserError, match=message):
+        parse_config(text)
+
+
+def test_a_review_lists_every_finding_once():
+    text = GOOD.replace("enqueue", "enque").replace("10", "ten").replace("2.5", "much")
+    review = review_config(text + "  - name: gnag\n  - 7\nlogLevel: 4\n", "s.conf")
+    assert [str(error).split(":")[1] for error in review.errors] == ["1", "7", "9", "10", "11"]
+    assert len(review.notes) == 1

@@ -18,6 +18,7 @@ PRESET = files("volcano_py.presets").joinpath("gpu-cluster.conf").read_text()
 NODES = [f"n{number}" for number in range(6)]
 QUEUES = ["default", "a", "b", "fifo", "tied"]
 _GROUP = "volcano.sh/nodegroup-name"
+_ZONE = "volcano.sh/revocable-zone"
 _APART = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "x"}}}
 _SPECS = [
     *[{}] * 6,
@@ -35,6 +36,10 @@ def all_features():
     plugins["defrag"]["arguments"] = {"defrag.waitSeconds": 30, "defrag.emptyNodes": True}
     first += [{"name": name} for name in ("cdp", "sla", "fairshare", "resourcequota")]
     first.append({"name": "nodegroup", "arguments": {"strict": False}})
+    proportional = {"enable": True, "resources": GPU, "resourceProportion": {f"{GPU}.cpu": 7}}
+    first.append({"name": "resource-strategy-fit", "arguments": {"proportional": proportional}})
+    first.append({"name": "task-topology"})
+    first.append({"name": "tdm", "arguments": {"tdm.revocable-zone.lent": "13:50-14:10"}})
     return yaml.safe_dump(config)
 
 
@@ -49,6 +54,7 @@ class History:
         self._count = 0
         for name in NODES:
             self._add_node(name)
+        sim.add_node("lent", {_ZONE: "lent"})
         sim.add(devices.device_class(), devices.gpu_slice("n0", 2))
         for rack in range(2):
             sim.add_hypernode(f"rack{rack}", 1, NODES[3 * rack : 3 * rack + 3])
@@ -59,6 +65,7 @@ class History:
     def step(self):
         """One event, and then some time. Gives what was decided."""
         events = [self.submit] * 6 + [self.end] * 3 + [self.let_victims_go] * 4
+        events.append(self.submit_without_gpus)
         event = self.random.choice([*events, self.edit_node, self.edit_queue, self.lose_pod])
         what, seconds = event(), self.random.choice([1, 1, 1, 20, 100, 400])
         before = len(self.sim.plans)
@@ -95,6 +102,21 @@ class History:
                 spec = devices.using(name)
             self._gangs[name] = sim.submit(name, size, gpus=gpus, spec=spec, **options)
         return f"{names} {size} x {gpus} {options} {spec}"
+
+    def submit_without_gpus(self):
+        """A gang with roles, which may use the lent node and must leave CPU for idle GPUs."""
+        self._count += 1
+        name, cpu = f"g{self._count}", self.random.choice([2, 8, 30])
+        roles = {"affinity": "ps,worker", "anti-affinity": "ps"}
+        self.sim.add_group(
+            name, 3, annotations={f"volcano.sh/task-topology-{k}": v for k, v in roles.items()}
+        )
+        each = {"group": name, "owner": True, "cpu": cpu, "annotations": {_ZONE: "*"}}
+        self._gangs[name] = [
+            self.sim.add_pod(f"{name}-{index}", role=role, **each)
+            for index, role in enumerate(["worker", "ps", "ps"])
+        ]
+        return f"{name} 3 x {cpu} CPUs"
 
     def end(self):
         if started := [

@@ -122,6 +122,15 @@ class Pod:
     def priority_class_name(self) -> str:
         return self.member.class_name if self.member else ""
 
+    @property
+    def running(self) -> bool:
+        """False again once its deletion has begun."""
+        return self.state is State.RUNNING
+
+    @property
+    def finished(self) -> bool:
+        return self.state in (State.SUCCEEDED, State.FAILED)
+
     def catch_up(self, seen: "Pod") -> None:
         """Take from a newer record all that `same_for_placement` leaves out, state aside."""
         self.version, self.condition, self.annotated = seen.version, seen.condition, seen.annotated

@@ -38,6 +38,16 @@ def ignored(default: object, alias: str | None, why: str) -> Any:
     return Field(default, alias=alias, json_schema_extra={"ignored": why})
 
 
+def gathered(given: Any, alias: str) -> Any:
+    """For an alias such as `zone.<name>`, turn `zone.a: 1` into `zone.<name>: {a: 1}`."""
+    if not isinstance(given, dict):
+        return given
+    prefix = alias.partition("<")[0]
+    named = {key: str(key).removeprefix(prefix) for key in given if str(key).startswith(prefix)}
+    others = {key: value for key, value in given.items() if key not in named}
+    return others | {alias: {name: given[key] for key, name in named.items()}}
+
+
 def why_ignored(field: FieldInfo) -> str:
     extra = field.json_schema_extra
     return str(extra.get("ignored", "")) if isinstance(extra, dict) else ""

@@ -3,8 +3,14 @@
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from volcano_py.cluster.arrays import Counts, Scores
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.nodes.nodes import Description
+from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.scheduling.framework.arguments import Arguments
 
@@ -49,6 +55,38 @@ class Plugin(Generic[A]):
     def traits_of(self, shape: Shape) -> Any:
         """What this plugin's `pod_traits` gave for the pods of the shape."""
         return next((value for name, value in shape.traits if name == self.name), None)
+
+    def gang_of(self, pod: Pod) -> Gang:
+        """The gang of a pod that a hook was given."""
+        gang = self.cluster.gangs.of(pod)
+        assert gang, "hooks are given only our own pods"
+        return gang
+
+    def per_node(
+        self, key: Hashable, read: Callable[[Description], Any], kind: type
+    ) -> NDArray[Any]:
+        """What `read` gives for each node, as an array of `kind`. Cached until a node changes."""
+        nodes = self.cluster.nodes
+        return nodes.derived(
+            ("plugin", self.name, key), lambda: np.array([*map(read, nodes.described)], kind)
+        )
+
+    def as_scores(self, by_node: Mapping[str, float]) -> Scores:
+        """Turn numbers by node name into an array in the order of scores, with 0 for the rest."""
+        nodes = self.cluster.nodes
+        values = np.zeros(len(nodes))
+        for name, value in by_node.items():
+            if (node := nodes.by_name.get(name)) and node.row >= 0:
+                values[node.row] = value
+        return values
+
+    def room(self, resource: str) -> Counts:
+        """What is free on each node. It changes with every pod, so only per-pod hooks may ask."""
+        nodes = self.cluster.nodes
+        if resource not in nodes.resources:
+            return np.zeros(len(nodes), np.int64)
+        free: Counts = nodes.free[nodes.resources[resource]].copy()
+        return free
 
     def answers_changed(self) -> None:
         """Have every filter, score, veto and refusal worked out again.

@@ -17,7 +17,7 @@ from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.errors import UserError, describe
-from volcano_py.scheduling.framework.hooks import Load, Rank, Verdicts
+from volcano_py.scheduling.framework.hooks import Load, Rank, Revocation, Verdicts
 
 _T = TypeVar("_T")
 _LAST: Rank = (1,)
@@ -75,6 +75,13 @@ class GuardedPlugin:
         except UserError as error:
             self._faults.unreported += [Fault("place", (POD, p.key, p.uid), error) for p in pods]
             return False
+
+    def revocations(self, now: float) -> list[Revocation]:
+        try:
+            return self._ask(lambda: list(self._plugin.revocations(now)))
+        except UserError as error:  # It belongs to no gang or pod, so it is told on the root queue.
+            self._faults.unreported.append(Fault("place", (QUEUE, "root", ""), error))
+            return []
 
     def on_place(self, gang: Gang, pod: Pod) -> None:
         with self._faults.catching(gang):

@@ -5,8 +5,9 @@ change the cache, read a clock or do I/O. The two hooks that drive a whole sessi
 `scheduling/session.py`.
 """
 
+import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from volcano_py.api.quantity import Resources
 from volcano_py.cluster.arrays import Counts, Mask, Rows, Scores
@@ -234,6 +235,20 @@ class Budget(Protocol):
         """Whether these pods of one gang may go too, after the `earlier` victims of one plan."""
 
 
+class Revocation(NamedTuple):
+    """Running pods that must leave. Of those that nothing protects, the first `at_most` go."""
+
+    pods: Iterable[Pod]
+    why: str
+    at_most: float = math.inf
+
+
+@runtime_checkable
+class Revoker(Protocol):
+    def revocations(self, now: float) -> Iterable[Revocation]:
+        """Asked in every session, whichever actions are listed, so mostly give nothing, quickly."""
+
+
 @runtime_checkable
 class Deadline(Protocol):
     def overdue_at(self, gang: Gang) -> float:
@@ -267,5 +282,6 @@ FLAG_OF: Mapping[type, str] = {
     **dict.fromkeys((NodeFilter, PodFilter, NeighbourFilter), "enablePredicate"),
     **dict.fromkeys((NodeScore, LoadScore, RoomScore, PodScore, NeighbourScore), "enableNodeOrder"),
     DomainScore: "enabledHyperNodeOrder",
+    Revoker: "enabledVictim",
 }
 """The key beside a plugin's name in the config that turns each hook off."""

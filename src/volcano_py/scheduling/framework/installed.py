@@ -11,8 +11,8 @@ from volcano_py.catalogue import definitions
 from volcano_py.errors import suggest
 from volcano_py.scheduling.framework import hooks
 from volcano_py.scheduling.framework.base import Plugin
+from volcano_py.scheduling.framework.volcano_only import plugin_remedy
 
-_ONLY_IN_VOLCANO = "deviceshare extender numa-aware resource-strategy-fit task-topology tdm"
 _SIMILAR = 0.8
 
 HOOK_NAMES = frozenset(
@@ -44,8 +44,8 @@ class Catalogue:
         }
 
     def why_not(self, name: str) -> str:
-        if name in _ONLY_IN_VOLCANO.split():
-            return f"Volcano's plugin {name!r} is not supported; remove it"
+        if remedy := plugin_remedy(name):
+            return f"Volcano's plugin {name!r} is not supported; remove it, and {remedy}"
         return "; ".join([f"unknown plugin {name!r}", *self._failures, suggest(name, self.plugins)])
 
 

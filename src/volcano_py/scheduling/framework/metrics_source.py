@@ -9,6 +9,8 @@ from volcano_py.scheduling.framework.arguments import Arguments, Period
 
 FRESH_SECONDS = 300
 """How long a sample counts."""
+UNREAD_TYPES = ("", "prometheus_adaptor", "elasticsearch")
+"""Volcano's word for no source, and those of its sources that we lack."""
 
 
 class _Tls(Arguments):
@@ -33,7 +35,7 @@ class MetricsSource(Arguments):
     @field_validator("type")
     @classmethod
     def _supported(cls, name: str) -> str:
-        if name in ("prometheus_adaptor", "elasticsearch"):
+        if name and name in UNREAD_TYPES:
             raise ValueError("this source of Volcano's is not supported; use 'prometheus'")
         if name != "prometheus":
             raise ValueError("should be 'prometheus'")

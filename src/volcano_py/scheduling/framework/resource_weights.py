@@ -37,12 +37,14 @@ class ResourceWeights(Arguments, extra="allow"):
 
     @model_validator(mode="after")
     def _check_further_keys(self) -> Self:
-        for key in sorted((self.model_extra or {}).keys() - self._keys().keys()):
-            problem = InitErrorDetails(type="extra_forbidden", loc=(key,), input={})
+        further = self.model_extra or {}
+        for key in sorted(further.keys() - self._keys().keys()):
+            problem = InitErrorDetails(type="extra_forbidden", loc=(key,), input=further[key])
             if key.startswith(f"{self.prefix}.resources."):
                 template = "weighs a resource that is not in {key}; list it there"
                 listing = {"key": f"{self.prefix}.resources"}
                 problem["type"] = PydanticCustomError("unlisted", template, listing)
+                problem["input"] = {}  # So that the message does not blame the weight.
             raise ValidationError.from_exception_data(type(self).__name__, [problem])
         _WEIGHTS.validate_python(self.model_extra)
         return self

@@ -12,7 +12,7 @@ from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
-from volcano_py.scheduling.framework.arguments import Arguments
+from volcano_py.scheduling.framework.arguments import Arguments, gathered
 from volcano_py.scheduling.framework.base import Plugin
 from volcano_py.scheduling.framework.hooks import Rank
 from volcano_py.scheduling.framework.shares import available, water_level
@@ -84,10 +84,8 @@ class FairShareArguments(Arguments):
 
     @model_validator(mode="before")
     @classmethod
-    def _gather_resources(cls, given: dict[str, Any]) -> dict[str, Any]:
-        keys = [key for key in given if key.startswith(_PREFIX)]
-        rest = {key: value for key, value in given.items() if key not in keys}
-        return rest | {_BY_QUEUE: {key.removeprefix(_PREFIX): given[key] for key in keys}}
+    def _gather_resources(cls, given: Any) -> Any:
+        return gathered(given, _BY_QUEUE)
 
     @model_validator(mode="after")
     def _only_for_targets(self) -> Self:

@@ -1,0 +1,1 @@
+"""The plugin `resource-strategy-fit`: packing or spreading, chosen for each resource."""

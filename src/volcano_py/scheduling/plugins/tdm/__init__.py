@@ -1,0 +1,1 @@
+"""The plugin `tdm`: nodes that are lent to the cluster for part of each day."""
