@@ -38,3 +38,33 @@ def requests(**amounts):
 
 def partitions(total, size, **fields):
     return {"totalPartitions": total, "partitionSize": size, **fields}
+
+
+def cron_job(*tasks, name="nightly", schedule="* * * * *", job_spec=None, **spec):
+    template = {"spec": job(*tasks, **(job_spec or {}))["spec"]}
+    return {
+        "apiVersion": "batch.volcano.sh/v1alpha1",
+        "kind": "CronJob",
+        "metadata": {"name": name},
+        "spec": {"schedule": schedule, "jobTemplate": template, **spec},
+    }
+
+
+def job_template(name, *tasks, **spec):
+    typed = {"apiVersion": "flow.volcano.sh/v1alpha1", "kind": "JobTemplate"}
+    return job(*tasks, name=name, **spec) | typed
+
+
+def step(name, *targets, **patch):
+    """`patch` holds fields of a Job's spec."""
+    fields = {"dependsOn": {"targets": list(targets)}} if targets else {}
+    return {"name": name, **fields, **({"patch": {"jobSpec": patch}} if patch else {})}
+
+
+def job_flow(*steps, name="flow", **spec):
+    return {
+        "apiVersion": "flow.volcano.sh/v1alpha1",
+        "kind": "JobFlow",
+        "metadata": {"name": name},
+        "spec": {"flows": list(steps), **spec},
+    }

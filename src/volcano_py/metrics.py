@@ -75,6 +75,25 @@ DEVICES_FRAGMENTED = Gauge(
     "volcano_devices_fragmented", "Free devices on nodes that are partly in use", ["resource"]
 )
 
+# Gauges that only rise, since the client would add `_total` to the name of a counter.
+JOBS_COMPLETED = Gauge(
+    "volcano_job_completed_phase_count", "1 for a Job that completed", ["job_name", "queue_name"]
+)
+JOBS_FAILED = Gauge(
+    "volcano_job_failed_phase_count", "1 for a Job that failed", ["job_name", "queue_name"]
+)
+FLOWS_SUCCEEDED = Gauge(
+    "volcano_jobflow_succeed_phase_count", "JobFlows that succeeded", ["jobflow_namespace"]
+)
+FLOWS_FAILED = Gauge(
+    "volcano_jobflow_failed_phase_count", "JobFlows that failed", ["jobflow_namespace"]
+)
+POD_CREATION_LATENCY = Histogram(
+    "volcano_controller_job_to_pod_creation_latency_milliseconds",
+    "From a Job's creation to that of each of its pods",
+    buckets=[50 * 2**power for power in range(12)],
+)
+
 LEADER = Gauge("volcano_leader", "1 while this process leads the role", ["role"])
 CONFIG_RELOADS = Counter("volcano_config_reloads_total", "Config reloads by result", ["result"])
 CACHE_REBUILDS = Counter("volcano_cache_rebuilds_total", "Recounts that disagreed with the cache")

@@ -19,7 +19,10 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [batch.volcano.sh]
-    resources: [jobs]
+    resources: [jobs, cronjobs]
+    verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [flow.volcano.sh]
+    resources: [jobflows, jobtemplates]
     verbs: [create, update, patch, delete, deletecollection]
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]

@@ -23,6 +23,9 @@ the webhook. Nor does the deletion of work.
 */}}
 {{- $kinds := list
   (dict "plural" "jobs" "group" "batch.volcano.sh" "version" "v1alpha1" "work" true)
+  (dict "plural" "cronjobs" "group" "batch.volcano.sh" "version" "v1alpha1" "work" true)
+  (dict "plural" "jobflows" "group" "flow.volcano.sh" "version" "v1alpha1" "work" true)
+  (dict "plural" "jobtemplates" "group" "flow.volcano.sh" "version" "v1alpha1" "work" true)
   (dict "plural" "podgroups" "group" "scheduling.volcano.sh" "version" "v1beta1" "work" true)
   (dict "plural" "queues" "group" "scheduling.volcano.sh" "version" "v1beta1")
   (dict "plural" "namespacequeues" "group" "scheduling.volcano.sh" "version" "v1beta1")

@@ -14,10 +14,11 @@ from volcano_py.controllers.base import Controller
 from volcano_py.controllers.job import work
 from volcano_py.controllers.job.admission import own_problems, template_problems
 from volcano_py.controllers.job.commands import Commands
-from volcano_py.controllers.job.events import announce, subject_of
+from volcano_py.controllers.job.events import announce, count_end, forget_ends, subject_of
 from volcano_py.controllers.job.group import build_group, group_name
 from volcano_py.controllers.job.lifecycle import advance, expiry
 from volcano_py.controllers.job.observed import Observed, Obstacle, current_pods, recorded_slots
+from volcano_py.controllers.job.owners import owner_needs
 from volcano_py.controllers.job.pod_index import PodIndex, owning_job
 from volcano_py.controllers.job.quota import Pause, QuotaRetries, exceeded_quota
 from volcano_py.controllers.job.requests import (
@@ -36,6 +37,7 @@ _GATHER_SECONDS_PER_POD = 0.0002  # A look at a Job costs in step with its size,
 _PODS_PER_TURN = 500  # Between turns a large Job answers Commands and lets other Jobs in.
 _FIRST_RETRY_SECONDS = 0.1
 _MAX_RETRY_SECONDS = 5.0
+_OWNER_RETRY_SECONDS = 1.0
 
 
 @dataclass
@@ -81,6 +83,8 @@ class JobController(Controller):
         same_spec = old and new and old.metadata.generation == new.metadata.generation
         for job in filter(None, (old, new)):
             (self._gather if same_spec else self.queue.add)(job.metadata.key)
+        if old and not (new and new.metadata.uid == old.metadata.uid):
+            forget_ends(old)
 
     def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
         same_phase = old and new and old.status.phase == new.status.phase
@@ -114,8 +118,10 @@ class JobController(Controller):
         if step.wake_at is not None:
             self.queue.add_after(key, step.wake_at - now)
         if (expires := expiry(notes.job)) is not None and expires <= now:
-            await self.context.client.delete(JOB.path_of(key), notes.job.metadata.uid)
-            return
+            if not await owner_needs(self.context.client, notes.job):
+                await self.context.client.delete(JOB.path_of(key), notes.job.metadata.uid)
+                return
+            self.queue.add_after(key, _OWNER_RETRY_SECONDS)
         obstacle = None
         try:
             await self._work(notes, seen)
@@ -181,6 +187,7 @@ class JobController(Controller):
             raise
         announce(self.context.events, job, status, command)
         if status.state.phase != job.status.state.phase:
+            count_end(notes.job)
             self.queue.add(job.metadata.key)
         return True
 

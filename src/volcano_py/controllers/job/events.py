@@ -1,11 +1,14 @@
-"""The Kubernetes Events that tell of a Job's course."""
+"""The Kubernetes Events and the metrics that tell of a Job's course."""
 
+from volcano_py import metrics
 from volcano_py.api.command import Command
 from volcano_py.api.job import JOB, Job
 from volcano_py.api.job_status import ACTIVE, JobStatus
 from volcano_py.controllers.job.lifecycle import COMMAND_PHASES
 from volcano_py.kube.events import Events
 from volcano_py.kube.involved import InvolvedObject
+
+_ENDS = {"Completed": metrics.JOBS_COMPLETED, "Failed": metrics.JOBS_FAILED}
 
 
 def subject_of(job: Job) -> InvolvedObject:
@@ -33,3 +36,15 @@ def announce(events: Events, before: Job, status: JobStatus, command: Command | 
         events.warning(subject, new.reason, new.message)
     elif old.phase in ACTIVE and new.message:
         events.normal(subject, "ExecuteAction", new.message)
+
+
+def count_end(job: Job) -> None:
+    """Call when a Job has entered a new phase."""
+    if series := _ENDS.get(job.status.state.phase):
+        series.labels(job.metadata.key, job.spec.queue_name).inc()
+
+
+def forget_ends(job: Job) -> None:
+    """A Job's series go with it, or they would pile up for as long as the process lives."""
+    for series in _ENDS.values():
+        series.remove(job.metadata.key, job.spec.queue_name)

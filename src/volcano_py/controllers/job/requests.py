@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from http import HTTPStatus
 from typing import TypeVar
 
-from volcano_py.api.base import Json, Metadata, object_key
+from volcano_py import metrics
+from volcano_py.api.base import Json, Metadata, Object, object_key
 from volcano_py.api.job import JOB, Job
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP, PodGroup, PodGroupSpec
@@ -58,6 +60,7 @@ class Requests:
             with self._expecting(job, pod["metadata"]["name"], deletion=False):
                 body = {"apiVersion": POD.api_version, "kind": POD.name, **pod}
                 await self._client.request("POST", POD.path(job.metadata.namespace), body)
+            metrics.POD_CREATION_LATENCY.observe(1000 * max(time.time() - job.metadata.created, 0))
 
         with refusal_as("FailedCreate"):
             await self._write_all(create, slots)
@@ -166,9 +169,9 @@ class Requests:
                             await self._client.delete(path, metadata.uid)
 
 
-def unchanged(job: Job) -> Json:
-    """The step of a JSON patch that makes it a conflict if the Job has moved on."""
-    version = job.metadata.resource_version
+def unchanged(seen: Object) -> Json:
+    """The step of a JSON patch that makes it a conflict if the object has moved on."""
+    version = seen.metadata.resource_version
     return {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
 
 

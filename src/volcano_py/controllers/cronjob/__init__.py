@@ -1,0 +1,1 @@
+"""Runs CronJobs. `schedule` finds the slots, `plan` decides, and `controller` sends requests."""

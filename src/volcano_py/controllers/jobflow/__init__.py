@@ -1,0 +1,1 @@
+"""Runs JobFlows. `progress` decides, `steps` builds the Jobs, and `controller` sends requests."""
