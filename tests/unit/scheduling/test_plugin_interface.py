@@ -35,16 +35,16 @@ def test_the_documented_plugin_loads_by_entry_point_and_filters(sim, install):
 
 def test_the_documented_test_passes(install):
     page = (Path(__file__).parents[3] / "docs/how-to/write-a-plugin.md").read_text()
-    plugin, test, site = re.findall(r"```python\n(.*?)```", page, re.S)
+    plugin, test, zone = re.findall(r"```python\n(.*?)```", page, re.S)
     install(plugin, "my_package")
     names = {"__name__": "example"}
-    exec(plugin + test + site, names)
+    exec(plugin + test + zone, names)
     names["test_pods_keep_off_quarantined_nodes"]()
 
-    cluster = Harness("actions: allocate\ntiers: [plugins: [name: site]]", plugins=[names["Site"]])
+    cluster = Harness("actions: allocate\ntiers: [plugins: [name: zone]]", plugins=[names["Zone"]])
     for name in ("east", "west"):
-        cluster.add_node(name, {"site": name})
-        cluster.add_pod(f"for-{name}", annotations={"example.com/site": name}, cpu=1)
+        cluster.add_node(name, {"zone": name})
+        cluster.add_pod(f"for-{name}", annotations={"example.com/zone": name}, cpu=1)
     assert cluster.run() == {"for-east": "east", "for-west": "west"}
 
 
