@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from volcano_py.api.namespace_queue import NAMESPACE_QUEUE
 from volcano_py.api.pod import POD
-from volcano_py.api.quantity import Resources
+from volcano_py.api.quantity import PODS, Resources
 from volcano_py.api.queue import QUEUE
 from volcano_py.cluster.arrays import Mask, Scores
 from volcano_py.cluster.faults import Fault, Faults
@@ -17,10 +17,10 @@ from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.errors import UserError, describe
+from volcano_py.scheduling.framework import answers
 from volcano_py.scheduling.framework.hooks import Load, Rank, Revocation, Verdicts
 
 _T = TypeVar("_T")
-_LAST: Rank = (1,)
 
 
 class GuardedPlugin:
@@ -34,19 +34,20 @@ class GuardedPlugin:
         self.name: str = plugin.name
         self._plugin = plugin
         self._faults = faults
+        self._nodes = plugin.cluster.nodes
 
     def queue_rank(self, queue: Queue) -> Rank:
         try:
-            return _before_last(self._ask(self._plugin.queue_rank, queue))
+            return self._checked("queue_rank", answers.sort_key, queue)
         except UserError as error:
             kind = NAMESPACE_QUEUE if "/" in queue.name else QUEUE
             self._faults.unreported.append(Fault("place", (kind, queue.name, ""), error))
-            return _LAST
+            return answers.LAST
 
     def gang_rank(self, gang: Gang) -> Rank:
         with self._faults.catching(gang):
-            return _before_last(self._ask(self._plugin.gang_rank, gang))
-        return _LAST
+            return self._checked("gang_rank", answers.sort_key, gang)
+        return answers.LAST
 
     def admits(self, gang: Gang) -> Refusal | bool:
         try:
@@ -93,53 +94,50 @@ class GuardedPlugin:
 
     def gang_traits(self, gang: Gang) -> Hashable:
         with self._faults.catching(gang):
-            return self._ask(lambda: _hashable(self._plugin.gang_traits(gang)))
+            return self._checked("gang_traits", answers.hashable, gang)
         return gang
 
     def pod_traits(self, gang: Gang, pod: Pod) -> Hashable | None:
-        return self._ask(lambda: _hashable(self._plugin.pod_traits(gang, pod)))
+        return self._checked("pod_traits", answers.hashable, gang, pod)
 
     def over_quota(self, gang: Gang, request: Resources, *, borrowing: bool) -> Refusal | None:
-        hook = partial(self._plugin.over_quota, borrowing=borrowing)
-        refusal: Refusal | None = self._ask(hook, gang, request)
-        return refusal
+        return self._checked(
+            "over_quota", answers.optional_refusal, gang, request, borrowing=borrowing
+        )
 
     def filter_pod(self, pod: Pod) -> Verdicts:
-        return self._ask(lambda: list(self._plugin.filter_pod(pod)))
+        return self._checked("filter_pod", partial(answers.masks, len(self._nodes)), pod)
 
     def score_pod(self, pod: Pod, scores: Scores) -> Scores | None:
-        extra: Scores | None = self._ask(self._plugin.score_pod, pod, scores)
-        return extra
+        return self._checked("score_pod", partial(answers.points, len(scores)), pod, scores)
 
     def pod_rank(self, pod: Pod) -> Rank:
-        rank: Rank = self._ask(self._plugin.pod_rank, pod)
-        return rank
+        return self._checked("pod_rank", answers.sort_key, pod)
 
     def filter_nodes(self, shape: Shape) -> Verdicts:
-        # As a list, since a generator would raise only later, in its reader.
-        return self._ask(lambda: list(self._plugin.filter_nodes(shape)))
+        return self._checked("filter_nodes", partial(answers.masks, len(self._nodes)), shape)
 
     def score_nodes(self, shape: Shape, eligible: Mask) -> Scores | None:
-        scores: Scores | None = self._ask(self._plugin.score_nodes, shape, eligible)
-        return scores
+        return self._checked("score_nodes", partial(answers.points, len(eligible)), shape, eligible)
 
     def score_load(self, shape: Shape, load: Load) -> Scores | None:
-        scores: Scores | None = self._ask(self._plugin.score_load, shape, load)
-        return scores
+        return self._checked("score_load", partial(answers.points, len(load[PODS])), shape, load)
+
+    def _checked(self, hook: str, check: Callable[[Any], _T], *given: Any, **named: Any) -> _T:
+        """Ask the hook of that name, and pass its answer through `check`."""
+
+        def ask() -> _T:
+            return check(getattr(self._plugin, hook)(*given, **named))
+
+        try:
+            return self._ask(ask)
+        except answers.AnswerError as error:
+            raise UserError(f"{hook} of the plugin {self.name} gave {error}") from None
 
     def _ask(self, hook: Callable[..., _T], *arguments: object) -> _T:
         try:
             return hook(*arguments)
+        except answers.AnswerError:
+            raise
         except Exception as error:
             raise UserError(f"the plugin {self._plugin.name} raised {describe(error)}") from error
-
-
-def _hashable(traits: Hashable) -> Hashable:
-    """Fail here, where the plugin can be named, and not later in a cache."""
-    hash(traits)
-    return traits
-
-
-def _before_last(rank: Rank) -> Rank:
-    """Keeps the order of ranks, whether numbers or tuples, and puts them all before _LAST."""
-    return (0, *rank) if isinstance(rank, tuple) else (0, rank)
