@@ -64,7 +64,7 @@ spec:
                   minimum: 0
                   pattern: ^(\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
                   x-kubernetes-int-or-string: true
-                description: The share that can be lent and taken back, for capacity.
+                description: The share that can be lent and taken back.
                 type: object
               guarantee:
                 properties:

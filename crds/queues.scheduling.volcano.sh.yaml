@@ -57,7 +57,7 @@ spec:
                   minimum: 0
                   pattern: ^(\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]+))?$
                   x-kubernetes-int-or-string: true
-                description: The share that can be lent and taken back, for capacity.
+                description: The share that can be lent and taken back.
                 type: object
               guarantee:
                 properties:
@@ -113,6 +113,14 @@ spec:
                 items:
                   type: string
                 type: array
+              minRuntime:
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1h30m or 3d
+                  rule: "self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\.[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h|d))+)$')"
+                description: How long a gang runs before it may be preempted, reclaimed or moved. The
+                  parent's if unset.
               affinity:
                 description: The groups of nodes that the queue's work may use, for the plugin nodegroup.
                 properties:

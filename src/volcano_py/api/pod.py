@@ -137,6 +137,7 @@ class PodSpec(Model):
     priority_class_name: str = ""
     preemption_policy: str = ""
     active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int | None = None
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     overhead: dict[str, str | int] | None = None

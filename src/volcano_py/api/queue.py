@@ -48,7 +48,7 @@ class Allotment(Model):
 
     capability: ResourceList = Field(default_factory=dict, description="The hard ceiling.")
     deserved: ResourceList = Field(
-        default_factory=dict, description="The share that can be lent and taken back, for capacity."
+        default_factory=dict, description="The share that can be lent and taken back."
     )
     guarantee: Guarantee = Field(
         default_factory=Guarantee, description="The floor, withheld from other queues."
@@ -95,6 +95,11 @@ class QueueSpec(Allotment):
         (),
         description="Namespaces that may attach a NamespaceQueue, or '*'."
         " If any are listed, no others may submit work either.",
+    )
+    min_runtime: CheckedDuration | None = Field(
+        None,
+        description="How long a gang runs before it may be preempted, reclaimed or moved."
+        " The parent's if unset.",
     )
     affinity: QueueAffinity | None = None
     budgets: tuple[Budget, ...] = Field(

@@ -129,6 +129,12 @@ class Holds:
                 add_to(queue.allocated, seat.shape.charge, step)
 
 
+def expected_start(gang: Gang, hold: Hold | None) -> float | None:
+    """The sooner of when its held room comes free, and when it may evict."""
+    times = [hold.expected_start if hold else None, gang.promised_start if gang.pending else None]
+    return min(filter(None, times), default=None)
+
+
 def _is_for_these_pods(hold: Hold) -> bool:
     """Whether some seat's pod still waits, and plugins still see each such pod as they did."""
     pending = hold.gang.pending

@@ -14,6 +14,7 @@ from volcano_py.cluster.pods.affinity import relations_of
 from volcano_py.cluster.pods.need import Need
 from volcano_py.cluster.pods.pod import (
     ACTIVE,
+    DEFAULT_GRACE_SECONDS,
     NONE,
     ON_NODE,
     Membership,
@@ -27,6 +28,7 @@ from volcano_py.cluster.pods.stall import stall_of
 from volcano_py.cluster.supplies.base import Supply
 
 _MAX_ANNOTATION_LENGTH = 4096
+_MAX_GRACE_SECONDS = 10**9  # Much more would give an expected start that is no date.
 
 
 def pod_record(
@@ -100,6 +102,7 @@ def _membership(pod: PodObject) -> Membership:
     own_group = automatic_group_name(controller.uid if controller else metadata.uid)
     group = named_group(pod) or own_group
     automatic = group == own_group
+    grace = spec.termination_grace_period_seconds
     return Membership(
         gang_key=f"{metadata.namespace}/{group}",
         automatic=automatic,
@@ -113,6 +116,7 @@ def _membership(pod: PodObject) -> Membership:
         annotations=annotations or NONE,
         quota_usage=_shared(tuple(quota_usage(spec).items())) if automatic and controller else None,
         unsupported=_unsupported(spec),
+        grace=DEFAULT_GRACE_SECONDS if grace is None else min(grace, _MAX_GRACE_SECONDS),
     )
 
 

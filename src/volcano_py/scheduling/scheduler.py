@@ -15,6 +15,7 @@ from volcano_py.scheduling.actions.repair import repair
 from volcano_py.scheduling.config import Config
 from volcano_py.scheduling.eviction.backoff import Backoff
 from volcano_py.scheduling.eviction.nomination import restore_nominations
+from volcano_py.scheduling.eviction.notice import publish_promises
 from volcano_py.scheduling.eviction.preemptors import Preemptors
 from volcano_py.scheduling.eviction.revocation import revoke
 from volcano_py.scheduling.eviction.victim_table import VictimTable
@@ -92,6 +93,7 @@ class Scheduler:
             session.preemptors = self._preemptors.due(session.refused, now, self.finder.most_ever)
         for name in (name for name in actions if ACTIONS[name].evicts):
             yield from around(name, ACTIONS[name].run(session))
+        publish_promises(session)
 
         # 7. Let plugins hold room for the gangs that still wait.
         for plugin in self.policy.having(AroundAllocation):

@@ -46,6 +46,8 @@ class Session:
     refused: dict[Gang, Refusal] = field(default_factory=dict)
     preemptors: list[Gang] = field(default_factory=list)
     """The refused gangs that eviction might help. Set once all that fits has been placed."""
+    promises: dict[Gang, float] = field(default_factory=dict)
+    """When each of those starts at the latest, if it waits for its victims' protection to end."""
 
     def reservations_open_to(self, gang: Gang) -> list[Gang]:
         """The holders that the gang outranks, or in whose room it would end before they start."""
@@ -112,6 +114,7 @@ class Session:
             seats = tuple(seat for seat in hold.seats if seat.pod in gang.pending)
             if seats:
                 self.cluster.holds.put(replace(hold, seats=seats))
+        gang.promised_start = None
         if not gang.pending:
             gang.refusal = None
             self.cluster.scheduling_queue.forget(gang)
@@ -149,6 +152,8 @@ class Session:
             self.cluster.scheduling_queue.set_alarm(gang, retry.at)
         for pod in gang.pending.values():
             pod.refusal = unsupported(pod) or (per_pod and pod.refusal) or refusal
+        if refusal.cause not in _SHORTAGES:
+            gang.promised_start = None
         if per_pod or refusal != gang.refusal:
             self.cluster.gangs.unreported[gang] = None
         gang.refusal = self.refused[gang] = refusal

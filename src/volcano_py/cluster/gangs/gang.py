@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from volcano_py.api.base import Object, split_key
+from volcano_py.api.builtin import PriorityClass
 from volcano_py.api.kinds import Kind
 from volcano_py.api.podgroup import POD_GROUP, NetworkTopology, Phase, PodGroup, SubGroupPolicy
 from volcano_py.api.quantity import Resources, add_to, excess, raise_to
@@ -74,6 +75,10 @@ class Gang:
     with_costs: int = 0
     """How many shared costs its waiting and placed pods have."""
     refusal: Refusal | None = None
+    promised_start: float | None = None
+    """When it starts at the latest, if it waits only for its victims' protection to end."""
+    priority_class: PriorityClass | None = None
+    """The one that its PodGroup last stood for."""
     placed_in: str | None = None
     """The queue that its active pods were placed in. No edit moves it while one is left."""
     ours: bool = True

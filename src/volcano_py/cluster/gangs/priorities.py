@@ -25,6 +25,21 @@ class Priorities:
         defaults = (found for found in self.classes.values() if found.global_default)
         return min(defaults, key=lambda found: found.value, default=None)
 
+    def of(self, gang: Gang, name: str) -> PriorityClass | None:
+        """As `find`, but a gang keeps a class that was deleted.
+
+        A class's value is changed by deleting it and creating it again. In that gap, its gangs
+        must not become victims of lower priorities.
+        """
+        found, last = self.find(name), gang.priority_class
+        if name and name not in self.classes:
+            kept = last if last and last.metadata.name == name else _from_pods(gang, name)
+            found = kept or found
+        elif not found and last and last.global_default and last.metadata.name not in self.classes:
+            found = last
+        gang.priority_class = found
+        return found
+
     def allowed(self, gang: Gang, class_name: str, value: int) -> int:
         """A class that is restricted counts only if all the gang's pods have it too.
 
@@ -37,3 +52,13 @@ class Priorities:
         if not restricted:
             return value
         return min([value, *(p.member.class_priority for p in gang.pods.values() if p.member)])
+
+
+def _from_pods(gang: Gang, name: str) -> PriorityClass | None:
+    """Kubernetes copies a class's value into each pod, where a new scheduler can still read it."""
+    for pod in gang.pods.values():
+        if pod.member and pod.member.class_name == name:
+            policy = "PreemptLowerPriority" if pod.member.may_preempt else "Never"
+            fields = {"value": pod.member.class_priority, "preemptionPolicy": policy}
+            return PriorityClass.model_validate({"metadata": {"name": name}, **fields})
+    return None

@@ -20,6 +20,7 @@ from volcano_py.cluster.queues.shared_cost import SharedCost
 from volcano_py.cluster.refusal import Refusal
 
 NONE: Mapping[Any, Any] = MappingProxyType({})
+DEFAULT_GRACE_SECONDS = 30
 
 _MAX_NAME_LENGTH = 253
 _OBJECT_NAME = re.compile(r"[a-z0-9]+(?:(?:-+|\.)[a-z0-9]+)*")
@@ -64,6 +65,8 @@ class Membership(NamedTuple):
     quota_usage: Resources | None
     """Only where an automatic PodGroup needs it."""
     unsupported: str
+    grace: int = DEFAULT_GRACE_SECONDS
+    """How long it may take to go, once it is evicted."""
 
 
 @dataclass(eq=False, slots=True)
@@ -130,6 +133,9 @@ class Pod:
     @property
     def finished(self) -> bool:
         return self.state in (State.SUCCEEDED, State.FAILED)
+
+    def grace(self) -> int:
+        return self.member.grace if self.member else DEFAULT_GRACE_SECONDS
 
     def catch_up(self, seen: "Pod") -> None:
         """Take from a newer record all that `same_for_placement` leaves out, state aside."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from volcano_py.api.base import split_key
+from volcano_py.api.duration import parse_duration
 from volcano_py.api.namespace_queue import (
     NamespaceQueueSpec,
 )
@@ -15,6 +16,8 @@ from volcano_py.api.queue import (
     QueueSpec,
 )
 from volcano_py.cluster.refusal import Cause, Refusal
+
+_MAX_MIN_RUNTIME = 3e9  # A century. Much more would give an expected start that is no date.
 
 
 class QueueFault(NamedTuple):
@@ -89,6 +92,14 @@ class Queue:
     @property
     def weight(self) -> int:
         return self.spec.weight if isinstance(self.spec, QueueSpec) else 1
+
+    @property
+    def min_runtime(self) -> float:
+        """In seconds, from the nearest Queue that sets it. A tenant cannot shield its own work."""
+        for queue in self.lineage:
+            if isinstance(queue.spec, QueueSpec) and queue.spec.min_runtime:
+                return min(parse_duration(queue.spec.min_runtime), _MAX_MIN_RUNTIME)
+        return 0
 
     @property
     def fifo(self) -> bool:

@@ -6,7 +6,7 @@ from volcano_py.api.pod import PodCondition
 from volcano_py.api.podgroup import PodGroupCondition, PodGroupStatus
 from volcano_py.api.quantity import format_resources
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.holds import Hold
+from volcano_py.cluster.holds import Hold, expected_start
 from volcano_py.cluster.pods.pod import Membership, State
 from volcano_py.cluster.refusal import Cause, Refusal
 
@@ -70,6 +70,7 @@ def group_status(
         put("Unschedulable", False)
     elif refusal:
         put("Unschedulable", True, _GROUP_REASONS[refusal.cause], group_message(gang, refusal))
+    start = expected_start(gang, hold)
     return PodGroupStatus(
         phase=phase,
         running=gang.counts[State.RUNNING],
@@ -80,7 +81,7 @@ def group_status(
         started_min_member=old.started_min_member
         if gang.counts[State.BINDING]
         else gang.met_minimum,
-        expected_start_time=rfc3339(hold.expected_start) if hold and hold.expected_start else None,
+        expected_start_time=rfc3339(start) if start else None,
         conditions=tuple(conditions.values()),
     )
 

@@ -7,12 +7,14 @@ from pydantic import Field
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Purpose
 from volcano_py.scheduling.actions.enqueue import admission_refusal, admit_to_make_room
-from volcano_py.scheduling.actions.reclaim import ReclaimArguments, within_limits
+from volcano_py.scheduling.actions.reclaim import RECLAIM_ACTIONS, ReclaimArguments, reclaiming
+from volcano_py.scheduling.eviction.notice import Among, GivesNotice
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
 from volcano_py.scheduling.eviction.preemptor import Preemptor
 from volcano_py.scheduling.eviction.turns import make_room
 from volcano_py.scheduling.eviction.victims import VictimFilter
 from volcano_py.scheduling.framework.arguments import ignored
+from volcano_py.scheduling.framework.hooks import Starving
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 
@@ -37,7 +39,8 @@ def preempt(session: Session, action: str) -> Steps[None]:
     victim_table.refresh(session.now)
     # Most often all work has one priority, and there is nothing to plan or to review.
     top = max(gang.spec.priority for gang in session.preemptors)
-    outranks = (victim_table["evictable"] & (victim_table["priority"] < top)).any()
+    unprotected = victim_table["evictable"] | victim_table["evictable_later"]
+    outranks = (unprotected & (victim_table["priority"] < top)).any()
     preemptors = (
         [gang for gang in session.preemptors if strategy.victim_filter_of(gang)] if outranks else []
     )
@@ -47,19 +50,22 @@ def preempt(session: Session, action: str) -> Steps[None]:
                 break
     if preemptors or session.cluster.holds.having(Purpose.NOMINATION):
         yield from make_room(session, action, strategy)
+        yield from strategy.promise_starts()
 
 
-class Preempting:
+class Preempting(GivesNotice):
     """The EvictionStrategy whose victims have a lower priority, in the preemptor's queue."""
 
     def __init__(self, session: Session, action: str) -> None:
-        self._session = session
-        self._action = action
-        self.forget()
+        listed = (reclaiming(session, name) for name in session.actions if name in RECLAIM_ACTIONS)
+        self._reclaiming = next(listed, None)
+        super().__init__(session, action)
 
     def forget(self) -> None:
         self._known: dict[Hashable, VictimFilter | None] = {}
         self._held: dict[Hashable, float] = {}
+        if self._reclaiming:
+            self._reclaiming.forget()
 
     def could_free_quota_for(self, gang: Gang) -> bool:
         """Work of lower priority must not keep out the very gang that may preempt it."""
@@ -76,20 +82,39 @@ class Preempting:
 
     def may_help(self, planner: Planner, preemptor: Preemptor) -> bool:
         victim_filter = self.victim_filter_of(preemptor.gang)
-        return victim_filter is not None and planner.may_help(preemptor, victim_filter)
+        return (
+            victim_filter is not None
+            and self._starving(preemptor.gang)
+            and planner.may_help(preemptor, victim_filter)
+        )
 
     def plan(self, planner: Planner, preemptor: Preemptor) -> Steps[Eviction | None]:
-        victim_filter = self.victim_filter_of(preemptor.gang)
+        """A queue takes back what it has lent before it hurts its own work, and gives no notice."""
+        own = self.victim_filter_of(preemptor.gang)
+        if own is None or not self._starving(preemptor.gang):
+            return None
+        if self._reclaiming and (
+            eviction := (yield from self._reclaiming.plan_without_notice(planner, preemptor))
+        ):
+            return eviction
+        return (yield from super().plan(planner, preemptor))
+
+    def plan_among(
+        self, planner: Planner, preemptor: Preemptor, among: Among
+    ) -> Steps[Eviction | None]:
+        victim_filter = self.victim_filter_of(preemptor.gang, among)
         return (yield from planner.plan(preemptor, victim_filter)) if victim_filter else None
 
-    def victim_filter_of(self, gang: Gang) -> VictimFilter | None:
-        if (key := (self._action, gang.queue, gang.spec.priority)) not in self._known:
-            session, victim_table = self._session, self._session.victim_table
-            arguments = session.arguments[self._action]
-            lower = victim_table["evictable"] & (victim_table["priority"] < gang.spec.priority)
+    def victim_filter_of(self, gang: Gang, among: Among = Among.EVENTUAL) -> VictimFilter | None:
+        if (key := (self._action, gang.queue, gang.spec.priority, among)) not in self._known:
+            victim_table = self._session.victim_table
+            lower = self._evictable(among) & (victim_table["priority"] < gang.spec.priority)
             lower &= victim_table["queue"] == victim_table.queues.get(gang.queue, -1)
-            if arguments.shield_never:
+            if self._session.arguments[self._action].shield_never:
                 lower &= ~victim_table["never_preempts"]
             victim_filter = VictimFilter(key, lower, victim_table["priority"])
-            self._known[key] = within_limits(session, victim_filter, arguments)
+            self._known[key] = self._within_limits(victim_filter, among)
         return self._known[key]
+
+    def _starving(self, gang: Gang) -> bool:
+        return all(plugin.starving(gang) for plugin in self._session.policy.having(Starving))

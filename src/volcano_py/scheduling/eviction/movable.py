@@ -17,7 +17,11 @@ def movable(session: Session, most: int, open_nodes: Mask | None = None) -> Mask
     """The entries of the victim table that a plan of at most so many pods might move."""
     victim_table, waiting = session.victim_table, session.cluster.scheduling_queue
     allowed: Mask = victim_table["evictable"] & victim_table["movable"]
-    allowed &= victim_table.losing_at_most(session.arguments["shuffle"].max_lost_hours, session.now)
+    if (hours := session.arguments["shuffle"].max_lost_hours) is not None:
+        # Only replicas are moved one by one, so an elastic gang too would lose all its work.
+        lost, gangs = victim_table.work_at_risk(session.now), victim_table["gang"]
+        lost = np.where(victim_table["independent"], lost, np.bincount(gangs, lost)[gangs])
+        allowed &= lost <= hours * 3600
     allowed &= victim_table["independent"] | (victim_table["size"] <= most)
     if any(session.arguments[action].shield_never for action in ("preempt", "gangpreempt")):
         allowed &= ~victim_table["never_preempts"]

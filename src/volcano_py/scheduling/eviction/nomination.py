@@ -1,5 +1,6 @@
 """Carries out an eviction plan, and holds the freed room for its preemptor until it binds."""
 
+import math
 from collections import deque
 from collections.abc import Iterable
 
@@ -24,9 +25,8 @@ _CHECK_SECONDS = 30
 def look_past_leaving(session: Session, trial: Trial) -> None:
     """Make the cache show the room as it will be once the terminating pods have gone."""
     trial.look_ahead()
-    for pod in session.cluster.leaving.values():
-        if _on_its_way(session, pod):
-            trial.evict(pod)
+    for pod in leaving_pods(session):
+        trial.evict(pod)
 
 
 def evict_for(
@@ -46,6 +46,8 @@ def evict_for(
     if old := cluster.holds.of(gang, Purpose.NOMINATION):
         seats, awaited = old.seats + seats, old.awaited | awaited
     _hold(session, gang, seats, awaited)
+    if not awaited:  # Nobody was evicted for it, so a restart may as well forget the hold.
+        return Plan(gang.key)
     return Plan(
         gang.key,
         evictions=evictions,
@@ -114,6 +116,27 @@ def review_nominations(session: Session, gangs: Iterable[Gang]) -> set[Gang]:
             cluster.holds.drop(gang)
             cluster.gangs.note(gang)
     return upset
+
+
+def free_at(session: Session, eviction: Eviction) -> float:
+    """When the plan's victims, and the pods that are leaving its nodes already, will have gone."""
+    now, nodes = session.now, {seat.node for seat in eviction.seats}
+    leaving = [pod for pod in leaving_pods(session) if pod.node in nodes]
+    return max((departure(pod, now) for pod in (*eviction.victims, *leaving)), default=now)
+
+
+def leaving_pods(session: Session) -> list[Pod]:
+    """The terminating pods that are not stuck."""
+    return [pod for pod in session.cluster.leaving.values() if _on_its_way(session, pod)]
+
+
+def departure(pod: Pod, now: float) -> float:
+    """When it will have gone. Until its deletion shows, its whole grace period lies ahead."""
+    return pod.leaves_by if pod.leaves_by < math.inf else now + pod.grace
+
+
+def awaits_leaving(session: Session, gang: Gang, seats: tuple[Seat, ...]) -> bool:
+    return _awaits_someone(session, Hold(gang, seats, Purpose.NOMINATION))
 
 
 def check_again(session: Session, gang: Gang) -> None:

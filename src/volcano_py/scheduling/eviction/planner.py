@@ -1,9 +1,11 @@
 """Finds the best set of victims for a preemptor, and evicts nothing.
 
-Plans compare by their highest victim level, then one victim gang before several, then lost work.
+Plans compare by their highest victim level, then by whether they stop no gang, one or several, and
+then by their price, which is mostly lost work.
 """
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,19 +25,23 @@ _MAX_LEVELS = 8
 _MAX_SINGLE_GANGS = 16
 _MAX_RETRIES = 12
 _SMALL_PLAN = 8
+_SEVERAL = 2
 
 
 class Eviction(NamedTuple):
-    rank: tuple[int, bool, float]
+    rank: tuple[int, int, float]
+    """The highest level, how many gangs it stops (2 for several), and the price."""
     victims: dict[Pod, int]
     """With their entries in the victim table. Empty if the pods that leave anyway are enough."""
     seats: tuple[Seat, ...]
     destinations: Mapping[Pod, str] = {}
     """If the victims are moved, the nodes of their replacements."""
+    grounds: tuple[str, str] | None = None
+    """The action and the reason to give, if they are not those of the action that planned it."""
 
     @classmethod
     def of_nobody(cls, seats: tuple[Seat, ...]) -> "Eviction":
-        return cls((-1, False, 0.0), {}, seats)
+        return cls((-1, 0, 0.0), {}, seats)
 
 
 class Planner:
@@ -75,9 +81,7 @@ class Planner:
                 trial.borrow_hold(holder)
             entries, room = self._room(victim_filter, setting)
             if len(entries) and preemptor.may_fit(room):
-                self._lost = (
-                    self._victim_table.lost_work(self._session.now) + victim_filter.surcharge
-                )
+                self._lost = self._victim_table.prices(self._session.now) + victim_filter.surcharge
                 best = yield from self._search(
                     preemptor, victim_filter, self._victim_table.by_node(entries)
                 )
@@ -136,11 +140,15 @@ class Planner:
     def _best_in(
         self, preemptor: Preemptor, victim_filter: VictimFilter, entries: Rows, within: Rows | None
     ) -> Steps[Eviction | None]:
-        best = yield from self._improved(preemptor, victim_filter, entries, within)
         if not victim_filter.one_gang_first:
-            return best
+            return (yield from self._improved(preemptor, victim_filter, entries, within))
+        elastic = entries[self._victim_table["elastic"][entries]]
+        trimming = replace(victim_filter, whole_gangs=False)
+        if trimmed := (yield from self._improved(preemptor, trimming, elastic, within)):
+            return trimmed
+        best = yield from self._improved(preemptor, victim_filter, entries, within)
         for least, members in self._single_gangs(preemptor, entries, within):
-            if best and not best.rank[1] and best.rank[2] <= least:
+            if best and best.rank[1] < _SEVERAL and best.rank[2] <= least:
                 break
             plan = yield from self._improved(preemptor, victim_filter, members, within)
             if plan and (not best or plan.rank < best.rank):
@@ -180,10 +188,16 @@ class Planner:
             if not (yield from selection.clear(entries)):
                 return None
             yield from selection.prune(victim_filter.levels)
+            stops = len(victims.stopped) if victim_filter.one_gang_first else 0
+            if 0 < stops <= _SMALL_PLAN and len(
+                elastic := entries[victim_table["elastic"][entries]]
+            ):
+                while (yield from selection.trim_instead(elastic)):
+                    yield from selection.prune(victim_filter.levels)
+                stops = len(victims.stopped)
             taken = list(victims.pods.values())
-            several = victim_filter.one_gang_first and len(victims.by_gang) > 1
             level = int(max(victim_filter.levels[taken], default=-1))
-            rank = (level, several, float(self._lost[taken].sum()))
+            rank = (level, min(stops, _SEVERAL), float(self._lost[taken].sum()))
             return Eviction(rank, dict(victims.pods), selection.seats)
 
     def _single_gangs(

@@ -96,6 +96,21 @@ class VictimSelection:
             for entry in sorted(victims.by_gang.get(gang, ()), key=lambda entry: -lost[entry]):
                 yield from self._spared([entry])
 
+    def trim_instead(self, elastic: Rows) -> Steps[bool]:
+        """Spare each stopped gang for which surplus pods can stand in. Say whether any was."""
+        victims, spared = self._victims, False
+        for gang in sorted(victims.stopped, key=lambda gang: gang.key):
+            before, seats = set(victims.pods.values()), self.seats
+            victims.spare(victims.by_gang[gang])
+            if (yield from self.clear(elastic, whole=False)):
+                spared = True
+            else:
+                now = set(victims.pods.values())
+                victims.spare(sorted(now - before))
+                victims.retake(sorted(before - now))
+                self.seats = seats
+        return spared
+
     def _holds(self) -> Steps[bool]:
         yield None
         if not self._preemptor.may_fit(self._nodes.free.astype(np.float64), self._within):
@@ -180,7 +195,7 @@ class VictimSelection:
 
     def _price(self, entry: int, chosen: list[int], seats_left: int, whole: bool) -> float | None:
         gang = self._victim_table.member(entry)[0]
-        if gang.active == 1 and whole:
+        if gang.active == 1 and whole and self._victims.may_stop_gangs:
             return float(self._lost[entry])
         mates = [other for other in chosen if self._victim_table.member(other)[0] is gang]
         if self._victims.is_surplus(entry, mates):

@@ -11,8 +11,12 @@ from volcano_py.cluster.refusal import Cause
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.moves import stand_ins
 from volcano_py.scheduling.eviction.nomination import (
+    awaits_leaving,
     check_again,
+    departure,
     evict_for,
+    free_at,
+    leaving_pods,
     look_past_leaving,
     review_nominations,
 )
@@ -25,6 +29,8 @@ from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 
 _CURABLE = (Cause.NODES, Cause.QUOTA, Cause.SHARE)
+_PATIENCE_SECONDS = 120
+"""How long a preemptor waits for terminating pods, if evicting others would be quicker."""
 
 
 class EvictionStrategy(Protocol):
@@ -62,7 +68,7 @@ def make_room(session: Session, action: str, strategy: EvictionStrategy) -> Step
                     eviction = (
                         Eviction.of_nobody(seats)
                         if seats
-                        else (yield from strategy.plan(planner, preemptor))
+                        else (yield from _soonest(future, planner, strategy, preemptor))
                     )
                     if eviction is None:
                         break
@@ -70,17 +76,44 @@ def make_room(session: Session, action: str, strategy: EvictionStrategy) -> Step
                         eviction.victims
                         or gang in upset
                         or cluster.holds.of(gang, Purpose.NOMINATION)
+                        # Unless it is held, that room would be counted for the next gang too.
+                        or awaits_leaving(session, gang, eviction.seats)
                     ):
                         check_again(session, gang)
                         break
-                    yield evict_for(
-                        session, future, preemptor, eviction, action, strategy.why(gang)
-                    )
+                    grounds = eviction.grounds or (action, strategy.why(gang))
+                    yield evict_for(session, future, preemptor, eviction, *grounds)
                     planner.forget()
                     strategy.forget()
                     if followers:
                         gang_queue.put_back(followers.pop())
             yield None
+
+
+def _soonest(
+    future: Trial, planner: Planner, strategy: EvictionStrategy, preemptor: Preemptor
+) -> Steps[Eviction | None]:
+    """The best plan, unless it waits long for a terminating pod and another plan need not."""
+    session, limit = preemptor.session, preemptor.session.now + _PATIENCE_SECONDS
+    best = yield from strategy.plan(planner, preemptor)
+    if best is None:
+        return None
+    slow = [pod for pod in leaving_pods(session) if departure(pod, session.now) > limit]
+    if {pod.node for pod in slow}.isdisjoint(seat.node for seat in best.seats):
+        return best
+    for pod in slow:
+        future.spare(pod)
+    try:
+        planner.forget()
+        other = yield from strategy.plan(planner, preemptor)
+    finally:
+        for pod in slow:
+            future.evict(pod)
+    planner.forget()
+    if other is None:
+        return best
+    other_at = max((departure(pod, session.now) for pod in other.victims), default=session.now)
+    return other if other_at + _PATIENCE_SECONDS < free_at(session, best) else best
 
 
 def _hopeful(

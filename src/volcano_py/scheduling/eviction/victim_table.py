@@ -14,12 +14,13 @@ from volcano_py.cluster.arrays import Counts, Mask, Rows, Scores
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.nodes.nodes import Node
-from volcano_py.cluster.pods.pod import ACTIVE, Pod, State
+from volcano_py.cluster.pods.pod import ACTIVE, DEFAULT_GRACE_SECONDS, Pod, State
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.scope.node_scope import NodeScope, named
 from volcano_py.cluster.supplies.devices.gpus import asked_parts
 from volcano_py.scheduling.eviction.preemptors import Preemptors
+from volcano_py.scheduling.eviction.trim_order import Standing, standings
 from volcano_py.scheduling.framework import progress
 from volcano_py.scheduling.framework.policy import Policy
 
@@ -38,7 +39,11 @@ _COLUMNS = np.dtype(
         ("tiebreak", np.int64),  # Entries are reused, so their order must decide nothing.
         ("willing", np.bool_),  # It has not opted out, and no bind or eviction is under way.
         ("evictable", np.bool_),  # Besides, no plugin protects it, and it is within the shard.
+        ("evictable_later", np.bool_),  # As far as is known, once `protected_until` has passed.
         ("elastic", np.bool_),
+        ("coordinates", np.bool_),
+        ("seniority", np.intp),
+        ("grace", np.float64),
         ("never_preempts", np.bool_),
         ("serves_for_ever", np.bool_),
         ("movable", np.bool_),
@@ -46,6 +51,7 @@ _COLUMNS = np.dtype(
     ],
     align=True,
 )
+_ALL = slice(None)
 _MAX_UNREAD = 20_000
 _VETO_RECHECK_SECONDS = 10
 RETRY_SECONDS = 600
@@ -131,6 +137,7 @@ class VictimTable:
             evictable &= np.bincount(self["gang"], inside)[self["gang"]] > 0
         protected = evictable & (self["protected_until"] > now)
         self._next_release = self["protected_until"].min(where=protected, initial=math.inf)
+        self["evictable_later"][:] = protected & np.isfinite(self["protected_until"])
         evictable &= ~protected
         for plugin in self._policy.protections:
             for entry in np.flatnonzero(evictable).tolist():
@@ -146,6 +153,8 @@ class VictimTable:
         for entry in stale:
             self.members[entry] = None
         self._unused += stale
+        for gang in changed:
+            self._owner_pods.pop(gang, None)
         if gangs := [gang for gang in changed if gang.active]:
             self._enter(gangs, now)
 
@@ -166,19 +175,45 @@ class VictimTable:
         order: Counts = (self["row"][gangs] << 32) + self["tiebreak"][gangs]
         return order
 
-    def lost_work(self, now: float) -> Scores:
+    def lost_work(self, now: float, entries: list[int] | slice = _ALL) -> Scores:
         """The extra second makes a pod that has only just started cost something."""
-        lost: Scores = self["worth"] * (np.maximum(now - self["at_risk_since"], 0) + 1)
+        seconds = np.maximum(now - self["at_risk_since"][entries], 0) + 1
+        lost: Scores = self["worth"][entries] * seconds
         return lost
 
+    def prices(self, now: float) -> Scores:
+        """What evicting each pod costs, in accelerator-seconds.
+
+        That is its lost work, the time that its room idles in an unusually long grace period, and
+        the work of the pods that should go before it or would go with it.
+        """
+        lost = self.lost_work(now) * (self["row"] >= 0)
+        prices: Scores = lost + self["worth"] * (self["grace"] - DEFAULT_GRACE_SECONDS).clip(0)
+        for seniority in range(1, int(self["seniority"].max(initial=0)) + 1):
+            juniors = np.bincount(self["gang"], lost * (self["seniority"] < seniority))
+            prices += juniors[self["gang"]] * (self["seniority"] == seniority)
+        for owned, key in self._owner_pods.items():
+            owner = self._cluster.pods.get(key)
+            gang = owner and self._cluster.gangs.of(owner)
+            for entry in self.entries_of(gang) if gang and gang is not owned else ():
+                if self.member(entry)[1] is owner:
+                    prices[entry] += lost[self.entries_of(owned)].sum()
+        return prices
+
+    def work_at_risk(self, now: float, entries: list[int] | slice = _ALL) -> Scores:
+        """The lost work that maxLostHours limits. Servers have none."""
+        counts = (self["row"][entries] >= 0) & ~self["serves_for_ever"][entries]
+        at_risk: Scores = self.lost_work(now, entries) * counts
+        return at_risk
+
     def losing_at_most(self, hours: float | None, now: float) -> Mask:
-        """The entries whose gangs have no more accelerator-hours to lose. Servers have none."""
+        """The entries that lose no more accelerator-hours, with the pods that must go with them."""
         if hours is None:
             return np.ones(len(self._table), bool)
         if (hours, now) not in self._cheap:
-            lost = self.lost_work(now) * (self["row"] >= 0) * ~self["serves_for_ever"]
+            lost, alone = self.work_at_risk(now), self["independent"] | self["elastic"]
             whole = np.bincount(self["gang"], lost)[self["gang"]]
-            self._cheap = {(hours, now): np.where(self["independent"], lost, whole) <= hours * 3600}
+            self._cheap = {(hours, now): np.where(alone, lost, whole) <= hours * 3600}
         return self._cheap[hours, now]
 
     def room_without(self, entries: Rows, at_most: int | None = None) -> Scores:
@@ -226,6 +261,8 @@ class VictimTable:
         self.members: list[tuple[Gang, Pod] | None] = []
         self.queues: dict[Queue, int] = {}
         self._entries: dict[Gang, list[int]] = {}
+        self._owner_pods: dict[Gang, str] = {}
+        """For each gang that a pod owns, such as Spark's executors, the key of that pod."""
         self._unused: list[int] = []
         self._changed = dict.fromkeys(sorted(cluster.gangs, key=lambda gang: gang.key))
 
@@ -250,7 +287,11 @@ class VictimTable:
             queue = self.queues.setdefault(gang.queue, len(self.queues))
             settled = not gang.counts[State.BINDING]
             elastic = len(pods) > 1 and gang.started > gang.spec.min_member
-            for entry, pod in zip(own, pods, strict=True):
+            order = standings(pods) if elastic else [Standing()] * len(pods)
+            if (member := pods[0].member) and member.controller and member.controller.kind == "Pod":
+                self._owner_pods[gang] = f"{gang.namespace}/{member.controller.name}"
+            shielded = progress.min_runtime_ends(gang, pods, now)
+            for entry, pod, standing, until in zip(own, pods, order, shielded, strict=True):
                 started = pod.started or now
                 self.members[entry] = gang, pod
                 kinds.append(shapes.setdefault(pod.shape, len(shapes)))
@@ -265,13 +306,16 @@ class VictimTable:
                         started,
                         progress.at_risk_since(gang, pod, started),
                         started + progress.run_time(gang, pod),
-                        self._policy.protected_until(gang, pod),
+                        max(until, self._policy.protected_until(gang, pod)),
                         crc32(pod.key.encode()),
                         settled
                         and pod.uid not in self._evicted
                         and not progress.opts_out_of_eviction(gang, pod),
                         False,
+                        False,
                         elastic,
+                        *standing,
+                        pod.grace,
                         not (pod.member and pod.member.may_preempt),
                         progress.serves_for_ever(pod),
                         gang.ours and progress.may_move(gang, pod),

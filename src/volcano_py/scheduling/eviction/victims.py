@@ -26,8 +26,11 @@ class VictimFilter:
     whole_gangs: bool = True
     trims: Callable[[Gang], bool] = lambda gang: True
     """Whether the gang may lose surplus pods and run on."""
+    affords: Callable[[list[int]], bool] = lambda entries: True
+    """Whether one gang may lose the work of all these entries."""
     max_domains: int = 8
     one_gang_first: bool = True
+    """Whether a plan that stops no gang beats one that stops one, and that one beats the rest."""
     surcharge: float = 0
     """Added to the lost work of every victim."""
 
@@ -46,13 +49,22 @@ class Victims:
         self._victim_table = victim_table
         self._victim_filter = victim_filter
 
+    @property
+    def stopped(self) -> list[Gang]:
+        """The gangs that lose all their pods."""
+        return [gang for gang in self.by_gang if not gang.active]
+
+    @property
+    def may_stop_gangs(self) -> bool:
+        return self._victim_filter.whole_gangs
+
     def is_surplus(self, entry: int, others: Collection[int] = ()) -> bool:
         """Whether its gang can do without it, and without these others of its pods."""
         gang, pod = self._victim_table.member(entry)
         spec, going = gang.spec, 1 + len(others)
         if gang.active <= going or not gang.ready or not self._victim_filter.trims(gang):
             return False
-        if gang.started - going < spec.min_member:
+        if gang.started - going < spec.min_member or self._victim_table["coordinates"][entry]:
             return False
         mates = [self._victim_table.member(other)[1] for other in others]
         least = spec.min_by_role.get(pod.role)
@@ -79,7 +91,7 @@ class Victims:
         if pod in self.pods:
             return True
         entries = [entry] if self.is_surplus(entry) else self.rest_of(gang) if whole else None
-        if not entries:
+        if not entries or not self._victim_filter.affords([*self.by_gang.get(gang, ()), *entries]):
             return False
         pods = [self._victim_table.member(each)[1] for each in entries]
         freed = total_charge(pods)

@@ -10,7 +10,6 @@ IGNORED_FLAGS = {
     **dict.fromkeys(("enableJobReady", "enableJobPipelined"), _GANG_RULES),
     **dict.fromkeys(("enabledSubJobReady", "enabledSubJobPipelined"), _GANG_RULES),
     "enabledSubJobOrder": "subgroups are always placed by need, then by size",
-    "enableJobStarving": "any gang with pending pods may preempt",
     "enablePreemptable": "victims are chosen by priority, and every plugin's veto counts",
     "enablePreemptive": "a queue may reclaim whenever it is within its share",
     "enableBestNode": "the node with the highest score always wins",

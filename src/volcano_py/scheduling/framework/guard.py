@@ -56,6 +56,11 @@ class GuardedPlugin:
             vote = self._faults.set_aside(gang, error)
         return vote
 
+    def starving(self, gang: Gang) -> bool:
+        with self._faults.catching(gang):
+            return bool(self._ask(self._plugin.starving, gang))
+        return False
+
     def protects(self, pod: Pod) -> bool:
         try:
             return bool(self._ask(self._plugin.protects, pod))

@@ -218,6 +218,12 @@ class DomainLimit(Protocol):
 
 
 @runtime_checkable
+class Starving(Protocol):
+    def starving(self, gang: Gang) -> bool:
+        """Whether the gang may preempt for its pending pods. Every plugin must agree."""
+
+
+@runtime_checkable
 class Protection(Protocol):
     def protects(self, pod: Pod) -> bool:
         """True is a veto on evicting the pod, from any tier. Asked in each session that evicts."""
@@ -279,6 +285,7 @@ FLAG_OF: Mapping[type, str] = {
     PodOrder: "enableTaskOrder",
     Admission: "enableJobEnqueued",
     Quota: "enabledAllocatable",
+    Starving: "enableJobStarving",
     **dict.fromkeys((NodeFilter, PodFilter, NeighbourFilter), "enablePredicate"),
     **dict.fromkeys((NodeScore, LoadScore, RoomScore, PodScore, NeighbourScore), "enableNodeOrder"),
     DomainScore: "enabledHyperNodeOrder",

@@ -1,7 +1,7 @@
 """How much work a pod would lose, when it should end, and whether it would come back."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -35,6 +35,18 @@ def run_time(gang: Gang, pod: Pod) -> float:
 def longest_run_time(gang: Gang, pods: Iterable[Pod]) -> float:
     """For lending reserved room, so it leaves out the estimates that no eviction could enforce."""
     return max((_enforceable_run_time(gang, pod) for pod in pods), default=0)
+
+
+def min_runtime_ends(gang: Gang, pods: Sequence[Pod], now: float) -> list[float]:
+    """For each of a gang's placed pods, when its queue's minRuntime stops protecting it.
+
+    Replicas count singly. Other pods count from the first of them, so that a gang cannot renew its
+    protection by replacing one.
+    """
+    if not (least := gang.queue.min_runtime):
+        return [-math.inf] * len(pods)
+    ends = [(pod.started or now) + least for pod in pods]
+    return ends if independent(gang) else [min(ends)] * len(pods)
 
 
 def opts_out_of_eviction(gang: Gang, pod: Pod) -> bool:

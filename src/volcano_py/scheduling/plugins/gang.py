@@ -10,3 +10,7 @@ class GangFirst(Plugin[Arguments]):
 
     def gang_rank(self, gang: Gang) -> Rank:
         return gang.started > 0 and gang.ready
+
+    def starving(self, gang: Gang) -> bool:
+        """A declared gang preempts only up to its minimum. Each replica is work of its own."""
+        return gang.spec.automatic or not (gang.started and gang.ready)

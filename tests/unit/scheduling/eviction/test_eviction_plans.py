@@ -60,7 +60,8 @@ def enough(nodes, gangs, claim, victims):
 
 def rank(gangs, victims):
     hit = [priority for (_, priority, _), pods in gangs.items() if victims & set(pods)]
-    return max(hit), len(hit) > 1, sum(pod.size[1] * (pod.age + 1) for pod in victims)
+    stopped = sum(victims >= set(pods) for pods in gangs.values())
+    return max(hit), min(stopped, 2), sum(pod.size[1] * (pod.age + 1) for pod in victims)
 
 
 def lawful_sets(gangs):

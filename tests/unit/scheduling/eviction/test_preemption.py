@@ -223,6 +223,7 @@ def test_a_gang_with_no_pods_yet_is_admitted_if_it_could_preempt(sim):
 
 
 def test_surplus_pods_preempt_together(sim):
+    sim.configure(config().replace("name: gang", "name: gang, enableJobStarving: false"))
     sim.add_nodes(1, gpus=4)
     sim.start("low", ["n0"] * 3, minimum=1, gpus=1)
     sim.submit("high", 3, minimum=1, gpus=1, priority=1)

@@ -35,7 +35,7 @@ class Volcano(GroupSource):
     def _declared(self, gang: Gang, group: PodGroup) -> GangSpec:
         spec, priorities = group.spec, self._priorities
         by_role = {role: count for role, count in spec.min_task_member.items() if count > 0}
-        found = priorities.find(spec.priority_class_name)
+        found = priorities.of(gang, spec.priority_class_name)
         return GangSpec(
             queue=spec.queue or DEFAULT_QUEUE,
             min_member=spec.min_member,

@@ -1,5 +1,6 @@
 """The plugin `proportion`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
@@ -24,6 +25,11 @@ class ProportionArguments(Arguments):
         alias="proportion.lendIdle",
         description="Whether a queue may borrow what others leave idle.",
     )
+    use_deserved: bool = Field(
+        False,
+        alias="proportion.useDeserved",
+        description="Whether a queue's `deserved` is its share, so that weights divide the rest.",
+    )
 
 
 class Proportion(Sharing[ProportionArguments]):
@@ -36,12 +42,12 @@ class Proportion(Sharing[ProportionArguments]):
         self, cluster: Cluster, arguments: ProportionArguments, flags: Mapping[str, bool]
     ) -> None:
         super().__init__(cluster, arguments, flags)
-        self._shares = WeightedShares(self.limits)
+        self._shares = WeightedShares(self.limits, use_deserved=arguments.use_deserved)
 
     def open_session(self, now: float) -> None:
         super().open_session(now)
         if self._shares.limits is not self.limits:
-            self._shares = WeightedShares(self.limits)
+            self._shares = WeightedShares(self.limits, use_deserved=self.arguments.use_deserved)
         self._shares.update(self._without_pods())
 
     def _without_pods(self) -> dict[Queue, Resources]:
@@ -70,7 +76,21 @@ class Proportion(Sharing[ProportionArguments]):
         return self._shares.of(queue.anchor)
 
     def standing(self, queue: Queue, used: Resources, *, direct: bool) -> tuple[float, ...]:
-        return (dominant_share(used, self._shares.of(queue.anchor)),)
+        shares = self._shares.of(queue.anchor)
+        if not (stated := self._shares.stated(queue.anchor)):
+            return (dominant_share(used, shares),)
+        if any(used.get(name) and not amount for name, amount in stated.items()):
+            return (math.inf,)
+        return (dominant_share(self._counted(queue.anchor, used), shares),)
+
+    def _counted(self, queue: Queue, amounts: Resources) -> Resources:
+        """A queue that deserves 8 GPUs also gets the CPUs that come with them, whatever its weight.
+
+        So work that uses a resource which `deserved` lists is judged by those resources alone.
+        """
+        stated = self._shares.stated(queue)
+        listed = {name: amounts[name] for name in stated if name != PODS and amounts.get(name)}
+        return listed or amounts
 
     def over_quota(self, gang: Gang, request: Resources, *, borrowing: bool) -> Refusal | None:
         refusal = super().over_quota(gang, request, borrowing=borrowing)
@@ -84,7 +104,7 @@ class Proportion(Sharing[ProportionArguments]):
 
     def _over_share(self, queue: Queue, used: Resources, request: Resources) -> Refusal | None:
         deserved = self._shares.of(queue)
-        for name, needed in request.items():
+        for name, needed in self._counted(queue, request).items():
             left = deserved.get(name, 0) * _ROUNDING - used.get(name, 0)
             if needed > left and name != PODS:
                 detail = "over the queue's fair share"
@@ -104,6 +124,6 @@ class Proportion(Sharing[ProportionArguments]):
         """At every level, or one branch would pay for an imbalance inside another."""
         return any(
             all(q.allocated.get(name, 0) > self.deserved(q).get(name, 0) * _ROUNDING for q in side)
-            for name, amount in freed.items()
+            for name, amount in self._counted(side[0], freed).items()
             if amount and name != PODS
         )

@@ -2,10 +2,14 @@
 
 Wants are recorded as they change, and a share is worked out only when it is asked for. So a
 session pays for the queues that it serves, and not for all that there are.
+
+With `use_deserved`, queues that state a `deserved` are served first, up to that amount, and only
+the rest goes by weight. On 512 GPUs, busy queues that deserve 256 and 128 leave 128 to others.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from volcano_py.api.quantity import PODS, Resources, add_to, raise_to
 from volcano_py.cluster.queues.queue import Queue
@@ -13,9 +17,18 @@ from volcano_py.scheduling.framework.shares import water_level
 from volcano_py.scheduling.plugins.queue_shares.limits import Limits
 
 
+class _Levels(NamedTuple):
+    """How one parent's share of one resource is divided."""
+
+    of_claim: float = 1.0
+    """The part of its claim that each child gets. Below 1 if more is deserved than there is."""
+    per_weight: float = math.inf
+
+
 class WeightedShares:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, *, use_deserved: bool = False) -> None:
         self.limits = limits
+        self._use_deserved = use_deserved
         self._total: Resources = {}
         members = [queue for siblings in limits.members.values() for queue in siblings]
         self._seen: dict[Queue, object] = {q: None for q in members if q not in limits.members}
@@ -23,7 +36,10 @@ class WeightedShares:
         """What each subtree could use: its want, between its guarantee and its capability."""
         self._below: dict[Queue, Resources] = {parent: {} for parent in limits.members}
         """The sum of that over a parent's children."""
-        self._levels: dict[tuple[Queue, str], float] = {}
+        self._claimed: dict[Queue, Resources] = {queue: {} for queue in members}
+        """The part of what it could use that a subtree deserves by its specs."""
+        self._claimed_below: dict[Queue, Resources] = {parent: {} for parent in limits.members}
+        self._levels: dict[tuple[Queue, str], _Levels] = {}
         self._shares: dict[Queue, dict[str, float]] = {}
 
     def update(self, without_pods: Mapping[Queue, Resources]) -> None:
@@ -50,12 +66,24 @@ class WeightedShares:
         if shares is None:
             if queue not in self._usable:
                 return {}
-            parent, weight, floors = self.limits.parent(queue), queue.weight, queue.guarantee
-            shares = self._shares[queue] = {
-                name: max(floors.get(name, 0), min(self._level(parent, name) * weight, most))
-                for name, most in self._usable[queue].items()
-            }
+            parent = self.limits.parent(queue)
+            shares = self._shares[queue] = {}
+            for name in self._usable[queue]:
+                of_claim, per_weight = self._levels_in(parent, name)
+                by_weight = min(per_weight * queue.weight, self._most(queue, name))
+                shares[name] = max(self._least(queue, name, of_claim), by_weight)
         return shares
+
+    def stated(self, queue: Queue) -> Resources:
+        """The part of its `deserved` that is in force."""
+        return queue.deserved if self._use_deserved else {}
+
+    def _least(self, queue: Queue, name: str, of_claim: float) -> float:
+        return max(queue.guarantee.get(name, 0), of_claim * self._claimed[queue].get(name, 0))
+
+    def _most(self, queue: Queue, name: str) -> int:
+        amounts = self._claimed if name in self.stated(queue) else self._usable
+        return amounts[queue].get(name, 0)
 
     def _record(self, wants: dict[Queue, Resources]) -> None:
         """Carry new wants up the tree, a level at a time."""
@@ -73,22 +101,39 @@ class WeightedShares:
                 add_to(below, self._usable[queue], -1)
                 add_to(below, usable)
                 self._usable[queue] = usable
+                if self._use_deserved:
+                    self._record_claim(queue, parent)
             parents.pop(self.limits.root, None)
             wants = parents
 
-    def _level(self, parent: Queue, name: str) -> float:
-        level = self._levels.get((parent, name))
-        if level is None:
-            limits, level = self.limits, math.inf
-            at_root = parent is limits.root
-            total = limits.ceiling(parent, name) if at_root else self.of(parent).get(name, 0)
-            if self._below[parent].get(name, 0) > total:
-                members = limits.members[parent]
-                level = water_level(
-                    total,
-                    [queue.weight for queue in members],
-                    [queue.guarantee.get(name, 0) for queue in members],
-                    [self._usable[queue].get(name, 0) for queue in members],
-                )
-            self._levels[parent, name] = level
-        return level
+    def _record_claim(self, queue: Queue, parent: Queue) -> None:
+        """A parent that states no `deserved` claims what its children do."""
+        usable, deserved = self._usable[queue], self._claimed_below.get(queue, {}) | queue.deserved
+        claimed = {name: min(amount, usable.get(name, 0)) for name, amount in deserved.items()}
+        add_to(self._claimed_below[parent], self._claimed[queue], -1)
+        add_to(self._claimed_below[parent], claimed)
+        self._claimed[queue] = claimed
+
+    def _levels_in(self, parent: Queue, name: str) -> _Levels:
+        levels = self._levels.get((parent, name))
+        if levels is None:
+            at_root = parent is self.limits.root
+            total = self.limits.ceiling(parent, name) if at_root else self.of(parent).get(name, 0)
+            contended = self._below[parent].get(name, 0) > total
+            members = self.limits.members[parent]
+            levels = self._divide(total, members, name) if contended else _Levels()
+            self._levels[parent, name] = levels
+        return levels
+
+    def _divide(self, total: float, members: Sequence[Queue], name: str) -> _Levels:
+        of_claim = 1.0
+        if self._use_deserved and any(claims := [self._claimed[q].get(name, 0) for q in members]):
+            floors = [self._least(queue, name, 0) for queue in members]
+            of_claim = min(1, water_level(total, [c or 1 for c in claims], floors, claims))
+        per_weight = water_level(
+            total,
+            [queue.weight for queue in members],
+            [self._least(queue, name, of_claim) for queue in members],
+            [self._most(queue, name) for queue in members],
+        )
+        return _Levels(of_claim, per_weight)

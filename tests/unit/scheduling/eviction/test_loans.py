@@ -1,0 +1,155 @@
+"""Under the preset, a queue gets what it deserves, and can call in what it has lent."""
+
+import pytest
+
+from tests.unit.support.history import PRESET
+from tests.unit.support.making_room import config
+from tests.unit.support.sim import GPU, Sim
+from volcano_py.api.base import rfc3339
+from volcano_py.api.podgroup import POD_GROUP
+
+HOUR, GRACE = 3600, 30
+
+
+def nodes(first, count):
+    return [f"n{number}" for number in range(first, first + count)]
+
+
+def losers(sim):
+    return {name.rpartition("-")[0] for name in sim.evicted}
+
+
+def promised(sim, name):
+    return sim.get(POD_GROUP, name)["status"].get("expectedStartTime")
+
+
+def lender_and_borrower(preset=PRESET, *, minimum=None, **borrower):
+    """`owner` runs 16 GPUs and deserves 32. `borrower` runs the other 48 and deserves 16."""
+    sim = Sim(preset)
+    sim.add_nodes(8, gpus=8)
+    sim.allot("owner", deserved=32)
+    sim.allot("borrower", deserved=16, **borrower)
+    sim.start("pretrain", nodes(0, 2), queue="owner", gpus=8, age=5 * HOUR)
+    sim.start("loan", nodes(2, 6), queue="borrower", gpus=8, age=HOUR // 2, minimum=minimum)
+    return sim
+
+
+@pytest.mark.parametrize("cpu", [1, 8])
+def test_busy_queues_get_what_they_deserve_and_weights_divide_the_rest(cpu):
+    sim = Sim(PRESET)
+    sim.add_nodes(4, gpus=8)
+    specs = {"a": {"deserved": 16}, "b": {"deserved": 8}, "c": {"weight": 3}, "d": {}}
+    for name, spec in specs.items():
+        sim.allot(name, **spec)
+        sim.submit_to(name, 20, cpu=cpu)
+    assert sim.gpus(*specs) == [16, 8, 6, 2]
+
+
+def test_deserved_holds_through_the_hierarchy():
+    sim = Sim(PRESET)
+    sim.add_nodes(2, gpus=8)
+    sim.allot("research", deserved=8)
+    sim.allot("vision", parent="research", deserved=6)
+    sim.allot("speech", parent="research")
+    sim.allot("product")
+    sim.allot("search", parent="product", deserved=6)
+    sim.allot("other")
+    leaves = ["vision", "speech", "search", "other"]
+    for name in leaves:
+        sim.submit_to(name, 10)
+    assert sim.gpus(*leaves) == [6, 2, 6, 2]
+
+
+def test_queues_that_deserve_more_than_there_is_fall_short_in_proportion():
+    sim = Sim(PRESET)
+    sim.add_nodes(1, gpus=12)
+    for name, deserved in (("a", 16), ("b", 8)):
+        sim.allot(name, deserved=deserved)
+        sim.submit_to(name, 16)
+    assert sim.gpus("a", "b") == [8, 4]
+
+
+@pytest.mark.parametrize("order", ["preempt, reclaim", "reclaim, preempt"])
+def test_an_urgent_gang_takes_back_a_loan_before_it_hurts_its_own_queue(order):
+    sim = lender_and_borrower(PRESET.replace("preempt, reclaim", order))
+    sim.submit("urgent", 2, queue="owner", gpus=8, priority=100)
+    sim.run()
+    assert losers(sim) == {"loan"}
+    assert {each.action for plan in sim.plans for each in plan.evictions} == {"reclaim"}
+    assert "urgent-1" in sim.let_victims_go()
+
+
+def test_it_preempts_its_own_queue_if_the_loan_cannot_be_called_in():
+    sim = lender_and_borrower(reclaimable=False)
+    sim.submit("urgent", 2, queue="owner", gpus=8, priority=100)
+    sim.run()
+    sim.run(24 * HOUR)
+    assert losers(sim) == {"pretrain"}
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_lost_work_earns_a_notice_period_whose_end_the_owner_is_told(restart):
+    sim = lender_and_borrower()
+    for name in ("first", "second", "beyond"):
+        sim.submit(name, 1, queue="owner", gpus=8)
+        sim.run(1)
+    start = sim.gang("first").spec.created + HOUR + GRACE
+    assert [promised(sim, name) for name in ("first", "second", "beyond")] == [
+        rfc3339(start),
+        rfc3339(start + 1),
+        None,
+    ]
+    if restart:
+        sim.restart()
+    sim.run(start - GRACE - 1 - sim.now)
+    assert not sim.evicted
+    assert sim.scheduler.next_wakeup <= start - GRACE
+    sim.run(1)
+    assert losers(sim) == {"loan"}
+    assert "first-0" in sim.let_victims_go()
+    assert promised(sim, "first") is None
+
+
+def test_a_promise_is_withdrawn_with_the_share_that_it_rested_on():
+    sim = lender_and_borrower()
+    sim.submit("more", 2, queue="owner", gpus=8)
+    sim.run()
+    assert promised(sim, "more")
+    sim.allot("owner", deserved=16)
+    sim.run(1)
+    assert promised(sim, "more") is None
+
+
+def test_without_a_notice_period_lost_work_shields_for_good():
+    sim = lender_and_borrower(PRESET.replace("8, noticeSeconds: 3600", "8"))
+    sim.submit("more", 2, queue="owner", gpus=8)
+    sim.run(100 * HOUR)
+    assert (sim.evicted, promised(sim, "more")) == ([], None)
+
+
+@pytest.mark.parametrize(("size", "trimmed"), [(1, 1), (2, 0)])
+def test_trimming_is_priced_by_the_pods_that_go(size, trimmed):
+    """Each pod has 4 GPU-hours and a second to lose, and the limit is 8."""
+    sim = lender_and_borrower(minimum=1)
+    sim.submit("more", size, queue="owner", gpus=8)
+    sim.run()
+    assert len(sim.evicted) == trimmed
+
+
+@pytest.mark.parametrize("queue", ["child", "other"])
+def test_a_minimum_run_time_is_inherited_and_holds_against_both_actions(queue):
+    sim = Sim(config())
+    sim.add_nodes(2, gpus=8)
+    sim.add_queue("parent", minRuntime="10m")
+    sim.add_queue("child", parent="parent")
+    sim.add_queue("other")
+    sim.start("young", nodes(0, 2), queue="child", gpus=8, age=100)
+    sim.submit("urgent", 1, queue=queue, gpus=8, priority=9)
+    sim.run()
+    assert promised(sim, "urgent") == rfc3339(sim.now + 500 + GRACE)
+    sim.run(499)
+    assert not sim.evicted
+    sim.run(1)
+    assert losers(sim) == {"young"}
+    sim.let_victims_go()
+    assert sim.queue(queue).allocated[GPU] == 8
