@@ -134,6 +134,7 @@ class Pod:
     def finished(self) -> bool:
         return self.state in (State.SUCCEEDED, State.FAILED)
 
+    @property
     def grace(self) -> int:
         return self.member.grace if self.member else DEFAULT_GRACE_SECONDS
 
