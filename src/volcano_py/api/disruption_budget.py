@@ -12,7 +12,7 @@ class BudgetSpec(Model):
     min_available: int | str | None = None
 
 
-class BudgetStatus(Model):
+class DisruptionBudgetStatus(Model):
     observed_generation: int = 0
     disruptions_allowed: int = 0
     current_healthy: int = 0
@@ -20,7 +20,7 @@ class BudgetStatus(Model):
 
 class DisruptionBudget(Object):
     spec: BudgetSpec = Field(default_factory=BudgetSpec)
-    status: BudgetStatus = Field(default_factory=BudgetStatus)
+    status: DisruptionBudgetStatus = Field(default_factory=DisruptionBudgetStatus)
 
 
 DISRUPTION_BUDGET = Kind(

@@ -30,7 +30,7 @@ MAX_PODS_AT_ONCE = 200_000  # A pod takes far more memory until it ends than aft
 
 
 @dataclass(eq=False, slots=True)
-class Attempt:
+class SimulatedAttempt:
     run: Run
     group: PodGroup
     pods: dict[str, PodObject] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Replay:
         self._accelerator = max(filter(is_accelerator, total), key=total.__getitem__, default=GPU)
         self._residents = Residents(site.state.objects, cluster, self.clock, self._accelerator)
         self._submissions = Submissions(site, jobs, self._accelerator)
-        self._attempts: dict[str, Attempt] = {}
+        self._attempts: dict[str, SimulatedAttempt] = {}
         """By pod."""
         self._finished = 0
         for change in self._submissions.prerequisites():
@@ -91,12 +91,12 @@ class Replay:
             raise faults[0].error  # Figures that leave out a gang would mislead.
         self.cluster.gangs.unreported.clear()
 
-    def create(self, attempt: Attempt) -> None:
+    def create(self, attempt: SimulatedAttempt) -> None:
         self.cluster.apply(Change(POD_GROUP, attempt.group.metadata.key, attempt.group))
         for key, pod in attempt.pods.items():
             self.cluster.apply(Change(POD, key, pod))
 
-    def restart(self, attempt: Attempt) -> None:
+    def restart(self, attempt: SimulatedAttempt) -> None:
         self._delete_pods(attempt)
         self._begin(attempt.run, attempt.group)
 
@@ -128,13 +128,13 @@ class Replay:
         self._expect(number + 1)
 
     def _begin(self, run: Run, group: PodGroup) -> None:
-        attempt = Attempt(run, group)
+        attempt = SimulatedAttempt(run, group)
         for pod in self._submissions.pods(group, run.job, self.clock.now):
             key = pod.metadata.key
             attempt.pods[key], self._attempts[key] = pod, attempt
         self.create(attempt)
 
-    def _bind(self, attempt: Attempt, key: str, node: str) -> None:
+    def _bind(self, attempt: SimulatedAttempt, key: str, node: str) -> None:
         job, now = attempt.run.job, self.clock.now
         pod = attempt.pods[key] = self._submissions.started(attempt.pods[key], job, node, now)
         self.cluster.apply(Change(POD, key, pod))
@@ -142,14 +142,14 @@ class Replay:
         if len(attempt.placed) == job.pods:
             self.clock.at(now + job.duration, partial(self._finish, attempt))
 
-    def _finish(self, attempt: Attempt) -> None:
+    def _finish(self, attempt: SimulatedAttempt) -> None:
         if not attempt.evicted:
             attempt.run.start = self.clock.elapsed - attempt.run.job.duration
             self._finished += 1
             self._delete_pods(attempt)
             self.cluster.apply(Change(POD_GROUP, attempt.group.metadata.key, None))
 
-    def _evict(self, attempt: Attempt, action: str) -> None:
+    def _evict(self, attempt: SimulatedAttempt, action: str) -> None:
         if attempt.evicted:
             return
         attempt.evicted = True
@@ -161,7 +161,7 @@ class Replay:
             self.cluster.apply(Change(POD, key, terminating(pod, self.clock.now)))
         self.clock.at(self.clock.now + GRACE_SECONDS, partial(self.restart, attempt))
 
-    def _delete_pods(self, attempt: Attempt) -> None:
+    def _delete_pods(self, attempt: SimulatedAttempt) -> None:
         for key in attempt.pods:
             del self._attempts[key]
             self.cluster.apply(Change(POD, key, None))

@@ -64,13 +64,13 @@ _HELD_UP = ". Held up: "
 
 
 @dataclass(frozen=True)
-class Step:
+class Transition:
     status: JobStatus
     wake_at: float | None = None
     """When to look again even if nothing changes."""
 
 
-def advance(job: Job, seen: Observed, now: float) -> Step:
+def advance(job: Job, seen: Observed, now: float) -> Transition:
     """Change phase at most once, so that every phase is stored before its work begins."""
     status = _counted(job, seen)
     if not status.state.last_transition_time:
@@ -81,9 +81,9 @@ def advance(job: Job, seen: Observed, now: float) -> Step:
     job = _with(job, status=status)
     if phase == "Restarting" and out_of_retries(job):
         message = f"retryCount reached maxRetry, {job.spec.retry_limit}: {status.state.message}"
-        return Step(_enter(job, status, "Failed", now, "MaxRetryReached", message))
+        return Transition(_enter(job, status, "Failed", now, "MaxRetryReached", message))
     if seen.command:
-        return Step(_commanded(job, seen, now))
+        return Transition(_commanded(job, seen, now))
     if phase in ACTIVE:
         return _while_active(job, seen, now)
     if scope := status.ledger.restarting:  # The other pods go on, and some may succeed.
@@ -91,15 +91,17 @@ def advance(job: Job, seen: Observed, now: float) -> Step:
         status = _noting(status, succeeded=ranges_by_task(s for s in done if not scope.covers(*s)))
     if phase == "Restarting" and _cleared_for_restart(job, seen):
         status = _noting(status, restarting=None)
-        return Step(_enter(job, status, "Pending", now))
+        return Transition(_enter(job, status, "Pending", now))
     if phase in _ONCE_STOPPED and all(p.ended and not p.terminating for p in seen.pods.values()):
         state = status.state
-        return Step(_enter(job, status, _ONCE_STOPPED[phase], now, state.reason, state.message))
+        return Transition(
+            _enter(job, status, _ONCE_STOPPED[phase], now, state.reason, state.message)
+        )
     if phase == "Restarting" or phase in _ONCE_STOPPED:
         if delay := why_stopping(seen, now):
             status = _saying(status, status.state.reason, status.state.message + _HELD_UP + delay)
-        return Step(status, next_overdue(seen, now))
-    return Step(status, expiry(job))
+        return Transition(status, next_overdue(seen, now))
+    return Transition(status, expiry(job))
 
 
 def expiry(job: Job) -> float | None:
@@ -120,7 +122,7 @@ def _commanded(job: Job, seen: Observed, now: float) -> JobStatus:
     return _act(job, status, command.action, None, now, command.reason or "CommandIssued", message)
 
 
-def _while_active(job: Job, seen: Observed, now: float) -> Step:
+def _while_active(job: Job, seen: Observed, now: float) -> Transition:
     pods = current_pods(job, seen)
     waiting = triggers(job, seen, pods, now)
     evicted = evictions(job, seen, pods)
@@ -131,26 +133,26 @@ def _while_active(job: Job, seen: Observed, now: float) -> Step:
     running = status.state.phase == "Running"
     # Even an empty gang waits for its PodGroup, which is made only for a valid Job.
     if not running and started >= job.spec.minimum and (pods or seen.group):
-        return Step(_enter(job, status, "Running", now))
+        return Transition(_enter(job, status, "Running", now))
 
     # Much may have happened while we were down. What came first decides, as it would have then.
     first = _first([trigger for trigger in waiting if trigger.due <= now], evicted)
     success = _success(job, pods, now)
     if success and (first is None or success < _precedence(first)):
-        return Step(_enter(job, _stopped(status), "Completed", now))
+        return Transition(_enter(job, _stopped(status), "Completed", now))
     if first:
         if first.action not in _STOPS and _follows_disruption(job, first, pods):
             status = _noting(status, excused_retries=status.ledger.excused_retries + 1)
         cause = first.event, first.describe(job)
-        return Step(_act(job, status, first.action, first.scope(job), now, *cause))
+        return Transition(_act(job, status, first.action, first.scope(job), now, *cause))
     if not waiting and (failure := _dead_end(job, pods)):
-        return Step(_enter(job, _stopped(status), "Failed", now, *failure))
+        return Transition(_enter(job, _stopped(status), "Failed", now, *failure))
     if running and pending > job.spec.replicas - job.spec.minimum:
-        return Step(_enter(job, status, "Pending", now))
+        return Transition(_enter(job, status, "Pending", now))
 
     status = _saying(status, *(why_waiting(job, seen, pods, now) or ("", "")))
     alarms = [*(trigger.due for trigger in waiting), next_overdue(seen, now)]
-    return Step(status, min(filter(None, alarms), default=None))
+    return Transition(status, min(filter(None, alarms), default=None))
 
 
 def _ledger(

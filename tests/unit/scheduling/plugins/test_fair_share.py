@@ -10,7 +10,7 @@ from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.errors import UserError
 from volcano_py.scheduling.plugins.fairshare.usage_history import (
     MAX_STORED_BYTES,
-    Account,
+    FairShareAccount,
     NewerFormat,
     UsageHistory,
 )
@@ -19,7 +19,7 @@ CONFIG = (Path(__file__).parents[4] / "examples/queues/fair-share.conf").read_te
 GATED = CONFIG.replace('enableEnqueueGate: "false"', "enableEnqueueGate: true")
 QUEUE = "gpu-queue"
 HOUR = 3600
-A = Account(QUEUE, "a")
+A = FairShareAccount(QUEUE, "a")
 
 
 def shared(gpus, config=CONFIG):
@@ -45,7 +45,7 @@ def namespaces(sim):
 
 def gpu_seconds(sim, namespace):
     used = sim.scheduler.policy.plugins["fairshare"].history.used
-    return used.get(Account(QUEUE, namespace), 0) / 1000
+    return used.get(FairShareAccount(QUEUE, namespace), 0) / 1000
 
 
 def after_a_burst():
@@ -228,7 +228,7 @@ def test_unusable_state_is_told_apart(text, error):
 
 
 def test_stored_state_is_bounded_and_keeps_the_heaviest_users():
-    used = {Account(f"{n:0253}", f"{n:063}"): 1e20 + n * 1e15 for n in range(5000)}
+    used = {FairShareAccount(f"{n:0253}", f"{n:063}"): 1e20 + n * 1e15 for n in range(5000)}
     text = history(used).dump(0)
     assert len(text) <= MAX_STORED_BYTES
     assert f"{4999:0253}" in json.loads(text)["queues"]

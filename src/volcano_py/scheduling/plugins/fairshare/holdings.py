@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.queues.queue import Queue
-from volcano_py.scheduling.plugins.fairshare.usage_history import Account
+from volcano_py.scheduling.plugins.fairshare.usage_history import FairShareAccount
 
 
 class _Holding(NamedTuple):
-    account: Account
+    account: FairShareAccount
     resource: str
     allocated: int
     inqueue: int
@@ -21,8 +21,8 @@ class Holdings:
 
     def __init__(self, cluster: Cluster, resource_of: Callable[[Queue], str]) -> None:
         """`resource_of` names what is counted in a queue, and is empty if nothing is."""
-        self.allocated: dict[Account, int] = {}
-        self.inqueue: dict[Account, int] = {}
+        self.allocated: dict[FairShareAccount, int] = {}
+        self.inqueue: dict[FairShareAccount, int] = {}
         self._resource_of = resource_of
         self._by_gang: dict[Gang, _Holding] = {}
         self._changed = dict.fromkeys(cluster.gangs)
@@ -42,7 +42,7 @@ class Holdings:
             name = self._resource_of(gang.queue)
             amounts = gang.allocated.get(name, 0), gang.inqueue.get(name, 0)
             if any(amounts):
-                account = Account(gang.queue.name, gang.namespace)
+                account = FairShareAccount(gang.queue.name, gang.namespace)
                 new = self._by_gang[gang] = _Holding(account, name, *amounts)
                 self._count(new, 1)
 

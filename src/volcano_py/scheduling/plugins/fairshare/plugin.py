@@ -17,7 +17,7 @@ from volcano_py.scheduling.framework.base import Plugin
 from volcano_py.scheduling.framework.hooks import Rank
 from volcano_py.scheduling.framework.shares import available, water_level
 from volcano_py.scheduling.plugins.fairshare.holdings import Holdings
-from volcano_py.scheduling.plugins.fairshare.usage_history import Account, UsageHistory
+from volcano_py.scheduling.plugins.fairshare.usage_history import FairShareAccount, UsageHistory
 from volcano_py.scheduling.plugins.queue_shares.limits import capability
 
 _BY_QUEUE = "fairshare.resourceKey.<queue>"
@@ -140,14 +140,17 @@ class FairShare(Plugin[FairShareArguments]):
     def gang_rank(self, gang: Gang) -> Rank:
         if not self.ranks_namespaces_in(gang.queue):
             return 0, 0
-        account = Account(gang.queue.name, gang.namespace)
+        account = FairShareAccount(gang.queue.name, gang.namespace)
         held = self._holdings.allocated.get(account, 0)
         if not gang.admitted:
             held += self._holdings.inqueue.get(account, 0)
         return round(self.history.used.get(account, 0)), held
 
     def admits(self, gang: Gang) -> Refusal | bool:
-        name, account = self._resource(gang.queue), Account(gang.queue.name, gang.namespace)
+        name, account = (
+            self._resource(gang.queue),
+            FairShareAccount(gang.queue.name, gang.namespace),
+        )
         if not self.arguments.gate or not _wanted(gang, name):
             return False
         part = self._spent(account)
@@ -160,7 +163,7 @@ class FairShare(Plugin[FairShareArguments]):
         )
         return Refusal(Cause.QUOTA, detail, gang.queue.scope)
 
-    def _spent(self, account: Account) -> float | None:
+    def _spent(self, account: FairShareAccount) -> float | None:
         """Give the namespace's part of the queue if it holds or is admitted for all of that."""
         if self._parts is None:
             self._parts = self._divide()
@@ -177,7 +180,7 @@ class FairShare(Plugin[FairShareArguments]):
             name = self._resource(gang.queue)
             if name and not gang.queue.refusal(gang.namespace):
                 beyond = max(0, _wanted(gang, name) - gang.inqueue.get(name, 0))
-                amounts.append((Account(gang.queue.name, gang.namespace), beyond))
+                amounts.append((FairShareAccount(gang.queue.name, gang.namespace), beyond))
         for (queue, namespace), amount in amounts:
             by_namespace = demands.setdefault(queue, {})
             by_namespace[namespace] = by_namespace.get(namespace, 0) + amount

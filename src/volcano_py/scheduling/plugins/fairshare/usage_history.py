@@ -16,7 +16,7 @@ MAX_STORED_BYTES = 900_000  # A ConfigMap holds 1 MiB.
 _BYTES_AROUND_AN_ENTRY = 40
 
 
-class Account(NamedTuple):
+class FairShareAccount(NamedTuple):
     queue: str
     namespace: str
 
@@ -37,12 +37,12 @@ class UsageHistory:
 
     def __init__(self, half_life_seconds: float) -> None:
         self.half_life_seconds = half_life_seconds
-        self.used: dict[Account, float] = {}
+        self.used: dict[FairShareAccount, float] = {}
         self.time: float | None = None
         self.billed_at = 0.0
         """Since then it has only faded, which a stored copy does as well."""
 
-    def advance(self, now: float, rates: Mapping[Account, int]) -> None:
+    def advance(self, now: float, rates: Mapping[FairShareAccount, int]) -> None:
         """`rates` is what each account has held since the last call."""
         seconds = 0 if self.time is None else now - self.time
         self.time = now
@@ -81,7 +81,7 @@ class UsageHistory:
         kept = self._kept_after(max(0, now - stored.last_cycle.timestamp()))
         for queue, by_namespace in (stored.queues or {}).items():
             for namespace, used in by_namespace.items():
-                account = Account(queue, namespace)
+                account = FairShareAccount(queue, namespace)
                 self.used[account] = max(used * kept, self.used.get(account, 0))
 
     def _kept_after(self, seconds: float) -> float:

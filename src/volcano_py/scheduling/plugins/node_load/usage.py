@@ -41,7 +41,7 @@ class UsageArguments(Arguments):
     estimator: _Estimator = _Estimator()
 
 
-class Usage(LoadAware[UsageArguments]):
+class UsagePlugin(LoadAware[UsageArguments]):
     """Keeps pods off nodes whose measured load is high, and prefers those where it is low.
 
     The load that counts is the sample plus a part of what has been requested since. That is a sum,
@@ -70,7 +70,7 @@ class Usage(LoadAware[UsageArguments]):
 
     def inherit(self, previous: "LoadAware[UsageArguments]") -> None:
         super().inherit(previous)
-        if isinstance(previous, Usage):
+        if isinstance(previous, UsagePlugin):
             self._requested = previous._requested
 
     def filter_nodes(self, shape: Shape) -> Verdicts:
