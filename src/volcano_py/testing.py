@@ -202,8 +202,9 @@ class Harness:
         return {name: node for name, node in nodes.items() if node and name.startswith(prefix)}
 
     def refusal(self, pod: str) -> Refusal | None:
-        """Why the pod waits. `str()` of it is the message that its user would see."""
-        return self.cluster.pods[self._key(POD, pod)].refusal
+        """Why the pod waits, if it does. `str()` of it is the message that its user would see."""
+        record = self.cluster.pods[self._key(POD, pod)]
+        return None if record.node else record.refusal
 
     def pods(self) -> dict[str, Json]:
         prefix = f"{NAMESPACE}/"
