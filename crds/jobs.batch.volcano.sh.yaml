@@ -243,6 +243,12 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
+              derivedMinAvailable:
+                description: Set by the controller. While it equals minAvailable, both follow the tasks.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
               minSuccess:
                 format: int32
                 maximum: 2147483647
@@ -355,7 +361,8 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: minAvailable must not exceed the total of replicas
-              rule: '!has(self.minAvailable) || self.minAvailable <= self.tasks.map(t, t.replicas).sum()'
+              rule: '!has(self.minAvailable) || self.minAvailable <= self.tasks.map(t, t.replicas).sum()
+                || has(self.derivedMinAvailable) && self.derivedMinAvailable == self.minAvailable'
             - message: a Job may have at most 100,000 replicas in all; split it
               rule: self.tasks.map(t, t.replicas).sum() <= 100000
             - message: queue cannot change

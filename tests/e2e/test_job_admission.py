@@ -49,7 +49,7 @@ WE_REFUSE = [
     (job(task("a", dependsOn={"name": ["b"]}), task("b", dependsOn={"name": ["a"]})), "cycle"),
     (job(task(topologyPolicy="restricted", container=requests(cpu="500m"))), "whole CPUs"),
     (job(plugins={"pytorh": []}), "did you mean 'pytorch'"),
-    (job(plugins={"pytorch": ["--prot=1"]}), "did you mean '--port'"),
+    (job(plugins={"pytorch": ["--port"]}), "--port needs a value"),
     (job(plugins={"ray": ["--clientPort=x"]}), "plugin ray: --clientPort=x"),
     (job(plugins={"ssh": ["--ssh-public-key=k"]}), "give both"),
     (job(plugins={"mpi": []}), "names no task 'master'"),

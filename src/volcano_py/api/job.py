@@ -151,7 +151,8 @@ def _unchanged(field: str) -> tuple[str, str]:
 class JobSpec(Model):
     model_config = rules(
         (
-            "!has(self.minAvailable) || self.minAvailable <= self.tasks.map(t, t.replicas).sum()",
+            "!has(self.minAvailable) || self.minAvailable <= self.tasks.map(t, t.replicas).sum()"
+            " || has(self.derivedMinAvailable) && self.derivedMinAvailable == self.minAvailable",
             "minAvailable must not exceed the total of replicas",
         ),
         (f"self.tasks.map(t, t.replicas).sum() <= {MAX_REPLICAS}", TOO_MANY_REPLICAS),
@@ -164,6 +165,9 @@ class JobSpec(Model):
     scheduler_name: str = stored(BATCH_SCHEDULER_NAMES[0], max_length=MAX_NAME_LENGTH)
     queue: Name = stored(DEFAULT_QUEUE, description="The queue that pays for the Job.")
     min_available: Count = Field(0, description="The gang's size. 0: the sum of task minimums.")
+    derived_min_available: Count = Field(
+        0, description="Set by the controller. While it equals minAvailable, both follow the tasks."
+    )
     min_success: Count | None = Field(None, ge=1, description="Successes that complete the Job.")
     max_retry: Count = stored(
         _DEFAULT_MAX_RETRY, description="Restarts that fail the Job, disruptions aside. 0 means 3."
@@ -200,7 +204,12 @@ class JobSpec(Model):
 
     @property
     def minimum(self) -> int:
-        return self.min_available or self.task_minimums
+        return self.task_minimums if self.derives_minimum else self.min_available
+
+    @property
+    def derives_minimum(self) -> bool:
+        """Whether the author left minAvailable out, although the controller may have set it."""
+        return self.min_available in (0, self.derived_min_available)
 
     @property
     def retry_limit(self) -> int:

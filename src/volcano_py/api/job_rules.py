@@ -93,6 +93,7 @@ def _fixed_part(spec: JobSpec) -> Json:
         by_alias=True,
         exclude={
             "min_available": True,
+            "derived_min_available": True,
             "priority_class_name": True,
             "tasks": {"__all__": {"replicas", "min_available"}},
         },

@@ -51,3 +51,7 @@ class Validator(ABC, Generic[T]):
     @abstractmethod
     async def problems(self, old: T | None, new: T | None) -> list[str]:
         """Say what is wrong with a create (no `old`), an update or a delete (no `new`)."""
+
+    def warnings(self, new: T) -> list[str]:
+        """What the author of a new object with no problems should know. kubectl prints these."""
+        return []

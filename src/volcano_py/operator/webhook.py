@@ -67,5 +67,7 @@ def _register(validator: Validator[T], registry: kopf.OperatorRegistry) -> None:
             except ValidationError:
                 before = None  # An unreadable object can always be deleted or put right.
             problems = await validator.problems(before, after) if before or after else []
+            if after and not (before or problems):
+                review["warnings"].extend(validator.warnings(after))
         if problems:
             raise kopf.AdmissionError("; ".join(problems), code=HTTPStatus.BAD_REQUEST)

@@ -13,7 +13,7 @@ from volcano_py.api.job_kinds import POD_TEMPLATE
 from volcano_py.api.job_rules import spec_problems, update_problems
 from volcano_py.controllers.base import Validator
 from volcano_py.controllers.job.group import group_name
-from volcano_py.controllers.job.plugins import load_plugins
+from volcano_py.controllers.job.plugins import load_plugins, skipped_arguments
 from volcano_py.controllers.job.pods import build_pod
 from volcano_py.controllers.queue.admission import QueueRules
 from volcano_py.errors import UserError
@@ -45,6 +45,9 @@ class JobValidator(Validator[Job]):
         problems = own_problems(new) or await template_problems(self.context.client, new, tasks)
         refusal = await self._queue_rules.problem(new.metadata.namespace, new.spec.queue_name)
         return [*problems, refusal] if refusal else problems
+
+    def warnings(self, new: Job) -> list[str]:
+        return skipped_arguments(new)
 
 
 def own_problems(job: Job) -> list[str]:

@@ -1,5 +1,6 @@
 """The Job controller: observe, store the next status, then do what that status calls for."""
 
+import logging
 import time
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -8,7 +9,7 @@ from volcano_py.api.base import Json, object_key
 from volcano_py.api.builtin import PRIORITY_CLASS
 from volcano_py.api.command import Command
 from volcano_py.api.job import JOB, Job
-from volcano_py.api.job_status import ACTIVE, JobStatus
+from volcano_py.api.job_status import ACTIVE, FINISHED, JobStatus
 from volcano_py.api.podgroup import POD_GROUP, PodGroup
 from volcano_py.controllers.base import Controller
 from volcano_py.controllers.job import work
@@ -17,8 +18,10 @@ from volcano_py.controllers.job.commands import Commands
 from volcano_py.controllers.job.events import announce, count_end, forget_ends, subject_of
 from volcano_py.controllers.job.group import build_group, group_name
 from volcano_py.controllers.job.lifecycle import advance, expiry
+from volcano_py.controllers.job.minimums import min_available_patch
 from volcano_py.controllers.job.observed import Observed, Obstacle, current_pods, recorded_slots
 from volcano_py.controllers.job.owners import owner_needs
+from volcano_py.controllers.job.plugins import skipped_arguments
 from volcano_py.controllers.job.pod_index import PodIndex, owning_job
 from volcano_py.controllers.job.quota import Pause, QuotaRetries, exceeded_quota
 from volcano_py.controllers.job.requests import (
@@ -39,6 +42,8 @@ _FIRST_RETRY_SECONDS = 0.1
 _MAX_RETRY_SECONDS = 5.0
 _OWNER_RETRY_SECONDS = 1.0
 
+log = logging.getLogger(__name__)
+
 
 @dataclass
 class _Notes:
@@ -53,6 +58,8 @@ class _Notes:
     equipped: tuple[int, int] | None = None
     """The generation and version for which claims and plugin objects were last put right."""
     stripped_version: int | None = None
+    minimum_refused: int | None = None
+    """The generation at which the API server refused to have minAvailable filled in."""
     obstacle: Obstacle | None = None
     retry_seconds: float = _FIRST_RETRY_SECONDS
     quota_pause: Pause = field(default_factory=Pause)
@@ -109,6 +116,7 @@ class JobController(Controller):
         if lags:
             self.queue.add_after(key, 1)
             return
+        await self._publish_minimum(notes)
         seen = self._observe(notes, command)
         now = time.time()
         step = advance(notes.job, seen, now)
@@ -136,6 +144,21 @@ class JobController(Controller):
             # In the other phases, the status is taken up by the cause of the stop.
             if obstacle and notes.job.status.state.phase not in ACTIVE:
                 self.context.events.warning(subject_of(notes.job), *obstacle)
+
+    async def _publish_minimum(self, notes: _Notes) -> None:
+        """Only clients need the number, so the Job runs even if someone's webhook refuses it."""
+        job, spec = notes.job, min_available_patch(notes.job.spec)
+        finished = job.status.state.phase in FINISHED
+        if not spec or finished or notes.minimum_refused == job.metadata.generation:
+            return
+        patch = {"metadata": {"resourceVersion": job.metadata.resource_version}, "spec": spec}
+        try:
+            stored = await self.context.client.patch(JOB.path_of(job.metadata.key), patch)
+            notes.job = Job.model_validate(stored)
+        except ApiError as error:
+            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                log.warning("cannot set minAvailable of Job %s: %s", job.metadata.key, error)
+                notes.minimum_refused = None if error.transient else job.metadata.generation
 
     def _notes_on(self, key: str) -> _Notes | None:
         job, notes = self._jobs.get(key), self._notes.pop(key, None)
@@ -243,6 +266,8 @@ class JobController(Controller):
             problems = own_problems(job)
             if not problems and not started:
                 problems = await template_problems(self.context.client, job, job.spec.tasks)
+            if not (problems or notes.group) and (skipped := skipped_arguments(job)):
+                self.context.events.warning(subject_of(job), "UnknownArgument", "; ".join(skipped))
             notes.problems = "; ".join(problems)
             notes.group = None if problems else build_group(job, self._priority_of)
             notes.checked = given

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from volcano_py.api.base import Json
 from volcano_py.api.job import JobSpec, Task
 from volcano_py.controllers.job.observed import JobPod
 
@@ -26,6 +27,14 @@ def required_of(spec: JobSpec) -> Counter[str]:
 def shortage(spec: JobSpec, available: Counter[str]) -> int:
     """How many more pods the gang needs, given so many of each task."""
     return max(spec.minimum - available.total(), (required_of(spec) - available).total())
+
+
+def min_available_patch(spec: JobSpec) -> Json | None:
+    """What to change in the spec, so that clients which read minAvailable get the gang's size."""
+    derived = spec.minimum if spec.derives_minimum else 0
+    if (spec.min_available, spec.derived_min_available) == (spec.minimum, derived):
+        return None
+    return {"minAvailable": spec.minimum or None, "derivedMinAvailable": derived or None}
 
 
 def by_task(pods: Iterable[JobPod]) -> Counter[str]:

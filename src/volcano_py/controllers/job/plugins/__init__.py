@@ -1,5 +1,7 @@
 """Job plugins, which give pods what a framework needs in order to find its peers."""
 
+from itertools import islice
+
 from volcano_py.api.job import Job
 from volcano_py.controllers.job.plugins.base import JobPlugin
 from volcano_py.controllers.job.plugins.frameworks import HcclRank, Mpi, PyTorch, TensorFlow
@@ -7,6 +9,8 @@ from volcano_py.controllers.job.plugins.hosts import Env, Svc
 from volcano_py.controllers.job.plugins.ray import Ray
 from volcano_py.controllers.job.plugins.ssh import Ssh
 from volcano_py.errors import UserError, suggest
+
+_MAX_WARNINGS = 5
 
 # In the order of application. pytorch's init container is there for the next three to equip,
 # and hcclrank reads pytorch's RANK.
@@ -41,6 +45,16 @@ def load_plugins(job: Job) -> list[JobPlugin]:
         except UserError as error:
             raise UserError(f"plugin {name}: {error}") from error
     return plugins
+
+
+def skipped_arguments(job: Job) -> list[str]:
+    """Warnings about the first few arguments that no plugin knows. Volcano skips them too."""
+    warnings = (
+        f"plugin {name}: {warning}"
+        for name in plugin_names(job)
+        for warning in _PLUGINS[name].skipped(job.spec.plugins.get(name, ()))
+    )
+    return list(islice(warnings, _MAX_WARNINGS))
 
 
 def plugins_to_remove(job: Job) -> list[JobPlugin]:

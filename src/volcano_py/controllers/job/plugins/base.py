@@ -1,10 +1,11 @@
 """What a job plugin is, and the pod that it works on."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from volcano_py.api import keys
 from volcano_py.api.base import Json
@@ -43,6 +44,13 @@ class Draft:
     def add_volume(self, name: str, **source: Json) -> None:
         self.spec.setdefault("volumes", []).append({"name": name, **source})
 
+    def offer_volume(self, name: str, **source: Json) -> None:
+        """Add a volume if the template mounts one of this name, and defines none."""
+        mounts = (m for each in self.containers(init=True) for m in each.get("volumeMounts", ()))
+        defined = any(volume["name"] == name for volume in self.spec.get("volumes", ()))
+        if not defined and any(mount.get("name") == name for mount in mounts):
+            self.add_volume(name, **source)
+
     def mount(self, volume: str, path: str, *, init: bool = False, **options: str) -> None:
         for container in self.containers(init=init):
             mount = {"name": volume, "mountPath": path, **options}
@@ -68,6 +76,11 @@ class Companion(NamedTuple):
     """Gives the fields besides metadata, from the stored `data`, which is empty at first."""
 
 
+class _Parsed(NamedTuple):
+    values: dict[str, str]
+    unknown: list[str]
+
+
 class JobPlugin(BaseModel):
     """A subclass's fields are its arguments."""
 
@@ -79,7 +92,7 @@ class JobPlugin(BaseModel):
     @classmethod
     def load(cls, job: Job, arguments: Sequence[str]) -> Self:
         try:
-            plugin = cls.model_validate({"job": job, **cls._parse(arguments)})
+            plugin = cls.model_validate({"job": job, **cls._parse(arguments).values})
         except ValidationError as error:
             first = error.errors()[0]
             raise UserError(f"--{first['loc'][0]}={first['input']}: {wording(first)}") from error
@@ -87,22 +100,32 @@ class JobPlugin(BaseModel):
         return plugin
 
     @classmethod
-    def _parse(cls, arguments: Sequence[str]) -> dict[str, str]:
+    def skipped(cls, arguments: Sequence[str]) -> Iterator[str]:
+        """A warning for each argument that the plugin does not know."""
+        for flag in cls._parse(arguments).unknown:
+            yield f"skipped the unknown argument {flag[:40]!r}; {suggest(flag, cls._flags())}"
+
+    @classmethod
+    def _flags(cls) -> dict[str, FieldInfo]:
+        return {f"--{f.alias}": f for name, f in cls.model_fields.items() if name != "job"}
+
+    @classmethod
+    def _parse(cls, arguments: Sequence[str]) -> _Parsed:
         """Take Go's spellings: --flag=value, -flag=value, --flag value, and a bare switch."""
-        fields = {f"--{f.alias}": f for name, f in cls.model_fields.items() if name != "job"}
-        values = {}
+        fields, parsed = cls._flags(), _Parsed({}, [])
         words = filter(None, arguments)
         for word in words:
             flag, equals, value = word.partition("=")
             field = fields.get(flag) or fields.get(f"-{flag}")
             if field is None:
-                raise UserError(f"unknown argument {flag[:40]!r}; {suggest(flag, fields)}")
+                parsed.unknown.append(flag)
+                continue
             if not equals:
                 value = "true" if field.annotation is bool else next(words, "")
                 if not value:
                     raise UserError(f"{flag} needs a value")
-            values[str(field.alias)] = value
-        return values
+            parsed.values[str(field.alias)] = value
+        return parsed
 
     def check(self) -> None:
         """Raise UserError if the plugin cannot serve this Job."""

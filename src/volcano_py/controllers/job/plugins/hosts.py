@@ -34,6 +34,7 @@ class Svc(JobPlugin):
         pod.spec["hostname"] = pod.spec.get("hostname") or pod.metadata["name"]
         pod.spec["subdomain"] = pod.spec.get("subdomain") or self.job.metadata.name
         pod.add_volume("volcano-svc", configMap={"name": self._config_map})
+        pod.offer_volume(self._config_map, configMap={"name": self._config_map})  # Volcano's name.
         pod.mount("volcano-svc", "/etc/volcano", init=True)
         if self.inject_hosts_env:
             names = [name for task in self.job.spec.tasks for name in _variables(task.name)]

@@ -54,6 +54,7 @@ class Ssh(JobPlugin):
             "defaultMode": 0o600 if self.ssh_key_file_path == _ROOT_FOLDER else 0o644,
         }
         pod.add_volume(_VOLUME, secret=source)
+        pod.offer_volume(self._secret, secret=source)  # Volcano's name for it.
         if self.ssh_key_file_path == _ROOT_FOLDER and _is_root_with_fs_group(pod):
             # fsGroup lets the group read a Secret's files, and ssh refuses such a key to its owner.
             pod.add_volume(_COPY_VOLUME, emptyDir={"medium": "Memory"})
