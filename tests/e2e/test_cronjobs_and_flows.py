@@ -6,8 +6,10 @@ To spare minutes of waiting, a test moves a CronJob's last slot into the past.
 # ruff: noqa: F811
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.e2e.harness import ApiError, consistently, eventually
 from tests.e2e.harness.shared_operator import operator, shared_operator  # noqa: F401
@@ -16,6 +18,7 @@ from volcano_py.api.base import rfc3339
 from volcano_py.api.cronjob import CRON_JOB, SCHEDULED_AT
 from volcano_py.api.jobflow import JOB_FLOW
 
+EXAMPLE = Path(__file__).parents[2] / "examples/flows/pipeline.yaml"
 QUICK = task(container={"command": ["true"]})
 FAILING = task(container={"command": ["false"]})
 NEW_YEAR = datetime(datetime.now(UTC).year, 1, 1, tzinfo=UTC)
@@ -183,6 +186,40 @@ def test_the_webhook_refuses_what_could_never_run(cluster, start_operator):
     cluster.create(cron_job(schedule="@yearly", job_spec={"queue": "later"}))
     changed = {"jobTemplate": {"spec": {"queue": "other"}}}
     assert cluster.patch("cronvj", "nightly", {"spec": changed})["spec"]["suspend"] is False
+
+
+def test_the_commands_create_show_and_delete(cluster, operator, tmp_path):
+    cluster.add_nodes(1)
+    *templates, flow = yaml.safe_load_all(EXAMPLE.read_text())
+    templates[0]["spec"]["plugins"] = {"env": None}
+    typo = job_template("typo") | {"spek": {}}
+
+    def create(kind, *manifests, **options):
+        (path := tmp_path / "objects.yaml").write_text(yaml.safe_dump_all(manifests))
+        return cluster.cli(kind, "create", "-f", path, **options)
+
+    assert "should be a JobFlow" in create("jobflow", *templates, check=False).stderr
+    assert "spek" in create("jobtemplate", *templates, typo, check=False).stderr
+    assert cluster.names("jt") == set()
+    create("jobtemplate", *templates)
+    create("jobflow", flow)
+    create("cronjob", cron_job(schedule="@yearly"))
+    eventually(lambda: status(cluster, "jf", "model")["state"]["phase"], "Succeed")
+    assert cluster.get("vcjob", "model-prepare")["spec"]["plugins"] == {"env": []}
+    assert status(cluster, "vcjob", "model-train")["succeeded"] == 4
+
+    def words(*arguments):
+        return " ".join(cluster.cli(*arguments).stdout.split())
+
+    assert "train prepare model-train Completed 0" in words("jobflow", "describe", "model")
+    assert "model Succeed 2/2" in words("jobflow", "list")
+    assert "Jobs: model-prepare" in words("jobtemplate", "describe", "prepare")
+    assert f"@yearly UTC 0 - {NEW_YEAR.year + 1}-01-01T00:00:00Z" in words("cronjob", "list")
+    cluster.cli("cronjob", "suspend", "nightly")
+    assert "Next slot: suspended" in words("cronjob", "describe", "nightly")
+    assert "not found" in cluster.cli("jobflow", "delete", "model", "nope", check=False).stderr
+    cluster.cli("jobflow", "delete", "model")
+    assert cluster.names("jf") == set()
 
 
 @pytest.mark.long

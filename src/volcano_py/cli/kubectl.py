@@ -1,7 +1,7 @@
 """What the commands that look at a cluster share: kubectl's flags, and requests by name."""
 
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
 import click
@@ -77,6 +77,13 @@ async def fetch(client: Client, kind: Kind[Any], name: str, namespace: str = "")
         place = f" in namespace {namespace!r}" if kind.namespaced else ""
         raise UserError(f"{kind.name} {name!r} not found{place}")
     return found
+
+
+async def fetch_all(
+    client: Client, kind: Kind[Any], names: Iterable[str], namespace: str
+) -> list[Json]:
+    """Check every name first, so that a mistake in one leaves all as they were."""
+    return [await fetch(client, kind, name, namespace) for name in dict.fromkeys(names)]
 
 
 async def send_command(client: Client, kind: Kind[Any], target: Metadata, action: str) -> None:

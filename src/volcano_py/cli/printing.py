@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 import click
 import yaml
@@ -40,6 +41,15 @@ def print_section(title: str, header: Sequence[str], rows: Sequence[Sequence[obj
         print_table(header, rows, indent="  ")
     else:
         print_fields([(title, "<none>")])
+
+
+def print_events(events: Iterable[Json]) -> None:
+    rows: list[list[object]] = []
+    for event in sorted(events, key=lambda event: int(event["metadata"]["resourceVersion"])):
+        stamp = event.get("lastTimestamp") or event["metadata"]["creationTimestamp"]
+        ago = age(datetime.fromisoformat(stamp).timestamp())
+        rows.append([event.get("type", ""), event.get("reason", ""), ago, event.get("message", "")])
+    print_section("Events", ["TYPE", "REASON", "AGE", "MESSAGE"], rows)
 
 
 def table_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
