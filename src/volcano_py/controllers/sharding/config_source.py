@@ -8,6 +8,7 @@ from volcano_py.controllers.sharding.settings import (
     CONFIG_KEY,
     DEFAULT_CONFIG,
     ShardingConfig,
+    notes_on,
     parse_config,
 )
 from volcano_py.errors import UserError
@@ -63,4 +64,6 @@ class ConfigSource:
             self._context.events.warning(subject, "InvalidConfig", message)
             return False
         log.info("loaded %s of the ConfigMap %s", CONFIG_KEY, self._config_map)
+        for note in notes_on(data[CONFIG_KEY]):
+            log.warning("%s", note)
         return True

@@ -59,6 +59,7 @@ class Sharder:
         listed = map(NodeShard.model_validate, await self._client.items(NODE_SHARD))
         stored = {shard.metadata.name: shard for shard in listed}
         alive, ended = await self._roster.call(set(stored))
+        config = config.for_schedulers(set(map(scheduler_of, alive)))
         known = {entry.name for entry in config.scheduler_configs}
         barred = dict.fromkeys(await self._surplus(alive, stored), "root has a capability")
         barred |= {

@@ -1,5 +1,6 @@
 """sharding.yaml, in Volcano's format."""
 
+from collections.abc import Collection, Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -7,6 +8,7 @@ from pydantic import Field, model_validator
 from volcano_py.api.duration import Duration
 from volcano_py.api.nodeshard import AGENT_SHARD, BATCH_SHARD, SCHEDULER_PATTERN
 from volcano_py.controllers.settings import Settings, load, read
+from volcano_py.controllers.sharding.older_fields import with_policies, without_effect
 
 CONFIG_KEY = "sharding.yaml"
 DEFAULT_CONFIG = f"""\
@@ -74,7 +76,7 @@ class _Demand(_Policy):
 
 
 _AnyPolicy = Annotated[AllocationRate | Warmup | _NodeLimit | _Demand, Field(discriminator="name")]
-_OLDER_FIELDS = "cpuUtilizationMin cpuUtilizationMax preferWarmupNodes minNodes maxNodes arguments"
+_OTHER_NAME = {"volcano": BATCH_SHARD, BATCH_SHARD: "volcano"}
 
 
 class Entry(Settings):
@@ -92,11 +94,8 @@ class Entry(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _no_older_fields(cls, given: Any) -> Any:
-        for field in _OLDER_FIELDS.split() if isinstance(given, dict) else ():
-            if field in given:
-                raise ValueError(f"the older field {field} is not supported; list policies instead")
-        return given
+    def _from_older_fields(cls, given: Any) -> Any:
+        return with_policies(given)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -113,6 +112,18 @@ class ShardingConfig(Settings):
     shard_sync_period: Duration = "60s"
     enable_node_event_trigger: bool = True
 
+    def for_schedulers(self, names: Collection[str]) -> Self:
+        """The batch scheduler goes by two names, and an entry under one serves the other too."""
+        listed = {entry.name for entry in self.scheduler_configs}
+
+        def renamed(entry: Entry) -> Entry:
+            other = _OTHER_NAME.get(entry.name)
+            stands_in = other in names and other not in listed and entry.name not in names
+            return entry.model_copy(update={"name": other}) if stands_in else entry
+
+        entries = tuple(map(renamed, self.scheduler_configs))
+        return self.model_copy(update={"scheduler_configs": entries})
+
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         if len({entry.name for entry in self.scheduler_configs}) < len(self.scheduler_configs):
@@ -122,3 +133,12 @@ class ShardingConfig(Settings):
 
 def parse_config(text: str) -> ShardingConfig:
     return read(ShardingConfig, load(text, CONFIG_KEY))
+
+
+def notes_on(text: str) -> Iterator[str]:
+    """The settings of a valid config that have no effect."""
+    given: Any = load(text, CONFIG_KEY)
+    for index, entry in enumerate(given.get("schedulerConfigs", ())):
+        for key in without_effect(entry):
+            why = "an older field counts only if it is not zero and no listed policy overrides it"
+            yield f"schedulerConfigs.{index}.{key}: has no effect: {why}"
