@@ -15,6 +15,10 @@ scheduler:
   allActive: false
   # Place pods only on nodes with any of these labels, each as KEY:VALUE.
   nodes: []
+  # Values of schedulerName that it serves besides volcano-py and volcano.
+  extraNames: []
+  # Its entry in sharding.config. Empty: volcano-py, which also takes an entry named volcano.
+  shardName: ""
   # The scheduler config, as the name of a file in the chart's presets/ folder.
   preset: default
   # The whole scheduler config as text, instead of a preset.
@@ -33,6 +37,10 @@ agent:
   replicas: 2
   # As scheduler.nodes.
   nodes: []
+  # Values of schedulerName that it serves besides volcano-py-agent and agent-scheduler.
+  extraNames: []
+  # Its entry in sharding.config. Empty: agent-scheduler.
+  shardName: ""
   # Its scheduler config as text, instead of the chart's agent.conf.
   config: ""
   # Agent pods are in no queue. If any namespace is listed, those of all others are refused.
@@ -63,6 +71,10 @@ controllers:
     limits: {memory: 2Gi}
 
 webhook:
+  # Without it, a wrong object is stored, and refused only later by its controller.
+  enabled: true
+  # matchExpressions that choose the namespaces whose objects it checks.
+  namespaceExpressions: []
   # The API server must be able to reach the pods on this port.
   port: 8443
   # Ignore lets writes through while no replica is up.
@@ -101,7 +113,24 @@ volumeMounts: []
 # A FlowSchema that keeps Lease renewals from waiting behind binds in a busy API server.
 leaseFlowSchema: true
 
+# Before an upgrade, a hook Job checks each config that these values give as text.
+configCheck: true
+
 logFormat: text
+# debug, info or warning. Empty: info. Each component takes this key too.
+logLevel: ""
+
+# For every object of the chart. Under a component, the same key labels its Deployment.
+labels: {}
+
+userRoles:
+  # For the ClusterRoles view and edit, so that roles of your own can aggregate them.
+  labels: {}
+
+# For the chart's Services. Empty: the cluster's default.
+service:
+  ipFamilyPolicy: ""
+  ipFamilies: []
 
 monitoring:
   # These two need the Prometheus Operator's CRDs.
@@ -112,6 +141,7 @@ monitoring:
   # For all three, so that your Prometheus and Grafana select them.
   labels: {}
 
+# The values of Volcano's chart, under basic and custom, are taken too. volcano-values.yaml says how.
 custom:
   # Turns NamespaceQueues on, with the scheduler config and the tenant role that they need.
   namespace_queue_enable: false

@@ -1,4 +1,10 @@
 {{- define "volcano-py.labels" -}}
+{{- include "volcano-py.translateValues" . }}
+{{- range $key, $value := .Values.labels }}
+  {{- if not (regexMatch "^app.kubernetes.io/(name|instance|version|managed-by|component)$" $key) }}
+    {{- printf "%q: %q\n" $key (toString $value) }}
+  {{- end }}
+{{- end -}}
 app.kubernetes.io/name: volcano-py
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
@@ -32,6 +38,42 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{- $tag := $image.tag | default .Chart.AppVersion }}
 {{- /* A values file gives numbers as floats, which would print as 2.0261225e+07. */}}
 {{- printf "%s:%v" $image.repository (kindIs "float64" $tag | ternary (int64 $tag) $tag) }}
+{{- end }}
+
+{{/* A scheduler's name in the sharding config. Takes (list $ COMPONENT). */}}
+{{- define "volcano-py.shardName" -}}
+{{- (get (first .).Values (last .)).shardName | default (eq (last .) "agent" | ternary "agent-scheduler" "volcano-py") }}
+{{- end }}
+
+{{/* The configs that the values give as text, by file name, as JSON. */}}
+{{- define "volcano-py.ownConfigs" -}}
+{{- $values := .Values }}
+{{- $files := dict }}
+{{- range $name, $text := dict
+  "volcano-scheduler.conf" (and $values.scheduler.config (include "volcano-py.schedulerConfig" .))
+  "agent-scheduler.conf" (and $values.agent.enabled $values.agent.config)
+  "sharding.yaml" (and (ne $values.sharding.mode "none") $values.sharding.config)
+  "volcano-controller.conf" $values.controllers.config
+}}
+  {{- with $text }}{{ $_ := set $files $name . }}{{ end }}
+{{- end }}
+{{- toJson $files }}
+{{- end }}
+
+{{/* Changes when those configs, or the image that reads them, do. */}}
+{{- define "volcano-py.configsChecksum" -}}
+{{- $values := .Values }}
+{{- $texts := list $values.scheduler.config $values.controllers.config $values.agent.config $values.sharding.config }}
+{{- list $texts $values.agent.enabled $values.sharding.mode (include "volcano-py.image" .) | toJson | sha256sum }}
+{{- end }}
+
+{{/* The fields of a Service's spec that choose between IPv4 and IPv6. */}}
+{{- define "volcano-py.ipFamilies" -}}
+{{- range $field, $value := .Values.service }}
+{{- with $value }}
+{{- printf "%s: %s" $field (toJson .) | nindent 2 }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{/* Sets .Values.tls, once, from the Secret of an earlier revision if there is one. */}}

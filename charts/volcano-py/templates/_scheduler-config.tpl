@@ -1,5 +1,6 @@
 {{/* The text of volcano-scheduler.conf. */}}
 {{- define "volcano-py.schedulerConfig" -}}
+{{- include "volcano-py.translateValues" . }}
 {{- $text := include "volcano-py.chosenConfig" . }}
 {{- with .Values.scheduler.recovery }}
   {{- $text = include "volcano-py.withAllocateArguments" (list $text .) }}
@@ -54,6 +55,7 @@
 {{- else }}
   {{- range $config.tiers }}
     {{- range .plugins }}
+      {{- if eq .name "proportion" }}{{ $_ := unset . "arguments" }}{{ end }}
       {{- if has .name (list "proportion" "capacity") }}
         {{- $_ := set (set . "name" "capacity") "enableHierarchy" true }}
       {{- end }}

@@ -17,7 +17,10 @@ metadata:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "volcano-py.metadata" $id | nindent 2 }}
+  {{- $metadata := include "volcano-py.metadata" $id | fromYaml }}
+  {{- $labels := include "volcano-py.selector" $id | fromYaml }}
+  {{- $_ := mergeOverwrite $metadata.labels ($own.labels | default dict) (omit $labels "app.kubernetes.io/component") }}
+  {{- toYaml $metadata | nindent 2 }}
 spec:
   replicas: {{ $own.replicas }}
   strategy:
@@ -76,14 +79,26 @@ spec:
             {{- range $own.nodes }}
             - {{ printf "--node-selector=%s" . | quote }}
             {{- end }}
+            {{- with $own.extraNames }}
+            {{- $usual := eq $.name "agent" | ternary (list "volcano-py-agent" "agent-scheduler") (list "volcano-py" "volcano") }}
+            {{- range concat $usual . | uniq }}
+            - {{ printf "--scheduler-name=%s" . | quote }}
+            {{- end }}
+            {{- end }}
             {{- if ne $values.sharding.mode "none" }}
             - --scheduler-sharding-mode={{ $values.sharding.mode }}
+            {{- with $own.shardName }}
+            - --scheduler-sharding-name={{ . }}
+            {{- end }}
             {{- end }}
             {{- end }}
             {{- with .metricsPort }}
             - --listen-address=:{{ . }}
             {{- end }}
             - --log-format={{ $values.logFormat }}
+            {{- with $own.logLevel | default $values.logLevel }}
+            - --log-level={{ . }}
+            {{- end }}
             {{- if $values.custom.namespace_queue_enable }}
             - --feature-gates=NamespaceQueue=true
             {{- end }}
@@ -146,6 +161,7 @@ metadata:
     app.kubernetes.io/component: {{ .name }}
 spec:
   clusterIP: None
+  {{- include "volcano-py.ipFamilies" $root }}
   selector:
     {{- include "volcano-py.selector" $id | nindent 4 }}
   ports:

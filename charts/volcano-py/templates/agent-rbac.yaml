@@ -1,3 +1,4 @@
+{{- include "volcano-py.translateValues" . -}}
 {{- if .Values.agent.enabled }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

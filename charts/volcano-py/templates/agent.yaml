@@ -1,3 +1,4 @@
+{{- include "volcano-py.translateValues" . -}}
 {{- if .Values.agent.enabled }}
 {{- with (fromYaml .Values.agent.config).Error }}
   {{- fail (printf "agent.config is not a YAML mapping: %s" .) }}

@@ -1,3 +1,4 @@
+{{- include "volcano-py.translateValues" . -}}
 {{- include "volcano-py.loadCertificate" . -}}
 {{- with (fromYaml .Values.controllers.config).Error }}
   {{- fail (printf "controllers.config is not a YAML mapping: %s" .) }}

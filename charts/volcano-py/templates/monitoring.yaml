@@ -1,3 +1,4 @@
+{{- include "volcano-py.translateValues" . -}}
 {{- $monitoring := .Values.monitoring }}
 {{- $labels := merge (include "volcano-py.labels" . | fromYaml) $monitoring.labels }}
 {{- $metadata := dict "name" .Release.Name "namespace" .Release.Namespace "labels" $labels }}

@@ -1,7 +1,13 @@
+{{- include "volcano-py.translateValues" . -}}
 {{- $configMap := printf "%s-scheduler-configmap" .Release.Name -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
+  annotations:
+    checksum/configs: {{ include "volcano-py.configsChecksum" . }}
+    {{- with .Values.notes }}
+    volcano.sh/notes-on-values: {{ join "\n" . | quote }}
+    {{- end }}
   {{- include "volcano-py.metadata" (list . "scheduler-configmap") | nindent 2 }}
 data:
   volcano-scheduler.conf: |

@@ -1,3 +1,4 @@
+{{- include "volcano-py.translateValues" . -}}
 {{- if ne .Values.sharding.mode "none" }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -74,9 +75,9 @@ rules:
 {{ include "volcano-py.binding" (list $ $component $name $.Release.Namespace) }}
 {{- end }}
 {{- /* Those rights cover every Lease of the namespace, which may be kube-system. */}}
-{{- $leases := dict "sharding" "sharding|shard-.+" "scheduler" "batch|shard-volcano-py([.][0-9]+)?" }}
+{{- $leases := dict "sharding" "sharding|shard-.+" "scheduler" (printf "batch|shard-%s([.][0-9]+)?" (include "volcano-py.shardName" (list . "scheduler"))) }}
 {{- if .Values.agent.enabled }}
-  {{- $_ := set $leases "agent" "agent|shard-agent-scheduler([.][0-9]+)?" }}
+  {{- $_ := set $leases "agent" (printf "agent|shard-%s([.][0-9]+)?" (include "volcano-py.shardName" (list . "agent"))) }}
 {{- end }}
 {{- range $component, $names := $leases }}
 ---

@@ -1,9 +1,10 @@
+{{- include "volcano-py.translateValues" . -}}
 {{- /* Kubernetes folds view into edit, and edit into admin. */ -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   {{- include "volcano-py.clusterMetadata" (list . "view") | nindent 2 }}
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    {{- merge (dict "rbac.authorization.k8s.io/aggregate-to-view" "true") ((.Values.userRoles).labels | default dict) | toYaml | nindent 4 }}
 rules:
   {{- range $path, $_ := .Files.Glob "definitions/*.yaml" }}
   {{- $spec := ($.Files.Get $path | fromYaml).spec }}
@@ -16,7 +17,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   {{- include "volcano-py.clusterMetadata" (list . "edit") | nindent 2 }}
-    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    {{- merge (dict "rbac.authorization.k8s.io/aggregate-to-edit" "true") ((.Values.userRoles).labels | default dict) | toYaml | nindent 4 }}
 rules:
   - apiGroups: [batch.volcano.sh]
     resources: [jobs, cronjobs]

@@ -1,3 +1,4 @@
+{{- include "volcano-py.translateValues" . -}}
 {{- include "volcano-py.loadCertificate" . -}}
 apiVersion: v1
 kind: Secret
@@ -12,10 +13,12 @@ kind: Service
 metadata:
   {{- include "volcano-py.metadata" (list . "webhook") | nindent 2 }}
 spec:
+  {{- include "volcano-py.ipFamilies" . }}
   selector:
     {{- include "volcano-py.selector" (list . "controllers") | nindent 4 }}
   ports:
     - {name: webhook, port: {{ .Values.webhook.port }}, targetPort: webhook}
+{{- if dig "enabled" true .Values.webhook }}
 ---
 {{- /*
 An update is judged only if it changes the spec, so status, labels and finalizers never wait for
@@ -41,6 +44,9 @@ webhooks:
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: {{ $.Values.webhook.failurePolicy }}
+    {{- with $.Values.webhook.namespaceExpressions }}
+    namespaceSelector: {matchExpressions: {{ toJson . }}}
+    {{- end }}
     clientConfig:
       caBundle: {{ get $.Values.tls "ca.crt" }}
       service:
@@ -72,3 +78,4 @@ webhooks:
           "system:serviceaccount:{{ $.Release.Namespace }}:{{ $.Release.Name }}-controllers")
       {{- end }}
   {{- end }}
+{{- end }}
