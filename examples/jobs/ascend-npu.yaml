@@ -1,4 +1,6 @@
 # Two whole Ascend 910 nodes. hcclrank writes each pod's rank to the annotation hccl/rankIndex.
+# Run Ascend's device plugin with -volcanoType=false. In Volcano mode it expects chips that its own
+# scheduler plugin chose, and fails these pods. See docs/how-to/moving-from-volcano.md.
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
 metadata:

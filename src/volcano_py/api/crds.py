@@ -7,9 +7,14 @@ from volcano_py.api.kinds import Definition, Kind
 from volcano_py.catalogue import definitions
 
 
-def custom_resource_definitions() -> list[Json]:
+def own_kinds() -> list[Kind[Any]]:
+    """The kinds whose CRDs we ship."""
     kinds = [value for value in definitions("volcano_py.api") if isinstance(value, Kind)]
-    return [_crd(kind, kind.definition) for kind in sorted(kinds, key=str) if kind.definition]
+    return [kind for kind in sorted(kinds, key=str) if kind.definition]
+
+
+def custom_resource_definitions() -> list[Json]:
+    return [_crd(kind, kind.definition) for kind in own_kinds() if kind.definition]
 
 
 def _crd(kind: Kind[Any], definition: Definition) -> Json:

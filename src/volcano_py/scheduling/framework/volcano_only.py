@@ -1,20 +1,20 @@
 """What Volcano's configs may hold and we lack, each with what to do instead."""
 
-_NUMA = "set the kubelet's topologyManagerPolicy, which aligns CPUs and GPUs within a node"
+NUMA = "set the kubelet's topologyManagerPolicy, which aligns CPUs and GPUs within a node"
 _REWRITE = "write what you need of it as a Python plugin; see docs/how-to/write-a-plugin.md"
-_ASCEND = (
+ASCEND = (
     "run Ascend's device plugin with -volcanoType=false, which gives up chip affinity, "
     "dynamic vNPU and its fault rescheduling"
 )
-_SHARED_GPUS = "share GPUs through DRA, or through deviceshare.VGPUEnable with HAMi's device plugin"
+SHARED_GPUS = "share GPUs through DRA, or through deviceshare.VGPUEnable with HAMi's device plugin"
 _PROPORTIONAL = "use `proportional` of the plugin resource-strategy-fit"
 _VOLUME_SCORES = "nodes are not scored by their volumes' capacity"
 
 _PLUGINS = {
-    "numa-aware": _NUMA,
+    "numa-aware": NUMA,
     "extender": _REWRITE,
 }
-_PLUGIN_PREFIXES = {"volcano-npu": _ASCEND, "cce-": _REWRITE, "xgpu": _SHARED_GPUS}
+_PLUGIN_PREFIXES = {"volcano-npu": ASCEND, "cce-": _REWRITE, "xgpu": SHARED_GPUS}
 """Vendors' own additions, whose names often end in a version."""
 
 HIERARCHICAL_DRF = (
@@ -23,10 +23,10 @@ HIERARCHICAL_DRF = (
 )
 
 FEATURES = {
-    "predicate.GPUSharingEnable": _SHARED_GPUS,
-    "predicate.GPUNumberEnable": _SHARED_GPUS,
-    "predicate.VGPUEnable": _SHARED_GPUS,
-    "predicate.NodeLockEnable": _SHARED_GPUS,
+    "predicate.GPUSharingEnable": SHARED_GPUS,
+    "predicate.GPUNumberEnable": SHARED_GPUS,
+    "predicate.VGPUEnable": SHARED_GPUS,
+    "predicate.NodeLockEnable": SHARED_GPUS,
     "predicate.ProportionalEnable": _PROPORTIONAL,
     "selectorspread.weight": "give the pods topologySpreadConstraints",
 }

@@ -6,12 +6,20 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import TypeAlias
 
 from volcano_py.api.base import Json
+from volcano_py.controllers.settings import Settings
 from volcano_py.controllers.topology.sources import label, roce, ufm
+from volcano_py.controllers.topology.sources.endpoint import Endpoint
 
 Discoverer: TypeAlias = Callable[..., Awaitable[list[Json]]]
 """Takes and gives plain data, so that another package's needs to import nothing of ours."""
 
 LABEL = "label"
+CONFIG_MODELS: dict[str, type[Settings]] = {
+    LABEL: label.Config,
+    "roce": roce.Config,
+    "ufm": Endpoint,
+}
+"""What each built-in source takes as its `config`."""
 
 
 def discoverers() -> dict[str, Discoverer]:

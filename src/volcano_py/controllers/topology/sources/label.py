@@ -22,7 +22,7 @@ class _Level(Settings):
     node_label: str = Field(min_length=1)
 
 
-class _Config(Settings):
+class Config(Settings):
     network_topology_types: dict[str, list[_Level]] = Field(min_length=1)
 
 
@@ -30,7 +30,7 @@ async def discover(
     *, config: Json, nodes: NodeLabels, existing: list[Json], **_: object
 ) -> list[Json]:
     found = []
-    for name, levels in read(_Config, config, "config").network_topology_types.items():
+    for name, levels in read(Config, config, "config").network_topology_types.items():
         prefix, keys = f"hypernode-{name.lower()}-tier", [level.node_label for level in levels]
         ours = [m for m in existing if re.match(rf"{re.escape(prefix)}\d+-", m["metadata"]["name"])]
         if problem := _problem(name, keys):

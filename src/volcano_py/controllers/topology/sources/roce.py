@@ -12,7 +12,7 @@ from volcano_py.controllers.topology.sources.endpoint import Endpoint
 from volcano_py.controllers.topology.sources.fabric import hypernodes, leaf_cables, node_name
 
 
-class _Config(Endpoint):
+class Config(Endpoint):
     token: str = ""
 
 
@@ -36,7 +36,7 @@ _TABLES = TypeAdapter(_Tables)
 async def discover(
     *, config: Json, credentials: Mapping[str, str], nodes: NodeLabels, existing: list[Json]
 ) -> list[Json]:
-    endpoint = read(_Config, config, "config")
+    endpoint = read(Config, config, "config")
     token = credentials.get("token", endpoint.token).strip()
     tables = await endpoint.get("", f"Bearer {token}" if token else "", _TABLES)
     switches = {switch.name for switch in tables.switches}

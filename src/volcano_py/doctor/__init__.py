@@ -1,0 +1,1 @@
+"""Checks of configs and of a live cluster. Nothing here changes either."""

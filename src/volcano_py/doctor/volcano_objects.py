@@ -1,0 +1,147 @@
+"""On a cluster that runs Volcano: the objects that would be refused, or would fare differently."""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from volcano_py.api import keys
+from volcano_py.api.base import Json, Object
+from volcano_py.api.crds import own_kinds
+from volcano_py.api.hypernode import HyperNode
+from volcano_py.api.job import JOB, Job
+from volcano_py.api.kinds import Kind
+from volcano_py.api.namespace_queue import NAMESPACE_QUEUE
+from volcano_py.api.pod import POD
+from volcano_py.api.queue import QUEUE
+from volcano_py.controllers.job.admission import own_problems
+from volcano_py.doctor.findings import Finding, Level, about
+from volcano_py.doctor.reading import annotations, flag_values, listed, pods_of, title
+from volcano_py.doctor.volcano_settings import NO_NODE_AGENT
+from volcano_py.errors import first_problem
+from volcano_py.kube.client import Client
+from volcano_py.scheduling.framework.volcano_only import HIERARCHICAL_DRF, NUMA, SHARED_GPUS
+
+_COLOCATION = Kind(
+    "config.volcano.sh/v1alpha1", "ColocationConfiguration", "colocationconfigurations", Object
+)
+_ENDED = ("Completed", "Failed", "Terminated", "Succeeded")
+
+
+class _Difference(NamedTuple):
+    kind: Kind[Any]
+    affects: Callable[[Json], object]
+    message: str
+    remedy: str
+    level: Level = Level.WARNING
+
+
+def _asks_for(*resources: str) -> Callable[[Json], bool]:
+    def asks(pod: Json) -> bool:
+        amounts = (c.get("resources", {}).get("limits", {}) for c in pod["spec"]["containers"])
+        return any(name in limits for limits in amounts for name in resources)
+
+    return asks
+
+
+def _has_zero_device_quota(queue: Json) -> bool:
+    capability = queue.get("spec", {}).get("capability") or {}
+    return any("deviceclass/" in name and str(most) == "0" for name, most in capability.items())
+
+
+_DIFFERENCES = (
+    _Difference(
+        QUEUE,
+        # Volcano's webhook may write a flat hierarchy, such as root/default, on any queue.
+        lambda queue: annotations(queue).get("volcano.sh/hierarchy", "").count("/") > 1,
+        "hierarchical drf is not supported, so these queues would stand side by side",
+        HIERARCHICAL_DRF,
+    ),
+    _Difference(
+        QUEUE,
+        lambda queue: queue.get("spec", {}).get("extendClusters"),
+        "extendClusters has no effect",
+        "send work to other clusters with a tool such as Karmada or MultiKueue",
+        Level.NOTE,
+    ),
+    _Difference(
+        QUEUE,
+        _has_zero_device_quota,
+        "a capability of 0 devices would mean none, where Volcano takes it for no limit",
+        "remove that entry from the capability",
+        Level.ERROR,
+    ),
+    _Difference(
+        NAMESPACE_QUEUE,
+        lambda queue: any("volcano" in name for name in queue["metadata"].get("finalizers", ())),
+        "nothing would take Volcano's finalizer off",
+        "remove it after the move, and set custom.namespace_queue_enable=true",
+    ),
+    _Difference(
+        JOB,
+        lambda job: any(
+            task.get("topologyPolicy", "none") != "none"
+            for task in job.get("spec", {}).get("tasks", ())
+        ),
+        "topologyPolicy would not affect placement",
+        NUMA,
+    ),
+    _Difference(
+        POD,
+        lambda pod: annotations(pod).get(keys.NUMA_POLICY, "none") != "none",
+        f"{keys.NUMA_POLICY} would not affect placement",
+        NUMA,
+    ),
+    _Difference(
+        POD,
+        _asks_for("volcano.sh/gpu-memory", "volcano.sh/gpu-number"),
+        "pods like these would get no card, since Volcano's older GPU sharing is not supported",
+        SHARED_GPUS,
+        Level.ERROR,
+    ),
+    _Difference(_COLOCATION, bool, "nothing would act on these", NO_NODE_AGENT),
+)
+
+
+async def check_objects(client: Client, deployments: list[Json]) -> AsyncIterator[Finding]:
+    names = [name for each in deployments for name in flag_values(each, "scheduler-name")]
+    objects = {kind: await listed(client, kind) for kind in (*own_kinds(), _COLOCATION)}
+    objects[POD] = await pods_of(client, ["volcano", *names])
+    findings = list(differences(objects))
+    count = sum(map(len, objects.values()))
+    for finding in findings or [Finding(Level.OK, f"all {count} objects carry over")]:
+        yield finding
+
+
+def differences(objects: dict[Kind[Any], list[Json]]) -> Iterator[Finding]:
+    taken: dict[Kind[Any], list[Json]] = {}
+    refused: dict[str, list[str]] = {}
+    for kind, bodies in objects.items():
+        for body in filter(_goes_on, bodies):
+            if problem := _problem(kind, body):
+                refused.setdefault(problem, []).append(title(kind, body))
+            else:
+                taken.setdefault(kind, []).append(body)
+    for problem, titles in sorted(refused.items()):
+        yield from about(
+            titles, Level.ERROR, f"would be refused: {problem}", "mend it before the move"
+        )
+    for kind, affects, message, remedy, level in _DIFFERENCES:
+        affected = (title(kind, body) for body in taken.get(kind, ()) if affects(body))
+        yield from about(affected, level, message, remedy)
+
+
+def _goes_on(body: Json) -> bool:
+    status = body.get("status") or {}
+    state = status.get("state")
+    return (state if isinstance(state, dict) else status).get("phase") not in _ENDED
+
+
+def _problem(kind: Kind[Any], body: Json) -> str | None:
+    try:
+        read = kind.model.model_validate(body)
+    except ValidationError as error:
+        return first_problem(error)
+    if isinstance(read, HyperNode):
+        return next(iter(read.spec.problems()), None)
+    return next(iter(own_problems(read)), None) if isinstance(read, Job) else None
