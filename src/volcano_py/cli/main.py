@@ -1,10 +1,13 @@
 """Finds the subcommands and turns expected failures into one line."""
 
+import ast
 import importlib
 import pkgutil
 import sys
+from importlib import resources
 
 import click
+from click.shell_completion import CompletionItem
 
 from volcano_py.cli import commands
 from volcano_py.errors import UserError
@@ -26,6 +29,18 @@ class _Commands(click.Group):
         found: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return found
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self._outline(ctx).format_commands(ctx, formatter)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        outline = self._outline(ctx)
+        return outline.shell_complete(click.Context(outline), incomplete)
+
+    def _outline(self, ctx: click.Context) -> click.Group:
+        """A group of the same names and help texts, for which nothing is imported."""
+        named = [click.Command(name, help=_help_text(name)) for name in self.list_commands(ctx)]
+        return click.Group(commands=named, params=self.params)
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
@@ -39,6 +54,15 @@ class _Commands(click.Group):
             while isinstance(first, ExceptionGroup):
                 first = first.exceptions[0]
             raise _failure(first) from group
+
+
+def _help_text(name: str) -> str | None:
+    """The docstring of a subcommand's function `command`, read from its module's source."""
+    module = ast.parse(resources.files(commands).joinpath(f"{name}.py").read_bytes())
+    for node in module.body:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == "command":
+            return ast.get_docstring(node)
+    return None
 
 
 def _failure(error: BaseException | None) -> click.ClickException:
