@@ -94,6 +94,24 @@ POD_CREATION_LATENCY = Histogram(
     buckets=[50 * 2**power for power in range(12)],
 )
 
+_ACCOUNT = ["queue_name", "namespace_name", "model"]
+ACCELERATOR_SECONDS = Counter(
+    "volcano_usage_accelerator_seconds_total", "Accelerator time that has been billed", _ACCOUNT
+)
+BORROWED_SECONDS = Counter(
+    "volcano_usage_borrowed_seconds_total", "Accelerator time beyond the queue's share", _ACCOUNT
+)
+LOST_SECONDS = Counter(
+    "volcano_usage_lost_seconds_total", "Accelerator time lost to evictions and faults", _ACCOUNT
+)
+CPU_SECONDS = Counter("volcano_usage_cpu_seconds_total", "CPU time that was requested", _ACCOUNT)
+BUDGET_USED = Gauge(
+    "volcano_queue_budget_used_ratio",
+    "The part of a budget that is used in this period",
+    ["queue_name", "period", "model"],
+)
+ACCOUNTING_ERRORS = Counter("volcano_accounting_errors_total", "Steps of accounting that failed")
+
 LEADER = Gauge("volcano_leader", "1 while this process leads the role", ["role"])
 CONFIG_RELOADS = Counter("volcano_config_reloads_total", "Config reloads by result", ["result"])
 CACHE_REBUILDS = Counter("volcano_cache_rebuilds_total", "Recounts that disagreed with the cache")

@@ -46,6 +46,7 @@ def test_a_gang_waits_whole_says_why_and_runs_to_completion(cluster, operator):
 
     cluster.finish("job-0")
     eventually(lambda: status(cluster, "job")["succeeded"], 1)
+    eventually(lambda: status(cluster, "job")["attempts"])
     version = cluster.get("pg", "job")["metadata"]["resourceVersion"]
     operator.restart()
     consistently(lambda: cluster.get("pg", "job")["metadata"]["resourceVersion"], version)

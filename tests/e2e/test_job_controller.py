@@ -269,10 +269,12 @@ def test_policies_answer_what_happened_while_the_operator_was_down(cluster, oper
 
     for name in events:
         reaches(cluster, "Running", name, retries=1)
-    versions = [j["metadata"]["resourceVersion"] for j in cluster.list("vcjob")]
-    consistently(
-        lambda: [j["metadata"]["resourceVersion"] for j in cluster.list("vcjob")], versions
-    )
+
+    def statuses():
+        """Without the attempts, which the scheduler adds a few seconds later."""
+        return [each["status"] | {"attempts": None} for each in cluster.list("vcjob")]
+
+    consistently(statuses, statuses())
 
 
 def test_commands_restart_terminate_and_complete_and_strays_are_dropped(cluster, operator):

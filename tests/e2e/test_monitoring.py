@@ -25,7 +25,7 @@ def chart():
 def busy(cluster, operator):
     """Of 24 GPUs, 11 run and 5 are left on a partly used node. A gang waits for 16."""
     cluster.add_nodes(3, gpus=8)
-    cluster.add_queue("research")
+    cluster.add_queue("research", budgets=[{"acceleratorHours": 1000, "period": "month"}])
     cluster.add_gang("whole", 1, gpus=8, queue="research")
     cluster.add_gang("part", 1, gpus=3)
     eventually(lambda: len(cluster.running()), 2)

@@ -52,3 +52,14 @@ groups:
         labels: {severity: info}
         annotations:
           summary: A gang has waited over 12 hours in the queue {{ $labels.queue_name }}.
+      - alert: VolcanoPyBudgetLow
+        expr: max by (queue_name, period, model) (volcano_queue_budget_used_ratio) >= 0.8
+        labels: {severity: info}
+        annotations:
+          summary: The queue {{ $labels.queue_name }} has used 80% of a budget for the {{ $labels.period }}.
+      - alert: VolcanoPyAccountingFails
+        expr: sum(increase(volcano_accounting_errors_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Usage cannot be written, so budgets are not counted. The log says why.

@@ -97,8 +97,12 @@ def selector(role: str, since: date, until: date) -> str:
     """A label selector for the ledgers or statements that may hold any of these days."""
     if (until - since).days > 31 * _MAX_MONTHS_NAMED:
         return f"{ROLE_LABEL}={role}"
+    return f"{ROLE_LABEL}={role},{MONTH_LABEL} in ({','.join(months_from(since, until))})"
+
+
+def months_from(since: date, until: date) -> list[str]:
     months = [month_of(since)]
     while months[-1] < month_of(until):
         since = period_of(since, "month")[1]
         months.append(month_of(since))
-    return f"{ROLE_LABEL}={role},{MONTH_LABEL} in ({','.join(months)})"
+    return months

@@ -25,6 +25,11 @@ class Account(NamedTuple):
     ancestors: tuple[str, ...] = ()
     """The queues above `queue` at the time, so that moving or deleting it sheds no hours."""
 
+    @property
+    def cluster_queue(self) -> str:
+        """The queue or, for a NamespaceQueue, the Queue that it draws on."""
+        return next((name for name in (self.queue, *self.ancestors) if "/" not in name), self.queue)
+
     def is_under(self, queue: str) -> bool:
         return queue in (self.queue, ROOT_QUEUE) or queue in self.ancestors
 

@@ -8,9 +8,12 @@ from pydantic import Field
 
 from volcano_py.api.base import Count, Model, Timestamp
 
+LOG_VERSION = 1
+"""Of the record that is logged for each finished attempt."""
 MAX_ATTEMPTS = 10
 MAX_NODES = 16
 MAX_MESSAGE_LENGTH = 512
+_MAX_NUMBER = 2**31 - 1
 
 EVICTED_BY = "volcano.sh/EvictedBy"
 """A condition on a pod that we evict. Its reason is the action, and its message the preemptor."""
@@ -61,29 +64,31 @@ Attempts: TypeAlias = Annotated[
 
 
 def with_attempts(stored: Iterable[Attempt], news: Iterable[Attempt]) -> tuple[Attempt, ...]:
-    """Add attempts to a history, or bring them up to date in it. Doing so twice changes nothing."""
-    history = list(stored)
+    """Add attempts to a history, or bring them up to date in it. Order and repeats do not matter.
+
+    An attempt is known by the second in which it started.
+    """
+    by_start = {old.started_at: old for old in stored}
+    first_number = min((old.number for old in by_start.values()), default=1)
     for new in news:
-        same = next((i for i, old in enumerate(history) if _is_same_run(old, new)), None)
-        if same is not None:
-            if history[same].ended_at is None:
-                history[same] = new.model_copy(update={"number": history[same].number})
-        elif not history or new.started_at >= history[-1].started_at:
-            history = [_superseded(old, new) for old in history]
-            number = min(history[-1].number + 1, 2**31 - 1) if history else 1
-            history.append(new.model_copy(update={"number": number}))
+        if (old := by_start.get(new.started_at)) is None:
+            if first_number == 1 or new.started_at > min(by_start):  # Else it was dropped.
+                by_start[new.started_at] = new
+        elif old.ended_at is None or (new.ended_at and old.reason == EndReason.UNKNOWN):
+            by_start[new.started_at] = new.model_copy(update={"waiting_since": old.waiting_since})
+    starts = sorted(by_start)
+    history = [
+        _in_place(by_start[start], min(first_number + index, _MAX_NUMBER), starts[index + 1 :])
+        for index, start in enumerate(starts)
+    ]
     return tuple(history[-MAX_ATTEMPTS:])
 
 
-def _is_same_run(old: Attempt, new: Attempt) -> bool:
-    return (old.started_at, old.waiting_since) == (new.started_at, new.waiting_since)
-
-
-def _superseded(old: Attempt, new: Attempt) -> Attempt:
+def _in_place(attempt: Attempt, number: int, later_starts: list[str]) -> Attempt:
     """An attempt that is still open when the next begins has ended while no scheduler ran."""
-    if old.ended_at:
-        return old
-    ending = {"ended_at": new.started_at}
-    if not old.reason:
-        ending |= {"reason": EndReason.UNKNOWN.value, "message": "no scheduler saw it end"}
-    return old.model_copy(update=ending)
+    changes: dict[str, object] = {"number": number}
+    if later_starts and not attempt.ended_at:
+        changes["ended_at"] = later_starts[0]
+        if not attempt.reason:
+            changes |= {"reason": EndReason.UNKNOWN.value, "message": "no scheduler saw it end"}
+    return attempt.model_copy(update=changes)

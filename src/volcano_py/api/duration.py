@@ -21,6 +21,15 @@ def parse_duration(text: str) -> float:
     return sum((float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text)), 0.0)
 
 
+def format_duration(seconds: float) -> str:
+    """Such as 3d, 1h30m or 45s. Parts of a second are dropped."""
+    parts, rest = [], int(seconds)
+    for unit in "dhms":
+        count, rest = divmod(rest, int(_SECONDS[unit]))
+        parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts) or "0s"
+
+
 def _readable(text: str) -> str:
     parse_duration(text)
     return text

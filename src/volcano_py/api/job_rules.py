@@ -18,6 +18,7 @@ from volcano_py.api.job import (
     Task,
 )
 from volcano_py.api.job_template import pod_spec
+from volcano_py.api.keys import MAX_RUN_TIME
 from volcano_py.api.quantity import CPU, parse_amount
 from volcano_py.api.requests import quota_usage
 from volcano_py.errors import suggest
@@ -32,6 +33,7 @@ def spec_problems(job: Job) -> Iterator[str]:
     for path in _repeated(volume.mount_path for volume in spec.volumes):
         yield f"duplicated mountPath {path}"
     yield from _policy_problems(spec.policies)
+    yield from _time_limit_problems(job.metadata.annotations)
     for task in spec.tasks:
         yield from (f"task {task.name}: {problem}" for problem in _task_problems(job, task))
     needs = {task.name: task.depends_on.name for task in spec.tasks if task.depends_on}
@@ -65,12 +67,20 @@ def _task_problems(job: Job, task: Task) -> Iterator[str]:
     except ValueError as error:
         yield f"template: {error}"
         return
+    yield from _time_limit_problems((task.template.get("metadata") or {}).get("annotations") or {})
     if task.topology_policy not in ("", "none"):
         for container in (*spec.init_containers, *spec.containers):
             asked = container.resources
             cpu = parse_amount(CPU, (asked.limits | asked.requests).get(CPU, 0)) if asked else 0
             if not cpu or cpu % 1000:
                 yield f"topologyPolicy needs whole CPUs, which container {container.name} lacks"
+
+
+def _time_limit_problems(annotations: Json) -> Iterator[str]:
+    try:
+        parse_duration(annotations.get(MAX_RUN_TIME, "0"))
+    except ValueError as error:
+        yield f"the annotation {MAX_RUN_TIME}: {error}"
 
 
 def _policy_problems(policies: tuple[LifecyclePolicy, ...]) -> Iterator[str]:

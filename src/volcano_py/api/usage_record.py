@@ -21,6 +21,8 @@ LEDGER = "ledger"
 STATEMENT = "statement"
 MONTH_LABEL = f"{GROUP}/month"
 """Such as 2026-03."""
+WRITER_LABEL = f"{GROUP}/writer"
+"""`default`, or the name of a scheduler that runs beside the default one."""
 
 _Hours: TypeAlias = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 

@@ -7,6 +7,7 @@ from volcano_py.kube.events import Events
 from volcano_py.kube.watches import Watches
 from volcano_py.kube.writer import Writer
 
+USAGE_RETENTION_DAYS = 400
 CONTROLLER_CONFIGMAP = "volcano-system/volcano-controller-configmap"
 
 
@@ -20,3 +21,5 @@ class Context:
     feature_gates: frozenset[str]
     controller_configmap: str = CONTROLLER_CONFIGMAP
     """As namespace/name."""
+    accounting: bool = True
+    usage_retention_days: int = USAGE_RETENTION_DAYS

@@ -13,9 +13,19 @@ class _JsonFormatter(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage(),
         }
+        if hasattr(record, "attempt"):
+            line["attempt"] = record.attempt
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
         return json.dumps(line)
+
+
+class _TextFormatter(logging.Formatter):
+    """An attempt's record is for programs, so it is JSON in either format."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        is_data = hasattr(record, "attempt")
+        return _JsonFormatter().format(record) if is_data else super().format(record)
 
 
 def _worth_telling(record: logging.LogRecord) -> bool:
@@ -29,7 +39,7 @@ def _worth_telling(record: logging.LogRecord) -> bool:
 
 def configure_logs(log_format: str, level: str) -> None:
     handler = logging.StreamHandler()
-    text = logging.Formatter("%(asctime)s %(levelname)-7s %(message)s")
+    text = _TextFormatter("%(asctime)s %(levelname)-7s %(message)s")
     handler.setFormatter(_JsonFormatter() if log_format == "json" else text)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)

@@ -28,6 +28,8 @@ class Options:
     sharding_configmap: str
     feature_gates: frozenset[str]
     controller_configmap: str
+    accounting: bool
+    usage_retention_days: int
     listen_address: Address
     webhook_address: Address
     webhook_cert_dir: Path | None

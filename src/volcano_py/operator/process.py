@@ -69,6 +69,8 @@ class _Process:
             scheduler_names=options.scheduler_names,
             feature_gates=options.feature_gates,
             controller_configmap=options.controller_configmap,
+            accounting=options.accounting,
+            usage_retention_days=options.usage_retention_days,
         )
         self._registry = kopf.OperatorRegistry()
         self._settings = _kopf_settings(options.watch_timeout)

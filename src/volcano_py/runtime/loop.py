@@ -22,7 +22,7 @@ from volcano_py.runtime.binding.executor import Executor
 from volcano_py.runtime.config_file import ConfigFile
 from volcano_py.runtime.metrics.meter import Meter
 from volcano_py.runtime.status.reporter import Reporter
-from volcano_py.runtime.tasks.base import BackgroundTask, Callback
+from volcano_py.runtime.tasks.base import BackgroundTask, CacheObserver, Callback
 from volcano_py.scheduling.plan import Plan, Steps
 from volcano_py.scheduling.scheduler import Scheduler
 
@@ -63,6 +63,9 @@ class Loop:
         self._meter = Meter(self.scheduler.cluster)
         self._last_plans: deque[Plan] = deque(maxlen=_MAX_UNSENT_BINDS)
         self._background_tasks = [build(context, self._post) for build in background_tasks]
+        self._observers = [t for t in self._background_tasks if isinstance(t, CacheObserver)]
+        for observer in self._observers:
+            observer.attach(scheduler.cluster)
         self.paused = False
         """While set, the cache is kept current but no session runs."""
         self.on_plan: Callable[[Plan], None] = lambda plan: None
@@ -86,7 +89,9 @@ class Loop:
             while True:
                 if self._config.reload():
                     self.scheduler.configure(self._config.config)
-                cluster.settle(time.time())  # Or finished gangs would pile up.
+                cluster.settle(now := time.time())  # Or finished gangs would pile up.
+                for _ in self._tell_observers(now):
+                    pass  # With no pause, since changes are applied as they come.
                 self._report_faults()
                 await asyncio.sleep(1)
         finally:
@@ -151,6 +156,8 @@ class Loop:
         cluster = self.scheduler.cluster
         try:
             cluster.apply(change)
+            for observer in self._observers:
+                observer.observe(change)
         except Exception as error:
             uid = change.object.metadata.uid if change.object else ""
             cluster.faults.unreported.append(Fault("read", (change.kind, change.key, uid), error))
@@ -173,15 +180,21 @@ class Loop:
     async def _cycle(self) -> None:
         cluster = self.scheduler.cluster
         self._nudged.clear()
+        began = time.time()
         await self._in_turns(self._drain())
         self._executor.commits.review(cluster)
         if self.paused or self._binds.unsent > _RESUME_AT_UNSENT_BINDS:
             cluster.settle(time.time())
         else:
             await self._in_turns(self._meter.session(self._session()))
+        await self._in_turns(self._tell_observers(began))
         await self._in_turns(self._reporter.report(cluster, time.time()))
         self._report_faults()
         metrics.UNSCHEDULED_GANGS.set(len(cluster.scheduling_queue.unschedulable))
+
+    def _tell_observers(self, known_until: float) -> Iterator[None]:
+        for observer in self._observers:
+            yield from observer.settled(known_until)
 
     def _drain(self) -> Iterator[None]:
         for _ in range(len(self._inbox)):

@@ -17,6 +17,8 @@ class Evict(NamedTuple):
     action: str
     group: tuple[str, str] | None
     """The key and UID of the pod's PodGroup."""
+    preemptor: str = ""
+    """The job that gets the room, as its user knows it."""
 
 
 class Plan(NamedTuple):

@@ -24,6 +24,7 @@ from volcano_py.scheduling.placement.node_scores import NodeFinder
 from volcano_py.scheduling.plan import Plan, Steps
 from volcano_py.scheduling.recovery.retries import Retries
 from volcano_py.scheduling.recovery.survivors import Survivors
+from volcano_py.scheduling.recovery.time_limits import TimeLimits
 from volcano_py.scheduling.recovery.unready import UnreadyGangs
 from volcano_py.scheduling.session import AroundAllocation, Session
 
@@ -46,6 +47,7 @@ class Scheduler:
         self.survivors = Survivors(cluster)
         self.retries = Retries(cluster.gangs)
         self._unready = UnreadyGangs(cluster)
+        self._time_limits = TimeLimits(cluster)
         self._backoff = Backoff()
         self._preemptors = Preemptors(cluster)
         self._victim_table = VictimTable(cluster, self.policy, self._preemptors)
@@ -71,6 +73,7 @@ class Scheduler:
         self._requeue(session)
 
         # 3. Mend or release the gangs that hold room and cannot work, and evict what may not stay.
+        yield from self._time_limits.enforce(session)
         yield from repair(session)
         yield from self.survivors.release(session)
         yield from self._unready.release(session)

@@ -18,6 +18,7 @@ from volcano_py.scheduling.eviction.backoff import Backoff
 from volcano_py.scheduling.eviction.victim_table import VictimTable
 from volcano_py.scheduling.framework.policy import Policy
 from volcano_py.scheduling.framework.progress import longest_run_time
+from volcano_py.scheduling.framework.time_limit import time_limit_refusal
 from volcano_py.scheduling.placement.node_scores import NodeFinder
 from volcano_py.scheduling.placement.pods import Placement
 from volcano_py.scheduling.plan import Bind, Evict, Plan, Steps
@@ -104,7 +105,7 @@ class Session:
             return Refusal(Cause.MEMBERS, f"waiting for {gang.spec.missing}")
         if retry := self.retries.awaited(gang, self.now):
             return Refusal(Cause.ERROR, retry.reason)
-        return gang.queue.refusal(gang.namespace)
+        return gang.queue.refusal(gang.namespace) or time_limit_refusal(gang)
 
     def commit(self, trial: Trial, gang: Gang) -> Plan:
         """Keep what the trial placed, and give the plan that binds it."""

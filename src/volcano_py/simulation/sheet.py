@@ -40,13 +40,23 @@ class Row(NamedTuple):
 
 
 class Sheet:
-    def __init__(self, path: Path, layouts: Collection[Collection[str]]) -> None:
-        """The header is the first line that has all the columns of one of the layouts."""
+    def __init__(
+        self,
+        path: Path,
+        layouts: Collection[Collection[str]],
+        *,
+        text: str | None = None,
+        day_first: bool | None = None,
+    ) -> None:
+        """The header is the first line that has all the columns of one of the layouts.
+
+        Give `text` if the file has been read already. `day_first` settles dates such as 01/02/2025.
+        """
         self.name = str(path)
-        self._text = _decoded(path).replace("\r\n", "\n").replace("\r", "\n").rstrip("\n") + "\n"
+        self._text = (sheet_text(path) if text is None else text).rstrip("\n") + "\n"
         self._lines = self._text.count("\n")
         self._header_line, self._delimiter, self.columns = self._header(layouts)
-        self._day_first: bool | None = None
+        self._day_first = self._told_day_first = day_first
         self._spellings = [date + time for date in _DATES for time in _TIMES]
 
     def __iter__(self) -> Iterator[Row]:
@@ -141,7 +151,7 @@ class Sheet:
     def _date(self, text: str) -> datetime:
         if numeric := _NUMERIC_DATE.match(text):
             first, mark, second, year = numeric.groups()
-            day_first = mark == "." or self._is_day_first()
+            day_first = (mark == "." and self._told_day_first is None) or self._is_day_first()
             day, month = (first, second) if day_first else (second, first)
             text = f"{'20'[: 4 - len(year)]}{year}-{month}-{day}{text[numeric.end() :]}"
         try:
@@ -162,7 +172,8 @@ class Sheet:
             dates = [_NUMERIC_DATE.match(cell) for row in self for cell in row.cells.values()]
             first, second = (any(int(d[part]) > 12 for d in dates if d) for part in (1, 3))
             if first == second:
-                raise ValueError("could have the day or the month first; write it as 2025-03-31")
+                advice = "write it as 2025-03-31, or for a trace give --month-first or --day-first"
+                raise ValueError(f"could have the day or the month first; {advice}")
             self._day_first = first
         return self._day_first
 
@@ -183,7 +194,7 @@ class Sheet:
         raise self.error(nearest[1], f"the header lacks the columns {', '.join(nearest[2])}")
 
 
-def _decoded(path: Path) -> str:
+def sheet_text(path: Path) -> str:
     data = read_bytes(path, MAX_MIB)
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
@@ -194,4 +205,4 @@ def _decoded(path: Path) -> str:
         raise UserError(f"{path}: is not a text file; unpack it, or save it as CSV in UTF-8")
     if not text.strip():
         raise UserError(f"{path}: is empty")
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n")

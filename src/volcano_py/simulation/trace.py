@@ -1,49 +1,32 @@
-"""Job traces: our own CSV, and the layouts of the Philly, Helios and openb traces."""
+"""Job traces: our own CSV and log, Slurm's sacct, and the Philly, Helios and openb layouts."""
 
 import math
 import re
+import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from volcano_py.errors import UserError, suggest
-from volcano_py.simulation.sheet import Row, Sheet
+from volcano_py.simulation import sacct
+from volcano_py.simulation.attempt_log import is_attempt_log, jobs_in_log
+from volcano_py.simulation.sheet import Row, Sheet, sheet_text
+from volcano_py.simulation.trace_job import MAX_GPUS, MAX_PODS, MAX_SECONDS
+from volcano_py.simulation.trace_job import TraceJob as TraceJob
 
 ESTIMATES = {"exact": 1, "doubled": 2, "none": 0}
-MAX_PODS = 10_000
 # What each of these costs in memory is in docs/reference/limits.md.
 MAX_IN_ALL = {"jobs": 1_000_000, "pods": 5_000_000, "tenants": 10_000, "priorities": 100_000}
 
-_MAX_SECONDS = 3e9  # A century.
 _MAX_PRIORITY = 10**9
-_MAX_GPUS = 1024
 _PHILLY_NODE = 8
 # Days since 1900, as a spreadsheet keeps the years 2009 to 2036, or a date such as 20250331.
 _DATE_AS_NUMBER = re.compile(r"4\d{4}([.,]\d+)?|20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
-_OPTIONAL = ("pods", "tenant", "priority", "estimate")
-
-
-class TraceJob(NamedTuple):
-    """Times are whole seconds, as in Kubernetes, and amounts are those of each pod."""
-
-    submit: int
-    duration: int
-    pods: int
-    gpus: int
-    tenant: str = "default"
-    priority: int = 0
-    estimate: int = 0
-    """Zero if it has none."""
-    millicores: int | None = None
-    mebibytes: int | None = None
-
-    @property
-    def size(self) -> int:
-        return self.pods * self.gpus
+_OPTIONAL = ("pods", "tenant", "priority", "estimate", "model", "user", "name")
 
 
 class Trace(NamedTuple):
@@ -55,40 +38,40 @@ class Trace(NamedTuple):
     """Where the jobs are not just what the file says."""
 
 
-def read_trace(path: Path) -> Trace:
-    sheet = Sheet(path, _LAYOUTS)
-    reader = _Reader(sheet)
-    read = next(read for needed, read in _LAYOUTS.items() if set(needed) <= set(sheet.columns))
+def read_trace(path: Path, *, day_first: bool | None = None) -> Trace:
+    text, liberties, remarks = sheet_text(path), Counter[str](), list[str]()
+    if is_attempt_log(text):
+        jobs = _within_limits(path, jobs_in_log(str(path), text, liberties))
+    else:
+        sheet = Sheet(path, _LAYOUTS, text=sacct.with_delimiters(text), day_first=day_first)
+        del text  # The sheet has its own copy, and a trace can be large.
+        reader = _Reader(sheet, liberties)
+        read = next(read for needed, read in _LAYOUTS.items() if set(needed) <= set(sheet.columns))
+        jobs = _within_limits(path, ((r.line, job) for r in sheet if (job := read(reader, r))))
+        if read in (_Reader.own, _Reader.helios, _Reader.philly):
+            column = "timestamp" if read is _Reader.philly else "submit_time"
+            _refuse_dates_as_numbers(sheet, column)
+        for column in sheet.columns if read is _Reader.own else ():
+            if column and column not in (*next(iter(_LAYOUTS)), *_OPTIONAL):
+                remarks.append(f"column {column!r} is ignored; {suggest(column, _OPTIONAL)}")
+    notes = [f"{what}: {count:,}" for what, count in liberties.items()]
+    return in_order(jobs)._replace(notes=notes + remarks)
+
+
+def _within_limits(path: Path, by_line: Iterable[tuple[int, TraceJob]]) -> list[TraceJob]:
     jobs, pods, tenants, priorities = [], 0, set(), set()
-    for row in sheet:
-        if job := read(reader, row):
-            jobs.append(job)
-            pods += job.pods
-            tenants.add(job.tenant)
-            priorities.add(job.priority)
-            _check_counts(
-                sheet,
-                row,
-                jobs=len(jobs),
-                pods=pods,
-                tenants=len(tenants),
-                priorities=len(priorities),
-            )
+    for line, job in by_line:
+        jobs.append(job)
+        pods += job.pods
+        tenants.add(job.tenant)
+        priorities.add(job.priority)
+        counts = (len(jobs), pods, len(tenants), len(priorities))
+        for (what, most), count in zip(MAX_IN_ALL.items(), counts, strict=True):
+            if count > most:
+                raise UserError(f"{path}:{line}: the trace has more than {most:,} {what}")
     if not jobs:
         raise UserError(f"{path}: has no jobs")
-    if read is not _Reader.openb:
-        _refuse_dates_as_numbers(sheet, "timestamp" if read is _Reader.philly else "submit_time")
-    notes = [f"{what}: {count:,}" for what, count in reader.liberties.items()]
-    for column in sheet.columns if read is _Reader.own else ():
-        if column and column not in (*next(iter(_LAYOUTS)), *_OPTIONAL):
-            notes.append(f"column {column!r} is ignored; {suggest(column, _OPTIONAL)}")
-    return in_order(jobs)._replace(notes=notes)
-
-
-def _check_counts(sheet: Sheet, row: Row, **counts: int) -> None:
-    for what, count in counts.items():
-        if count > MAX_IN_ALL[what]:
-            raise sheet.error(row.line, f"the trace has more than {MAX_IN_ALL[what]:,} {what}")
+    return jobs
 
 
 def _refuse_dates_as_numbers(sheet: Sheet, column: str) -> None:
@@ -115,12 +98,16 @@ def tenant_name(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def _models(text: str) -> tuple[str, ...]:
+    return tuple(sorted({sys.intern(name.strip()) for name in text.split("|") if name.strip()}))
+
+
 class _Reader:
-    def __init__(self, sheet: Sheet) -> None:
-        self.liberties = Counter[str]()
+    def __init__(self, sheet: Sheet, liberties: Counter[str]) -> None:
+        self.liberties = liberties
         self._sheet = sheet
         self._dated: bool | None = None
-        self._pods, self._gpus = sheet.whole(1, MAX_PODS), sheet.whole(0, _MAX_GPUS)
+        self._pods, self._gpus = sheet.whole(1, MAX_PODS), sheet.whole(0, MAX_GPUS)
         self._all_gpus, self._amount = sheet.whole(0, MAX_PODS), sheet.whole(0, 2**40)
         self._priority = sheet.whole(-_MAX_PRIORITY, _MAX_PRIORITY)
 
@@ -134,6 +121,9 @@ class _Reader:
             read("tenant", tenant_name, "default"),
             read("priority", self._priority, 0),
             read("estimate", self._estimate, 0),
+            models=read("model", _models, ()),
+            user=read("user", sys.intern, ""),
+            name=read("name", str, ""),
         )
 
     def philly(self, row: Row) -> TraceJob:
@@ -153,6 +143,36 @@ class _Reader:
             read("duration_s", self._length),
             *self._split(read("num_chips", self._all_gpus), read("num_nodes", self._pods)),
             read("tenant", tenant_name),
+            user=read("user", sys.intern, ""),
+        )
+
+    def slurm(self, row: Row) -> TraceJob | None:
+        read, cells = partial(self._sheet.read, row), row.cells
+        if "." in (cells.get("jobid") or cells.get("jobidraw", "")):
+            return None  # A step of a job.
+        column = next((c for c in ("alloctres", "reqtres", "allocgres") if cells.get(c)), "")
+        never_ran = cells.get("start", "ran").lower() in sacct.NO_TIME or (
+            "alloctres" in self._sheet.columns and not cells.get("alloctres")
+        )
+        if never_ran or cells.get("state") in sacct.UNFINISHED or cells.get("end") == "Unknown":
+            self.liberties["jobs left out, since they never ran or have not ended"] += 1
+            return None
+        tres = read(column, sacct.parse_tres) if column else sacct.Tres(0, (), 1)
+        pods, gpus = self._split(tres.gpus, read("nnodes", self._pods, tres.nodes))
+        if pods > MAX_PODS or gpus > MAX_GPUS:
+            problem = f"a job may have {MAX_PODS:,} nodes, with {MAX_GPUS:,} GPUs on each"
+            raise self._sheet.error(row.line, f"{column}: {problem}")
+        return TraceJob(
+            read("submit", self._moment),
+            self._slurm_duration(row),
+            pods,
+            gpus,
+            read("account", tenant_name, "") or read("partition", tenant_name, "default"),
+            estimate=read("timelimit", self._slurm_limit, 0)
+            or 60 * read("timelimitraw", self._slurm_limit, 0),
+            models=tres.models,
+            user=read("user", sys.intern, ""),
+            name=read("jobname", str, ""),
         )
 
     def openb(self, row: Row) -> TraceJob | None:
@@ -172,6 +192,25 @@ class _Reader:
             gpus,
             millicores=read("cpu_milli", self._amount),
             mebibytes=read("memory_mib", self._amount),
+            models=read("gpu_spec", _models, ()),
+        )
+
+    def _slurm_duration(self, row: Row) -> int:
+        read = partial(self._sheet.read, row)
+        if column := next((c for c in ("elapsedraw", "elapsed") if c in self._sheet.columns), ""):
+            return read(column, self._slurm_length)
+        if (seconds := read("end", self._moment) - read("start", self._moment)) < 0:
+            raise self._sheet.error(row.line, "End is before Start")
+        return max(seconds, 1)
+
+    def _slurm_length(self, text: str) -> int:
+        """Slurm leaves out the hours, as in 30:00 for half an hour."""
+        return self._length(f"0:{text}" if text.count(":") == 1 else text)
+
+    def _slurm_limit(self, text: str) -> int:
+        # An aligned column cuts `Partition_Limit` short, with a plus sign.
+        return (
+            0 if text.lower() in sacct.NO_TIME or text.endswith("+") else self._slurm_length(text)
         )
 
     def _split(self, gpus: int, pods: int) -> tuple[int, int]:
@@ -180,7 +219,7 @@ class _Reader:
         return pods, math.ceil(gpus / pods)
 
     def _length(self, text: str) -> int:
-        if not 0 <= (seconds := self._sheet.seconds(text)) <= _MAX_SECONDS:
+        if not 0 <= (seconds := self._sheet.seconds(text)) <= MAX_SECONDS:
             raise ValueError("is not between zero and a century")
         return max(math.ceil(seconds), 1)
 
@@ -194,7 +233,7 @@ class _Reader:
             raise ValueError("mixes dates and seconds in one file")
         self._dated = dated
         seconds = moment.timestamp() if isinstance(moment, datetime) else moment
-        if not 0 <= seconds <= _MAX_SECONDS:
+        if not 0 <= seconds <= MAX_SECONDS:
             raise ValueError("is out of range; give seconds from 0, or a date from 1970 to 2064")
         return int(seconds)
 
@@ -207,4 +246,5 @@ _LAYOUTS: dict[tuple[str, ...], Callable[[_Reader, Row], TraceJob | None]] = {
         *("cpu_milli", "memory_mib", "num_gpu", "gpu_milli"),
         *("creation_time", "scheduled_time", "deletion_time"),
     ): _Reader.openb,
+    **dict.fromkeys(sacct.LAYOUTS, _Reader.slurm),
 }

@@ -97,8 +97,9 @@ class Sim(DeviceSteps, VolumeSteps, TopologySteps, QueueSteps, EvictionSteps, In
             if gang.group:
                 hold = self.cluster.holds.by_gang.get(gang)
                 status = group_status(gang, gang.refusal, gang.group.status, self.now, hold)
-                if status != gang.group.status:
-                    self.patch(POD_GROUP, gang.key, status=status.model_dump(by_alias=True))
+                if status != gang.group.status.model_copy(update={"attempts": None}):
+                    fields = status.model_dump(by_alias=True, exclude={"attempts"})
+                    self.patch(POD_GROUP, gang.key, status=fields)
 
     def _carry_out(self, plan):
         plan = self._write_claims(plan)

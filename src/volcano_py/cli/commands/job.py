@@ -10,6 +10,7 @@ from volcano_py.api.command import COMMAND
 from volcano_py.api.job import JOB, Job
 from volcano_py.api.pod import POD, PodObject
 from volcano_py.cli import kubectl, printing
+from volcano_py.cli.attempts import print_attempts
 from volcano_py.controllers.job.lifecycle import COMMAND_PHASES
 from volcano_py.errors import UserError, first_problem
 from volcano_py.kube.client import Client
@@ -49,7 +50,7 @@ async def list_(client: Client, namespace: str, all_namespaces: bool, output: st
 @kubectl.output_option
 @kubectl.with_client
 async def describe(client: Client, name: str, namespace: str, output: str | None) -> None:
-    """Show a Job with its tasks, pods and Events."""
+    """Show a Job with its tasks, pods, attempts and Events."""
     raw = await kubectl.fetch(client, JOB, name, namespace)
     if output:
         printing.print_data(raw, output)
@@ -59,6 +60,7 @@ async def describe(client: Client, name: str, namespace: str, output: str | None
     _print_tasks(job)
     pods = await client.items(POD, namespace, labelSelector=f"{keys.JOB_NAME}={name}")
     _print_pods(job, [PodObject.model_validate(pod) for pod in pods])
+    print_attempts(job.status.attempts)
     about_job = f"involvedObject.uid={job.metadata.uid}"
     _print_events(await client.items(EVENT, namespace, fieldSelector=about_job))
 

@@ -4,6 +4,7 @@ from typing import Any
 import click
 import uvloop
 
+from volcano_py.api.duration import parse_duration
 from volcano_py.api.keys import AGENT_SCHEDULER_NAMES, BATCH_SCHEDULER_NAMES
 from volcano_py.api.nodeshard import AGENT_SHARD, BATCH_SHARD, SCHEDULER_PATTERN
 from volcano_py.cli.kubectl import checked_name
@@ -16,7 +17,7 @@ from volcano_py.cli.parameters import (
     names_from,
     scheduler_name,
 )
-from volcano_py.kube.context import CONTROLLER_CONFIGMAP
+from volcano_py.kube.context import CONTROLLER_CONFIGMAP, USAGE_RETENTION_DAYS
 from volcano_py.kube.watches import WATCH_TIMEOUT_SECONDS
 from volcano_py.operator.logs import configure_logs
 from volcano_py.operator.options import ROLES, SHARDING_MODES, Options
@@ -39,6 +40,13 @@ def _sharding_name(text: str) -> str:
     if not re.fullmatch(SCHEDULER_PATTERN, text):
         raise ValueError(f"{text!r} is not up to 63 of lower case, digits and '-'")
     return text
+
+
+def _retention_days(text: str) -> int:
+    days = parse_duration(text) / 86400
+    if not 7 <= days <= 3660:  # A week's budget reaches into the month before.
+        raise ValueError(f"{text!r} is not from 7d to 3660d")
+    return round(days)
 
 
 @click.command("run", context_settings={"show_default": True})
@@ -100,6 +108,19 @@ def _sharding_name(text: str) -> str:
     default=CONTROLLER_CONFIGMAP,
     metavar="NAMESPACE/NAME",
     help="Configures HyperNode discovery, which is off without it; reloaded live.",
+)
+@click.option(
+    "--accounting/--no-accounting",
+    default=True,
+    help="Keep usage and jobs' attempts. Budgets need it.",
+)
+@click.option(
+    "--usage-retention",
+    "usage_retention_days",
+    type=_retention_days,
+    default=f"{USAGE_RETENTION_DAYS}d",
+    metavar="DURATION",
+    help="Delete a month's usage this long after it ended.",
 )
 @click.option(
     "--listen-address",

@@ -1,5 +1,6 @@
 """A gang: pods that start together, and what they are charged to their queue."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -46,6 +47,15 @@ class GangSpec(NamedTuple):
 class GroupObject(NamedTuple):
     kind: Kind[Any]
     object: Object
+
+
+class TimedOut(NamedTuple):
+    """That a gang was ended at its time limit."""
+
+    limit: float
+    at: float
+    group_uid: str
+    """A namesake with another PodGroup starts afresh."""
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
@@ -96,6 +106,9 @@ class Gang:
     releases: int = 0
     bind_failures: int = 0
     retry_at: float = 0.0
+    timed_out: TimedOut | None = None
+    learned_run_time: float = math.inf
+    """What a plugin expects of it, for pods that state no estimate."""
 
     gathered: int = 0
     """How many pods were pending when it was last settled."""

@@ -1,5 +1,6 @@
 """One queue: what its spec allows, and what its subtree uses."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -56,6 +57,8 @@ class Queue:
     """NamespaceQueues that attach to a Queue leave it a leaf."""
     fault: QueueFault | None = NOT_FOUND
     """Why neither it nor its subtree takes work."""
+    max_run_time: float = math.inf
+    """In seconds: the shortest maxRunTime in its lineage."""
     gang_count: int = 0
     allocated: Resources = field(default_factory=dict)
     demand: Resources = field(default_factory=dict)

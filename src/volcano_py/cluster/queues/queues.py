@@ -1,8 +1,10 @@
 """The tree of queues, with what each subtree uses."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from volcano_py.api.duration import parse_duration
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.namespace_queue import (
     FEATURE_GATE,
@@ -17,6 +19,7 @@ from volcano_py.cluster.queues.queue import NOT_FOUND, Queue, QueueFault
 from volcano_py.cluster.queues.resource_quotas import ResourceQuotas
 from volcano_py.cluster.queues.tree import link, parent_name
 
+_CENTURY_SECONDS = 3e9
 _DRAINING = "draining, since it was moved or deleted while pods ran in it"
 
 
@@ -73,6 +76,7 @@ class Queues:
         link(self.by_name, self.root)
         for queue in self:
             queue.fault = queue.fault if queue.spec or queue is self.root else self._absence(queue)
+            queue.max_run_time = min(map(_own_max_run_time, queue.lineage))
             for total in queue.totals:
                 total.clear()
         for queue in self:
@@ -132,3 +136,9 @@ class Queues:
             queue.capability = spec.limits() if spec else {}
             queue.deserved = parse_resources(spec.deserved) if spec else {}
             self._edited = True
+
+
+def _own_max_run_time(queue: Queue) -> float:
+    """Zero, or more than a century, is no limit."""
+    seconds = parse_duration(queue.spec.max_run_time or "0") if queue.spec else 0
+    return seconds if 0 < seconds <= _CENTURY_SECONDS else math.inf

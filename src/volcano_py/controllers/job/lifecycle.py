@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
 
+from volcano_py.api.attempt import EndReason
 from volcano_py.api.base import Model, rfc3339
 from volcano_py.api.job import MAX_REPLICAS, Job
 from volcano_py.api.job_status import (
@@ -32,6 +33,7 @@ from volcano_py.controllers.job.observed import (
 )
 from volcano_py.controllers.job.policies import Trigger, as_timers, stored_triggers, triggers
 from volcano_py.controllers.job.reasons import next_overdue, why_stopping, why_waiting
+from volcano_py.controllers.job.time_limit import why_timed_out
 from volcano_py.controllers.job.work import (
     controlled_resources,
     doomed_pods,
@@ -84,6 +86,8 @@ def advance(job: Job, seen: Observed, now: float) -> Transition:
         return Transition(_enter(job, status, "Failed", now, "MaxRetryReached", message))
     if seen.command:
         return Transition(_commanded(job, seen, now))
+    if phase in ACTIVE and (why := why_timed_out(job, seen)):
+        return Transition(_act(job, status, "TerminateJob", None, now, EndReason.TIME_LIMIT, why))
     if phase in ACTIVE:
         return _while_active(job, seen, now)
     if scope := status.ledger.restarting:  # The other pods go on, and some may succeed.

@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from volcano_py.api import keys
+from volcano_py.api.attempt import EVICTED_BY, TIME_LIMIT_ACTION
 from volcano_py.api.command import Command
 from volcano_py.api.job import Job
 from volcano_py.api.pod import PodCondition, PodObject
@@ -47,6 +48,8 @@ class JobPod:
     """The scheduling gates that hold it back."""
     disrupted: bool = False
     """It has the condition DisruptionTarget, as after a preemption or a drain."""
+    timed_out: str = ""
+    """What the scheduler said, if it evicted the pod at its time limit."""
     lost: bool = False
     """The scheduler has given up on its node."""
     node_down: str = ""
@@ -109,6 +112,7 @@ def member_of(pod: PodObject, job_name: str, job_uid: str) -> JobPod | None:
         finished=finished,
         gates=tuple(gate.name for gate in pod.spec.scheduling_gates),
         disrupted=disruption is not None,
+        timed_out=disruption.message if disruption and _is_timed_out(pod) else "",
         lost=status.lost,
         node_down=status.node_down.message if status.node_down else "",
         leaving_since=leaving_since,
@@ -116,6 +120,11 @@ def member_of(pod: PodObject, job_name: str, job_uid: str) -> JobPod | None:
         leaves_by=deleted.timestamp() if deleted else None,
         node=pod.spec.node_name if deleted else "",
     )
+
+
+def _is_timed_out(pod: PodObject) -> bool:
+    evicted = pod.status.condition(EVICTED_BY)
+    return evicted is not None and evicted.reason == TIME_LIMIT_ACTION
 
 
 def _leaving_since(pod: PodObject, disruption: PodCondition | None) -> float | None:

@@ -8,7 +8,7 @@ from functools import partial
 from http import HTTPStatus
 
 from volcano_py import metrics
-from volcano_py.api.base import rfc3339, split_key
+from volcano_py.api.base import split_key
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cluster.cache import Cluster
@@ -16,6 +16,7 @@ from volcano_py.kube.client import STRATEGIC_PATCH, ApiError
 from volcano_py.kube.context import Context
 from volcano_py.kube.involved import InvolvedObject
 from volcano_py.runtime.binding.commits import Commits, preparers
+from volcano_py.runtime.binding.eviction_conditions import eviction_conditions
 from volcano_py.scheduling.plan import Bind, Evict, Plan
 
 _ATTEMPTS = 3
@@ -97,14 +98,8 @@ class Executor:
         self._post(lambda cluster: cluster.bind_failed(bind.pod, bind.uid, str(error), time.time()))
 
     async def _evict(self, eviction: Evict) -> None:
-        condition = {
-            "type": "DisruptionTarget",
-            "status": "True",
-            "reason": "PreemptionByScheduler",
-            "message": eviction.message,
-            "lastTransitionTime": rfc3339(time.time()),
-        }
-        patch = {"metadata": {"uid": eviction.uid}, "status": {"conditions": [condition]}}
+        conditions = eviction_conditions(eviction, time.time())
+        patch = {"metadata": {"uid": eviction.uid}, "status": {"conditions": conditions}}
         try:
             await self._client.patch(POD.path_of(eviction.pod, "status"), patch, STRATEGIC_PATCH)
             await self._client.delete(POD.path_of(eviction.pod), eviction.uid)

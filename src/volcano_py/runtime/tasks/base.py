@@ -1,13 +1,34 @@
 """I/O on behalf of plugins, which do none themselves."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import ClassVar, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, TypeAlias
 
+from volcano_py.api.kinds import Change
+from volcano_py.cluster.cache import Cluster
 from volcano_py.kube.context import Context
 from volcano_py.scheduling.scheduler import Scheduler
 
 Callback: TypeAlias = Callable[[Scheduler], None]
+
+
+class CacheObserver(ABC):
+    """A background task that also follows the cache, from the first list on and on standbys too.
+
+    It may read the cache in these methods, and must be quick.
+    """
+
+    @abstractmethod
+    def attach(self, cluster: Cluster) -> None:
+        """Runs once, before the cache is filled."""
+
+    @abstractmethod
+    def observe(self, change: Change[Any]) -> None:
+        """The cache has just taken this change."""
+
+    @abstractmethod
+    def settled(self, known_until: float) -> Iterator[None]:
+        """The cache has settled every change that had come by that time."""
 
 
 class BackgroundTask(ABC):

@@ -50,7 +50,7 @@ def evict_for(
         return Plan(gang.key)
     return Plan(
         gang.key,
-        evictions=evictions,
+        evictions=tuple(each._replace(preemptor=gang.title) for each in evictions),
         nominations=tuple(
             Bind(seat.pod, gang.pending[seat.pod].uid, seat.node) for seat in eviction.seats
         ),

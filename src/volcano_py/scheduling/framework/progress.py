@@ -27,9 +27,27 @@ def at_risk_since(gang: Gang, pod: Pod, started: float) -> float:
 
 
 def run_time(gang: Gang, pod: Pod) -> float:
-    """The shorter of its estimate and its deadline; infinite if it has neither."""
-    deadline = pod.member.deadline if pod.member else math.inf
-    return min(seconds(_annotation(gang, pod, keys.RUNNING_ESTIMATE)), deadline)
+    """The shortest of its estimate, its deadline and its time limit; infinite if it has none."""
+    estimate = stated_estimate(gang, pod)
+    return min(estimate if estimate < math.inf else gang.learned_run_time, _hard_end(gang, pod))
+
+
+def stated_run_time(gang: Gang, pod: Pod) -> float:
+    """As `run_time`, without what was learned: the pod can be held only to this."""
+    return min(stated_estimate(gang, pod), _hard_end(gang, pod))
+
+
+def stated_estimate(gang: Gang, pod: Pod) -> float:
+    return seconds(_annotation(gang, pod, keys.RUNNING_ESTIMATE))
+
+
+def time_limit(gang: Gang, pod: Pod | None) -> float:
+    """An annotation can only shorten what the queue allows."""
+    limit = gang.queue.max_run_time
+    for annotations in (gang.spec.annotations, pod.annotations if pod else {}):
+        if keys.MAX_RUN_TIME in annotations:
+            limit = min(limit, seconds(annotations[keys.MAX_RUN_TIME]))
+    return limit
 
 
 def longest_run_time(gang: Gang, pods: Iterable[Pod]) -> float:
@@ -89,8 +107,12 @@ def seconds(duration: str | None) -> float:
 def _enforceable_run_time(gang: Gang, pod: Pod) -> float:
     stated = run_time(gang, pod)
     if stated < math.inf and pod.member and opts_out_of_eviction(gang, pod):
-        return pod.member.deadline
+        return _hard_end(gang, pod)
     return stated
+
+
+def _hard_end(gang: Gang, pod: Pod) -> float:
+    return min(pod.member.deadline if pod.member else math.inf, time_limit(gang, pod))
 
 
 def _annotation(gang: Gang, pod: Pod, key: str) -> str | None:

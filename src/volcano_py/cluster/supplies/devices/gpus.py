@@ -1,5 +1,6 @@
 """Claimable accelerators as plain fractions, for scores that care only about their size."""
 
+from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from volcano_py.api.quantity import Resources, is_accelerator_driver
 from volcano_py.cluster.arrays import Counts, Rows, Scores
 from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.supplies.devices.claim import Claim
 from volcano_py.cluster.supplies.devices.demand import DeviceDemand
 from volcano_py.cluster.supplies.devices.device import Device, DeviceId, fraction
 from volcano_py.cluster.supplies.devices.reach import DeviceReach, DeviceSet, Stock, grants_of
@@ -60,9 +62,13 @@ def idle_on(reach: DeviceReach, node: str) -> list[float]:
 
 def asked_parts(devices: Devices, pod: Pod) -> list[float]:
     """The part of each GPU that the pod has claimed, or would get on some node."""
+    return claimed_parts(devices, devices.claims_of(pod))
+
+
+def claimed_parts(devices: Devices, claims: Iterable[Claim]) -> list[float]:
     reach = devices.reach
     grants: list[tuple[DeviceId, Resources]] = []
-    for claim in devices.claims_of(pod):
+    for claim in claims:
         if claim.assignment:
             grants += claim.assignment.grants
         elif claim.demand:

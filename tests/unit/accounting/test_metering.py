@@ -1,0 +1,142 @@
+"""What pods are billed, from their binds to their ends."""
+
+import pytest
+from pytest import approx
+
+from tests.unit.support.accounting import HOUR, TrackedSim
+from tests.unit.support.making_room import config
+from volcano_py.accounting.usage import Account, Hours
+from volcano_py.api import keys
+from volcano_py.api.base import rfc3339
+from volcano_py.api.queue import QUEUE
+from volcano_py.sandbox import devices
+from volcano_py.testing import GPU
+
+H100 = {"nvidia.com/gpu.product": "H100"}
+
+
+@pytest.fixture
+def sim():
+    sim = TrackedSim(config())
+    sim.add_node("n0", H100, gpus=8)
+    return sim
+
+
+def total(sim):
+    return Hours(*map(sum, zip(*sim.hours().values(), strict=True)))
+
+
+def test_a_pod_is_billed_from_its_bind_to_its_end_by_queue_and_model(sim):
+    sim.add_queue("research")
+    sim.add_queue("vision", parent="research")
+    sim.submit("train", 2, gpus=2, cpu="1500m", queue="vision")
+    sim.submit("prepare", cpu=4)
+    sim.submit("waiting", gpus=8)
+    sim.patch(QUEUE, "default", spec={"capability": {GPU: 0}})
+    sim.run()
+    sim.run(HOUR)
+    sim.exit("train-0")
+    sim.run(HOUR)
+    assert sim.hours() == {
+        Account("team", "vision", "H100", ("research",)): approx((6, 0, 0, 4.5)),
+        Account("team", "default"): approx((0, 0, 0, 8)),
+    }
+
+
+def test_deleting_the_group_and_the_queue_sheds_nothing(sim):
+    sim.add_queue("vision")
+    sim.submit("train", gpus=4, queue="vision")
+    sim.run()
+    sim.delete(*next(key for key in sim.objects if key[1] == "team/train"))
+    sim.delete(QUEUE, "vision")
+    sim.run(HOUR)
+    sim.terminate("train-0")  # It keeps its GPUs until it has gone.
+    sim.run(HOUR)
+    sim.remove_pod("train-0")
+    sim.run(HOUR)
+    assert sim.hours()[Account("team", "vision", "H100")].accelerator == approx(8)
+
+
+def test_a_new_process_bills_pods_that_ended_before_it_started(sim):
+    sim.submit("train", 2, gpus=1)
+    sim.run()
+    sim.run(HOUR)
+    sim.exit("train-0")
+    sim.now += HOUR
+    sim.restart()
+    assert total(sim).accelerator == approx(3)
+
+
+def test_only_what_a_queue_holds_beyond_its_share_is_borrowed(sim):
+    sim.add_queue("vision", deserved={GPU: 4})
+    sim.submit("first", gpus=2, queue="vision")
+    sim.run()
+    sim.run(HOUR)
+    sim.submit("second", gpus=6, queue="vision", namespace="other")
+    sim.run()
+    sim.run(HOUR)
+    borrowed = {account.namespace: hours.borrowed for account, hours in sim.hours().items()}
+    assert borrowed == approx({"team": 1, "other": 3})
+
+
+def test_with_no_deserved_the_shares_go_by_weight(sim):
+    sim.add_queue("vision", weight=3)
+    sim.submit("all", gpus=8, queue="vision")
+    sim.run()
+    sim.run(HOUR)
+    assert total(sim).borrowed == approx(2)
+
+
+@pytest.mark.parametrize(("checkpoint_after", "lost"), [(None, 24), (2 * HOUR, 8)])
+def test_an_eviction_loses_the_work_since_the_last_checkpoint(sim, checkpoint_after, lost):
+    saved = {keys.LAST_CHECKPOINT: rfc3339(sim.now + checkpoint_after)} if checkpoint_after else {}
+    sim.submit("low", gpus=8, annotations=saved)
+    sim.run()
+    sim.run(3 * HOUR)
+    sim.submit("urgent", priority=9, gpus=8)
+    sim.run()
+    sim.remove_pod("low-0")
+    assert total(sim)[:3:2] == approx((24, lost))
+
+
+def test_a_drain_also_loses_the_work_of_the_pods_that_it_drags_down_but_a_crash_does_not(sim):
+    sim.submit("drained", 2, gpus=2)
+    sim.submit("crashed", 2, gpus=2)
+    sim.run()
+    sim.run(HOUR)
+    sim.disrupt("drained-0", "EvictionByEvictionAPI")
+    sim.exit("drained-1", 1)
+    sim.exit("crashed-0", 1)
+    sim.remove_pod("drained-0", "crashed-1")
+    assert total(sim)[:3:2] == approx((8, 4))
+
+
+@pytest.mark.parametrize(
+    ("resource", "labels", "model", "hours"),
+    [
+        ("amd.com/gpu", {}, "amd.com/gpu", 2),
+        ("nvidia.com/mig-3g.40gb", H100, "H100", 6 / 7),
+        ("nvidia.com/gpu.shared", H100 | {"nvidia.com/gpu.replicas": "4"}, "H100", 0.5),
+    ],
+)
+def test_other_makers_and_parts_of_a_gpu_count(sim, resource, labels, model, hours):
+    sim.add_node("n1", labels, **{resource: 4})
+    sim.add_pod("one", **{resource: 2})
+    sim.run()
+    sim.run(HOUR)
+    assert sim.hours()[Account("team", "default", model)].accelerator == approx(hours, rel=1e-5)
+
+
+def test_a_claim_is_billed_once_however_many_pods_share_it_and_a_fraction_as_such():
+    sim = TrackedSim()
+    sim.add(devices.device_class())
+    sim.add_gpu_nodes(1, 4, shared=True, memory="80Gi")
+    sim.add(devices.claim("both", devices.request(1)))
+    for name in "ab":
+        sim.add_pod(name, cpu=1, spec=devices.using("both"))
+    sim.add_claiming_pod("quarter", devices.request(1, capacity={"memory": "20Gi"}))
+    assert len(sim.run()) == 3
+    sim.run(HOUR)
+    sim.exit("a")
+    sim.run(HOUR)
+    assert total(sim).accelerator == approx(2.5)
