@@ -176,9 +176,10 @@ class Harness:
 
     # What becomes of pods
 
-    def start_pod(self, name: str, node: str) -> None:
+    def start_pod(self, name: str, node: str, annotations: Mapping[str, str] = {}) -> None:
         status = {"phase": "Running", "startTime": rfc3339(self.now)}
-        self.patch(POD, name, spec={"nodeName": node}, status=status)
+        metadata = {"annotations": dict(annotations)}
+        self.patch(POD, name, metadata=metadata, spec={"nodeName": node}, status=status)
 
     def finish(self, *names: str, phase: str = "Succeeded") -> None:
         for name in names:
@@ -255,7 +256,7 @@ class Harness:
 
     def _carry_out(self, plan: Plan) -> None:
         for bind in plan.binds:
-            self.start_pod(bind.pod, bind.node)
+            self.start_pod(bind.pod, bind.node, dict(bind.annotations))
         for seat in plan.nominations:
             self.patch(POD, seat.pod, status={"nominatedNodeName": seat.node})
         for eviction in plan.evictions:

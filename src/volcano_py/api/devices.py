@@ -124,13 +124,29 @@ class DeviceTaintRule(Object):
     spec: TaintRuleSpec
 
 
+class Counter(Model):
+    value: str | int
+
+
+class SharedCounters(Model):
+    name: str
+    counters: dict[str, Counter] | None = None
+
+
+class CounterConsumption(Model):
+    """Both are null in snapshots from before partitionable devices were allocated."""
+
+    counter_set: str | None = None
+    counters: dict[str, Counter] | None = None
+
+
 class DeviceSpec(Model):
     name: str
     attributes: dict[str, Attribute] = Field(default_factory=dict)
     capacity: dict[str, DeviceCapacity] = Field(default_factory=dict)
     allow_multiple_allocations: bool = False
     taints: tuple[DeviceTaint, ...] = ()
-    consumes_counters: tuple[Json, ...] = ()
+    consumes_counters: tuple[CounterConsumption, ...] = ()
     binding_conditions: tuple[str, ...] = ()
     binds_to_node: bool = False
     node_name: str = ""
@@ -151,6 +167,7 @@ class ResourceSliceSpec(Model):
     node_selector: NodeSelector | None = None
     all_nodes: bool = False
     devices: tuple[DeviceSpec, ...] | None = None
+    shared_counters: tuple[SharedCounters, ...] = ()
 
 
 class ResourceSlice(Object):
@@ -158,7 +175,12 @@ class ResourceSlice(Object):
 
     @property
     def accelerators(self) -> int:
-        return len(self.spec.devices or ()) if is_accelerator_driver(self.spec.driver) else 0
+        """The partitions of one GPU count as one."""
+        if not is_accelerator_driver(self.spec.driver):
+            return 0
+        devices = self.spec.devices or ()
+        cut = [each.consumes_counters[0].counter_set for each in devices if each.consumes_counters]
+        return len(devices) - len(cut) + len(set(cut))
 
 
 class CapacityRequests(Model):

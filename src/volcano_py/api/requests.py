@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from volcano_py.api.pod import Container, ContainerStatus, PodSpec, PodStatus
 from volcano_py.api.quantity import CPU, MEMORY, PODS, Resources, add_to, parse_resources, raise_to
+from volcano_py.api.vgpu import MEMORY_PERCENTAGE
 
 
 def effective_requests(spec: PodSpec, status: PodStatus | None = None) -> Resources:
@@ -19,6 +20,7 @@ def effective_requests(spec: PodSpec, status: PodStatus | None = None) -> Resour
         total |= {name: held.get(name, amount) for name, amount in asked.items()}
     if spec.overhead:
         add_to(total, parse_resources(spec.overhead))
+    total.pop(MEMORY_PERCENTAGE, None)
     return {name: amount for name, amount in total.items() if amount > 0}
 
 
@@ -43,6 +45,7 @@ def node_resources(usage: Resources) -> Resources:
     for key, amount in usage.items():
         if amount > 0 and not key.startswith(("limits.", "count/", "requests.storage")):
             raise_to(plain, {key.removeprefix("requests."): amount})
+    plain.pop(MEMORY_PERCENTAGE, None)
     return plain
 
 

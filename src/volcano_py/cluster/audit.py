@@ -22,7 +22,8 @@ class Drift(NamedTuple):
 
 def drifts(cluster: Cluster) -> Iterator[Drift]:
     """Call on a settled cache."""
-    for check in (*_node_totals(cluster), *_gang_and_queue_totals(cluster), _device_usage(cluster)):
+    devices = Drift("devices in use", cluster.devices.reach.usage, _devices_in_use(cluster))
+    for check in (*_node_totals(cluster), *_gang_and_queue_totals(cluster), devices):
         if check.cached != check.counted:
             yield check
 
@@ -39,8 +40,8 @@ def recount(cluster: Cluster) -> None:
     for gang in cluster.gangs:
         gang.clear()
         cluster.gangs.touch(gang.key)
-    for claim in cluster.devices.claims:
-        claim.cost.pods.clear()
+    for cost in (cost for pod in pods for cost in pod.costs):
+        cost.pods.clear()
     for pod in pods:
         if pod.member:
             cluster.gangs.touch(pod.member.gang_key).add(pod)
@@ -51,9 +52,7 @@ def recount(cluster: Cluster) -> None:
     for hold in holds:
         cluster.holds.restore(hold)
     cluster.devices.reach.usage.clear()
-    for claim in cluster.devices.claims:
-        for assignment in claim.counted:
-            cluster.devices.reach.usage.add(assignment.grants)
+    cluster.devices.reach.usage.update(_devices_in_use(cluster))
 
 
 def _node_totals(cluster: Cluster) -> Iterator[Drift]:
@@ -84,12 +83,14 @@ def _node_totals(cluster: Cluster) -> Iterator[Drift]:
     yield Drift("cluster used", nodes.used, everywhere)
 
 
-def _device_usage(cluster: Cluster) -> Drift:
+def _devices_in_use(cluster: Cluster) -> DeviceUsage:
     usage = DeviceUsage()
     for claim in cluster.devices.claims:
         for assignment in claim.counted:
             usage.add(assignment.grants)
-    return Drift("devices in use", cluster.devices.reach.usage, usage)
+    for shares in cluster.vgpus.counted.values():
+        usage.add(shares)
+    return usage
 
 
 def _gang_and_queue_totals(cluster: Cluster) -> Iterator[Drift]:

@@ -14,7 +14,7 @@ from volcano_py.api.builtin import NAMESPACE
 from volcano_py.api.disruption_budget import DISRUPTION_BUDGET, DisruptionBudget
 from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.kinds import Change, Kind
-from volcano_py.api.node import NODE
+from volcano_py.api.node import NODE, NodeObject
 from volcano_py.api.pod import POD, PodObject
 from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.faults import Faults
@@ -43,7 +43,9 @@ from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.scope.gang_ownership import GangOwnership
 from volcano_py.cluster.scope.node_scope import NodeScope
 from volcano_py.cluster.supplies.base import SupplyContext, supply_types
+from volcano_py.cluster.supplies.devices.reach import DeviceReach
 from volcano_py.cluster.supplies.devices.supply import Devices
+from volcano_py.cluster.supplies.vgpus import Vgpus
 from volcano_py.cluster.topology.topology import Topology
 
 _FIRST_BIND_BACKOFF_SECONDS = 0.5
@@ -84,13 +86,16 @@ class Cluster:
         self.queues = Queues(self.feature_gates)
         self.ownership = GangOwnership(self.queues, self.scheduler_names)
         self.gangs = Gangs(self.queues, self.scheduling_queue, self.namespaces, self.ownership)
-        context = SupplyContext(self.nodes, self.scheduling_queue, self.gangs, self._over_quota)
+        context = SupplyContext(
+            self.nodes, self.scheduling_queue, self.gangs, DeviceReach(self.nodes), self._over_quota
+        )
         self.supplies = [build(context) for build in supply_types()]
         (self.devices,) = (supply for supply in self.supplies if isinstance(supply, Devices))
+        (self.vgpus,) = (supply for supply in self.supplies if isinstance(supply, Vgpus))
         self.holds = Holds(self.nodes, self.scheduling_queue, self.devices.reach)
         self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
             POD: self._put_pod,
-            NODE: lambda change: self.nodes.put(change.key, change.object),
+            NODE: self._put_node,
             HYPER_NODE: lambda change: self.topology.put(change.key, change.object),
             NAMESPACE: self._put_namespace,
             DISRUPTION_BUDGET: self._put_budget,
@@ -123,6 +128,7 @@ class Cluster:
             elif self.policy.has_traits:
                 self.gangs.touch_all(lambda gang: bool(gang.pending))
         self.devices.settle()
+        self.vgpus.set_policy(self.policy.card_policy)
         for key in self.scheduling_queue.due(now):
             if key in self.gangs.by_key:
                 self.gangs.touch(key)
@@ -213,9 +219,10 @@ class Cluster:
             self.leaving.pop(old.key, None)
             if old.member:
                 self.gangs.touch(old.member.gang_key).remove(old)
-                if self.devices in old.needs and old.state in DEMANDING:
+                if old.needs and old.state in DEMANDING:
                     waiting.notify_quota(name for cost in old.costs for name in cost.amounts)
-                    self.devices.follow(old, present=False)
+                    for supply in old.needs:
+                        supply.follow(old, present=False)
             if old.state in ON_NODE:
                 self.vacate(old)
                 waiting.notify(ClusterEvent.NEIGHBOURS)
@@ -230,8 +237,10 @@ class Cluster:
             if new.state is State.TERMINATING:
                 self.leaving[new.key] = new
             if new.member:
-                if self.devices in new.needs and new.state in DEMANDING:
-                    self.devices.follow(new, present=True)
+                if new.needs and new.state in DEMANDING:
+                    new.costs = ()
+                    for supply in new.needs:
+                        supply.follow(new, present=True)
                 self.gangs.touch(new.member.gang_key).add(new)
             if new.state in ON_NODE:
                 self.occupy(new)
@@ -275,6 +284,10 @@ class Cluster:
                 gang.advance(pod, seen.state)
                 gang.note_progress()
             self.gangs.note(gang)
+
+    def _put_node(self, change: Change[NodeObject]) -> None:
+        self.nodes.put(change.key, change.object)
+        self.devices.reach.inventory.put_cards(change.key, change.object)
 
     def _put_budget(self, change: Change[DisruptionBudget]) -> None:
         namespace, name = split_key(change.key)

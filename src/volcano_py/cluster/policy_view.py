@@ -1,9 +1,25 @@
 """What the cache needs of the configured plugins, which it otherwise knows nothing about."""
 
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol, runtime_checkable
+
 from volcano_py.api.quantity import Resources
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Refusal
+
+
+class CardPolicy(NamedTuple):
+    """How shares of HAMi's cards are chosen on a node."""
+
+    spread: bool = False
+    exclusive: tuple[Mapping[str, str], ...] = ()
+    """Sets of labels. No two pods that have all of one set share a card."""
+
+
+@runtime_checkable
+class ChoosesCards(Protocol):
+    def card_policy(self) -> CardPolicy: ...
 
 
 class PolicyView:
@@ -11,6 +27,7 @@ class PolicyView:
 
     has_traits = False
     """Whether any plugin tells pods apart."""
+    card_policy = CardPolicy()
 
     def assign_traits(self, gang: Gang, pod: Pod) -> None:
         """Give a pending pod the shape that holds what plugins tell it apart by."""

@@ -1,6 +1,7 @@
 """Builders of a simulated DRA driver's GPUs, and of claims on them."""
 
 from collections.abc import Iterable, Mapping
+from itertools import product
 from typing import Any
 
 from volcano_py.api.base import Json
@@ -10,6 +11,7 @@ DRIVER = "gpu.example.com"
 """Also the name of the class of all its devices."""
 MEMORY = "80Gi"
 _ISLAND_SIZE = 4
+_SLICES = 4
 
 
 def gpu(index: int, *, memory: str = MEMORY, shared: bool = False, **attributes: Any) -> Json:
@@ -38,6 +40,18 @@ def resource_slice(name: str, devices: Iterable[Json], **spec: Any) -> Json:
 def gpu_slice(node: str, count: int, **each: Any) -> Json:
     """Further arguments are those of `gpu`."""
     return resource_slice(node, (gpu(index, **each) for index in range(count)))
+
+
+def partitioned_slice(node: str, count: int) -> Json:
+    """GPUs of four slices, each offered whole, in halves and in quarters, as MIG's are."""
+    partitions = []
+    for index, size in product(range(count), (1, 2, _SLICES)):
+        for start in range(0, _SLICES, size):
+            drawn = {"counterSet": f"gpu-{index}", "counters": _slices(start, size)}
+            own = {"name": f"gpu-{index}-{size}-at-{start}", "consumesCounters": [drawn]}
+            partitions.append(gpu(index, memory=f"{20 * size}Gi", slices=size) | own)
+    sets = [{"name": f"gpu-{index}", "counters": _slices(0, _SLICES)} for index in range(count)]
+    return resource_slice(node, partitions, sharedCounters=sets)
 
 
 def device_class(name: str = DRIVER, *selectors: str, **spec: Any) -> Json:
@@ -84,6 +98,10 @@ def using(*claims: str, template: str = "") -> Json:
     entries = [{"name": f"c{n}", "resourceClaimName": name} for n, name in enumerate(claims)]
     own = [{"name": "own", "resourceClaimTemplateName": template}] if template else []
     return {"resourceClaims": entries + own}
+
+
+def _slices(start: int, size: int) -> Json:
+    return {f"slice-{number}": {"value": "1"} for number in range(start, start + size)}
 
 
 def _selectors(expressions: Iterable[str]) -> list[Json]:

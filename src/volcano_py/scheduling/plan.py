@@ -8,6 +8,8 @@ class Bind(NamedTuple):
     pod: str
     uid: str
     node: str
+    annotations: tuple[tuple[str, str], ...] = ()
+    """The API server adds them to the pod as it binds it."""
 
 
 class Evict(NamedTuple):

@@ -123,7 +123,7 @@ class Session:
         return plan
 
     def _plan(self, gang: Gang, placed: list[Pod]) -> Plan:
-        binds = tuple([Bind(pod.key, pod.uid, pod.node) for pod in placed])
+        binds = tuple(map(_bind, placed))
         needy = [pod for pod in placed if pod.needs]
         if not needy:
             return Plan(gang.key, binds)
@@ -224,6 +224,11 @@ class Mover(Protocol):
     """A plugin's hook for moving running pods, which the action `shuffle` calls."""
 
     def move(self, session: Session) -> Steps[None]: ...
+
+
+def _bind(pod: Pod) -> Bind:
+    annotations = [pair for supply in pod.needs for pair in supply.annotations(pod)]
+    return Bind(pod.key, pod.uid, pod.node, tuple(annotations))
 
 
 def _naming_absent_members(gang: Gang, refusal: Refusal) -> Refusal:

@@ -11,13 +11,15 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from volcano_py.api import keys, storage
+from volcano_py.api import keys, storage, vgpu
 from volcano_py.api.base import Json, Model, Object
 from volcano_py.api.outage import NODE_DOWN
 from volcano_py.api.pod import PodObject
 from volcano_py.document import Document
 
-_ANNOTATIONS = frozenset([keys.GROUP_NAME, keys.SLA_WAITING_TIME, *storage.ANNOTATIONS])
+_ANNOTATIONS = frozenset(
+    [keys.GROUP_NAME, keys.SLA_WAITING_TIME, vgpu.USE_TYPE, vgpu.AVOID_TYPE, *storage.ANNOTATIONS]
+)
 _POD_CONDITIONS = ("PodScheduled", "PodResizePending", "Ready", NODE_DOWN)
 
 

@@ -9,9 +9,11 @@ from tests.unit.support.queues import QueueSteps
 from tests.unit.support.queues import config as queue_config
 from tests.unit.support.topology import PACKING, TopologySteps
 from tests.unit.support.volumes import VolumeSteps
+from tests.vgpu_cards import check_cards
 from volcano_py.api import devices as device_api
 from volcano_py.api import storage
 from volcano_py.api.kinds import Kind
+from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cluster.audit import drifts
@@ -115,8 +117,10 @@ class Sim(DeviceSteps, VolumeSteps, TopologySteps, QueueSteps, EvictionSteps, In
                 self.cluster.bind_failed(bind.pod, bind.uid, "denied", self.now)
                 continue
             assert not self.get(POD, bind.pod)["spec"]["nodeName"], f"{bind.pod} is bound twice"
-            self.start_pod(bind.pod, bind.node)
+            self.start_pod(bind.pod, bind.node, dict(bind.annotations))
             self._check_room(bind)
+            if bind.annotations:
+                check_cards(self.get(NODE, bind.node), self.pods().values())
         for eviction in plan.evictions:
             assert self.get(POD, eviction.pod)["spec"]["schedulerName"] == "volcano-py"
         super()._carry_out(plan._replace(binds=()))

@@ -48,6 +48,24 @@ class Need(ABC, Generic[P]):
     def vacate(self, pod: P) -> None:
         """Undo `occupy`. Wake nobody: this may be a trial."""
 
+    def follow(self, pod: P, *, present: bool) -> None:
+        """One of our waiting or placed pods is about to join its gang, or has left it.
+
+        This is the time to add to the `costs` of one that joins.
+        """
+
+    def diagnosis(self, pod: P) -> Iterable[tuple[str, Mask]]:
+        """As `verdicts`, for a pod that was refused. It may take longer, to give finer reasons."""
+        return self.verdicts(pod)
+
+    def over_quota(self, pod: P) -> Refusal | None:
+        """Say why if there is something free for the pod, but its queue may take none of it."""
+        return None
+
+    def annotations(self, pod: P) -> Iterable[tuple[str, str]]:
+        """What the Binding of a placed pod adds to it."""
+        return ()
+
     def preference(self, pod: P) -> Scores | None:
         """What to add to the score of each node."""
         return None

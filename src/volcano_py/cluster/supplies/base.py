@@ -12,7 +12,8 @@ needs nothing of a supply meets it only in `read`. For the others:
    a trial is undone or evicts it, when its bind fails, and when it leaves. A spared pod occupies
    again with the same grant, and so does a newer record of a pod that has not moved.
 5. The plan carries `preparations`, each written by the `Preparer` for its type (see
-   runtime/binding/commits.py). No pod of the plan binds while any has a `delay`.
+   runtime/binding/commits.py). No pod of the plan binds while any has a `delay`. Each Binding
+   carries the pod's `annotations`.
 
 Such pods are placed one by one, and neither they nor the nodes stand in for each other.
 """
@@ -33,6 +34,7 @@ from volcano_py.cluster.pending.queue import SchedulingQueue
 from volcano_py.cluster.pods.need import Delay, Need
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Refusal
+from volcano_py.cluster.supplies.devices.reach import DeviceReach
 
 
 class SupplyContext(NamedTuple):
@@ -41,6 +43,7 @@ class SupplyContext(NamedTuple):
     nodes: Nodes
     waiting: SchedulingQueue
     gangs: Gangs
+    reach: DeviceReach
     over_quota: Callable[[Gang, Resources], Refusal | None]
     """Why the plugins would not let a gang's queue take so much more."""
 

@@ -8,7 +8,8 @@ from functools import partial
 from http import HTTPStatus
 
 from volcano_py import metrics
-from volcano_py.api.base import split_key
+from volcano_py.api import vgpu
+from volcano_py.api.base import Json, split_key
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cluster.cache import Cluster
@@ -17,6 +18,7 @@ from volcano_py.kube.context import Context
 from volcano_py.kube.involved import InvolvedObject
 from volcano_py.runtime.binding.commits import Commits, preparers
 from volcano_py.runtime.binding.eviction_conditions import eviction_conditions
+from volcano_py.runtime.binding.vgpu_lines import VgpuLines
 from volcano_py.scheduling.plan import Bind, Evict, Plan
 
 _ATTEMPTS = 3
@@ -41,6 +43,8 @@ class Executor:
         self.commits = Commits(
             self._writer.binds, preparers(self._client), self._bind_all, post, time.time
         )
+        self._vgpu_lines = VgpuLines(partial(self._submit, ahead=True), self._give_back)
+        context.watches.subscribe(POD, self._vgpu_lines.observe)
 
     def execute(self, plan: Plan) -> None:
         if plan.binds:
@@ -56,15 +60,23 @@ class Executor:
     def _bind_all(self, plan: Plan) -> None:
         for bind in plan.binds:
             self._writer.status.cancel(("condition", bind.uid))
-            write = partial(self._bind, bind, _Attempts())
-            self._writer.binds.submit(bind.uid, write, ahead=bool(plan.preparations))
+            if vgpu.TO_ALLOCATE in dict(bind.annotations):
+                self._vgpu_lines.submit(bind)
+            else:
+                self._submit(bind, ahead=bool(plan.preparations))
+
+    def _submit(self, bind: Bind, *, ahead: bool) -> None:
+        self._writer.binds.submit(bind.uid, partial(self._bind, bind, _Attempts()), ahead=ahead)
 
     async def _bind(self, bind: Bind, attempts: _Attempts) -> None:
         """Raising an ApiError has the lane try again later, with the room still taken."""
+        metadata: Json = {"name": split_key(bind.pod)[1], "uid": bind.uid}
+        if bind.annotations:
+            metadata["annotations"] = dict(bind.annotations)
         binding = {
             "apiVersion": "v1",
             "kind": "Binding",
-            "metadata": {"name": split_key(bind.pod)[1], "uid": bind.uid},
+            "metadata": metadata,
             "target": {"kind": "Node", "name": bind.node},
         }
         try:
@@ -94,8 +106,12 @@ class Executor:
     def _failed(self, bind: Bind, error: ApiError) -> None:
         if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
             log.warning("cannot bind %s to %s: %s", bind.pod, bind.node, error)
+        self._vgpu_lines.forget(bind)
+        self._give_back(bind, str(error))
+
+    def _give_back(self, bind: Bind, reason: str) -> None:
         metrics.SCHEDULE_ATTEMPTS.labels("error").inc()
-        self._post(lambda cluster: cluster.bind_failed(bind.pod, bind.uid, str(error), time.time()))
+        self._post(lambda cluster: cluster.bind_failed(bind.pod, bind.uid, reason, time.time()))
 
     async def _evict(self, eviction: Evict) -> None:
         conditions = eviction_conditions(eviction, time.time())

@@ -231,13 +231,13 @@ class VictimTable:
 
     def held(self, entries: Mask, resource: str) -> float:
         """What these pods have in all, of a resource of nodes or of a class of devices."""
-        if (column := self._resources.get(resource)) is not None:
-            return float(self.requests[:, column] @ entries)
-        if "deviceclass/" not in resource:
-            return 0
+        column = self._resources.get(resource)
+        asked = 0.0 if column is None else float(self.requests[:, column] @ entries)
+        if not self._cluster.devices.reach.inventory.may_cost(resource):
+            return asked
         pods = (self.member(entry)[1] for entry in np.flatnonzero(entries).tolist())
         costs = {cost for pod in pods for cost in pod.costs}
-        return sum(cost.amounts.get(resource, 0) for cost in costs)
+        return asked + sum(cost.amounts.get(resource, 0) for cost in costs)
 
     def vector(self, shape: Shape) -> list[float]:
         return [shape.request.get(name, 0) for name in self._cluster.nodes.resources]

@@ -10,7 +10,7 @@ from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import variant
-from volcano_py.cluster.policy_view import PolicyView
+from volcano_py.cluster.policy_view import ChoosesCards, PolicyView
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.scope.node_scope import NodeScope
 from volcano_py.scheduling.framework import hooks
@@ -64,6 +64,8 @@ class Policy(PolicyView):
         self._timed_protections: list[hooks.TimedProtection] = self.having(hooks.TimedProtection)
         self.budgets: list[hooks.Budget] = self.having(hooks.Budget)
         self.deadlines: list[hooks.Deadline] = self.having(hooks.Deadline)
+        for chooser in self.having(ChoosesCards):
+            self.card_policy = chooser.card_policy()
 
         self._pod_traits = self.having(hooks.PodTraits)
         self.has_traits = bool(self._pod_traits)

@@ -6,7 +6,7 @@ ASCEND = (
     "run Ascend's device plugin with -volcanoType=false, which gives up chip affinity, "
     "dynamic vNPU and its fault rescheduling"
 )
-SHARED_GPUS = "share GPUs through DRA, or through deviceshare.VGPUEnable with HAMi's device plugin"
+SHARED_GPUS = "share GPUs through DRA, or with HAMi's device plugin; see docs/concepts/vgpu.md"
 _PROPORTIONAL = "use `proportional` of the plugin resource-strategy-fit"
 _VOLUME_SCORES = "nodes are not scored by their volumes' capacity"
 
@@ -27,6 +27,10 @@ FEATURES = {
     "predicate.GPUNumberEnable": SHARED_GPUS,
     "predicate.VGPUEnable": SHARED_GPUS,
     "predicate.NodeLockEnable": SHARED_GPUS,
+    "deviceshare.GPUSharingEnable": SHARED_GPUS,
+    "deviceshare.GPUNumberEnable": SHARED_GPUS,
+    "deviceshare.AscendMindClusterVNPUEnable": ASCEND,
+    "deviceshare.AscendHAMiVNPUEnable": ASCEND,
     "predicate.ProportionalEnable": _PROPORTIONAL,
     "selectorspread.weight": "give the pods topologySpreadConstraints",
 }

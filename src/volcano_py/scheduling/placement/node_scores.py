@@ -182,7 +182,7 @@ class NodeFinder:
         # Other pods' rules come last, so they explain nothing where no node has room.
         filters = filters if self.fits(pod.shape) else []
         neighbours = [verdict for rule in filters for verdict in rule.filter_by_neighbours(pod)]
-        neighbours += [verdict for supply in pod.needs for verdict in supply.verdicts(pod)]
+        neighbours += [verdict for supply in pod.needs for verdict in supply.diagnosis(pod)]
         if within is not None or neighbours:
             return self._diagnose(pod.shape, within, neighbours)
         if score_cache.diagnosed_at != self._nodes.journal_end:

@@ -131,8 +131,9 @@ class Placement:
         return self._no_node(pod, demand, room, within)
 
     def _no_node(self, pod: Pod, demand: Demand, fitted: int, within: Rows | None) -> Refusal:
-        if pod.costs and (over := self.cluster.devices.over_quota(pod)):
-            return over
+        for supply in pod.needs:
+            if over := supply.over_quota(pod):
+                return over
         total = len(self.cluster.nodes) if within is None else len(within)
         reasons = self.finder.diagnose(pod, within)
         detail = f"{total - sum(count for _, count in reasons)}/{total} nodes are available"

@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
+from volcano_py.api import vgpu
 from volcano_py.api.quantity import CPU, MEMORY, accelerators, is_accelerator
 from volcano_py.cluster.arrays import Counts, Rows, Scores
 from volcano_py.cluster.cache import Cluster
@@ -136,13 +137,15 @@ class Fragmentation(Plugin[FragmentationArguments]):
         room = np.zeros((len(shared), 3 + shared.shape[1]))
         room[:, 0], room[:, 1], room[:, 3:] = free[columns[CPU]], free[columns[MEMORY]], shared
         for name in filter(is_accelerator, columns):
-            room[:, 2] += free[columns[name]]
+            if name != vgpu.NUMBER:  # Slots are no GPUs, and the cards are among the shared ones.
+                room[:, 2] += free[columns[name]]
         return room
 
     def _size(self, pod: Pod) -> _Size | None:
         request = pod.shape.request
-        parts = asked_parts(self.cluster.devices, pod) if pod.needs else []
-        count = accelerators(request) + len(parts)
+        cluster = self.cluster
+        parts = asked_parts(cluster.devices, pod) + cluster.vgpus.parts(pod) if pod.needs else []
+        count = accelerators(request) - request.get(vgpu.NUMBER, 0) + len(parts)
         part = max(round(max(parts, default=1.0), 6), 2 * _SLACK)
         return _Size(request.get(CPU, 0), request.get(MEMORY, 0), count, part) if count else None
 

@@ -55,6 +55,12 @@ class _Task(NamedTuple):
     offers: list[Offer]
     rules: list[_Rule]
 
+    @property
+    def takes_any(self) -> bool:
+        """Whether any of its offers go together. Partitions may overlap each other."""
+        overlap = self.needed > 1 and any(offer.device.draws for offer in self.offers)
+        return not (self.rules or overlap)
+
 
 def allocate(variant: Variant, offers: Offers, usage: DeviceUsage) -> list[Pick] | None:
     """None if there is no way, or none was found within the steps. `usage` is left as it was."""
@@ -69,8 +75,12 @@ def allocate(variant: Variant, offers: Offers, usage: DeviceUsage) -> list[Pick]
             results += needed
             if not 0 < needed <= len(free) or results > MAX_RESULTS:
                 return None
-            tasks.append(_Task(number, ask, needed, _tightest_first(free, mine, usage), mine))
-    if len(tasks) == 1 and not tasks[0].rules:
+            if ask.share and ask.share.spread:
+                free.sort(key=lambda offer: -usage.idle(offer.device))
+            else:
+                free = _tightest_first(free, mine, usage)
+            tasks.append(_Task(number, ask, needed, free, mine))
+    if len(tasks) == 1 and tasks[0].takes_any:
         return [
             Pick(task.claim, task.ask, *o) for task in tasks for o in task.offers[: task.needed]
         ]
@@ -107,7 +117,10 @@ class _Search:
         self._likeness: dict[Device, tuple[Hashable, ...]] = {}
         for number, task in enumerate(tasks):
             for device, grant in task.offers:
-                known = self._likeness.get(device) or (*device.traits.capacity.items(),)
+                known = self._likeness.get(device) or (
+                    *device.traits.capacity.items(),
+                    device.draws,
+                )
                 values = [rule.value(device) for rule in task.rules]
                 self._likeness[device] = (*known, number, *grant.items(), *values)
 

@@ -7,6 +7,7 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
+from volcano_py.api import vgpu
 from volcano_py.api.devices import (
     MAX_CONFIG_DEPTH,
     UNWRITABLE_CONFIG,
@@ -27,6 +28,17 @@ class UnsupportedError(Exception):
     """Completes "pods with ..."."""
 
 
+class ShareAsk(NamedTuple):
+    """What one container asks of HAMi's cards."""
+
+    request: vgpu.CardRequest
+    cards: vgpu.CardFilter = vgpu.CardFilter()
+    apart: tuple[str, ...] = ()
+    """No two shares that have one of these names in common lie on one card."""
+    spread: bool = False
+    """Whether it takes the emptiest cards, and not the fullest."""
+
+
 class DeviceAsk(NamedTuple):
     """One request, or one of its alternatives."""
 
@@ -37,6 +49,16 @@ class DeviceAsk(NamedTuple):
     """None asks for all that match."""
     capacity: tuple[tuple[str, int], ...]
     tolerations: tuple[DeviceToleration, ...] = ()
+    share: ShareAsk | None = None
+    """Set in place of a class, selectors and capacity if it is for HAMi's cards."""
+
+    @property
+    def least_cost(self) -> Resources:
+        """Of one device."""
+        if self.share is None:
+            return cost_of(self.device_class, self.capacity)
+        request = self.share.request
+        return {vgpu.MEMORY: 0 if request.percentage else request.memory, vgpu.CORES: request.cores}
 
     def tolerates(self, taint: DeviceTaint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
@@ -72,6 +94,10 @@ class DeviceDemand:
     """Best first."""
     least: Resources
     """What it costs a queue at the least, whichever devices it gets."""
+
+    @property
+    def of_cards(self) -> bool:
+        return any(ask.share for want in self.variants[0] for ask in want.asks)
 
 
 _DEMANDS: WeakValueDictionary[tuple[Choices, ...], DeviceDemand] = WeakValueDictionary()
@@ -145,7 +171,7 @@ def _least_cost(variant: Variant) -> Resources:
     cost: Resources = {}
     for want in variant:
         for ask in want.asks:
-            add_to(cost, cost_of(ask.device_class, ask.capacity), ask.count_ or 1)
+            add_to(cost, ask.least_cost, ask.count_ or 1)
     return cost
 
 

@@ -15,6 +15,7 @@ from volcano_py.api.devices import (
 from volcano_py.api.quantity import Resources, add_to
 from volcano_py.api.selectors import NodeSelector
 from volcano_py.cluster.supplies.devices.cel_values import thousandths, version
+from volcano_py.cluster.supplies.devices.counters import Draw
 
 WHOLE = ""
 """Among a device's amounts in use: how many claims have all of it."""
@@ -87,6 +88,15 @@ class Traits:
             taken[name] = amount
         return taken
 
+    def room_for(self, used: Resources, grant: Resources) -> int:
+        """How many more times a shared device can give this."""
+        left = (
+            (dimension.size - used.get(name, 0)) // grant[name]
+            for name, dimension in self.capacity.items()
+            if grant[name]
+        )
+        return max(0, min(left, default=2**20))
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Device:
@@ -101,6 +111,8 @@ class Device:
     """The feature for which we leave it alone."""
     taints: tuple[DeviceTaint, ...]
     """Those that keep off a request that does not tolerate them."""
+    draws: tuple[Draw, ...] = ()
+    """What it takes of its pool's counters, if it is a partition."""
 
     @classmethod
     def of(cls, spec: DeviceSpec, home: ResourceSliceSpec) -> "Device":
@@ -110,9 +122,16 @@ class Device:
             spec.node_name or home.node_name,
             spec.node_selector or home.node_selector,
             spec.binds_to_node,
-            _unsupported(spec),
+            "binding conditions" if spec.binding_conditions else "",
             tuple(taint for taint in spec.taints if taint.repels),
         )
+
+    def part(self, amounts: Resources) -> float:
+        """How much of the hardware these amounts of the device are."""
+        if not self.draws:
+            return fraction(self.traits, amounts)
+        counters, drawn = self.draws[0]
+        return counters.part(dict(drawn)) * fraction(self.traits, amounts)
 
 
 class DeviceUsage(dict[DeviceId, Resources]):
@@ -127,17 +146,17 @@ class DeviceUsage(dict[DeviceId, Resources]):
     def room_for(self, device: Device, grant: Resources) -> int:
         """How many more times the device can give this."""
         used = self.get(device.id, {})
+        if device.draws and not used and not all(draw.fits(self) for draw in device.draws):
+            return 0
         if WHOLE in grant or WHOLE in used:
             return int(not used)
-        left = (
-            (dimension.size - used.get(name, 0)) // grant[name]
-            for name, dimension in device.traits.capacity.items()
-            if grant[name]
-        )
-        return max(0, min(left, default=2**20))
+        return device.traits.room_for(used, grant)
 
     def idle(self, device: Device) -> float:
-        """The part of it that is left, by its fullest dimension."""
+        """The part of it that is left, by its fullest dimension. For a partition, of its whole."""
+        if device.draws:
+            counters = device.draws[0].counters
+            return counters.part(counters.left(self))
         used = self.get(device.id)
         return 1 - fraction(device.traits, used) if used else 1.0
 
@@ -169,9 +188,3 @@ def _value(attribute: Attribute) -> Value | None:
         return version(attribute.version, normalize=True)
     given = (attribute.integer, attribute.boolean, attribute.string)
     return next((value for value in given if value is not None), None)
-
-
-def _unsupported(spec: DeviceSpec) -> str:
-    if spec.consumes_counters:
-        return "shared counters"
-    return "binding conditions" if spec.binding_conditions else ""

@@ -10,7 +10,7 @@ from volcano_py.cluster.arrays import Counts, Rows, Scores
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.supplies.devices.claim import Claim
 from volcano_py.cluster.supplies.devices.demand import DeviceDemand
-from volcano_py.cluster.supplies.devices.device import Device, DeviceId, fraction
+from volcano_py.cluster.supplies.devices.device import Device, DeviceId
 from volcano_py.cluster.supplies.devices.reach import DeviceReach, DeviceSet, Stock, grants_of
 from volcano_py.cluster.supplies.devices.supply import Devices
 
@@ -30,7 +30,7 @@ class IdleParts:
         reach = self._reach
         if self._sites is not reach.sites:
             self._sites = reach.sites
-            self._gpus = [[d for d in s.devices if d.node and _is_gpu(d)] for s in reach.sites]
+            self._gpus = [_own_gpus(site.devices) for site in reach.sites]
             self._width = max(map(len, self._gpus))
         if not self._width:
             return np.zeros((len(rows), 0))
@@ -57,7 +57,7 @@ class IdleParts:
 
 def idle_on(reach: DeviceReach, node: str) -> list[float]:
     """The idle part of each of a node's own GPUs."""
-    return [reach.usage.idle(d) for d in reach.inventory.local.get(node, ()) if _is_gpu(d)]
+    return [reach.usage.idle(d) for d in _own_gpus(reach.inventory.local.get(node, ()))]
 
 
 def asked_parts(devices: Devices, pod: Pod) -> list[float]:
@@ -74,7 +74,13 @@ def claimed_parts(devices: Devices, claims: Iterable[Claim]) -> list[float]:
         elif claim.demand:
             grants += grants_of(reach.example(claim.demand))
     known = ((reach.inventory.by_id.get(device), grant) for device, grant in grants)
-    return [fraction(device.traits, grant) for device, grant in known if device and _is_gpu(device)]
+    return [device.part(grant) for device, grant in known if device and _is_gpu(device)]
+
+
+def _own_gpus(devices: Iterable[Device]) -> list[Device]:
+    """One partition stands for all those of its GPU."""
+    gpus = (device for device in devices if device.node and _is_gpu(device))
+    return list({gpu.draws[0].counters if gpu.draws else gpu: gpu for gpu in gpus}.values())
 
 
 def _is_gpu(device: Device) -> bool:

@@ -1,9 +1,12 @@
 """The device classes, and the devices that drivers publish now."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
+from volcano_py.api import vgpu
 from volcano_py.api.devices import (
+    CounterConsumption,
     DeviceClass,
     DeviceClassSpec,
     DeviceTaintRule,
@@ -11,6 +14,10 @@ from volcano_py.api.devices import (
     TaintRuleSpec,
 )
 from volcano_py.api.kinds import Change
+from volcano_py.api.node import NodeObject
+from volcano_py.api.quantity import Resources
+from volcano_py.cluster.supplies.devices.cards import card_device
+from volcano_py.cluster.supplies.devices.counters import CounterSet, Draw, counter_amounts
 from volcano_py.cluster.supplies.devices.device import Device, DeviceId, Traits
 from volcano_py.cluster.supplies.devices.taint_rules import TaintRules
 
@@ -19,7 +26,8 @@ class _Slice(NamedTuple):
     pool: tuple[str, str]
     generation: int
     siblings: int
-    devices: tuple[Device, ...]
+    devices: dict[Device, tuple[CounterConsumption, ...]]
+    counter_sets: dict[str, Resources]
 
 
 class DeviceInventory:
@@ -36,6 +44,8 @@ class DeviceInventory:
         """How many of the devices a selector can tell apart."""
         self.stale = False
         self._slices: dict[str, _Slice] = {}
+        self._cards: dict[str, tuple[vgpu.RegisteredCard, ...]] = {}
+        """HAMi's, by node."""
         self._taint_rules: dict[tuple[str, str], TaintRuleSpec] = {}
         """By name and API version."""
         self._last_seen: dict[DeviceId, Traits | None] = {}
@@ -51,11 +61,20 @@ class DeviceInventory:
         self._slices.pop(name, None)
         if seen:
             spec, pool = seen.spec, seen.spec.pool
-            devices = tuple(Device.of(device, spec) for device in spec.devices or ())
             self._slices[name] = _Slice(
-                (spec.driver, pool.name), pool.generation, pool.resource_slice_count, devices
+                (spec.driver, pool.name),
+                pool.generation,
+                pool.resource_slice_count,
+                {Device.of(each, spec): each.consumes_counters for each in spec.devices or ()},
+                {each.name: counter_amounts(each.counters) for each in spec.shared_counters},
             )
         self.stale = True
+
+    def put_cards(self, name: str, node: NodeObject | None) -> None:
+        old = self._cards.pop(name, ())
+        if cards := vgpu.registered_cards(node) if node else ():
+            self._cards[name] = cards
+        self.stale |= old != cards
 
     def put_taint_rule(self, change: Change[DeviceTaintRule]) -> None:
         key = change.key, change.kind.version
@@ -66,6 +85,10 @@ class DeviceInventory:
 
     def traits(self, device: DeviceId) -> Traits | None:
         return self.by_id[device].traits if device in self.by_id else self._last_seen.get(device)
+
+    def may_cost(self, resource: str) -> bool:
+        """Whether devices can be charged to a queue under this name."""
+        return "deviceclass/" in resource or resource in (vgpu.MEMORY, vgpu.CORES)
 
     def rebuild(self, in_use: Iterable[DeviceId]) -> None:
         """Only a pool's newest generation counts, and none of a pool that repeats a name."""
@@ -82,9 +105,12 @@ class DeviceInventory:
                 self.incomplete.add(pool)
             devices = [device for each in slices for device in each.devices]
             if len({device.id for device in devices}) == len(devices):
-                for device in devices:
+                for device in _with_draws(slices):
                     self._add(rules.applied_to(device))
         self.distinct = len({device.traits for device in self.by_id.values()})
+        for node, cards in self._cards.items():
+            for card in cards:
+                self._add(card_device(node, card))
         # Of equally idle devices the first is taken, and a larger one would cost more quota.
         for devices in self.local.values():
             devices.sort(key=_size)
@@ -98,6 +124,23 @@ class DeviceInventory:
             self.remote[-1].append(device)
         else:
             self.remote.append([device])
+
+
+def _with_draws(pool: list[_Slice]) -> Iterator[Device]:
+    """A partition may draw on the counters of any slice of its pool."""
+    sets = {name: CounterSet(sizes) for each in pool for name, sizes in each.counter_sets.items()}
+    for device, consumed in (item for each in pool for item in each.devices.items()):
+        if not consumed:
+            yield device
+        elif any(each.counter_set not in sets for each in consumed):
+            yield replace(device, unsupported="shared counters that their pool does not define")
+        else:
+            draws = []
+            for each in consumed:
+                counters = sets[each.counter_set or ""]
+                amounts = counters.members[device.id] = counter_amounts(each.counters)
+                draws.append(Draw(counters, tuple(amounts.items())))
+            yield replace(device, draws=tuple(draws))
 
 
 def _size(device: Device) -> list[int]:

@@ -5,7 +5,7 @@ allocator's answer for every site, and only the sites whose devices changed are 
 """
 
 from collections import Counter, OrderedDict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.nodes.selection import matching_any
 from volcano_py.cluster.pods.shape import NodeTerm
 from volcano_py.cluster.supplies.devices.allocator import Offer, Offers, Pick, allocate, most_pods
+from volcano_py.cluster.supplies.devices.cards import Card, cost_of_share
 from volcano_py.cluster.supplies.devices.cel import (
     Problem,
     SelectorError,
@@ -45,6 +46,10 @@ class DeviceSet(NamedTuple):
     node: str
     """Empty if all its devices are reached over a network."""
     devices: tuple[Device, ...]
+
+    @property
+    def claimable(self) -> list[Device]:
+        return [device for device in self.devices if not isinstance(device.traits, Card)]
 
 
 class Stock:
@@ -99,11 +104,16 @@ class DeviceReach:
             )
             for n, runs in numbers
         ]
-        self._sites_with: dict[DeviceId | str, list[int]] = {}
+        self._sites_with: dict[Hashable, list[int]] = {}
         for number, site in enumerate(self.sites):
             self._sites_with.setdefault(site.node, []).append(number)
             for device in site.devices:
                 self._sites_with.setdefault(device.id, []).append(number)
+            # A partition's use changes what is left for all that overlap it, on any node.
+            for counters in {draw.counters for device in site.devices for draw in device.draws}:
+                for member in counters.members:
+                    if number not in (sites := self._sites_with.setdefault(member, [])):
+                        sites.append(number)
         self._versions = np.zeros(len(self.sites), np.int64)
         self._stocks: OrderedDict[Variant, Stock] = OrderedDict()
 
@@ -151,6 +161,10 @@ class DeviceReach:
 
     def overdrawn(self, device: DeviceId) -> bool:
         used, traits = self.usage.get(device, {}), self.inventory.traits(device)
+        for counters, drawn in known.draws if (known := self.inventory.by_id.get(device)) else ():
+            left = counters.left(self.usage)
+            if any(left.get(name, 0) < 0 for name, _ in drawn):
+                return True
         if WHOLE in used:
             return used != {WHOLE: 1}
         return any(used.get(name, 0) > size for name, size in _sizes(traits))
@@ -158,7 +172,7 @@ class DeviceReach:
     def totals(self) -> Resources:
         """All that there is of each class, under the keys of a queue's quota."""
         totals: Resources = {}
-        usable = {d for site in self.sites for d in site.devices if not d.unsupported}
+        usable = {d for site in self.sites for d in site.claimable if not d.unsupported}
         for traits, count in Counter(device.traits for device in usable).items():
             for name, device_class in self.inventory.classes.items():
                 if matches_all(expressions(device_class.selectors), traits):
@@ -205,8 +219,9 @@ class DeviceReach:
             usable = {a: [o for o in found[a] if not self._obstacle(a, o.device)] for a in asks}
             stock.offers.append(usable)
             short = [ask for ask in asks if len(usable[ask]) < (ask.count_ or len(found[ask]) or 1)]
+            overlap = any(offer.device.draws for offers in usable.values() for offer in offers)
             stock.possible[number] = not short and (
-                simple or allocate(variant, usable, DeviceUsage()) is not None
+                (simple and not overlap) or allocate(variant, usable, DeviceUsage()) is not None
             )
             obstacles = (self._obstacle(ask, offer.device) for ask in short for offer in found[ask])
             if problem := problem or next(filter(None, obstacles), ""):
@@ -216,14 +231,18 @@ class DeviceReach:
     def _offers(
         self, ask: DeviceAsk, site: DeviceSet, grants: dict[Traits, Resources | None]
     ) -> list[Offer]:
+        if ask.share:
+            cards = ((d, d.traits) for d in site.devices if isinstance(d.traits, Card))
+            return [Offer(d, share) for d, card in cards if (share := card.share_for(ask.share))]
         if ask.device_class not in self.inventory.classes:
             return []
-        if unknown := [d.traits for d in site.devices if d.traits not in grants]:
+        devices = site.claimable
+        if unknown := [d.traits for d in devices if d.traits not in grants]:
             selectors, asked = list(map(compiled, self.selectors(ask))), dict(ask.capacity)
             for traits in unknown:
                 selected = all(selector.matches(traits) for selector in selectors)
                 grants[traits] = traits.grant(asked) if selected else None
-        return [Offer(device, grant) for device in site.devices if (grant := grants[device.traits])]
+        return [Offer(device, grant) for device in devices if (grant := grants[device.traits])]
 
     def _obstacle(self, ask: DeviceAsk, device: Device) -> str:
         if device.unsupported:
@@ -276,7 +295,10 @@ def grants_of(picks: Iterable[Pick]) -> list[tuple[DeviceId, Resources]]:
 def cost_of_picks(picks: Iterable[Pick]) -> Resources:
     cost: Resources = {}
     for pick in picks:
-        add_to(cost, cost_of_grant(pick.ask.device_class, pick.device.traits, pick.grant))
+        if pick.ask.share:
+            add_to(cost, cost_of_share(pick.grant))
+        else:
+            add_to(cost, cost_of_grant(pick.ask.device_class, pick.device.traits, pick.grant))
     return cost
 
 
@@ -295,5 +317,7 @@ def _sizes(traits: Traits | None) -> list[tuple[str, int]]:
     return [(name, each.size) for name, each in traits.capacity.items()] if traits else []
 
 
-def _devices(offers: Offers) -> set[Device]:
-    return {offer.device for each in offers.values() for offer in each}
+def _devices(offers: Offers) -> set[Hashable]:
+    """The devices, and the counters that they draw on."""
+    devices = [offer.device for each in offers.values() for offer in each]
+    return {*devices, *(draw.counters for device in devices for draw in device.draws)}

@@ -21,7 +21,7 @@ from volcano_py.cluster.supplies.devices.claims import Claims
 from volcano_py.cluster.supplies.devices.demand import DeviceDemand, UnsupportedError, demand_of
 from volcano_py.cluster.supplies.devices.obstacles import claim_obstacle, selectors_obstacle
 from volcano_py.cluster.supplies.devices.quota import DeviceQuota
-from volcano_py.cluster.supplies.devices.reach import DeviceReach, Stock
+from volcano_py.cluster.supplies.devices.reach import Stock
 
 
 class ClaimWrite(NamedTuple):
@@ -47,7 +47,7 @@ class Devices(Supply):
         super().__init__(context)
         self._gangs = context.gangs
         self.quota = DeviceQuota(context.gangs, context.over_quota)
-        self.reach = reach = DeviceReach(context.nodes)
+        self.reach = reach = context.reach
         self.claims = Claims(reach)
         self.handlers = {
             api.DEVICE_CLASS: lambda change: reach.inventory.put_class(change.key, change.object),
@@ -78,10 +78,8 @@ class Devices(Supply):
         return [self.claims[key] for key in _keys(pod.needs.get(self, ()))]
 
     def follow(self, pod: Pod, *, present: bool) -> None:
-        """Call before one of our waiting or placed pods joins its gang, and after it leaves."""
         assert pod.member
         claims = self.claims_of(pod)
-        pod.costs = tuple(claim.cost for claim in claims)
         for claim in claims:
             before = claim.standing
             claim.name_by(pod, pod.member.gang_key, present=present)
@@ -89,6 +87,7 @@ class Devices(Supply):
                 self._reconsider(claim)
             self.claims.count(claim)
         if present:
+            pod.costs += tuple(claim.cost for claim in claims)
             self._reshape(pod)
 
     def _put_claim(self, change: Change[api.ResourceClaim]) -> None:
@@ -163,7 +162,6 @@ class Devices(Supply):
         return scores
 
     def over_quota(self, pod: Pod) -> Refusal | None:
-        """Say why if devices are free for the pod, but its queue may take none of them."""
         claims = self.claims_of(pod)
         return self.quota.refusal(pod, claims, self._stocks(claims))
 
