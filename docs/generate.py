@@ -77,7 +77,8 @@ def _argument_rows(model: type[BaseModel], prefix: str) -> Iterator[list[str]]:
 
 def _cli() -> Iterator[str]:
     yield "# The command line"
-    yield from _command(click.Context(main, info_name="volcano-py", terminal_width=100))
+    settings = main.context_settings | {"terminal_width": 100}
+    yield from _command(click.Context(main, info_name="volcano-py", **settings))
 
 
 def _command(context: click.Context) -> Iterator[str]:

@@ -70,6 +70,18 @@ controllers:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 2Gi}
 
+# The cluster in a browser, for users who sign in with a token. See docs/how-to/dashboard.md.
+dashboard:
+  enabled: false
+  replicas: 1
+  # The host names under which browsers reach it. localhost and its Service's name need no entry.
+  hosts: []
+  # The header in which an SSO proxy passes the user's token.
+  tokenHeader: Authorization
+  resources:
+    requests: {cpu: 250m, memory: 512Mi}
+    limits: {memory: 2Gi}
+
 webhook:
   # Without it, a wrong object is stored, and refused only later by its controller.
   enabled: true
@@ -91,8 +103,8 @@ coexistence:
   # gang-budget: a PodDisruptionBudget per running gang. It also makes `kubectl drain` wait.
   gangBudget: false
 
-# Pod settings for all components, in Kubernetes' own form. scheduler, controllers, agent and
-# sharding each take the same keys, which go over these. See docs/how-to/install.md.
+# Pod settings for all components, in Kubernetes' own form. scheduler, controllers, agent, sharding
+# and dashboard each take the same keys, which go over these. See docs/how-to/install.md.
 env: []
 envFrom: []
 podLabels: {}

@@ -1,13 +1,14 @@
 {{/*
 A Deployment with its account, disruption budget and metrics Service. Takes a dict of
 root, name, args, allActive, hostNetwork, metricsPort, ports, annotations, lifecycle and volumes,
-the last by name.
+the last by name. With website, it runs `volcano-py dashboard`, which serves its pages on that port.
 */}}
 {{- define "volcano-py.workload" -}}
 {{- $root := .root }}
 {{- $values := $root.Values }}
 {{- $own := get $values .name }}
 {{- $id := list $root .name }}
+{{- $port := ternary "http" "metrics" (.website | default false) }}
 {{- $pod := include "volcano-py.podValues" $id | fromJson }}
 apiVersion: v1
 kind: ServiceAccount
@@ -67,7 +68,7 @@ spec:
         - name: {{ .name }}
           image: {{ include "volcano-py.image" $root | quote }}
           imagePullPolicy: {{ $values.image.pullPolicy }}
-          command: [volcano-py, run]
+          command: [volcano-py, {{ if .website }}dashboard{{ else }}run{{ end }}]
           args:
             {{- range .args }}
             - {{ . }}
@@ -103,21 +104,21 @@ spec:
             - --feature-gates=NamespaceQueue=true
             {{- end }}
           ports:
-            - {name: metrics, containerPort: {{ .metricsPort | default 8080 }}}
-            {{- range $name, $port := .ports }}
-            - {name: {{ $name }}, containerPort: {{ $port }}}
+            - {name: {{ $port }}, containerPort: {{ .metricsPort | default 8080 }}}
+            {{- range $name, $number := .ports }}
+            - {name: {{ $name }}, containerPort: {{ $number }}}
             {{- end }}
           startupProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /healthz, port: {{ $port }}}
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 150
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            httpGet: {path: /readyz, port: {{ $port }}}
             periodSeconds: 5
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /healthz, port: {{ $port }}}
             periodSeconds: 10
             timeoutSeconds: 10
           {{- with .lifecycle }}
@@ -160,12 +161,14 @@ metadata:
   {{- include "volcano-py.metadata" $id | nindent 2 }}
     app.kubernetes.io/component: {{ .name }}
 spec:
+  {{- if not .website }}
   clusterIP: None
+  {{- end }}
   {{- include "volcano-py.ipFamilies" $root }}
   selector:
     {{- include "volcano-py.selector" $id | nindent 4 }}
   ports:
-    - {name: metrics, port: {{ .metricsPort | default 8080 }}, targetPort: metrics}
+    - {name: {{ $port }}, port: {{ .metricsPort | default 8080 }}, targetPort: {{ $port }}}
 {{- end }}
 
 {{/* Binds the role RELEASE-NAME to a component. Takes (list $ COMPONENT NAME NAMESPACE). */}}

@@ -46,7 +46,7 @@ async def take_snapshot(client: Client, scheduler_conf: str | None) -> Snapshot:
     in_use = any(change.kind is NAMESPACE_QUEUE for change in objects)
     snapshot = Snapshot(time.time(), objects, feature_gates=(FEATURE_GATE,) * in_use)
     try:
-        snapshot = await _as_installed(client, snapshot)
+        snapshot = await as_installed(client, snapshot)
     except UserError as error:
         if isinstance(error, ApiError) and error.transient:
             raise
@@ -64,7 +64,7 @@ def with_config(snapshot: Snapshot, name: str | None) -> Snapshot:
     return replace(snapshot, config_text=text)
 
 
-async def _as_installed(client: Client, snapshot: Snapshot) -> Snapshot:
+async def as_installed(client: Client, snapshot: Snapshot) -> Snapshot:
     deployments = await client.items(_DEPLOYMENT, labelSelector=_CHART)
     schedulers = [found for found in deployments if "--roles=batch" in _arguments(found)]
     if len(schedulers) != 1:

@@ -37,10 +37,13 @@ class Manifest(NamedTuple):
 
 
 def read_manifests(path: Path) -> list[Manifest]:
-    text = read_text(path, MAX_BYTES >> 20)
+    return parse_manifests(read_text(path, MAX_BYTES >> 20), str(path))
+
+
+def parse_manifests(text: str, name: str) -> list[Manifest]:
     if text.lstrip().startswith("{"):
         text = text.replace("\t", " ")  # JSON may be indented with them, and YAML may not.
-    documents = Document.each(text, str(path))
+    documents = Document.each(text, name)
     return [found for each in documents for found in _objects(cleaned(each.value), each, ())]
 
 

@@ -15,12 +15,13 @@ from volcano_py.controllers.job.admission import own_problems
 from volcano_py.controllers.job.group import build_group, group_name
 from volcano_py.controllers.job.plugins import load_plugins
 from volcano_py.controllers.job.pods import build_pod, claim_name
+from volcano_py.document import Document
 from volcano_py.errors import UserError
 from volcano_py.explanation.admission import DryRunAdmission, taken
 from volcano_py.explanation.answer import Answer
 from volcano_py.explanation.manifests import Manifest
 from volcano_py.explanation.rehearsal import Rehearsal
-from volcano_py.explanation.subject import Neighbourhood
+from volcano_py.explanation.subject import Neighbourhood, Subject
 from volcano_py.simulation.snapshot import kinds
 
 MAX_PODS = 10_000
@@ -60,29 +61,56 @@ class Submission:
         self._held_back: dict[str, list[Change[Any]]] = {}
         """A Job's pods, by the key of the PodGroup that must be admitted first."""
         self._asked: list[_Asked] = []
+        self._expected: dict[str, Job] = {}
+        """The Jobs that exist already and await admission, by the keys of their PodGroups."""
+        self._pods_made_for: dict[str, list[Object]] = {}
         self._owners = {
             (owner.api_version, owner.kind, object_key(seen.metadata.namespace, owner.name))
             for seen in rehearsal.objects.values()
             if seen and (owner := seen.metadata.controller)
         }
 
-    def answers(self, manifests: Sequence[Manifest]) -> list[Answer]:
-        rehearsal, gangs = self._rehearsal, self._rehearsal.cluster.gangs.by_key
+    def expect_pods(self, job: Job, group_key: str) -> None:
+        """Make the pods of a Job that exists already, should this dry run get it admitted."""
+        self._expected[group_key] = job
+
+    def answer(self, subject: Subject) -> Answer:
+        """After `answers`, for a gang that exists already."""
+        if pods := self._pods_made_for.get(subject.gang_key):
+            near = Neighbourhood(subject.namespace, pods, self._rehearsal.cluster.scheduler_names)
+            subject = near.find(subject.kind, subject.name) or subject
+        return self._rehearsal.answer(subject)
+
+    def answers(self, manifests: Sequence[Manifest], *, needs_work: bool = True) -> list[Answer]:
+        rehearsal = self._rehearsal
         # Classes, queues and claims come first, wherever they stand in the file.
         for manifest in sorted(manifests, key=lambda each: _KINDS.get(each.typed) in _WORK):
             try:
                 self._take(manifest)
             except ValueError as error:  # Such as an amount that is no quantity.
                 raise manifest.error(str(error), "spec") from error
-        if not self._asked:
+        if needs_work and not self._asked:
             raise UserError("the manifests hold no Job, PodGroup, pod or workload to schedule")
         if self._admission.volumes_left_out:
             self.notes["Volumes whose claims are yet to be created were left out."] = None
         rehearsal.run()
-        while admitted := [key for key in self._held_back if gangs[key].admitted]:
+        while admitted := self._newly_admitted():
             rehearsal.put(change for key in admitted for change in self._held_back.pop(key))
             rehearsal.run()
         return list(self._one_per_gang())
+
+    def _newly_admitted(self) -> list[str]:
+        gangs = self._rehearsal.cluster.gangs.by_key
+        for key in [key for key in self._expected if gangs[key].admitted]:
+            job = self._expected.pop(key)
+            try:
+                pods = self._pods_of_job(Manifest({}, Document("", JOB.name), ()), job)
+            except (UserError, ValueError):
+                self.notes["An admitted Job's pods could not be made, and were left out."] = None
+                continue
+            self._held_back[key] = pods
+            self._pods_made_for[key] = [change.object for change in pods if change.object]
+        return [key for key in self._held_back if gangs[key].admitted]
 
     def _one_per_gang(self) -> Iterator[Answer]:
         rehearsal, answered = self._rehearsal, set()
@@ -152,7 +180,11 @@ class Submission:
         body = build_group(job, lambda name: classes[name].value if name in classes else 0)
         group = admission.create(manifest, POD_GROUP, admission.stamped(body))
         self._rehearsal.put([group])
-        plugins, pods = load_plugins(job), self._held_back.setdefault(group.key, [])
+        self._held_back[group.key] = self._pods_of_job(manifest, job)
+
+    def _pods_of_job(self, manifest: Manifest, job: Job) -> list[Change[Any]]:
+        admission, plugins = self._admission, load_plugins(job)
+        pods: list[Change[Any]] = []
         for task in job.spec.tasks:
             if task.depends_on and task.depends_on.name:
                 self.notes[f"Task {task.name} starts later, by dependsOn, and was left out."] = None
@@ -161,6 +193,7 @@ class Submission:
             for index in range(task.replicas):
                 pod = build_pod(job, task, index, group_name(job), plugins)
                 pods += admission.create_pod(manifest, admission.stamped(pod))
+        return pods
 
     def _pods_of(self, manifest: Manifest, kind: Kind[Any], body: Json) -> Iterator[Change[Any]]:
         spec, metadata = manifest.read(_Workload, body).spec, body["metadata"]

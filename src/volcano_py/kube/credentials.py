@@ -1,7 +1,9 @@
 """Where the API server is and who we are to it."""
 
 import asyncio
+import copy
 import logging
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -11,7 +13,13 @@ from http import HTTPStatus
 import aiohttp
 
 from volcano_py.errors import UserError
-from volcano_py.kube.access.kubeconfig import Target, in_a_pod, read_kubeconfig, service_account
+from volcano_py.kube.access.kubeconfig import (
+    Target,
+    User,
+    in_a_pod,
+    read_kubeconfig,
+    service_account,
+)
 from volcano_py.kube.access.login import REREAD_SECONDS, impersonation, log_in
 from volcano_py.kube.access.proxies import SOCKS_SCHEMES, SocksConnector, proxy_for
 
@@ -35,6 +43,15 @@ class Credentials:
         self._renewal: asyncio.Task[None] | None = None
         self.server = self._target.cluster.server
         self.namespace = self._target.namespace
+
+    def with_token(self, token: str) -> "Credentials":
+        """Another user of the same cluster. Nothing of our own login goes with it."""
+        other = copy.copy(self)
+        other._target = self._target._replace(user=User(token=token), user_entry=None)
+        other._login = log_in(other._target)._replace(expires=math.inf)
+        # A renewal would read our own credentials again, and so act with our rights.
+        other._renewal, other._renewed_at = None, math.inf
+        return other
 
     def session(
         self,

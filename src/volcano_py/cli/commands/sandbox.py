@@ -17,6 +17,7 @@ from volcano_py.operator.options import FEATURE_GATES
 from volcano_py.runtime.config_file import ConfigFile
 from volcano_py.sandbox import devices, manifests, tools
 from volcano_py.sandbox.control_plane import DEVICES_SINCE, Sandbox
+from volcano_py.sandbox.dashboard_process import DashboardProcess
 from volcano_py.sandbox.interrupts import interrupt_on_termination
 from volcano_py.sandbox.kubelet.health import DEAD
 from volcano_py.sandbox.kubelet.script import LIFELIKE, Pace
@@ -42,6 +43,7 @@ To use it, in another terminal:
     --overrides='{{"spec": {{"schedulerName": "volcano-py"}}}}' -- sleep 30
   kubectl get pods,podgroups,queues -o wide
 
+Dashboard:     {dashboard}
 Kill a node:   kubectl annotate node node-0 {dead}=true
 Scheduler log: {log}
 Metrics:       http://{address}/metrics
@@ -212,13 +214,21 @@ def command(
         if device_count and sandbox.kubernetes.version < DEVICES_SINCE:
             raise click.UsageError("--devices needs Kubernetes 1.34 or later")
         with sandbox:
+            if isinstance(config, str):
+                text, config = config, sandbox.folder / "scheduler.conf"
+                config.write_text(text)
+            dashboard = DashboardProcess(
+                sandbox, "--lazy", f"--scheduler-conf={config}", _gates_flag(own_gates)
+            ).start(wait=False)
             operator = _start(sandbox, node_set.manifests() + hypernodes, config, own_gates)
+            dashboard.wait_until_ready()
             click.echo(
                 _INSTRUCTIONS.format(
                     nodes=nodes,
                     resources=", ".join(f"{name}={amount}" for name, amount in capacity.items()),
                     kubeconfig=shlex.quote(str(sandbox.kubeconfig)),
                     programs=shlex.quote(str(sandbox.programs)),
+                    dashboard=dashboard.address,
                     dead=DEAD,
                     log=operator.log_file,
                     address=f"{LOOPBACK}:{operator.port}",
@@ -249,19 +259,20 @@ def _scheduler_config(name: str, *, namespace_queues: bool) -> str | Path:
     return yaml.safe_dump(config)
 
 
+def _gates_flag(gates: list[str]) -> str:
+    return f"--feature-gates={','.join(f'{gate}=true' for gate in gates)}"
+
+
 def _start(
-    sandbox: Sandbox, objects: list[Json], config: str | Path, gates: list[str]
+    sandbox: Sandbox, objects: list[Json], config: Path, gates: list[str]
 ) -> OperatorProcess:
     """Start volcano-py and the rest of the cluster, and return once they are ready for work."""
-    if isinstance(config, str):
-        text, config = config, sandbox.folder / "scheduler.conf"
-        config.write_text(text)
     webhook_address = f"{LOOPBACK}:{free_port()}"
     operator = OperatorProcess(
         sandbox,
         "--roles=batch,controllers,webhook",
         f"--scheduler-conf={config}",
-        f"--feature-gates={','.join(f'{gate}=true' for gate in gates)}",
+        _gates_flag(gates),
         f"--webhook-address={webhook_address}",
         f"--webhook-cert-dir={sandbox.certificate.parent}",
         kubeconfig=sandbox.write_kubeconfig("volcano-py.kubeconfig", sandbox.operator_token),

@@ -1,0 +1,69 @@
+"""What one user may see, and the masking of everything else in the scheduler's sentences."""
+
+import re
+from collections.abc import Set
+from dataclasses import dataclass
+from typing import Any
+
+from volcano_py.api.base import split_key
+
+OTHER_WORK = "another tenant's work"
+OTHER_QUEUE = "another queue"
+_OTHER_NAMESPACE = "another namespace"
+
+_NAME = r"[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?"
+# The core names work as NAMESPACE/NAME and a queue as queue/NAME or queue/NAMESPACE/NAME. An
+# owner's name is free text, so the part after the slash runs to the next space or comma.
+_REFERENCE = re.compile(rf"(?<![\w.-])({_NAME})/([^\s,']*[^\s,'.:;)\"])|\bnamespace ({_NAME})")
+_IMPERSONAL = ("hypernode", "node", "deviceclass", "accelerator")
+_REPEATED = re.compile(rf"({OTHER_WORK}|{OTHER_QUEUE})(?:(?:, | and )\1)+")
+
+
+@dataclass(frozen=True)
+class Sight:
+    namespaces: Set[str] | None = None
+    """Those whose work the user may see. None for all."""
+    queues: Set[str] | None = None
+    """The Queues whose names the user may see. None for all."""
+    nodes: bool = True
+    others: Set[str] = frozenset()
+    """The namespaces that exist and are hidden, since one may be called `node`."""
+
+    @property
+    def everything(self) -> bool:
+        return self.namespaces is None and self.queues is None
+
+    def sees(self, namespace: str) -> bool:
+        return self.namespaces is None or namespace in self.namespaces
+
+    def sees_queue(self, name: str) -> bool:
+        """A NamespaceQueue belongs to its namespace."""
+        if namespace := split_key(name)[0]:
+            return self.sees(namespace)
+        return self.queues is None or name in self.queues
+
+    def queue(self, name: str) -> str:
+        return name if self.sees_queue(name) else OTHER_QUEUE
+
+    def masked(self, value: Any) -> Any:
+        """The same JSON, in which no text names what is hidden."""
+        if self.everything:
+            return value
+        if isinstance(value, str):
+            return _REPEATED.sub(r"\1", _REFERENCE.sub(self._mask, value))
+        if isinstance(value, dict):
+            return {key: self.masked(inner) for key, inner in value.items()}
+        return list(map(self.masked, value)) if isinstance(value, list | tuple) else value
+
+    def _mask(self, found: re.Match[str]) -> str:
+        """Whatever is not known to be harmless is masked, such as work of a deleted namespace."""
+        scope, name, namespace = found.groups()
+        if namespace:
+            return _OTHER_NAMESPACE if namespace in self.others else found[0]
+        if scope in self.others:
+            return OTHER_WORK
+        if scope == "queue":
+            return found[0] if self.sees_queue(name) else OTHER_QUEUE
+        is_resource, is_fraction = "." in scope, scope.isdecimal() and name.isdecimal()
+        harmless = is_resource or is_fraction or scope in _IMPERSONAL or self.sees(scope)
+        return found[0] if harmless else OTHER_WORK

@@ -1,0 +1,109 @@
+"""Suspends, resumes and deletes jobs, and opens and closes queues, as the user who asks."""
+
+from typing import Any, Literal
+
+from volcano_py.api.base import Metadata, Model, Object
+from volcano_py.api.command import COMMAND
+from volcano_py.api.job import JOB
+from volcano_py.api.job_status import FINISHED
+from volcano_py.api.kinds import Kind
+from volcano_py.api.namespace_queue import NAMESPACE_QUEUE, NamespaceQueue
+from volcano_py.api.pod import POD
+from volcano_py.api.queue import QUEUE, QueueObject
+from volcano_py.controllers.queue.commands import CLOSE, OPEN, objection
+from volcano_py.controllers.queue.directory import AnyQueue, kind_of
+from volcano_py.dashboard.access.users import Right, User
+from volcano_py.dashboard.owners import BATCH_JOB
+from volcano_py.dashboard.picture import Work
+from volcano_py.dashboard.source import Source
+from volcano_py.dashboard.views.context import Forbidden, NotFound
+from volcano_py.errors import UserError
+from volcano_py.kube.commands import send_command
+
+_KINDS: dict[tuple[str, str], Kind[Any]] = {
+    (kind.api_version, kind.name): kind for kind in (JOB, BATCH_JOB, POD)
+}
+_JOB_COMMANDS = {"suspend": "AbortJob", "resume": "ResumeJob"}
+
+
+class Order(Model, extra="forbid"):
+    action: Literal["suspend", "resume", "delete", "open", "close"]
+    uid: str
+    """Of the object that the user was shown, so that a newer namesake is left alone."""
+
+
+async def job_actions(user: User, work: Work) -> list[str]:
+    return await _allowed(user, _job_rights(work))
+
+
+async def control_job(user: User, work: Work, order: Order) -> None:
+    await _check(user, order, work.uid, _job_rights(work))
+    kind = _KINDS[work.api_version, work.kind]
+    path = kind.path(work.namespace, work.name)
+    async with user.client() as client:
+        if order.action == "delete":
+            await client.delete(path, work.uid, propagationPolicy="Background")
+        elif kind is JOB:
+            target = Metadata(namespace=work.namespace, name=work.name, uid=work.uid)
+            await send_command(client, JOB, target, _JOB_COMMANDS[order.action])
+        else:
+            spec = {"suspend": order.action == "suspend"}
+            await client.patch(path, {"metadata": {"uid": work.uid}, "spec": spec})
+
+
+def find_queue(source: Source, name: str) -> AnyQueue | None:
+    seen: Object | None = source.objects.get((kind_of(name), name))
+    return seen if isinstance(seen, QueueObject | NamespaceQueue) else None
+
+
+async def queue_actions(user: User, queue: AnyQueue | None) -> list[str]:
+    return await _allowed(user, _queue_rights(queue)) if queue else []
+
+
+async def control_queue(user: User, queue: AnyQueue | None, order: Order) -> None:
+    if queue is None:
+        raise NotFound("that queue does not exist")
+    await _check(user, order, queue.metadata.uid, _queue_rights(queue))
+    command = OPEN if order.action == "open" else CLOSE
+    async with user.client() as client:
+        if isinstance(queue, NamespaceQueue):
+            spec = {"state": "Open" if command == OPEN else "Closed"}
+            patch = {"metadata": {"uid": order.uid}, "spec": spec}
+            await client.patch(NAMESPACE_QUEUE.path_of(queue.metadata.key), patch)
+        elif problem := await objection(client, queue, command):
+            raise UserError(problem)
+        else:
+            await send_command(client, QUEUE, queue.metadata, command)
+
+
+def _job_rights(work: Work) -> dict[str, list[Right]]:
+    """The actions that make sense for it now, each with the rights that it takes."""
+    if (kind := _KINDS.get((work.api_version, work.kind))) is None:
+        return {}
+    actions = {}
+    if kind is not POD and work.state not in FINISHED:
+        rights = [Right("patch", kind, work.namespace, work.name)]
+        rights += [Right("create", COMMAND, work.namespace)] if kind is JOB else []
+        actions["resume" if work.state == "Suspended" else "suspend"] = rights
+    return actions | {"delete": [Right("delete", kind, work.namespace, work.name)]}
+
+
+def _queue_rights(queue: AnyQueue) -> dict[str, list[Right]]:
+    rights = [
+        Right("patch", kind_of(queue.metadata.key), queue.metadata.namespace, queue.metadata.name)
+    ]
+    rights += [Right("create", COMMAND, "default")] if isinstance(queue, QueueObject) else []
+    return {"open" if queue.status.state in ("Closing", "Closed") else "close": rights}
+
+
+async def _allowed(user: User, actions: dict[str, list[Right]]) -> list[str]:
+    return [name for name, rights in actions.items() if all([await user.may(r) for r in rights])]
+
+
+async def _check(user: User, order: Order, uid: str, actions: dict[str, list[Right]]) -> None:
+    if order.uid != uid:
+        raise UserError("it has been replaced by another of the same name; look again")
+    if order.action not in actions:
+        raise UserError(f"it is in no state to {order.action}")
+    if order.action not in await _allowed(user, actions):
+        raise Forbidden(f"you may not {order.action} it")
