@@ -66,6 +66,11 @@ EVICTION_PLANS = Counter("volcano_eviction_transactions_total", "Plans that evic
 PREEMPTION_VICTIMS = Gauge("volcano_pod_preemption_victims", "Pods that the last preemption took")
 
 NODES_DOWN = Gauge("volcano_nodes_down", "Nodes with the NoExecute taint unreachable or not-ready")
+NODES_FLAGGED = Gauge(
+    "volcano_nodes_flagged",
+    "Nodes that are unfit, faulty beyond the cap, on probation, or have an unreadable window",
+    ["state"],
+)
 LOST_PODS_DELETED = Counter("volcano_lost_pods_deleted_total", "Pods force-deleted from lost nodes")
 LOST_PODS_KEPT = Gauge("volcano_lost_pods_kept", "Pods on lost nodes that may not be force-deleted")
 

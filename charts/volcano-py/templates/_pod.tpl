@@ -51,7 +51,8 @@ affinity: {{ toJson . }}
 {{- end }}
 {{- /* Or the fences could lock out the only pods that take them down. */}}
 {{- $fence := dict "key" "scheduling.volcano.sh/held" "operator" "Exists" "effect" "NoSchedule" }}
-tolerations: {{ append ($pod.tolerations | default list) $fence | toJson }}
+{{- $statusFence := set (deepCopy $fence) "key" "status-taint.cluster-autoscaler.kubernetes.io/volcano-held" }}
+tolerations: {{ concat ($pod.tolerations | default list) (list $statusFence $fence) | toJson }}
 {{- end }}
 
 {{/* The container fields that Deployments and hook Jobs share. Takes (list $ COMPONENT). */}}

@@ -1,5 +1,6 @@
 {{- $plugins := include "volcano-py.schedulerConfig" . | include "volcano-py.plugins" | fromYaml }}
-{{- if hasKey $plugins "fence" }}
+{{- /* Both write to nodes. A second policy would forbid what the first allows, so they share one. */}}
+{{- if or (hasKey $plugins "fence") (hasKey $plugins "probation") }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -21,13 +22,18 @@ rules:
     - name: otherTaints
       expression: >-
         variables.both.map(node, node.spec.?taints.orValue([])
-          .filter(t, t.key != 'scheduling.volcano.sh/held' || t.effect != 'NoSchedule'))
+          .filter(t, t.effect != 'NoSchedule' || !(t.key in [
+            'scheduling.volcano.sh/held', 'status-taint.cluster-autoscaler.kubernetes.io/volcano-held'])))
+    - name: annotations
+      expression: "variables.both.map(node, node.metadata.?annotations.orValue({}))"
   validations:
-    - message: volcano-py may change nothing on a node but its own taint
+    - message: volcano-py may change nothing on a node but its own taint and annotation
       expression: >-
         variables.otherTaints[0] == variables.otherTaints[1] && variables.both.all(a, variables.both.all(b,
           a.spec.all(f, f == 'taints' || (f in b.spec && a.spec[f] == b.spec[f])) &&
-          a.metadata.all(f, f == 'managedFields' || (f in b.metadata && a.metadata[f] == b.metadata[f]))))
+          a.metadata.all(f, f in ['managedFields', 'annotations'] || (f in b.metadata && a.metadata[f] == b.metadata[f])))) &&
+        variables.annotations.all(a, variables.annotations.all(b,
+          a.all(key, key == 'volcano.sh/repaired-at' || (key in b && a[key] == b[key]))))
 {{- end }}
 {{- if hasKey $plugins "gang-budget" }}
 ---

@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import Field
 
 from volcano_py.api.base import Model, Object
-from volcano_py.api.keys import FENCE
+from volcano_py.api.keys import FENCE, STATUS_FENCE
 from volcano_py.api.kinds import Kind
 
 
@@ -23,7 +23,8 @@ class NodeSpec(Model):
     @property
     def fence(self) -> NodeTaint | None:
         """The taint by which a scheduler keeps the others off room that it holds."""
-        return next((t for t in self.taints if (t.key, t.effect) == (FENCE, "NoSchedule")), None)
+        fences = (t for t in self.taints if t.key in (FENCE, STATUS_FENCE))
+        return next((t for t in fences if t.effect == "NoSchedule"), None)
 
 
 class Image(Model):
@@ -35,10 +36,18 @@ class NodeAddress(Model):
     address: str = ""
 
 
+class NodeCondition(Model):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    last_transition_time: datetime | None = None
+
+
 class NodeStatus(Model):
     capacity: dict[str, str | int] = Field(default_factory=dict)
     allocatable: dict[str, str | int] = Field(default_factory=dict)
     images: tuple[Image, ...] = ()
+    conditions: tuple[NodeCondition, ...] = ()
     addresses: tuple[NodeAddress, ...] = Field((), exclude=True)
     """For matching Prometheus' series to nodes. They are kept out of snapshots."""
 

@@ -25,6 +25,8 @@ class Purpose(Enum):
     """Pods were evicted to make this room."""
     RESERVATION = auto()
     """The room is draining by itself."""
+    PROVISIONING = auto()
+    """An autoscaler is adding the rest of the room."""
 
 
 class Seat(NamedTuple):

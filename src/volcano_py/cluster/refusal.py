@@ -10,7 +10,7 @@ _MAX_LENGTH = 2048  # It is written to every waiting pod, and can quote annotati
 
 class Cause(Enum):
     NODES = auto()
-    """The cluster lacks room. The only cause that should make an autoscaler add nodes."""
+    """The cluster lacks room. Only this, or `more_nodes_help`, should make an autoscaler act."""
     QUOTA = auto()
     SHARE = auto()
     """Beyond the queue's fair share, so it may only borrow what others leave idle."""
@@ -34,6 +34,8 @@ class Refusal:
     nodes: tuple[tuple[str, int], ...] = ()
     """How many nodes each reason rules out."""
     eviction_helps: bool = False
+    more_nodes_help: bool = False
+    """Set if a larger cluster would end a refusal for quota."""
 
     def __str__(self) -> str:
         parts = [self.detail] if self.detail else []

@@ -22,8 +22,8 @@ class Taints(NamedTuple):
             node.metadata.name, node.metadata.resource_version, node.spec.taints, node.spec.fence
         )
 
-    async def add_fence(self, client: Client, scheduler_name: str) -> None:
-        taint = {"key": FENCE, "value": scheduler_name, "effect": "NoSchedule"}
+    async def add_fence(self, client: Client, scheduler_name: str, key: str = FENCE) -> None:
+        taint = {"key": key, "value": scheduler_name, "effect": "NoSchedule"}
         path, value = ("/spec/taints/-", taint) if self.all else ("/spec/taints", [taint])
         await self._patch(client, {"op": "add", "path": path, "value": value})
 

@@ -7,6 +7,7 @@ from functools import cache
 from typing import TypeAlias
 
 from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold, Purpose
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.actions import ACTIONS
@@ -26,7 +27,7 @@ from volcano_py.scheduling.recovery.retries import Retries
 from volcano_py.scheduling.recovery.survivors import Survivors
 from volcano_py.scheduling.recovery.time_limits import TimeLimits
 from volcano_py.scheduling.recovery.unready import UnreadyGangs
-from volcano_py.scheduling.session import AroundAllocation, Session
+from volcano_py.scheduling.session import AroundAllocation, Evacuator, EvictionDelay, Session
 
 Around: TypeAlias = Callable[[str, Steps[None]], Steps[None]]
 """Wraps each action, given its name, so that a caller with a clock can time it."""
@@ -78,6 +79,8 @@ class Scheduler:
         yield from self.survivors.release(session)
         yield from self._unready.release(session)
         yield from revoke(session)
+        for plugin in self.policy.having(Evacuator):
+            yield from plugin.evacuate(session)
 
         # 4. Let plugins hold the room that was freed, before others take it.
         for plugin in self.policy.having(AroundAllocation):
@@ -93,7 +96,8 @@ class Scheduler:
 
         # 6. Make room for those that were refused.
         if self._evicts:
-            session.preemptors = self._preemptors.due(session.refused, now, self.finder.most_ever)
+            due = self._preemptors.due(session.refused, now, self.finder.most_ever)
+            session.preemptors = [gang for gang in due if not self._is_delayed(gang, now)]
         for name in (name for name in actions if ACTIONS[name].evicts):
             yield from around(name, ACTIONS[name].run(session))
         publish_promises(session)
@@ -158,7 +162,9 @@ class Scheduler:
         self.finder = NodeFinder(cluster, self.policy)
         self._victim_table.set_policy(self.policy)
         self._evicts = bool(self.policy.deadlines) or any(ACTIONS[a].evicts for a in config.actions)
-        cluster.nodes.annotations_matter = self.policy.has_third_party
+        cluster.nodes.annotations_matter = self.policy.has_third_party or any(
+            hasattr(plugin, "node_annotations") for plugin in self.policy.plugins.values()
+        )
         for hold in list(cluster.holds.by_gang.values()):
             if not self._may_keep(hold):
                 cluster.holds.drop(hold.gang)
@@ -190,11 +196,19 @@ class Scheduler:
     def set_replicas(self, name: str, replicas: Mapping[str, frozenset[str]]) -> None:
         """Learn our name among this scheduler's replicas, and the nodes that each uses."""
 
+    def _is_delayed(self, gang: Gang, now: float) -> bool:
+        delays = self.policy.having(EvictionDelay)
+        until = max((plugin.evicts_after(gang) for plugin in delays), default=now)
+        if until > now:
+            self._preemptors.recheck_at(until)
+        return until > now
+
     def _may_keep(self, hold: Hold) -> bool:
         tended = {
             Purpose.REPAIR: True,
             Purpose.NOMINATION: self._evicts,
-            Purpose.RESERVATION: bool(self.policy.having(AroundAllocation)),
+            Purpose.RESERVATION: bool(self.policy.deadlines),
+            Purpose.PROVISIONING: True,  # It expires by itself.
         }
         scope = self.cluster.node_scope
         return tended[hold.purpose] and all(scope.reaches([seat.node]) for seat in hold.seats)

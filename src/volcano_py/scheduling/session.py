@@ -16,6 +16,7 @@ from volcano_py.cluster.supplies.base import delays
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.backoff import Backoff
 from volcano_py.scheduling.eviction.victim_table import VictimTable
+from volcano_py.scheduling.framework.checkpoints import gives_way, may_take_back
 from volcano_py.scheduling.framework.policy import Policy
 from volcano_py.scheduling.framework.progress import longest_run_time
 from volcano_py.scheduling.framework.time_limit import time_limit_refusal
@@ -51,18 +52,20 @@ class Session:
     """When each of those starts at the latest, if it waits for its victims' protection to end."""
 
     def reservations_open_to(self, gang: Gang) -> list[Gang]:
-        """The holders that the gang outranks, or in whose room it would end before they start."""
+        """The holders that it outranks, that it would end in time for, or that may evict it."""
         holds = self.cluster.holds
         if not (reservations := holds.having(Purpose.RESERVATION)):
             return []
         own = holds.of(gang, Purpose.RESERVATION)
         ends = self.now + longest_run_time(gang, gang.pending.values())
+        evictable = gives_way(gang)
         return [
             hold.gang
             for hold in reservations
             if gang.spec.priority > hold.gang.spec.priority
             or ends <= hold.lend_until
             or (own and own.position <= hold.position)
+            or (evictable and may_take_back(hold, gang))
         ]
 
     def borrowers(self) -> list[Gang]:
@@ -76,6 +79,7 @@ class Session:
             if gang.key in holders
             or gang.spec.priority > lowest
             or waiting.ends_within(gang, window)
+            or gives_way(gang)
         ]
 
     def lendable(self, run_time: float) -> float:
@@ -217,6 +221,19 @@ class AroundAllocation(Protocol):
 
     def after_allocating(self, session: Session) -> Steps[None]:
         """Runs last, when `session.refused` is complete."""
+
+
+@runtime_checkable
+class Evacuator(Protocol):
+    """A plugin's hook for evicting pods from nodes that they must leave."""
+
+    def evacuate(self, session: Session) -> Steps[None]: ...
+
+
+@runtime_checkable
+class EvictionDelay(Protocol):
+    def evicts_after(self, gang: Gang) -> float:
+        """The time before which no room is made for this refused gang."""
 
 
 @runtime_checkable

@@ -3,6 +3,7 @@
 import itertools
 
 from tests.unit.support.devices import DeviceSteps
+from tests.unit.support.fleet import FleetSteps
 from tests.unit.support.invariants import Invariants
 from tests.unit.support.making_room import EvictionSteps
 from tests.unit.support.queues import QueueSteps
@@ -33,7 +34,16 @@ _KINDS = {
 }
 
 
-class Sim(DeviceSteps, VolumeSteps, TopologySteps, QueueSteps, EvictionSteps, Invariants, Harness):
+class Sim(
+    DeviceSteps,
+    VolumeSteps,
+    TopologySteps,
+    QueueSteps,
+    EvictionSteps,
+    FleetSteps,
+    Invariants,
+    Harness,
+):
     """The public Harness, with each feature's steps from the files beside this one."""
 
     checks_limits = True

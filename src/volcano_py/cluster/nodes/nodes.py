@@ -26,6 +26,12 @@ _MAX_JOURNAL = 8192
 _MAX_DERIVED = 1024
 
 
+class Condition(NamedTuple):
+    type: str
+    reason: str
+    since: float
+
+
 class Description(NamedTuple):
     """What a node's object says, as far as placement goes."""
 
@@ -35,6 +41,9 @@ class Description(NamedTuple):
     taints: tuple[Taint, ...]
     cordoned: bool
     allocatable: Resources
+    conditions: tuple[Condition, ...] = ()
+    """Those that are True, but for Ready."""
+    created: float = 0.0
 
     @classmethod
     def of(cls, node: NodeObject, scheduler_names: Collection[str] = ()) -> "Description":
@@ -44,9 +53,13 @@ class Description(NamedTuple):
         taints = tuple(Taint(t.key, t.value, t.effect) for t in node.spec.taints if t is not ours)
         allocatable = parse_resources(node.status.allocatable)
         metadata, cordoned = node.metadata, node.spec.unschedulable
-        return cls(
-            metadata.name, metadata.labels, metadata.annotations, taints, cordoned, allocatable
+        conditions = sorted(
+            Condition(c.type, c.reason, at.timestamp() if (at := c.last_transition_time) else 0)
+            for c in node.status.conditions
+            if c.status == "True" and c.type != "Ready"
         )
+        identity = metadata.name, metadata.labels, metadata.annotations
+        return cls(*identity, taints, cordoned, allocatable, tuple(conditions), metadata.created)
 
 
 @dataclass(eq=False, slots=True)

@@ -37,7 +37,7 @@ def pod_condition(refusal: Refusal, old: PodCondition | None, now: float) -> Pod
     return PodCondition(
         type="PodScheduled",
         status="False",
-        reason=_POD_REASONS[refusal.cause],
+        reason=_POD_REASONS[Cause.NODES if refusal.more_nodes_help else refusal.cause],
         message=str(refusal),
         last_transition_time=since or rfc3339(now),
     )

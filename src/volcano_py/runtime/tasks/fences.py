@@ -8,11 +8,13 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from volcano_py.api import keys
 from volcano_py.api.kinds import Change
 from volcano_py.api.node import NODE, NodeObject
 from volcano_py.kube.context import Context
 from volcano_py.kube.fence import Taints
 from volcano_py.runtime.tasks.base import BackgroundTask, Callback
+from volcano_py.scheduling.plugins.autoscaling.plugin import Autoscaling
 from volcano_py.scheduling.plugins.coexistence import Fence
 from volcano_py.scheduling.scheduler import Scheduler
 
@@ -66,15 +68,23 @@ class Fences(BackgroundTask):
         self._idle_looks = {n: self._idle_looks.get(n, 0) + 1 for n in idle}
         missing = {n for n in wanted if n in self._taints and not self._taints[n].fence}
         expired = {n for n, looks in self._idle_looks.items() if looks > _LINGER_LOOKS}
+        key = _key(scheduler)
         client, now = self.context.client, time.monotonic()
         for node in sorted(missing | expired):
             if node not in self._sent or now - self._sent[node] > _RETRY_SECONDS:
                 self._sent[node], taints = now, self._taints[node]
                 write = (
-                    partial(taints.add_fence, client, self.context.scheduler_names[0])
+                    partial(taints.add_fence, client, self.context.scheduler_names[0], key)
                     if node in missing
                     else partial(taints.remove_fence, client)
                 )
                 # Not behind the status writes, since other schedulers do not wait for those.
                 lane = self.context.writer.binds if node in missing else self.context.writer.status
                 lane.submit(("fence", node), write)
+
+
+def _key(scheduler: Scheduler) -> str:
+    policy = scheduler.policy
+    asked = next((fence.arguments.status_taint for fence in policy.having(Fence)), None)
+    beside_autoscaler = bool(policy.having(Autoscaling)) if asked is None else asked
+    return keys.STATUS_FENCE if beside_autoscaler else keys.FENCE

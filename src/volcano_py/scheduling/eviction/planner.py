@@ -70,7 +70,8 @@ class Planner:
 
     def plan(self, preemptor: Preemptor, victim_filter: VictimFilter) -> Steps[Eviction | None]:
         holders = self._session.reservations_open_to(preemptor.gang)
-        if self._session.cluster.holds.of(preemptor.gang, Purpose.REPAIR):
+        own = self._session.cluster.holds.by_gang.get(preemptor.gang)
+        if own and own.purpose in (Purpose.REPAIR, Purpose.PROVISIONING):
             holders.append(preemptor.gang)
         setting = victim_filter.key, *holders
         if (setting, preemptor.key) in self._hopeless:

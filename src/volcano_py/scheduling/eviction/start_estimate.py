@@ -21,7 +21,8 @@ class StartEstimate:
         self._preemptor = preemptor
         self._victim_table = victim_table = preemptor.session.victim_table
         now, rows = preemptor.session.now, victim_table["row"]
-        known = np.isfinite(victim_table["ends"]) & ((victim_table["ends"] > now) | overruns)
+        ends = np.where(overruns & victim_table["checkpoints"], 0, victim_table["ends"])
+        known = np.isfinite(ends) & ((ends > now) | overruns)
         draining = (rows >= 0) & (known | ~victim_table["serves_for_ever"])
         draining[victim_table.entries_of(preemptor.gang)] = False
         self._entries = victim_table.by_node(np.flatnonzero(draining))
@@ -30,7 +31,7 @@ class StartEstimate:
         unavoidable = self._unavoidable(worth)
         load = np.bincount(rows, worth * ~unavoidable)
         turns = np.where(unavoidable, 0, 1 + np.argsort(np.argsort(load, kind="stable"))[rows])
-        self._ends: Scores = np.where(known, victim_table["ends"][self._entries], _UNKNOWN + turns)
+        self._ends: Scores = np.where(known, ends[self._entries], _UNKNOWN + turns)
 
     def _unavoidable(self, worth: Scores) -> Mask:
         """The entries of the largest gangs that leave the preemptor no room even if all others end.

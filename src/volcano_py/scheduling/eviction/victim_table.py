@@ -22,6 +22,7 @@ from volcano_py.cluster.supplies.devices.gpus import asked_parts
 from volcano_py.scheduling.eviction.preemptors import Preemptors
 from volcano_py.scheduling.eviction.trim_order import Standing, standings
 from volcano_py.scheduling.framework import progress
+from volcano_py.scheduling.framework.checkpoints import RESTART_SECONDS, checkpoints_on_termination
 from volcano_py.scheduling.framework.policy import Policy
 
 _COLUMNS = np.dtype(
@@ -48,6 +49,7 @@ _COLUMNS = np.dtype(
         ("serves_for_ever", np.bool_),
         ("movable", np.bool_),
         ("independent", np.bool_),
+        ("checkpoints", np.bool_),  # It saves its work when it is evicted.
     ],
     align=True,
 )
@@ -178,6 +180,7 @@ class VictimTable:
     def lost_work(self, now: float, entries: list[int] | slice = _ALL) -> Scores:
         """The extra second makes a pod that has only just started cost something."""
         seconds = np.maximum(now - self["at_risk_since"][entries], 0) + 1
+        seconds[self["checkpoints"][entries]] = RESTART_SECONDS
         lost: Scores = self["worth"][entries] * seconds
         return lost
 
@@ -320,6 +323,7 @@ class VictimTable:
                         progress.serves_for_ever(pod),
                         gang.ours and progress.may_move(gang, pod),
                         progress.independent(gang),
+                        checkpoints_on_termination(gang, pod),
                     )
                 )
         self._table[entries] = np.array(records, _COLUMNS)

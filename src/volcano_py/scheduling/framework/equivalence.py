@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod
+from volcano_py.scheduling.framework.checkpoints import gives_way
 from volcano_py.scheduling.framework.hooks import GangTraits
 from volcano_py.scheduling.framework.pod_rules import PodRule
 
@@ -77,6 +78,7 @@ class Equivalence:
             return gang
         return (
             (gang.queue, gang.namespace, gang.admitted, spec.priority, spec.may_preempt),
+            gives_way(gang),
             (spec.min_member, spec.topology, *spec.min_by_role.items()),
             tuple(spec.min_resources.items()),
             tuple([plugin.gang_traits(gang) for plugin in self.gang_traits]),

@@ -84,14 +84,22 @@ def independent(gang: Gang) -> bool:
     return spec.min_member <= 1 and not spec.subgroups and (spec.automatic or len(gang.pods) == 1)
 
 
+def tied_to_a_node(pod: Pod) -> bool:
+    controller = pod.member.controller if pod.member else None
+    return controller is not None and controller.kind in _TIED_TO_A_NODE
+
+
+def is_recreated(pod: Pod) -> bool:
+    """Whether a controller would make a replacement that may go to another node."""
+    return bool(pod.member and pod.member.controller) and not tied_to_a_node(pod)
+
+
 def may_move(gang: Gang, pod: Pod) -> bool:
     """Whether an owner would recreate it, and its gang would survive that."""
-    member = pod.member
-    if not member or not member.controller or member.unsupported:
+    if not is_recreated(pod) or (pod.member and pod.member.unsupported):
         return False
-    return member.controller.kind not in _TIED_TO_A_NODE and (
-        independent(gang) or _annotation(gang, pod, keys.RESTARTABLE) == "true"
-    )
+    promises = (keys.RESTARTABLE, keys.CHECKPOINTS_ON_TERMINATION)
+    return independent(gang) or any(_annotation(gang, pod, key) == "true" for key in promises)
 
 
 @lru_cache(maxsize=1024)

@@ -1,5 +1,7 @@
 """What other schedulers should be told about our gangs. Background tasks do the telling."""
 
+from pydantic import Field
+
 from volcano_py.api.selectors import matches
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod, State
@@ -7,10 +9,20 @@ from volcano_py.scheduling.framework.arguments import Arguments
 from volcano_py.scheduling.framework.base import Plugin
 
 
-class Fence(Plugin[Arguments]):
+class FenceArguments(Arguments):
+    status_taint: bool | None = Field(
+        None,
+        alias="fence.statusTaint",
+        description="Whether the taint has a key that Cluster Autoscaler does not copy to its "
+        "template for new nodes. By default it has if the plugin autoscaling is listed.",
+    )
+
+
+class Fence(Plugin[FenceArguments]):
     """Has the nodes tainted whose room is held, since to other schedulers it looks free."""
 
     name = "fence"
+    arguments_model = FenceArguments
 
     def wanted(self, standing: set[str]) -> set[str]:
         """A fence outlasts its hold until the binds that ended the hold have landed."""

@@ -5,13 +5,15 @@ that have no rules about each other, the counts are exact.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from volcano_py.api.quantity import excess
-from volcano_py.cluster.arrays import Counts, Mask, Rows
+from volcano_py.cluster.arrays import Counts, Mask, Rows, Scores
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.topology.tree import ROOT
@@ -23,6 +25,16 @@ from volcano_py.scheduling.placement.topology.goal import Goal, Part
 _SIGNIFICANT_DECIMALS = 6
 _MAX_COMPARED = 8
 """Shapes, and kinds of subgroup, are compared in pairs only up to this many."""
+
+
+@runtime_checkable
+class GangDomainScore(Protocol):
+    """A plugin's hook for choosing among the domains that would hold a gang equally well."""
+
+    def score_domains_for(
+        self, gang: Gang, slots: Callable[[Shape], Counts], allowed: Mask
+    ) -> Scores | None:
+        """`slots` gives how many pods of a shape each domain has room for."""
 
 
 class DomainCapacity:
@@ -116,6 +128,10 @@ class DomainCapacity:
         scores, request = np.zeros(len(tree)), demand.least_request()
         for scorer in self._placement.policy.having(DomainScore):
             if (extra := scorer.score_domains(request)) is not None:
+                scores += extra
+        gang = self._placement.gang
+        for scorer in self._placement.policy.having(GangDomainScore):
+            if (extra := scorer.score_domains_for(gang, self._slots_for, allowed)) is not None:
                 scores += extra
         scores = scores[chosen].round(_SIGNIFICANT_DECIMALS)
         order: list[int] = chosen[

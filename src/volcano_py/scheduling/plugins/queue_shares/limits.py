@@ -1,10 +1,11 @@
 """What a queue can reach, once the guarantees of the others are set aside."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from volcano_py.api.quantity import Resources, add_to
+from volcano_py.api.quantity import MAX_AMOUNT, Resources, add_to
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.queues.queues import Queues
 from volcano_py.scheduling.framework.shares import available
@@ -53,6 +54,12 @@ class Limits:
     def resize(self, total: Resources) -> None:
         if total != self.total:
             self.total, self._ceilings = total, {}
+
+    def with_endless(self, name: str) -> "Limits":
+        """As they would be if the nodes had any amount of this resource."""
+        grown = copy.copy(self)
+        grown.resize({name: MAX_AMOUNT})
+        return grown
 
     def path(self, queue: Queue) -> tuple[Queue, ...]:
         """The queues that answer for this one's work, from the bottom up and without root."""

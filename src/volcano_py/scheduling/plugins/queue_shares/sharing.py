@@ -5,6 +5,7 @@ They differ only in what a queue deserves, and in when it counts as within that.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from volcano_py.api.quantity import PODS, Resources, add_to
 from volcano_py.cluster.cache import Cluster
@@ -13,7 +14,6 @@ from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.scheduling.framework.base import A, Plugin
 from volcano_py.scheduling.framework.hooks import Rank
-from volcano_py.scheduling.framework.shares import available
 from volcano_py.scheduling.plugins.queue_shares.limits import Limits, capability
 
 
@@ -83,8 +83,8 @@ class Sharing(Plugin[A], ABC):
             for name, needed in minimum:
                 left = ceilings[name] - committed.get(name, 0) + queue.beyond_share.get(name, 0)
                 if needed > left:
-                    capped = capability(queue, name) < available(limits.total, name)
-                    cause = Cause.QUOTA if capped else Cause.NODES
+                    growth = limits.with_endless(name).ceiling(queue, name) - ceilings[name]
+                    cause = Cause.NODES if needed <= left + growth else Cause.QUOTA
                     detail = "not admitted"
                     return Refusal(cause, detail, queue.scope, name, needed, int(left), (), True)
         return True
@@ -96,7 +96,11 @@ class Sharing(Plugin[A], ABC):
                 left = limits.short_of(queue, name, needed)
                 if left is not None:
                     detail = "the rest is guaranteed to other queues"
-                    return Refusal(Cause.QUOTA, detail, queue.scope, name, needed, left, (), True)
+                    refusal = Refusal(
+                        Cause.QUOTA, detail, queue.scope, name, needed, left, (), True
+                    )
+                    capped = limits.with_endless(name).short_of(queue, name, needed) is not None
+                    return replace(refusal, more_nodes_help=not capped)
         return None
 
     # Reclaim

@@ -27,8 +27,9 @@ from volcano_py.scheduling.eviction.preemptor import Preemptor
 from volcano_py.scheduling.eviction.preemptors import may_evict
 from volcano_py.scheduling.eviction.start_estimate import StartEstimate
 from volcano_py.scheduling.eviction.victims import VictimFilter
+from volcano_py.scheduling.framework.checkpoints import SMALLER
 from volcano_py.scheduling.framework.isolation import isolating
-from volcano_py.scheduling.framework.progress import longest_run_time
+from volcano_py.scheduling.framework.progress import longest_run_time, worth
 from volcano_py.scheduling.framework.shares import dominant_share
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.plugins.reservation.arguments import ReservationArguments
@@ -95,7 +96,7 @@ class Reservations:
         changed |= any(hold.gang not in self._overdue for hold in holds)
         if changed:
             yield from self._plan(session)
-        yield from self._evict_overruns(session)
+        yield from self._evict_borrowers(session)
 
     def _size_up(self, session: Session, gang: Gang) -> None:
         request = Preemptor(session, gang, session.placeable(gang)).demand.least_charge()
@@ -177,7 +178,8 @@ class Reservations:
                     ):
                         self._cut = self._place_in_line(gang)
                         break
-                    estimate = StartEstimate(preemptor, overruns.get(gang, False))
+                    evictable = self._giving_way(session, gang) | overruns.get(gang, False)
+                    estimate = StartEstimate(preemptor, evictable)
                     if hold := (yield from estimate.hold(len(new))):
                         future.hold(hold)
                         new.append(hold)
@@ -224,16 +226,28 @@ class Reservations:
         )
         return guilty
 
-    def _evict_overruns(self, session: Session) -> Steps[None]:
+    def _giving_way(self, session: Session, gang: Gang) -> Mask:
+        """The smaller gangs that checkpoint when told. An overdue gang need not wait for them."""
+        table = session.victim_table
+        willing: Mask = table["checkpoints"] & table["evictable"]
+        if not (willing.any() and may_evict(gang)):
+            return np.zeros_like(willing)
+        sizes = np.bincount(table["gang"], table["worth"] * (table["row"] >= 0))[table["gang"]]
+        willing &= sizes < worth(self._requests[gang]) * SMALLER
+        willing &= table["priority"] <= gang.spec.priority
+        return willing
+
+    def _evict_borrowers(self, session: Session) -> Steps[None]:
         for hold in session.cluster.holds.having(Purpose.RESERVATION):
             gang, victim_table = hold.gang, session.victim_table
-            if (
-                gang not in session.preemptors
-                or session.now < hold.lend_until + self.arguments.grace
-            ):
+            if gang not in session.preemptors or gang not in self._overdue:
                 continue
             victim_table.refresh(session.now)
-            if not (late := self._overruns(session, hold)).any():
+            late = self._giving_way(session, gang)
+            late &= session.backoff.paused_until(gang.key) <= session.now
+            if session.now >= hold.lend_until + self.arguments.grace:
+                late |= self._overruns(session, hold)
+            if not late.any():
                 continue
             with isolating(session.cluster, gang), Trial(session.cluster) as future:
                 look_past_leaving(session, future)
@@ -244,6 +258,8 @@ class Reservations:
                 eviction = yield from Planner(session).plan(preemptor, victim_filter)
                 if eviction and eviction.victims:
                     why = "this pod outlasted its estimate in room that was reserved"
+                    if victim_table["checkpoints"][list(eviction.victims.values())].all():
+                        why = "that gang is overdue, and this one checkpoints on termination"
                     yield evict_for(session, future, preemptor, eviction, "reservation", why)
 
 

@@ -1,0 +1,33 @@
+"""Gangs that save their work when they are told to stop, and so can give way to larger ones."""
+
+from volcano_py.api import keys
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.holds import Hold
+from volcano_py.cluster.pods.pod import Pod
+from volcano_py.scheduling.framework.progress import is_recreated, opts_out_of_eviction, worth
+
+RESTART_SECONDS = 120
+"""What an eviction is taken to cost such a pod: the time to save, start again and load."""
+SMALLER = 0.99
+"""A gang gives way only below this part of another's size, so no two evict each other in turn."""
+
+
+def checkpoints_on_termination(gang: Gang, pod: Pod) -> bool:
+    """The promise counts only if we may evict the pod, and its owner would then recreate it."""
+    key = keys.CHECKPOINTS_ON_TERMINATION
+    promise = (pod.member and pod.member.annotations.get(key)) or gang.spec.annotations.get(key)
+    return promise == "true" and is_recreated(pod) and not opts_out_of_eviction(gang, pod)
+
+
+def gives_way(gang: Gang) -> bool:
+    """Whether all its pods make that promise."""
+    pods = gang.pods.values()
+    return bool(pods) and all(checkpoints_on_termination(gang, pod) for pod in pods)
+
+
+def may_take_back(hold: Hold, borrower: Gang) -> bool:
+    """Whether the holder could evict this gang, which gives way, from its room."""
+    size = sum(worth(pod.shape.request) for pod in borrower.pods.values())
+    held = sum(worth(seat.shape.request) for seat in hold.seats)
+    preempts = all(pod.member and pod.member.may_preempt for pod in hold.gang.pending.values())
+    return hold.gang.spec.may_preempt and preempts and size < held * SMALLER

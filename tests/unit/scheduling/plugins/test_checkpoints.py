@@ -1,0 +1,79 @@
+"""Gangs that checkpoint on termination are cheap to evict, and may use reserved room."""
+
+import pytest
+
+from tests.unit.support.fleet import CHECKPOINTS
+from tests.unit.support.making_room import config
+from tests.unit.support.sim import Sim
+from volcano_py.api import keys
+
+RESERVING = config(("reservation", "{reservation.waitSeconds: 60}"))
+
+
+def with_reservation():
+    sim = Sim(RESERVING)
+    sim.add_nodes(2, gpus=8)
+    sim.start("resident", ["n0"], gpus=8)
+    sim.submit("large", 2, gpus=8)
+    sim.run(61)
+    assert sim.cluster.holds.by_gang
+    return sim
+
+
+def test_it_is_the_victim_of_choice_however_long_it_has_run():
+    sim = Sim(config())
+    sim.add_nodes(2, gpus=8)
+    sim.start("plain", ["n0"], gpus=8, age=600)
+    sim.start("saving", ["n1"], gpus=8, age=86400, annotations=CHECKPOINTS)
+    sim.submit("urgent", gpus=8, priority=9)
+    sim.run()
+    assert sim.evicted == ["saving-0"]
+
+
+def test_it_uses_reserved_room_with_no_estimate_until_the_holder_can_start():
+    sim = with_reservation()
+    sim.submit("plain", gpus=8)
+    sim.submit("saving", gpus=8, annotations=CHECKPOINTS)
+    assert sim.run().keys() == {"resident-0", "saving-0"}
+    sim.run(7200)
+    assert not sim.evicted
+
+    sim.finish("resident-0")
+    sim.run(2)
+    assert sim.evicted == ["saving-0"]
+    assert {"large-0", "large-1"} <= sim.let_victims_go(recreate=True).keys()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"annotations": CHECKPOINTS | {keys.PREEMPTABLE: "false"}},
+        {"annotations": CHECKPOINTS, "owner": None},
+        {"annotations": {keys.CHECKPOINTS_ON_TERMINATION: "false"}},
+    ],
+)
+def test_a_promise_that_no_eviction_could_call_in_earns_nothing(options):
+    sim = with_reservation()
+    sim.submit("other", gpus=8, **options)
+    assert "other-0" not in sim.run()
+
+
+def test_gangs_of_one_size_do_not_evict_each_other():
+    sim = Sim(RESERVING)
+    sim.add_nodes(2, gpus=8)
+    sim.start("first", ["n0", "n1"], gpus=8, annotations=CHECKPOINTS)
+    sim.submit("second", 2, gpus=8, annotations=CHECKPOINTS)
+    sim.run(61)
+    sim.run(3600)
+    assert not sim.evicted
+
+
+def test_an_overdue_gang_does_not_wait_for_smaller_ones_that_checkpoint():
+    sim = Sim(RESERVING)
+    sim.add_nodes(2, gpus=8)
+    sim.start("small", ["n0"], gpus=8, annotations=CHECKPOINTS)
+    sim.submit("large", 2, gpus=8)
+    sim.run(59)
+    assert not sim.evicted
+    sim.run(2)
+    assert sim.evicted == ["small-0"]
