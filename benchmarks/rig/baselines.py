@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from volcano_py.api.kinds import Change
 from volcano_py.api.pod import POD
 from volcano_py.scheduling.config import DEFAULT_CONFIG, parse_config
-from volcano_py.simulation.replay import Attempt, Replay
+from volcano_py.simulation.replay import Replay, SimulatedAttempt
 from volcano_py.simulation.results import Outcome
 from volcano_py.simulation.simulated_cluster import SimulatedCluster, uniform_nodes
 from volcano_py.simulation.trace import TraceJob
@@ -54,7 +54,7 @@ class PodByPod(Replay):
         super().__init__(site, jobs, parse_config(SPREADING))
         self._interleaved = interleaved
 
-    def create(self, attempt: Attempt) -> None:
+    def create(self, attempt: SimulatedAttempt) -> None:
         for index, (key, pod) in enumerate(attempt.pods.items()):
             alone = {"annotations": {}, "owner_references": ()}
             alone["creation_timestamp"] = attempt.group.metadata.creation_timestamp
@@ -72,7 +72,7 @@ class PodByPod(Replay):
             self.restart(youngest)
             super().schedule()
 
-    def _deadlocked(self) -> list[Attempt]:
+    def _deadlocked(self) -> list[SimulatedAttempt]:
         holders = {}
         for node in self.cluster.nodes.rows:
             for key in node.pods:
@@ -82,7 +82,7 @@ class PodByPod(Replay):
                 holders[attempt.group.metadata.name] = attempt
         return [holders[name] for name in sorted(holders)] if len(holders) > 1 else []
 
-    def _rank(self, attempt: Attempt, key: str, priority: int) -> None:
+    def _rank(self, attempt: SimulatedAttempt, key: str, priority: int) -> None:
         pod = attempt.pods[key]
         spec = pod.spec.model_copy(update={"priority": priority})
         self.cluster.apply(Change(POD, key, pod.model_copy(update={"spec": spec})))

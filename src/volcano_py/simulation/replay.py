@@ -17,6 +17,7 @@ from volcano_py.scheduling.config import Config
 from volcano_py.scheduling.plan import Plan
 from volcano_py.scheduling.scheduler import Scheduler
 from volcano_py.simulation.clock import GRACE_SECONDS, Clock, Stay, terminating
+from volcano_py.simulation.node_events import FAULT, NodeEvents
 from volcano_py.simulation.residents import Residents
 from volcano_py.simulation.results import Outcome, Run
 from volcano_py.simulation.simulated_cluster import GPU, SimulatedCluster
@@ -36,11 +37,13 @@ class SimulatedAttempt:
     pods: dict[str, PodObject] = field(default_factory=dict)
     placed: dict[str, tuple[str, float]] = field(default_factory=dict)
     """By pod, its node and since when."""
+    began: float | None = None
+    """When its last pod was placed."""
     evicted: bool = False
 
 
 class Replay:
-    """A job runs for its duration once all its pods are placed. An evicted one starts over."""
+    """A job runs for its duration once all its pods are placed. Stopped, it keeps what it saved."""
 
     def __init__(self, site: SimulatedCluster, jobs: Sequence[TraceJob], config: Config) -> None:
         self.cluster = cluster = site.state.cluster()
@@ -53,6 +56,8 @@ class Replay:
         self._attempts: dict[str, SimulatedAttempt] = {}
         """By pod."""
         self._finished = 0
+        self._checkpoints = site.checkpoints
+        NodeEvents(site, cluster, self.clock, self._stop)
         for change in self._submissions.prerequisites():
             cluster.apply(change)
         self._scheduler = Scheduler(cluster, config)
@@ -107,10 +112,13 @@ class Replay:
             else:
                 self._residents.bind(bind.pod, bind.node)
         for eviction in plan.evictions:
-            if attempt := self._attempts.get(eviction.pod):
-                self._evict(attempt, eviction.action)
-            else:
-                self._residents.evict(eviction.pod)
+            self._stop(eviction.pod, eviction.action)
+
+    def _stop(self, key: str, action: str) -> None:
+        if attempt := self._attempts.get(key):
+            self._evict(attempt, action)
+        else:
+            self._residents.evict(key)
 
     def _expect(self, number: int) -> None:
         if number < len(self._runs):
@@ -140,7 +148,8 @@ class Replay:
         self.cluster.apply(Change(POD, key, pod))
         attempt.placed[key] = node, self.clock.elapsed
         if len(attempt.placed) == job.pods:
-            self.clock.at(now + job.duration, partial(self._finish, attempt))
+            attempt.began = self.clock.elapsed
+            self.clock.at(now + attempt.run.remaining, partial(self._finish, attempt))
 
     def _finish(self, attempt: SimulatedAttempt) -> None:
         if not attempt.evicted:
@@ -154,6 +163,9 @@ class Replay:
             return
         attempt.evicted = True
         attempt.run.evictions.append(action)
+        if (began := attempt.began) is not None:
+            kept = self._checkpoints.kept(self.clock.elapsed - began, warned=action != FAULT)
+            attempt.run.saved += [(began, began + kept)] if kept else []
         if len(attempt.run.evictions) == _MAX_EVICTIONS_OF_A_JOB:
             job = f"the job submitted at second {attempt.run.job.submit}"
             raise UserError(f"{job} was evicted {_MAX_EVICTIONS_OF_A_JOB} times and may never end")

@@ -66,6 +66,7 @@ def table(data: Json) -> list[list[str]]:
     figures: dict[str, Callable[[Json], str]] = {
         "": lambda result: str(result["config"]),
         "Utilisation": lambda result: f"{result['utilisation']:.1%}",
+        "Goodput": lambda result: "-" if (share := result["goodput"]) is None else f"{share:.1%}",
         "Allocation": lambda result: f"{result['allocation']:.1%}",
         "Fragmentation": lambda result: f"{result['fragmentation']:.1%}",
         "Mean wait": lambda result: span(result["waits"]["mean"]),

@@ -26,13 +26,19 @@ class Run:
 
     job: TraceJob
     start: float | None = None
-    """Of the attempt that completed."""
+    """Its end less its duration. Without checkpoints, the start of the attempt that completed."""
     stays: list[Stay] = field(default_factory=list)
     """Those of the attempt that completed come last."""
     evictions: list[str] = field(default_factory=list)
     """The action behind each."""
     refusal: str = ""
     """Why it never ran."""
+    saved: list[tuple[float, float]] = field(default_factory=list)
+    """The parts of its stopped attempts that a checkpoint has kept."""
+
+    @property
+    def remaining(self) -> float:
+        return self.job.duration - sum(end - start for start, end in self.saved)
 
 
 class Outcome(NamedTuple):
@@ -61,6 +67,7 @@ class Outcome(NamedTuple):
             by_tenant[run.job.tenant].append(run)
         return {
             "utilisation": _mean_level(_useful(runs), edges).item() / capacity,
+            "goodput": _goodput(runs),
             "allocation": _mean_level(self._held(), edges).item() / capacity,
             "fragmentation": _mean_level(self._stranded(), edges).item() / capacity,
             "evictions": dict(sorted(Counter(a for r in runs for a in r.evictions).items())),
@@ -119,11 +126,23 @@ def waits(runs: Sequence[Run]) -> Json:
 
 
 def _useful(runs: Sequence[Run]) -> list[_Span]:
-    return [(r.start, r.start + r.job.duration, r.job.size) for r in runs if r.start is not None]
+    ends = ((run, run.start + run.job.duration) for run in runs if run.start is not None)
+    return [*((end - run.remaining, end, run.job.size) for run, end in ends), *_saved(runs)]
+
+
+def _saved(runs: Sequence[Run]) -> list[_Span]:
+    return [(*part, run.job.size) for run in runs if run.start is not None for part in run.saved]
+
+
+def _goodput(runs: Sequence[Run]) -> float | None:
+    """Of the GPU time that the jobs held, the share that ended up in finished work."""
+    held = sum((end - start) * gpus for run in runs for _, start, end, gpus in run.stays)
+    return sum((end - start) * gpus for start, end, gpus in _useful(runs)) / held if held else None
 
 
 def _lost(runs: Sequence[Run]) -> list[_Span]:
-    return [
+    """The stopped attempts. What they saved comes off again, as spans of negative GPUs."""
+    return [(start, end, -gpus) for start, end, gpus in _saved(runs)] + [
         stay[1:]
         for run in runs
         for stay in (run.stays if run.start is None else run.stays[: -run.job.pods])

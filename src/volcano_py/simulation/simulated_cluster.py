@@ -8,6 +8,8 @@ from volcano_py.api.kinds import Change
 from volcano_py.api.node import NODE
 from volcano_py.api.queue import QUEUE
 from volcano_py.errors import UserError, suggest
+from volcano_py.simulation.checkpoints import CheckpointModel
+from volcano_py.simulation.downtimes import Downtime
 from volcano_py.simulation.sheet import Sheet
 from volcano_py.simulation.snapshot import Snapshot
 from volcano_py.simulation.trace import TraceJob, tenant_name
@@ -23,9 +25,16 @@ class SimulatedCluster(NamedTuple):
     """The trace begins at the moment it was taken."""
     weights: Mapping[str, int] = {}
     """By tenant, for the queues that have to be made. The default is 1."""
+    faults: Sequence[Downtime] = ()
+    maintenance: Sequence[Downtime] = ()
+    checkpoints: CheckpointModel = CheckpointModel()
 
     def notes(self, jobs: Sequence[TraceJob]) -> Iterator[str]:
-        """The weights that have no effect."""
+        """The weights and downtimes that have no effect."""
+        last = max(job.submit + job.duration for job in jobs)
+        for what, downtimes in (("faults", self.faults), ("maintenance windows", self.maintenance)):
+            if downtimes and min(each.start for each in downtimes) > last:
+                yield f"all {what} begin after the trace's last job could have ended"
         tenants = {job.tenant for job in jobs}
         queues = {change.key for change in self.state.objects if change.kind is QUEUE}
         unweighted = tenants - self.weights.keys()

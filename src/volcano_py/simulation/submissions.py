@@ -50,12 +50,15 @@ class Submissions:
 
     def group(self, number: int, job: TraceJob) -> PodGroup:
         name = f"trace-job-{number:07}"
+        annotations = {keys.RUNNING_ESTIMATE: f"{job.estimate}s"} if job.estimate else {}
+        if self._site.checkpoints.on_termination:
+            annotations[keys.CHECKPOINTS_ON_TERMINATION] = "true"
         metadata = Metadata(
             name=name,
             namespace=self._queues[job.tenant],
             uid=name,
             creation_timestamp=datetime.fromtimestamp(self._site.state.taken + job.submit, UTC),
-            annotations={keys.RUNNING_ESTIMATE: f"{job.estimate}s"} if job.estimate else {},
+            annotations=annotations,
         )
         return PodGroup(metadata=metadata, spec=self._group_spec(_timeless(job)), status=_NEW)
 

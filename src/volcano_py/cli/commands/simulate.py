@@ -10,12 +10,16 @@ from rich.markup import escape
 from rich.progress import Progress
 
 from volcano_py.api.base import Json
+from volcano_py.api.duration import parse_duration
+from volcano_py.api.node import NODE
 from volcano_py.cli.kubectl import output_option
 from volcano_py.cli.parameters import FILE
 from volcano_py.cli.printing import print_data, print_table, printable
 from volcano_py.errors import UserError
 from volcano_py.scheduling.config import Config, parse_config
 from volcano_py.simulation import report, sample
+from volcano_py.simulation.checkpoints import CheckpointModel
+from volcano_py.simulation.downtimes import read_faults, read_maintenance
 from volcano_py.simulation.presets import config_text
 from volcano_py.simulation.replay import Replay
 from volcano_py.simulation.results import Outcome
@@ -52,6 +56,24 @@ _RECORDED = "snapshot"
     type=click.Choice(list(ESTIMATES)),
     help="Run-time estimates from the durations. Else the trace's own.",
 )
+@click.option("--faults", type=FILE, help="A CSV of node, start and end, or InfiniteHBD's JSON.")
+@click.option("--maintenance", type=FILE, help="A CSV of node, start and end: announced windows.")
+@click.option(
+    "--checkpoint-interval",
+    type=parse_duration,
+    default="0",
+    metavar="LENGTH",
+    help="Jobs save this often, as in 1h. Else never.",
+)
+@click.option("--checkpoint-on-termination", is_flag=True, help="Jobs save when they are evicted.")
+@click.option(
+    "--restart-cost",
+    type=parse_duration,
+    default="2m",
+    show_default=True,
+    metavar="LENGTH",
+    help="The work that it costs to resume from a checkpoint.",
+)
 @click.option(
     "--large",
     type=click.IntRange(min=1),
@@ -71,6 +93,11 @@ def command(
     snapshot: Path | None,
     tenants: Path | None,
     estimates: str | None,
+    faults: Path | None,
+    maintenance: Path | None,
+    checkpoint_interval: float,
+    checkpoint_on_termination: bool,
+    restart_cost: float,
     large: int,
     report_file: Path | None,
     output: str | None,
@@ -84,7 +111,8 @@ def command(
     if sum(map(bool, (nodes or gpus_per_node, node_list, snapshot))) > 1:
         raise click.UsageError("give only one of --nodes, --node-list and --snapshot")
     if report_file:
-        _check_target(report_file, trace_file, node_list, snapshot, tenants, *config_names)
+        inputs = trace_file, node_list, snapshot, tenants, faults, maintenance
+        _check_target(report_file, *inputs, *config_names)
     trace = read_trace(trace_file) if trace_file else sample.sample_trace()
     jobs = with_estimates(trace.jobs, ESTIMATES[estimates]) if estimates else trace.jobs
     if snapshot:
@@ -95,7 +123,14 @@ def command(
         gpus = gpus_per_node or 8
         usual = _enough_nodes(jobs, gpus) if trace_file or gpus_per_node else sample.NODES
         state = uniform_nodes(nodes or usual, gpus)
-    site = SimulatedCluster(state, read_weights(tenants) if tenants else {})
+    node_names = sorted(change.key for change in state.objects if change.kind is NODE)
+    site = SimulatedCluster(
+        state,
+        read_weights(tenants) if tenants else {},
+        read_faults(faults, node_names, trace.origin) if faults else (),
+        read_maintenance(maintenance, node_names, trace.origin) if maintenance else (),
+        CheckpointModel(checkpoint_interval, checkpoint_on_termination, restart_cost),
+    )
     names = config_names or (_RECORDED if state.config_text else "default", "gpu-cluster")
     outcomes = _replay(site, jobs, {name: _config(name, state) for name in names})
 
