@@ -5,7 +5,10 @@ FROM ${BASE_IMAGE} AS build
 RUN python3 -m venv /opt/volcano-py
 WORKDIR /source
 COPY requirements.lock ./
-RUN /opt/volcano-py/bin/pip install --no-cache-dir --no-deps --only-binary :all: -r requirements.lock
+# rattler only installs the sandbox, and no pod runs NumPy's own tests.
+RUN sed -i /^py-rattler=/d requirements.lock \
+    && /opt/volcano-py/bin/pip install --no-cache-dir --no-deps --only-binary :all: -r requirements.lock \
+    && find /opt/volcano-py/lib/*/site-packages/numpy -type d -name tests -prune -exec rm -r {} +
 COPY pyproject.toml README.md ./
 COPY src src
 RUN /opt/volcano-py/bin/pip install --no-cache-dir --no-deps .

@@ -27,7 +27,7 @@ def scheduler_config():
     config = yaml.safe_load((CHART / "presets" / "gpu-cluster.conf").read_text())
     first, second = (tier["plugins"] for tier in config["tiers"])
     plugins = {plugin["name"]: plugin for plugin in first + second}
-    plugins["proportion"] |= {"name": "capacity", "enableHierarchy": True}
+    plugins["proportion"] |= {"name": "capacity", "arguments": {}}
     plugins["reservation"]["arguments"]["reservation.waitSeconds"] = 10
     plugins["defrag"]["arguments"] = {"defrag.waitSeconds": 3, "defrag.interval": "20s"}
     first.append({"name": "fairshare", "arguments": {"fairshare.halfLifeMinutes": 1}})

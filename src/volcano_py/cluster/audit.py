@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 from volcano_py.api.quantity import MAX_AMOUNT, Resources, add_to
@@ -20,12 +20,16 @@ class Drift(NamedTuple):
     counted: object
 
 
-def drifts(cluster: Cluster) -> Iterator[Drift]:
-    """Call on a settled cache."""
+def comparisons(cluster: Cluster) -> Iterator[Drift | None]:
+    """Each total that is wrong, and None wherever one may pause. Call on a settled cache."""
+    for check in chain(_node_totals(cluster), _gang_and_queue_totals(cluster)):
+        yield check if check and check.cached != check.counted else None
     devices = Drift("devices in use", cluster.devices.reach.usage, _devices_in_use(cluster))
-    for check in (*_node_totals(cluster), *_gang_and_queue_totals(cluster), devices):
-        if check.cached != check.counted:
-            yield check
+    yield devices if devices.cached != devices.counted else None
+
+
+def drifts(cluster: Cluster) -> Iterator[Drift]:
+    return filter(None, comparisons(cluster))
 
 
 def recount(cluster: Cluster) -> None:
@@ -55,12 +59,13 @@ def recount(cluster: Cluster) -> None:
     cluster.devices.reach.usage.update(_devices_in_use(cluster))
 
 
-def _node_totals(cluster: Cluster) -> Iterator[Drift]:
+def _node_totals(cluster: Cluster) -> Iterator[Drift | None]:
     nodes = cluster.nodes
     used: defaultdict[str, Resources] = defaultdict(dict)
     for pod in cluster.pods.values():
         if pod.state in ON_NODE:
             add_to(used[pod.node], pod.shape.request)
+        yield None
     for hold in cluster.holds.by_gang.values():
         for seat in hold.seats:
             add_to(used[seat.node], seat.shape.request)
@@ -111,8 +116,7 @@ def _gang_and_queue_totals(cluster: Cluster) -> Iterator[Drift]:
                 add_to(own, cost.amounts, counting is ACTIVE)
                 shared.add((gang.queue, book, cost))
         counted = (own, [states[state] for state in State])
-        if (gang.allocated, gang.counts) != counted:
-            yield Drift(f"gang/{gang.key}", (gang.allocated, gang.counts), counted)
+        yield Drift(f"gang/{gang.key}", (gang.allocated, gang.counts), counted)
         for queue in gang.queue.lineage:
             parts = (allocated, demand, gang.inqueue, gang.committed)
             for total, part in zip(totals[queue], parts, strict=True):

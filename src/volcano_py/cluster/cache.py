@@ -25,6 +25,7 @@ from volcano_py.cluster.nodes.affinity_index import AffinityIndex
 from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.odd_pods import checked_record
 from volcano_py.cluster.pending.hints import ClusterEvent
+from volcano_py.cluster.pending.neighbours import ANY_NAMESPACE
 from volcano_py.cluster.pending.queue import SchedulingQueue
 from volcano_py.cluster.pods.pod import (
     ACTIVE,
@@ -50,6 +51,8 @@ from volcano_py.cluster.topology.topology import Topology
 
 _FIRST_BIND_BACKOFF_SECONDS = 0.5
 _MAX_BIND_BACKOFF_SECONDS = 10.0
+_SHORT_BACKLOG = 16
+_OVERCOUNT = 100
 
 
 class Cluster:
@@ -73,7 +76,6 @@ class Cluster:
         self.budgets: dict[str, dict[str, DisruptionBudget]] = {}
         """By namespace. Without those that we make for gangs, which are meant for others."""
         self.changes = 0
-        """Counts everything that could change a decision."""
         self.rules_revision = 0
         self.policy = PolicyView()
         self.namespaces: dict[str, Object] = {}
@@ -81,7 +83,7 @@ class Cluster:
         self.node_scope = NodeScope(self.nodes)
         self.affinity_index = AffinityIndex(self.nodes, self.namespaces)
         self.topology = Topology(self.nodes)
-        self.scheduling_queue = SchedulingQueue()
+        self.scheduling_queue = SchedulingQueue(self.nodes)
         self.faults = Faults(self.scheduling_queue)
         self.queues = Queues(self.feature_gates)
         self.ownership = GangOwnership(self.queues, self.scheduler_names)
@@ -109,30 +111,25 @@ class Cluster:
         """Take in one event of a watch."""
         self.changes += 1
         self.handlers[change.kind](change)
+        if change.kind is DISRUPTION_BUDGET or self.nodes.all_is_read:
+            self.scheduling_queue.stir_all()
 
-    def settle(self, now: float) -> None:
-        """Work out what follows from the changes, and wake the gangs that changed or are due."""
+    def settle(self, now: float, at_most: int | None = None) -> None:
+        """Work out what follows from the changes, and wake the gangs that changed or are due.
+
+        With `at_most`, only so many gangs are settled, and `gangs.unsettled` tells of the rest.
+        """
         self.faults.advance(now)
-        self.topology.stale |= self.nodes.stale
-        if self.topology.stale or self.queues.stale:
-            self.scheduling_queue.wake_all()
-        if self.nodes.stale:
-            self.nodes.rebuild()
-            self.affinity_index.forget_counts()
-        if self.topology.stale:
-            self.topology.rebuild()
+        if self.nodes.stale or self.nodes.edited or self.topology.stale:
+            self._settle_nodes()
         if self.queues.stale:
-            self.queues.rebuild()
-            if self.ownership.queues is not None:
-                self.gangs.touch_all(lambda gang: True)
-            elif self.policy.has_traits:
-                self.gangs.touch_all(lambda gang: bool(gang.pending))
+            self._settle_queues()
         self.devices.settle()
         self.vgpus.set_policy(self.policy.card_policy)
         for key in self.scheduling_queue.due(now):
             if key in self.gangs.by_key:
                 self.gangs.touch(key)
-        for gang in self.gangs.settle(now):
+        for gang in self.gangs.settle(now, at_most):
             if self.policy.has_traits:
                 self.assign_traits(gang)
             self.holds.review(gang, now)
@@ -140,6 +137,42 @@ class Cluster:
                 gang.gather(now)
                 if gang.gathering_until is not None:
                     self.scheduling_queue.set_alarm(gang, gang.gathering_until)
+
+    def _settle_nodes(self) -> None:
+        nodes, waiting, rows = self.nodes, self.scheduling_queue, self.nodes.rows
+        # A short backlog is tried again at any change, so that the reasons on show stay true.
+        everyone = (
+            nodes.stale or self.topology.stale or len(waiting.unschedulable) <= _SHORT_BACKLOG
+        )
+        edited = nodes.catch_up()
+        if renumbered := rows is not nodes.rows:
+            self.affinity_index.forget_counts()
+        self.topology.catch_up(edited, renumbered=renumbered)
+        if everyone:
+            waiting.wake_all()
+        waiting.notify(ClusterEvent.NODES)
+        for name, old in edited.items():
+            new = node.description if (node := nodes.by_name.get(name)) else None
+            waiting.notify_use(old.allocatable if old else {})
+            if new:
+                waiting.notify_room(name, None)
+                # Admission may count a node several times over, as overcommit does.
+                waiting.notify_quota(
+                    {name: _OVERCOUNT * size for name, size in new.allocatable.items()}
+                )
+
+    def _settle_queues(self) -> None:
+        waiting = self.scheduling_queue
+        affected, moves_quota = self.queues.affected_by_edits()
+        waiting.wake_in(affected)
+        self.queues.rebuild()
+        waiting.wake_in(affected)
+        if moves_quota:
+            waiting.notify(ClusterEvent.QUOTA)
+        if self.ownership.queues is not None:
+            self.gangs.touch_all(lambda gang: True)
+        elif self.policy.has_traits and affected:
+            self.gangs.touch_all(lambda gang: bool(gang.pending))
 
     def assign_traits(self, gang: Gang) -> None:
         with self.faults.catching(gang):
@@ -217,21 +250,26 @@ class Cluster:
         if old:
             del self.pods[old.key]
             self.leaving.pop(old.key, None)
+            queue = None
             if old.member:
-                self.gangs.touch(old.member.gang_key).remove(old)
+                gang = self.gangs.touch(old.member.gang_key)
+                gang.remove(old)
+                queue = gang.queue
+                waiting.notify_use(old.shape.request)
                 if old.needs and old.state in DEMANDING:
-                    waiting.notify_quota(name for cost in old.costs for name in cost.amounts)
+                    for cost in old.costs:
+                        waiting.notify_quota(cost.amounts, queue)
                     for supply in old.needs:
                         supply.follow(old, present=False)
             if old.state in ON_NODE:
                 self.vacate(old)
-                waiting.notify(ClusterEvent.NEIGHBOURS)
-                waiting.notify_quota(old.shape.request)
+                waiting.notify_neighbour(old, came=False)
+                waiting.notify_quota(old.shape.request, queue)
                 stays = new and new.state in ON_NODE and new.node == old.node
                 if not (new and stays and new.shape is old.shape):
-                    waiting.notify(ClusterEvent.ROOM)
+                    waiting.notify_room(old.node, old.shape.request)
             if old.evicted and not (new and new.evicted):
-                waiting.notify_quota(self._victims.pop(old.key)[1])
+                waiting.notify_quota(self._victims.pop(old.key)[1], queue)
         if new:
             self.pods[new.key] = new
             if new.state is State.TERMINATING:
@@ -244,7 +282,9 @@ class Cluster:
                 self.gangs.touch(new.member.gang_key).add(new)
             if new.state in ON_NODE:
                 self.occupy(new)
-                waiting.notify(ClusterEvent.NEIGHBOURS)
+                waiting.notify_neighbour(new, came=True)
+            may_go = new.member or new.state is State.TERMINATING
+            waiting.notify_use(new.shape.request, new.node if may_go else "")
 
     def record(self, seen: PodObject) -> Pod | None:
         return checked_record(seen, self.scheduler_names, self.supplies, self.faults)
@@ -280,6 +320,8 @@ class Cluster:
         if gang := self.gangs.of(pod):
             if reannotated and pod.state is State.PENDING:
                 self.gangs.touch(gang.key)  # A plugin may read any annotation.
+            if pod.state is not seen.state or reannotated:
+                self.scheduling_queue.notify_use(pod.shape.request, pod.node)
             if pod.state is not seen.state:
                 gang.advance(pod, seen.state)
                 gang.note_progress()
@@ -304,7 +346,7 @@ class Cluster:
             self.namespaces[change.key] = new
         if (old and old.metadata.labels) != (new and new.metadata.labels):
             self.affinity_index.forget_counts()
-            self.scheduling_queue.notify(ClusterEvent.NEIGHBOURS, ClusterEvent.ROOM)
+            self.scheduling_queue.notify(ClusterEvent.NEIGHBOURS, ANY_NAMESPACE)
         if _default_queue(old) != _default_queue(new):
             self.gangs.touch_all(lambda gang: gang.namespace == change.key)
 

@@ -12,7 +12,6 @@ from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.arrays import Rows
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.nodes.nodes import Nodes
-from volcano_py.cluster.pending.hints import ClusterEvent
 from volcano_py.cluster.pending.queue import SchedulingQueue
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.queues.queue import Queue
@@ -94,11 +93,17 @@ class Holds:
         if hold.expiry < math.inf:
             self._waiting.set_alarm(hold.gang, hold.expiry)
         if old and old.seats != hold.seats:
-            self._waiting.notify(ClusterEvent.ROOM, ClusterEvent.QUOTA)
+            self.notify_freed(old)
 
     def drop(self, gang: Gang) -> None:
-        if self.lift(gang):
-            self._waiting.notify(ClusterEvent.ROOM, ClusterEvent.QUOTA)
+        if hold := self.lift(gang):
+            self.notify_freed(hold)
+
+    def notify_freed(self, hold: Hold) -> None:
+        """Tell those who wait that the hold's room may be open to them."""
+        for seat in hold.seats:
+            self._waiting.notify_room(seat.node, seat.shape.request)
+            self._waiting.notify_quota(seat.shape.charge, hold.queue)
 
     def review(self, gang: Gang, now: float) -> None:
         """Drop a hold that has expired, or that was made for other pods or another queue."""

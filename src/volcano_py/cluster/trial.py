@@ -6,7 +6,6 @@ from typing import Self
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold
-from volcano_py.cluster.pending.hints import ClusterEvent
 from volcano_py.cluster.pods.pod import NONE, Pod, State
 
 
@@ -24,7 +23,6 @@ class Trial:
         self._borrowed: list[Hold] = []
         self._undo: list[Callable[[], None]] = []
         self._looking_ahead = False
-        self._events = [ClusterEvent.NEIGHBOURS]
 
     def __enter__(self) -> Self:
         return self
@@ -58,7 +56,6 @@ class Trial:
     def lift_hold(self, gang: Gang) -> None:
         if hold := self._cluster.holds.lift(gang):
             self._undo.append(lambda: self._cluster.holds.restore(hold))
-            self._events += ClusterEvent.ROOM, ClusterEvent.QUOTA
             self.lifted = hold
 
     def borrow_hold(self, gang: Gang) -> None:
@@ -105,4 +102,7 @@ class Trial:
 
     def keep(self) -> None:
         self._undo.clear()
-        self._cluster.scheduling_queue.notify(*self._events)
+        for pod in self.placed:
+            self._cluster.scheduling_queue.notify_neighbour(pod, came=True)
+        if self.lifted:
+            self._cluster.holds.notify_freed(self.lifted)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from volcano_py import metrics
 from volcano_py.api.kinds import Change
 from volcano_py.api.podgroup import POD_GROUP
-from volcano_py.cluster.audit import drifts, recount
+from volcano_py.cluster.audit import comparisons, recount
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.faults import Fault
 from volcano_py.kube.context import Context
@@ -69,7 +69,7 @@ class Loop:
         self.paused = False
         """While set, the cache is kept current but no session runs."""
         self.on_plan: Callable[[Plan], None] = lambda plan: None
-        self._inbox: deque[Change[Any] | Callback | Iterator[None]] = deque()
+        self._inbox: deque[Change[Any] | Callback] = deque()
         self._nudged = asyncio.Event()
         self._events = context.events
         self._audit_seconds = _AUDIT_SECONDS
@@ -137,12 +137,12 @@ class Loop:
         """Like `ask`, for what is too long to run without a pause. It must yield no plan."""
         answer = asyncio.get_running_loop().create_future()
 
-        def run() -> Iterator[Any]:
-            result = yield from steps(self.scheduler)
+        def run(scheduler: Scheduler) -> Iterator[Any]:
+            result = yield from steps(scheduler)
             if not answer.cancelled():
                 answer.set_result(result)
 
-        self._post(run())
+        self._post(run)
         result: _T = await answer
         return result
 
@@ -170,7 +170,7 @@ class Loop:
                 # The error may have come between two updates of the cache's totals.
                 self._audit_seconds = _AUDIT_AFTER_FAULT_SECONDS
 
-    def _post(self, item: Change[Any] | Callback | Iterator[None]) -> None:
+    def _post(self, item: Change[Any] | Callback) -> None:
         self._inbox.append(item)
         self._nudged.set()
 
@@ -201,10 +201,8 @@ class Loop:
             item = self._inbox.popleft()
             if isinstance(item, Change):
                 self._apply(item)
-            elif callable(item):
-                item(self.scheduler)
-            else:
-                yield from item
+            elif isinstance(steps := item(self.scheduler), Iterator):
+                yield from steps
             yield
 
     def _session(self) -> Iterator[None]:
@@ -248,9 +246,12 @@ class Loop:
                 self._post(_audit)
 
 
-def _audit(scheduler: Scheduler) -> None:
+def _audit(scheduler: Scheduler) -> Iterator[None]:
     scheduler.cluster.settle(time.time())
-    if drift := next(drifts(scheduler.cluster), None):
-        log.error("rebuilding the cache's totals: %s is %s, but a recount gives %s", *drift)
-        metrics.CACHE_REBUILDS.inc()
-        recount(scheduler.cluster)
+    for drift in comparisons(scheduler.cluster):
+        if drift:
+            log.error("rebuilding the cache's totals: %s is %s, but a recount gives %s", *drift)
+            metrics.CACHE_REBUILDS.inc()
+            recount(scheduler.cluster)
+            return
+        yield

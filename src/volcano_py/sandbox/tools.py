@@ -51,8 +51,10 @@ def install(*packages: str) -> Path:
 
 
 async def _download(packages: tuple[str, ...], prefix: Path) -> None:
-    import rattler  # Slow to import, and needed once.
-
+    try:
+        import rattler  # Slow to import, and needed once.
+    except ModuleNotFoundError as error:
+        raise UserError("the sandbox needs py-rattler, which the image leaves out") from error
     try:
         records = await rattler.solve(
             ["conda-forge"],

@@ -47,7 +47,7 @@ class AgentScheduler(Scheduler):
 
     def session(self, now: float, around: Around = lambda name, steps: steps) -> Steps[None]:
         session = self.open(now)
-        self.cluster.scheduling_queue.requeue(self.finder.fits)
+        yield from self._requeue(session)
         yield from around("allocate", self._allocate(session))
 
     def _allocate(self, session: Session) -> Steps[None]:

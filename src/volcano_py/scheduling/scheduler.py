@@ -1,9 +1,8 @@
 """The core's front door: a cache and a config go in, and plans come out."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cache
 from typing import TypeAlias
 
 from volcano_py.cluster.cache import Cluster
@@ -33,6 +32,7 @@ Around: TypeAlias = Callable[[str, Steps[None]], Steps[None]]
 """Wraps each action, given its name, so that a caller with a clock can time it."""
 
 _MAX_SESSIONS_AT_ONCE = 1000
+_GANGS_PER_PAUSE = 200
 
 
 class Scheduler:
@@ -64,6 +64,7 @@ class Scheduler:
         waiting, actions = self.cluster.scheduling_queue, self.config.actions
 
         # 1. Work out what follows from the changes. A new leader also finds evictions under way.
+        yield from self._settle(now)
         session = self.open(now)
         if self._evicts and not self._resumed:
             restore_nominations(session)
@@ -71,7 +72,7 @@ class Scheduler:
 
         # 2. Wake the unschedulable gangs that those changes could help.
         room_freed = waiting.room_freed
-        self._requeue(session)
+        yield from self._requeue(session)
 
         # 3. Mend or release the gangs that hold room and cannot work, and evict what may not stay.
         yield from self._time_limits.enforce(session)
@@ -86,18 +87,22 @@ class Scheduler:
         for plugin in self.policy.having(AroundAllocation):
             yield from plugin.before_allocating(session, room_freed=room_freed)
         if waiting.room_freed:  # A hold has moved or ended.
-            self._requeue(session)
+            yield from self._requeue(session)
 
         # 5. Admit gangs to their queues, and place those that fit.
         if "enqueue" not in actions:
-            admit_all(session)
+            yield from admit_all(session)
         for name in (name for name in actions if not ACTIONS[name].evicts):
             yield from around(name, ACTIONS[name].run(session))
 
         # 6. Make room for those that were refused.
         if self._evicts:
-            due = self._preemptors.due(session.refused, now, self.finder.most_ever)
+            if self._preemptors.take_recheck(now):
+                yield from self._victim_table.announce_releases(now)
+            due = yield from self._preemptors.due(session.refused, now, self.finder.most_ever)
             session.preemptors = [gang for gang in due if not self._is_delayed(gang, now)]
+            if session.preemptors:
+                yield from self._victim_table.catch_up(now)
         for name in (name for name in actions if ACTIONS[name].evicts):
             yield from around(name, ACTIONS[name].run(session))
         publish_promises(session)
@@ -131,7 +136,12 @@ class Scheduler:
     @property
     def unfinished(self) -> bool:
         """Whether another session could do more even if no time passes."""
-        return self.cluster.scheduling_queue.has_work or self.cluster.gangs.unsettled
+        cluster = self.cluster
+        return (
+            cluster.scheduling_queue.has_work
+            or cluster.gangs.unsettled
+            or self._preemptors.unfinished
+        )
 
     @property
     def next_wakeup(self) -> float:
@@ -162,9 +172,11 @@ class Scheduler:
         self.finder = NodeFinder(cluster, self.policy)
         self._victim_table.set_policy(self.policy)
         self._evicts = bool(self.policy.deadlines) or any(ACTIONS[a].evicts for a in config.actions)
-        cluster.nodes.annotations_matter = self.policy.has_third_party or any(
-            hasattr(plugin, "node_annotations") for plugin in self.policy.plugins.values()
-        )
+        self._preemptors.clear()
+        plugins, nodes = self.policy.plugins.values(), cluster.nodes
+        nodes.all_is_read = self.policy.has_third_party
+        nodes.read_labels.update(key for plugin in plugins for key in plugin.node_labels)
+        nodes.read_annotations = frozenset(k for plugin in plugins for k in plugin.node_annotations)
         for hold in list(cluster.holds.by_gang.values()):
             if not self._may_keep(hold):
                 cluster.holds.drop(hold.gang)
@@ -213,15 +225,34 @@ class Scheduler:
         scope = self.cluster.node_scope
         return tended[hold.purpose] and all(scope.reaches([seat.node]) for seat in hold.seats)
 
-    def _requeue(self, session: Session) -> None:
+    def _requeue(self, session: Session) -> Steps[None]:
         cluster, waiting = self.cluster, self.cluster.scheduling_queue
         waiting.poll()
-        borrowers = []
+        helped = yield from _gathered(waiting.gaining_room(self.finder.eligible))
         if waiting.room_freed and cluster.holds.by_gang:
             # Held room may be just what its holder, or a short job, waits for.
-            candidates = session.borrowers()
+            held = {seat.node for hold in cluster.holds.by_gang.values() for seat in hold.seats}
             with Trial(cluster) as trial:
-                for gang in list(cluster.holds.by_gang):
-                    trial.borrow_hold(gang)
-                borrowers = waiting.fitting(candidates, cache(self.finder.fits))
-        waiting.requeue(self.finder.fits, borrowers)
+                for holder in list(cluster.holds.by_gang):
+                    trial.borrow_hold(holder)
+                fitting = yield from _gathered(waiting.gaining_room(self.finder.eligible, held))
+            helped += filter(session.may_borrow, fitting)
+        waiting.requeue(helped)
+
+    def _settle(self, now: float) -> Steps[None]:
+        """In parts, since a first list or a burst touches very many gangs."""
+        self.cluster.settle(now, _GANGS_PER_PAUSE)
+        while self.cluster.gangs.unsettled:
+            yield None
+            self.cluster.settle(now, _GANGS_PER_PAUSE)
+
+
+def _gathered(gangs: Iterable[Gang | None]) -> Steps[list[Gang]]:
+    """Collect the gangs, and pass the pauses on."""
+    found = []
+    for gang in gangs:
+        if gang:
+            found.append(gang)
+        else:
+            yield None
+    return found

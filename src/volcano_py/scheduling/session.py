@@ -8,7 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Purpose
-from volcano_py.cluster.pending.hints import ClusterEvent, Hint, QuotaOf, RoomFor
+from volcano_py.cluster.pending.hints import ClusterEvent, Hint
 from volcano_py.cluster.pods.pod import Pod, State
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Cause, Refusal
@@ -17,6 +17,13 @@ from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.backoff import Backoff
 from volcano_py.scheduling.eviction.victim_table import VictimTable
 from volcano_py.scheduling.framework.checkpoints import gives_way, may_take_back
+from volcano_py.scheduling.framework.hinting import (
+    SHORTAGES,
+    admission_hints,
+    neighbour_hints,
+    room_hints,
+    shortfall,
+)
 from volcano_py.scheduling.framework.policy import Policy
 from volcano_py.scheduling.framework.progress import longest_run_time
 from volcano_py.scheduling.framework.time_limit import time_limit_refusal
@@ -24,8 +31,6 @@ from volcano_py.scheduling.placement.node_scores import NodeFinder
 from volcano_py.scheduling.placement.pods import Placement
 from volcano_py.scheduling.plan import Bind, Evict, Plan, Steps
 from volcano_py.scheduling.recovery.retries import Retries
-
-_SHORTAGES = (Cause.NODES, Cause.QUOTA, Cause.SHARE)
 
 
 @dataclass
@@ -68,19 +73,14 @@ class Session:
             or (evictable and may_take_back(hold, gang))
         ]
 
-    def borrowers(self) -> list[Gang]:
-        """The first gang of each class to which some held room may be open."""
-        waiting, holds = self.cluster.scheduling_queue, self.cluster.holds.by_gang
-        holders, window = {gang.key for gang in holds}, self.lendable(math.inf)
-        lowest = min(gang.spec.priority for gang in holds)
-        return [
-            gang
-            for gang in waiting.firsts()
-            if gang.key in holders
-            or gang.spec.priority > lowest
-            or waiting.ends_within(gang, window)
+    def may_borrow(self, gang: Gang) -> bool:
+        """Whether some held room may be open to a gang of this unschedulable one's class."""
+        holders, priority = self.cluster.holds.by_gang, gang.spec.priority
+        return (
+            any(holder.key == gang.key or priority > holder.spec.priority for holder in holders)
+            or self.cluster.scheduling_queue.ends_within(gang, self.lendable(math.inf))
             or gives_way(gang)
-        ]
+        )
 
     def lendable(self, run_time: float) -> float:
         """The longest run time that gets reserved room which this one does not."""
@@ -157,7 +157,7 @@ class Session:
             self.cluster.scheduling_queue.set_alarm(gang, retry.at)
         for pod in gang.pending.values():
             pod.refusal = unsupported(pod) or (per_pod and pod.refusal) or refusal
-        if refusal.cause not in _SHORTAGES:
+        if refusal.cause not in SHORTAGES:
             gang.promised_start = None
         if per_pod or refusal != gang.refusal:
             self.cluster.gangs.unreported[gang] = None
@@ -167,42 +167,38 @@ class Session:
             self._hints(gang, refusal),
             self._class_of(gang, refusal),
             longest_run_time(gang, gang.pending.values()),
+            shortfall(gang, refusal, self.policy),
         )
 
     def _class_of(self, gang: Gang, refusal: Refusal) -> Hashable | None:
         """What it shares with the gangs that it is parked with. None parks it alone."""
         pausing = max(gang.retry_at, self.backoff.paused_until(gang.key)) > self.now
-        if refusal.cause not in _SHORTAGES or pausing or gang.queue.fifo:
+        if refusal.cause not in SHORTAGES or pausing or gang.queue.fifo:
             return None
         return self.policy.equivalence.gang_key(gang), refusal.cause, refusal.scope
 
     def _hints(self, gang: Gang, refusal: Refusal) -> Iterable[Hint]:
-        """What could end its wait, besides a change to itself, the nodes or the queues."""
+        """What could end its wait, besides a change to itself or to its queue."""
         if not gang.admitted:
-            if refusal.cause in _SHORTAGES:
-                named = refusal.resource in gang.spec.min_resources
-                yield QuotaOf(refusal.resource) if named else ClusterEvent.QUOTA
+            if refusal.cause in SHORTAGES:
+                yield from admission_hints(gang, refusal, self.policy)
             return
         pods = gang.pending.values()
+        # Whether it could ever fit, and which domains it may use, are not matters of free room.
+        constrained = gang.spec.topology or gang.spec.subgroups
+        if gang.inqueue or (constrained and (gang.active or not refusal.eviction_helps)):
+            yield ClusterEvent.NODES
         for pod in pods:
             for supply in pod.needs:
                 yield from supply.topics(pod)
-        causes = {refusal.cause, *(pod.refusal.cause for pod in pods if pod.refusal)}
-        if causes.isdisjoint(_SHORTAGES):
-            return
-        shapes = dict.fromkeys(pod.shape for pod in pods)
-        yield from map(RoomFor, shapes)
-        # Among pods of several shapes, the refusal on show may hide one of the other sort.
-        if len(shapes) > 1 or causes & {Cause.QUOTA, Cause.SHARE}:
-            yield ClusterEvent.QUOTA
-        # Where no shape has room, the neighbours cannot matter until one has.
-        related = dict.fromkeys(pod.relations for pod in pods if pod.relations)
-        rules = self.policy.equivalence.pod_rules
-        depends_on_others = any(relations.has_required for relations in related) or any(
-            rule.applies_to(pod) for rule in rules for pod in pods
-        )
-        if depends_on_others and self._has_room(gang, shapes):
-            yield ClusterEvent.NEIGHBOURS
+                yield ClusterEvent.NODES
+        refusals = [refusal, *(pod.refusal for pod in pods if pod.refusal)]
+        if shortages := [each for each in dict.fromkeys(refusals) if each.cause in SHORTAGES]:
+            yield from room_hints(gang, shortages, self.policy)
+            # Where no shape has room, the neighbours cannot matter until one has.
+            rules = list(neighbour_hints(gang, self.policy))
+            if rules and self._has_room(gang, {pod.shape for pod in pods}):
+                yield from rules
 
     def _has_room(self, gang: Gang, shapes: Iterable[Shape]) -> bool:
         """For any of the shapes, counting the held room that is open to the gang."""

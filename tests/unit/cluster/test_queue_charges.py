@@ -169,6 +169,10 @@ def test_room_that_is_only_held_is_neither_shown_as_used_nor_billed():
     root, history = sim.cluster.queues.root, sim.scheduler.policy.plugins["fairshare"].history
     assert root.allocated[GPU] == 4
     assert sim.cluster.holds.without_seats([root]) == {root: {}}
-    shown = [value for name, _, value in samples(sim.scheduler) if "queue_allocated" in name]
+    shown = [
+        value
+        for name, _, value in filter(None, samples(sim.scheduler))
+        if "queue_allocated" in name
+    ]
     assert set(shown) == {0}
     assert not history.used

@@ -19,6 +19,7 @@ SEEDS = [*range(1, 5), *(pytest.param(seed, marks=pytest.mark.long) for seed in 
 def _no_throttle(monkeypatch):
     """Otherwise an eviction may come a second later in one history than in the other."""
     monkeypatch.setattr("volcano_py.scheduling.eviction.preemptors._RECHECK_SECONDS", 0)
+    monkeypatch.setattr("volcano_py.cluster.cache._SHORT_BACKLOG", 0)
 
 
 class Eager(Sim):

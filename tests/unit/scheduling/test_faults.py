@@ -183,7 +183,7 @@ def test_made_up_resource_names_add_few_series_but_real_ones_stay(sim):
     sim.add_nodes(1, gpus=8)
     sim.add_pod("odd", node="n0", gpus=1, **made_up(10_000))
     sim.run()
-    names = {labels[1] for _, labels, _ in samples(sim.scheduler) if len(labels) == 2}
+    names = {labels[1] for _, labels, _ in filter(None, samples(sim.scheduler)) if len(labels) == 2}
     assert "nvidia.com/gpu" in names
     assert len(names) < 20
 

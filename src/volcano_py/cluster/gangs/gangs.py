@@ -1,6 +1,7 @@
 """All gangs, kept in step with the PodGroups, workloads and classes that define them."""
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from volcano_py.api.base import Object, split_key
@@ -90,12 +91,13 @@ class Gangs:
     def touch_all(self, where: Callable[[Gang], bool]) -> None:
         self._unsettled |= dict.fromkeys(filter(where, self))
 
-    def settle(self, now: float) -> list[Gang]:
+    def settle(self, now: float, at_most: int | None = None) -> list[Gang]:
         """Work out what follows from the changes to each touched gang, and give those gangs."""
-        for gang in list(self._unsettled):
+        for gang in list(islice(self._unsettled, at_most)):
             self.automatic.revisions.note_adoption(gang)
             self._touch_other_revisions(gang.key)
-        touched, self._unsettled = list(self._unsettled), {}
+        touched = list(islice(self._unsettled, at_most))
+        self._unsettled = dict.fromkeys(islice(self._unsettled, len(touched), None))
         limited = self._ownership.limited
         for gang in touched:
             unread = gang.spec.missing or not gang.ours
@@ -160,7 +162,7 @@ class Gangs:
         gang.note_progress()
         if gang.broken and gang.broken_since is None:
             gang.broken_since = now
-        self._waiting.notify_quota(gang.recommit())
+        self._waiting.notify_quota(gang.recommit(), gang.queue)
         self.unused_minimums.note(gang, now)
         self.note(gang)
 
@@ -209,6 +211,10 @@ class Gangs:
                     gang.admission.revoke()  # The new queue has yet to admit it.
                 self._queues.leave(left)
                 self._waiting.notify(ClusterEvent.QUOTA)
+        if gang.spec != old:
+            self._waiting.notify_use(gang.spec.min_resources)
+            for pod in gang.pods.values() if gang.active and old is not _UNSETTLED else ():
+                self._waiting.notify_use(pod.shape.request, pod.node)  # It may now be a victim.
         if gang.spec.missing:
             gang.admission.revoke()
 

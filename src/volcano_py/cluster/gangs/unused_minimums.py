@@ -48,7 +48,7 @@ class UnusedMinimums:
         for queue, amounts in shares.overstepped_by(overdue).items():
             add_to(beyond.setdefault(queue, {}), amounts)
         for queue in self._beyond | beyond:
-            self._waiting.notify_quota(excess(beyond.get(queue, {}), queue.beyond_share))
+            self._waiting.notify_quota(excess(beyond.get(queue, {}), queue.beyond_share), queue)
             queue.beyond_share = beyond.get(queue, {})
         self._beyond = beyond
 

@@ -29,11 +29,11 @@ class _SelectorIndex(Generic[_T]):
         return bool(self._filed)
 
     def add(self, selector: Selector, value: _T) -> None:
-        for label in _anchors(selector):
+        for label in anchors_of(selector):
             self._filed.setdefault(label, {})[value] = None
 
     def remove(self, selector: Selector, value: _T) -> None:
-        for label in _anchors(selector):
+        for label in anchors_of(selector):
             del self._filed[label][value]
             if not self._filed[label]:
                 del self._filed[label]
@@ -43,7 +43,7 @@ class _SelectorIndex(Generic[_T]):
             yield from self._filed.get(label, ())
 
 
-def _anchors(selector: Selector) -> list[tuple[str, str]] | list[None]:
+def anchors_of(selector: Selector) -> list[tuple[str, str]] | list[None]:
     """Labels of which every match has one, or [None] if there are none such."""
     for requirement in selector:
         if requirement.operator == "In":
@@ -138,7 +138,7 @@ class AffinityIndex:
         return (pod for node in self._nodes.by_name.values() for pod in node.pods.values())
 
     def _candidates(self, selector: Selector) -> Iterator[Pod]:
-        for anchor in _anchors(selector):
+        for anchor in anchors_of(selector):
             if anchor is None:
                 yield from self._placed()
                 return

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -24,6 +25,7 @@ from volcano_py.cluster.pods.shape import Taint
 _T = TypeVar("_T")
 _MAX_JOURNAL = 8192
 _MAX_DERIVED = 1024
+_MAX_PATCHED = 200
 
 
 class Condition(NamedTuple):
@@ -113,11 +115,25 @@ class Nodes:
         self.by_name: dict[str, Node] = {}
         self.image_holders: dict[str, dict[str, int]] = {}
         """For each image, its size on every node that has it."""
-        self.annotations_matter = False
+        self.read_labels: set[str] = set()
+        """The labels that some selector has asked about. A change to another wakes nobody."""
+        self.read_annotations: frozenset[str] = frozenset()
+        self.all_is_read = False
+        """Set for a third party's plugin, which may read any label or annotation."""
+        self.edited: dict[str, Description | None] = {}
+        """The nodes that have changed in a way that matters, as they were, until `catch_up`."""
         self.edits = 0
         """Counts the changes to which nodes a pod may use."""
+        self.score_revision = 0
+        """Changes when cached scores are void, though filters may still hold."""
+        self._image_sizes: dict[str, Scores] = {}
+        self._domains: dict[str, Domains] = {}
+        self.rows: list[Node] = []
+        """A new list whenever the numbering has changed."""
+        self.described: list[Description] = []
+        """By row. A new list whenever one has changed in a way that matters."""
         self.revision = 0
-        """Changes when values derived from the nodes, other than from their load, are void."""
+        """Changes when all that is derived from the nodes, other than from their load, is void."""
         self.journal: list[int] = []
         """The rows whose load changed, oldest first. Its readers patch what they cached."""
         self.journal_start = 0
@@ -142,19 +158,23 @@ class Nodes:
         description = Description.of(seen, self._scheduler_names) if seen else None
         before, node.description = node.description, description
         if self._matters(before, description):
-            self.stale = True
+            self.edited.setdefault(name, before)
             self.edits += 1
-        elif description and not self.stale:
+        elif description and not (self.stale or name in self.edited):
             self.described[node.row] = description
         images = seen.status.images if seen else ()
         self._put_images(node, {n: image.size_bytes for image in images for n in image.names or ()})
         self._drop_if_unused(node)
 
     def _matters(self, old: Description | None, new: Description | None) -> bool:
-        """Annotations change all the time, so they count only if a plugin may read them."""
-        if old and new and not self.annotations_matter:
-            return old._replace(annotations=new.annotations) != new
-        return old != new
+        if old is None or new is None or self.all_is_read:
+            return old != new
+        return (
+            (old.taints, old.cordoned, old.allocatable)
+            != (new.taints, new.cordoned, new.allocatable)
+            or not self.read_labels.isdisjoint(changed_keys(old.labels, new.labels))
+            or not self.read_annotations.isdisjoint(changed_keys(old.annotations, new.annotations))
+        )
 
     def add_pod(self, pod: Pod) -> None:
         node = self._node(pod.node)
@@ -180,34 +200,111 @@ class Nodes:
         return value
 
     def domains(self, label: str) -> Domains:
-        return self.derived(label, lambda: Domains.of(d.labels.get(label) for d in self.described))
+        if label not in self._domains:
+            if len(self._domains) >= _MAX_DERIVED:
+                del self._domains[next(iter(self._domains))]
+            self.read_labels.add(label)
+            self._domains[label] = Domains.of(d.labels.get(label) for d in self.described)
+        return self._domains[label]
+
+    def image_sizes(self, image: str) -> Scores:
+        """By row, the size of the image, or 0 where the node does not have it. Do not change it."""
+        if image not in self._image_sizes:
+            if len(self._image_sizes) >= _MAX_DERIVED:
+                self._image_sizes.clear()
+                self.score_revision += 1  # Or a change to one of them would pass unnoticed.
+            holders, sizes = self.image_holders.get(image, {}), np.zeros(len(self))
+            sizes[[self.by_name[name].row for name in holders]] = list(holders.values())
+            self._image_sizes[image] = sizes
+        return self._image_sizes[image]
+
+    def catch_up(self) -> dict[str, Description | None]:
+        """Bring the columns up to date with the edited nodes, and give those as they were."""
+        edited, self.edited = self.edited, {}
+        nodes = [self.by_name[name] for name in edited]
+        offered = {
+            name for node in nodes if node.description for name in node.description.allocatable
+        }
+        if self.stale or len(nodes) > _MAX_PATCHED or not offered <= self.resources.keys():
+            self.rebuild()
+        elif nodes:
+            self._patch(nodes, edited)
+            if self.resources.keys() - self.total.keys() - {CPU, MEMORY, PODS}:
+                self.rebuild()  # The last node with some resource has gone.
+        for node in nodes:
+            self._drop_if_unused(node)
+        return edited
 
     def rebuild(self) -> None:
-        """Build the columns anew. Nodes change rarely, and then often many at once."""
+        """Build all columns anew."""
         nodes = [self.by_name[name] for name in sorted(self.by_name)]
-        self.rows = [node for node in nodes if node.description]
-        self.described = [node.description for node in nodes if node.description]
+        self._number([node for node in nodes if node.description])
+        for node in nodes:
+            node.row = node.row if node.description else -1
         self.total: Resources = {}
         self.used: Resources = {}
         self.foreign: Resources = {}
-        for node in nodes:
-            node.row = -1
-        for row, (node, description) in enumerate(zip(self.rows, self.described, strict=True)):
-            node.row = row
-            add_to(self.total, description.allocatable)
-            add_to(self.used, node.used)
-            add_to(self.foreign, node.foreign)
+        for node, description in zip(self.rows, self.described, strict=True):
+            self._count(node, description, 1)
         names = [CPU, MEMORY, PODS, *sorted(self.total.keys() - {CPU, MEMORY, PODS})]
         self.resources = {name: index for index, name in enumerate(names)}
         self.allocatable: Counts = _table(names, [d.allocatable for d in self.described])
         self.free: Counts = self.allocatable - _table(names, [node.used for node in self.rows])
         """Resource by node. Negative where a node has shrunk under its pods."""
+        self._columns_changed()
+        self.stale = False
+
+    def _patch(self, nodes: list[Node], before: Mapping[str, Description | None]) -> None:
+        for node in nodes:
+            if old := before[node.name]:
+                self._count(node, old, -1)
+            if node.description:
+                self._count(node, node.description, 1)
+        if any((node.row < 0) != (node.description is None) for node in nodes):
+            new = [node for node in nodes if node.row < 0]
+            kept = sorted((n for n in (*self.rows, *new) if n.description), key=attrgetter("name"))
+            # A new node's row is -1, which picks the column that is appended for it here.
+            old_rows, blank = (
+                [node.row for node in kept],
+                np.zeros((len(self.resources), 1), np.int64),
+            )
+            self.allocatable = np.hstack([self.allocatable, blank]).take(old_rows, axis=1)
+            self.free = np.hstack([self.free, blank]).take(old_rows, axis=1)
+            for node in nodes:
+                node.row = -1
+            self._number(kept)
+        else:
+            self.described = list(self.described)
+        names = list(self.resources)
+        for node in nodes:
+            if description := node.description:
+                self.described[node.row] = description
+                self.allocatable[:, [node.row]] = size = _table(names, [description.allocatable])
+                self.free[:, [node.row]] = size - _table(names, [node.used])
+                old = before[node.name]
+                for label in changed_keys(old.labels, description.labels) if old else ():
+                    self._domains.pop(label, None)
+        self._columns_changed()
+
+    def _number(self, rows: list[Node]) -> None:
+        self.rows = rows
+        self.described = [node.description for node in rows if node.description]
+        for row, node in enumerate(rows):
+            node.row = row
+        self._domains.clear()
+        self._image_sizes.clear()
+
+    def _count(self, node: Node, description: Description, step: int) -> None:
+        add_to(self.total, description.allocatable, step)
+        add_to(self.used, node.used, step)
+        add_to(self.foreign, node.foreign, step)
+
+    def _columns_changed(self) -> None:
         # One cell is written faster through a memoryview than through numpy.
-        self._free_by_name = {name: self.free[index].data for index, name in enumerate(names)}
+        self._free_by_name = {name: self.free[index].data for name, index in self.resources.items()}
         self.per_unit: Scores = 1 / np.maximum(self.allocatable, 1)
         self._derived.clear()
         self.revision += 1
-        self.stale = False
 
     def offer_devices(self, by_class: Resources) -> None:
         """Devices that are claimed by class count in the total, though in no node's columns."""
@@ -219,20 +316,20 @@ class Nodes:
         return self.by_name.get(name) or self.by_name.setdefault(name, Node(name))
 
     def _drop_if_unused(self, node: Node) -> None:
-        if node.description is None and not node.used:
+        if node.description is None and not node.used and node.name not in self.edited:
             del self.by_name[node.name]
 
     def _charge(self, node: Node, request: Resources, times: int, *, foreign: bool) -> None:
         add_to(node.used, request, times)
         if foreign:
             add_to(node.foreign, request, times)
-        if node.description is None:
+        if node.row < 0:
             self._drop_if_unused(node)
         elif not self.stale:
             add_to(self.used, request, times)
             if foreign:
                 add_to(self.foreign, request, times)
-            allocatable, used, row = node.description.allocatable, node.used, node.row
+            allocatable, used, row = self.described[node.row].allocatable, node.used, node.row
             for name in request:
                 if (column := self._free_by_name.get(name)) is not None:
                     taken = used.get(name, 0)
@@ -243,16 +340,21 @@ class Nodes:
                 self.journal_start += _MAX_JOURNAL // 2
 
     def _put_images(self, node: Node, sizes: dict[str, int]) -> None:
-        if sizes.keys() == set(node.images):
-            return
-        for image in node.images:
-            del self.image_holders[image][node.name]
-            if not self.image_holders[image]:
-                del self.image_holders[image]
-        for image, size in sizes.items():
-            self.image_holders.setdefault(image, {})[node.name] = size
+        for image in sizes.keys() ^ node.images:
+            if image in sizes:
+                self.image_holders.setdefault(image, {})[node.name] = sizes[image]
+            else:
+                del self.image_holders[image][node.name]
+                if not self.image_holders[image]:
+                    del self.image_holders[image]
+            if image in self._image_sizes and node.row >= 0:  # Some pod's score rests on it.
+                self._image_sizes[image][node.row] = sizes.get(image, 0)
+                self.score_revision += 1
         node.images = tuple(sizes)
-        self.revision += 1
+
+
+def changed_keys(old: Mapping[str, str], new: Mapping[str, str]) -> set[str]:
+    return set() if old == new else {key for key, _ in old.items() ^ new.items()}
 
 
 def _table(names: list[str], per_node: list[Resources]) -> Counts:

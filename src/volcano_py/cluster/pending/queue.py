@@ -11,16 +11,33 @@ two of them are tried: the one that gets the GPU, and the one that finds it gone
 import heapq
 import math
 from bisect import bisect_left, insort
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
+from volcano_py.api.quantity import Resources, add_to
+from volcano_py.cluster.arrays import Mask
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.pending.hints import ClusterEvent, Hint, QuotaOf, RoomFor, Topic
+from volcano_py.cluster.nodes.nodes import Nodes
+from volcano_py.cluster.pending.hints import (
+    ANY_RESOURCE,
+    ClusterEvent,
+    Hint,
+    QuotaOf,
+    RoomFor,
+    Topic,
+    UseOf,
+)
+from volcano_py.cluster.pending.neighbours import NEIGHBOUR, met_by
+from volcano_py.cluster.pending.waiting_shapes import Freed, WaitingShapes
+from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
+from volcano_py.cluster.queues.queue import Queue
 
 _CONDITIONS_PER_POLL = 64
+_SHAPES_PER_PAUSE = 32
 
 
 class _Member(NamedTuple):
@@ -38,6 +55,8 @@ class _EquivalenceClass:
     members: list[_Member] = field(default_factory=list)
     """The first in line comes first."""
     sorted_for: int = 0
+    enough_freed: float = 0
+    """For a `QuotaOf` hint, the total of the resource given back at which it comes true."""
 
 
 class _Turn(NamedTuple):
@@ -56,7 +75,8 @@ def _by_age(gang: Gang) -> tuple[float, str]:
 class SchedulingQueue:
     """Holds every gang that waits, and knows what each of them waits for."""
 
-    def __init__(self) -> None:
+    def __init__(self, nodes: Nodes) -> None:
+        self._nodes = nodes
         self.active: dict[Gang, None] = {}
         self.unschedulable: dict[Gang, tuple[_EquivalenceClass, _Member]] = {}
         self._classes: dict[tuple[Hashable, tuple[Hint, ...]], _EquivalenceClass] = {}
@@ -64,10 +84,23 @@ class SchedulingQueue:
         self._turns: dict[Gang, _Turn] = {}
         self._place_of: Callable[[Gang], tuple[Any, ...]] = _by_age
         self._order_revision = 0
+        self.revision = 0
+        """Changes whenever a gang is parked or woken."""
 
         self._events: dict[Hint, None] = {}
         """The hints that have come true since the last `requeue`."""
+        self._freed_room: dict[str, Resources | None] = {}
         self._freed_quota: set[str] = set()
+        self._quota_totals: dict[str, float] = {}
+        """By resource, all that has ever been given back."""
+        self._least_quota: dict[str, float] = {}
+        """By resource, no more than the least `enough_freed` of the classes that wait for it."""
+        self._shapes = WaitingShapes(nodes)
+        self._neighbour_hints = 0
+        self._stirred: dict[str, Resources | None] = {}
+        self._used: set[str] = set()
+        self._all_stirred = False
+        """These three say what has happened since `take_stirred`."""
         self._conditions: dict[Topic, Callable[[], bool]] = {}
         self._further_hints: dict[Gang, list[Topic]] = {}
         self._alarms: list[tuple[float, str]] = []
@@ -81,18 +114,33 @@ class SchedulingQueue:
         hints: Iterable[Hint],
         equivalence_key: Hashable | None = None,
         run_time: float = math.inf,
+        shortfall: float = 0,
     ) -> None:
-        """Make a refused gang unschedulable. Without a key, it is in a class of its own."""
+        """Make a refused gang unschedulable. Without a key, it is in a class of its own.
+
+        Its `QuotaOf` hint comes true only once `shortfall` has been given back.
+        """
         awaited = tuple(dict.fromkeys([*hints, *self._further_hints.get(gang, ())]))
         self.forget(gang)
         key = equivalence_key or gang
         if (among := self._classes.get((key, awaited))) is None:
             among = self._classes[key, awaited] = _EquivalenceClass(key, awaited, gang.admitted)
             for hint in awaited:
-                self._by_hint.setdefault(hint, {})[among] = None
+                if hint not in self._by_hint:
+                    self._by_hint[hint] = {}
+                    self._count_hint(hint, 1)
+                self._by_hint[hint][among] = None
+        for hint in awaited:
+            if isinstance(hint, QuotaOf):
+                name = hint.resource
+                among.enough_freed = self._quota_totals.get(name, 0) + shortfall if shortfall else 0
+                self._least_quota[name] = min(
+                    self._least_quota.get(name, math.inf), among.enough_freed
+                )
         member = _Member(self._place_of(gang), run_time, gang)
         insort(among.members, member)
         self.unschedulable[gang] = among, member
+        self.revision += 1
 
     def single_out(self, gang: Gang) -> None:
         """Give an unschedulable gang a class of its own, since it is no longer like the others."""
@@ -109,6 +157,15 @@ class SchedulingQueue:
         self.active |= dict.fromkeys(self.unschedulable)
         for index in (self.unschedulable, self._classes, self._by_hint, self._turns):
             index.clear()
+        self.revision += 1
+        self._shapes, self._neighbour_hints = WaitingShapes(self._nodes), 0
+
+    def wake_in(self, queues: Collection[Queue]) -> None:
+        """Wake all gangs of these queues and of their descendants."""
+        for among in list(self._classes.values()) if queues else ():
+            if any(queue in queues for queue in among.members[0].gang.queue.lineage):
+                for member in among.members[::-1]:
+                    self.wake(member.gang)
 
     def forget(self, gang: Gang) -> None:
         """Call when a gang waits no longer."""
@@ -121,11 +178,41 @@ class SchedulingQueue:
     def notify(self, *hints: Hint) -> None:
         """Say that hints have come true. The next `requeue` wakes those who wait for them."""
         for hint in hints:
-            self._events[hint] = None
+            if hint is ClusterEvent.ROOM or hint is ClusterEvent.QUOTA:
+                self._events[hint] = None
+                self._all_stirred = True
+            elif hint in self._by_hint:
+                self._events[hint] = None
 
-    def notify_quota(self, resources: Iterable[str]) -> None:
-        """Say that quota of these resources was given back."""
-        self._freed_quota.update(resources)
+    def notify_room(self, node: str, amounts: Resources | None) -> None:
+        """Say that a node has given so much back, or with None, that it is new or has changed."""
+        _add_on_node(self._freed_room, node, amounts)
+        _add_on_node(self._stirred, node, amounts)
+        self._used.update(amounts or ())
+
+    def notify_quota(self, amounts: Mapping[str, float], queue: Queue | None = None) -> None:
+        """Say that so much quota was given back, and by which queue if by one."""
+        for name, amount in amounts.items():
+            self._freed_quota.add(name)
+            self._quota_totals[name] = self._quota_totals.get(name, 0) + amount
+            for ancestor in queue.lineage[:-1] if queue else ():
+                self.notify(("quota", ancestor, name))
+        self._used.update(amounts)
+
+    def notify_neighbour(self, pod: Pod, *, came: bool) -> None:
+        self.notify(ClusterEvent.NEIGHBOURS)
+        if self._neighbour_hints:
+            self.notify(*met_by(pod, came=came))
+
+    def notify_use(self, amounts: Resources, node: str = "") -> None:
+        """Say that a pod asks for so much, or on this node may now be evicted."""
+        self._used.update(amounts)
+        if node:
+            _add_on_node(self._stirred, node, amounts)
+
+    def stir_all(self) -> None:
+        """Say that anything about who may be evicted could have changed."""
+        self._all_stirred = True
 
     def wake_when(self, gang: Gang, topic: Topic, met: Callable[[], bool]) -> None:
         """Give the gang that is being refused a hint of which nobody notifies, so it is polled.
@@ -167,44 +254,97 @@ class SchedulingQueue:
 
     @property
     def room_freed(self) -> bool:
-        return ClusterEvent.ROOM in self._events
+        return bool(self._freed_room) or ClusterEvent.ROOM in self._events
 
     @property
     def has_work(self) -> bool:
         """Whether any gang is active, or may be woken by what has already happened."""
-        if self.active or self._turns or self._freed_quota:
-            return True
-        general = (ClusterEvent.ROOM, ClusterEvent.QUOTA)
-        return any(hint in general or hint in self._by_hint for hint in self._events)
+        return bool(
+            self.active or self._turns or self._events or self._freed_room or self._freed_quota
+        )
 
-    def requeue(self, fits: Callable[[Shape], bool], also: Iterable[Gang] = ()) -> None:
+    def gaining_room(
+        self, eligible: Callable[[Shape], Mask], held: Collection[str] | None = None
+    ) -> Iterator[Gang | None]:
+        """The first of each class that the freed room could help, and None where one may pause.
+
+        `eligible` gives the nodes that a shape may use, whatever their load. `held` are nodes whose
+        holds are lifted for this call. Only those are then looked at, and any fit counts as a gain.
+        """
+        freed: Freed = self._freed_room
+        if ClusterEvent.ROOM in self._events:
+            freed = dict.fromkeys(node.name for node in self._nodes.rows)
+        if held is not None:
+            freed = {name: None for name in freed if name in held}
+        helped = set()
+        for number, (hint, rows) in enumerate(self._shapes.gaining_room(freed), 1):
+            if hint not in helped and eligible(hint.shape)[rows].any():
+                helped.add(hint)
+                yield from [self._first(among).gang for among in self._by_hint[hint]]
+            if number % _SHAPES_PER_PAUSE == 0:
+                yield None
+
+    def requeue(self, also: Iterable[Gang] = ()) -> None:
         """Wake the first of each class whose hint has come true, and of the classes of `also`."""
         # A turn is left over if its gang was deleted, or its session was closed early.
         classes = dict.fromkeys(turn.among for turn in self._turns.values())
         classes |= dict.fromkeys(self.unschedulable[gang][0] for gang in also)
-        self._turns.clear()
-        if self._events or self._freed_quota:
-            for hint, waiting in self._by_hint.items():
-                if self._has_come_true(hint, fits):
-                    classes |= waiting
-        self._events.clear()
-        self._freed_quota.clear()
+        if ClusterEvent.QUOTA in self._events:
+            self._freed_quota.update(self._least_quota)
+        if self._freed_quota:
+            classes |= self._with_enough_quota()
+            self._events[ClusterEvent.QUOTA] = None
+        if self._freed_room:
+            self._events[ClusterEvent.ROOM] = None
+        for hint in self._events:
+            classes |= self._by_hint.get(hint, {})
+        for record in (self._turns, self._events, self._freed_room, self._freed_quota):
+            record.clear()
         for among in classes:
             if among.members:
                 self._give_turn(among, self._first(among), math.inf)
 
-    def _has_come_true(self, hint: Hint, fits: Callable[[Shape], bool]) -> bool:
-        if isinstance(hint, RoomFor):
-            return self.room_freed and fits(hint.shape)
-        if isinstance(hint, QuotaOf):
-            return hint.resource in self._freed_quota or ClusterEvent.QUOTA in self._events
-        return hint in self._events or (hint is ClusterEvent.QUOTA and bool(self._freed_quota))
+    def _with_enough_quota(self) -> dict[_EquivalenceClass, None]:
+        found: dict[_EquivalenceClass, None] = {}
+        unknown_amount = ClusterEvent.QUOTA in self._events
+        for name in sorted(self._freed_quota):
+            total = math.inf if unknown_amount else self._quota_totals[name]
+            if total >= self._least_quota.get(name, math.inf):
+                waiting = self._by_hint.get(QuotaOf(name), {})
+                found.update((among, None) for among in waiting if among.enough_freed <= total)
+                rest = (among.enough_freed for among in waiting if among not in found)
+                self._least_quota[name] = min(rest, default=math.inf)
+        return found
+
+    @property
+    def stirred(self) -> bool:
+        return bool(self._all_stirred or self._stirred or self._used)
+
+    def take_stirred(self) -> list[Gang]:
+        """The first of each class for which the latest changes may allow an eviction."""
+        classes: dict[_EquivalenceClass, None] = {}
+        if self._all_stirred:
+            classes = dict.fromkeys(self._classes.values())
+        elif self.stirred:
+            hints: list[Hint] = [*map(UseOf, sorted(self._used)), UseOf(ANY_RESOURCE)]
+            for hint in (*hints, *self._shapes.held_back_by(self._stirred)):
+                classes |= self._by_hint.get(hint, {})
+        self._all_stirred, self._stirred, self._used = False, {}, set()
+        return [self._first(among).gang for among in classes]
 
     # Equivalence classes
 
     def firsts(self) -> Iterator[Gang]:
         """The first gang of each class."""
         return (self._first(among).gang for among in self._classes.values())
+
+    def first_like(self, gang: Gang) -> Gang:
+        return self._first(self.unschedulable[gang][0]).gang if gang in self.unschedulable else gang
+
+    def shortest_like(self, gang: Gang) -> Gang:
+        if gang not in self.unschedulable:
+            return gang
+        return min(self.unschedulable[gang][0].members, key=attrgetter("run_time")).gang
 
     def class_size(self, gang: Gang) -> int:
         return len(self.unschedulable[gang][0].members)
@@ -221,17 +361,6 @@ class SchedulingQueue:
         """Whether any gang of this one's class would end within so many seconds."""
         members = self.unschedulable[gang][0].members
         return seconds > 0 and any(member.run_time <= seconds for member in members)
-
-    def fitting(self, gangs: Iterable[Gang], fits: Callable[[Shape], bool]) -> list[Gang]:
-        """Those of these unschedulable gangs that wait for room for a shape which fits."""
-        return [
-            gang
-            for gang in gangs
-            if any(
-                isinstance(hint, RoomFor) and fits(hint.shape)
-                for hint in self.unschedulable[gang][0].hints
-            )
-        ]
 
     def line_up_by(self, place_of: Callable[[Gang], tuple[Any, ...]] | None) -> None:
         """Order each class by something that may have changed since, or with None, by age."""
@@ -276,6 +405,7 @@ class SchedulingQueue:
         if gang not in self.unschedulable:
             return
         among, member = self.unschedulable.pop(gang)
+        self.revision += 1
         del among.members[bisect_left(among.members, member)]
         if not among.members:
             del self._classes[among.key, among.hints]
@@ -283,3 +413,17 @@ class SchedulingQueue:
                 del self._by_hint[hint][among]
                 if not self._by_hint[hint]:
                     del self._by_hint[hint]
+                    self._count_hint(hint, -1)
+
+    def _count_hint(self, hint: Hint, step: int) -> None:
+        if isinstance(hint, RoomFor):
+            (self._shapes.add if step > 0 else self._shapes.remove)(hint)
+        elif isinstance(hint, tuple) and hint[0] == NEIGHBOUR:
+            self._neighbour_hints += step
+
+
+def _add_on_node(record: dict[str, Resources | None], node: str, amounts: Resources | None) -> None:
+    if amounts is None:
+        record[node] = None
+    elif (earlier := record.setdefault(node, {})) is not None:
+        add_to(earlier, amounts)

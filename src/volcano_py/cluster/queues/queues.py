@@ -33,6 +33,8 @@ class Queues:
         self.revision = 0
         """Changes whenever a spec, a state or the tree does."""
         self._edited = True
+        self._edits: dict[Queue, bool] = {}
+        """The queues edited since the last `rebuild`, and whether each mattered to others."""
         self._deferred: dict[Queue, NamespaceQueue | None] = {}
         """Moves and deletions that would take a tenant's running pods off its Queue's account."""
         self.resource_quotas = ResourceQuotas()
@@ -63,6 +65,19 @@ class Queues:
         if not self._edited and not self._needed(queue):
             del self.by_name[queue.name]
 
+    def affected_by_edits(self) -> tuple[set[Queue], bool]:
+        """The queues whose work an edit may concern, and whether others' quota may have moved.
+
+        Call before `rebuild`. A new queue with no work and no guarantee concerns only its parent.
+        """
+        affected, moves_quota = {*self._edits, *self._deferred}, bool(self._deferred)
+        for queue, was_promised in self._edits.items():
+            moves_quota |= was_promised or _matters_to_others(queue)
+            parents = (queue.parent, self.by_name.get(parent_name(queue) or ""))
+            affected.update(parent for parent in parents if parent and parent is not self.root)
+            affected.update(q for q in self if q.fault and q.spec)  # It may be their missing link.
+        return affected, moves_quota
+
     def rebuild(self) -> None:
         """Link the tree anew, and move each queue's own usage to its new ancestors."""
         for drained in [queue for queue in self._deferred if not queue.allocated]:
@@ -84,7 +99,7 @@ class Queues:
                 for total, mine in zip(ancestor.totals, own[queue], strict=True):
                     add_to(total, mine)
         self.revision += 1
-        self._edited = False
+        self._edited, self._edits = False, {}
 
     def _known(self, name: str) -> Queue:
         queue = self.by_name.get(name)
@@ -129,9 +144,10 @@ class Queues:
             state = seen.status.state
         spec = seen.spec if seen else None
         annotations = seen.metadata.annotations if seen else {}
-        self._edited |= annotations != queue.annotations
-        queue.annotations = annotations
-        if spec is None or (spec, state, seniority) != (queue.spec, queue.state, queue.seniority):
+        before = queue.spec, queue.state, queue.seniority, queue.annotations
+        if spec is None or (spec, state, seniority, annotations) != before:
+            self._edits.setdefault(queue, _matters_to_others(queue))
+            queue.annotations = annotations
             queue.spec, queue.state, queue.seniority = spec, state, seniority
             queue.capability = spec.limits() if spec else {}
             queue.deserved = parse_resources(spec.deserved) if spec else {}
@@ -142,3 +158,8 @@ def _own_max_run_time(queue: Queue) -> float:
     """Zero, or more than a century, is no limit."""
     seconds = parse_duration(queue.spec.max_run_time or "0") if queue.spec else 0
     return seconds if 0 < seconds <= _CENTURY_SECONDS else math.inf
+
+
+def _matters_to_others(queue: Queue) -> bool:
+    promised = queue.spec is not None and (queue.spec.guarantee.resource or queue.spec.deserved)
+    return bool(promised or queue.gang_count or queue.children)

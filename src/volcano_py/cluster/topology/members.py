@@ -2,7 +2,8 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import re2
@@ -41,15 +42,36 @@ class Links:
             if problems := spec.problems():
                 self._blame([name], "InvalidSelector", problems[0])
         self._link_hypernodes()
+        self._contested = False
         self._link_nodes(nodes)
+
+    @cached_property
+    def labels(self) -> set[str]:
+        """The keys of the nodes' labels that membership goes by."""
+        return {
+            rule.key
+            for spec in self.specs.values()
+            for member, problem in zip(spec.members, spec.verdicts(), strict=True)
+            if member.selector.label_match and not problem
+            for rule in member.selector.label_match.compile()
+        }
+
+    def relink(self, names: Iterable[str], nodes: NodeLabels) -> bool:
+        """Place some nodes anew, of which `nodes` still exist. False if all must be linked anew."""
+        if self._contested:  # A fault may have to be taken back.
+            return False
+        for name in names:
+            self.homes.pop(name, None)
+        self._link_nodes(nodes)
+        return not self._contested
 
     def _link_hypernodes(self) -> None:
         specs = self.specs
         children = {name: _children(spec, specs) for name, spec in specs.items()}
-        preemptors = defaultdict(list)
+        claimed_by = defaultdict(list)
         for parent, child in self._sound_links(children):
-            preemptors[child].append(parent)
-        for child, parents in preemptors.items():
+            claimed_by[child].append(parent)
+        for child, parents in claimed_by.items():
             if len(parents) == 1:
                 self.parents[child] = parents[0]
             else:
@@ -73,15 +95,16 @@ class Links:
         return (link for link in links if link not in broken)
 
     def _link_nodes(self, nodes: NodeLabels) -> None:
-        preemptors: dict[str, set[str]] = defaultdict(set)
+        claimed_by: dict[str, set[str]] = defaultdict(set)
         for node, hypernode in _selections(self.specs, nodes):
-            preemptors[node].add(hypernode)
-        for node, claims in sorted(preemptors.items()):
+            claimed_by[node].add(hypernode)
+        for node, claims in sorted(claimed_by.items()):
             # To name a node again further up its own branch says nothing new.
             lowest = sorted(claims.difference(*map(self._ancestors, claims)))
             if len(lowest) == 1:
                 self.homes[node] = lowest[0]
             else:
+                self._contested = True
                 self._blame(lowest, "SecondParent", _contested(f"node {node}", lowest))
 
     def _ancestors(self, name: str) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
@@ -11,7 +12,8 @@ from volcano_py.api.hypernode import HyperNode, HyperNodeSpec
 from volcano_py.api.quantity import Resources
 from volcano_py.cluster.arrays import Counts, Scores
 from volcano_py.cluster.gangs.subgroups import PlacedPods
-from volcano_py.cluster.nodes.nodes import Nodes
+from volcano_py.cluster.nodes.nodes import Description, Nodes, changed_keys
+from volcano_py.cluster.topology.members import Links
 from volcano_py.cluster.topology.tree import Tree
 
 _MAX_PATCHED_ROWS = 16
@@ -41,11 +43,33 @@ class Topology:
             self._specs[name] = seen.spec
         self.stale |= old != self._specs.get(name)
 
+    def catch_up(self, edited: Mapping[str, Description | None], *, renumbered: bool) -> None:
+        """Follow a change of some nodes, given as they were. Call after the nodes' own."""
+        moved: dict[str, Description | None] = {}
+        for name, old in edited.items():
+            new = node.description if (node := self._nodes.by_name.get(name)) else None
+            if not (old and new) or self._links.labels & changed_keys(old.labels, new.labels):
+                moved[name] = new
+        labels = {name: new.labels for name, new in moved.items() if new}
+        if self.stale or (moved and not self._links.relink(moved, labels)):
+            self.rebuild()
+            return
+        if moved or renumbered:
+            self.tree = Tree(self._specs, self._labels(), self._links)
+        self._add_up()
+
     def rebuild(self) -> None:
-        """Call after the nodes have been rebuilt."""
+        labels = self._labels()
+        self._links = Links(self._specs, labels)
+        self._nodes.read_labels |= self._links.labels
+        self.tree = Tree(self._specs, labels, self._links)
+        self._add_up()
+
+    def _labels(self) -> dict[str, Mapping[str, str]]:
+        return {node.name: node.labels for node in self._nodes.described}
+
+    def _add_up(self) -> None:
         nodes = self._nodes
-        labels = {n.name: d.labels for n, d in zip(nodes.rows, nodes.described, strict=True)}
-        self.tree = Tree(self._specs, labels)
         # Amounts saturate here, so that no sum over nodes can overflow.
         self._ceiling = np.iinfo(np.int64).max // (len(nodes) + 1)
         self.allocatable = self.tree.totals(nodes.allocatable.clip(0, self._ceiling))

@@ -19,8 +19,8 @@ class Tree:
     A node's row is its position in `nodes`.
     """
 
-    def __init__(self, specs: Specs, nodes: NodeLabels) -> None:
-        links = Links(specs, nodes)
+    def __init__(self, specs: Specs, nodes: NodeLabels, links: Links | None = None) -> None:
+        links = links or Links(specs, nodes)
         specs, self.faults = links.specs, links.faults
         self.names: list[str] = []
         self.lineages: list[list[int]] = []

@@ -79,15 +79,20 @@ class QueueMetrics(BackgroundTask, Collector):
             families[name].add_metric(labels, value)
         yield from families.values()
 
-    def _sample(self, scheduler: Scheduler) -> None:
+    def _sample(self, scheduler: Scheduler) -> Iterator[None]:
         """This passes over every gang, so a large cluster is sampled less often."""
-        began = time.monotonic()
-        self._samples = tuple(samples(scheduler))
+        began, taken = time.monotonic(), []
+        for sample in samples(scheduler):
+            if sample:
+                taken.append(sample)
+            yield
+        self._samples = tuple(taken)
         rest = _REST_PER_SECOND_OF_WORK * (time.monotonic() - began)
         self._rest = min(max(rest, _MIN_SECONDS), _MAX_SECONDS)
 
 
-def samples(scheduler: Scheduler) -> Iterator[_Sample]:
+def samples(scheduler: Scheduler) -> Iterator[_Sample | None]:
+    """None stands where one may pause."""
     cluster = scheduler.cluster
     sharing = scheduler.policy.shares
     groups: Counter[tuple[Queue, str]] = Counter()
@@ -96,6 +101,7 @@ def samples(scheduler: Scheduler) -> Iterator[_Sample]:
         add_to(held.setdefault(gang.namespace, {}), gang.allocated)
         if gang.group:
             groups[gang.queue, gang.group.status.phase.lower()] += 1
+        yield None
     for queue, placed in cluster.holds.without_seats(q for q in cluster.queues if q.spec).items():
         labels = (queue.name,)
         deserved = sharing.deserved(queue) if sharing else {}

@@ -9,7 +9,8 @@ from volcano_py.cluster.cache import Cluster
 from volcano_py.kube.context import Context
 from volcano_py.scheduling.scheduler import Scheduler
 
-Callback: TypeAlias = Callable[[Scheduler], None]
+Callback: TypeAlias = Callable[[Scheduler], Iterator[None] | None]
+"""One that may take long is a generator, and yields wherever the loop may pause it."""
 
 
 class CacheObserver(ABC):

@@ -32,10 +32,11 @@ def enqueue(session: Session) -> Steps[None]:
         yield None
 
 
-def admit_all(session: Session) -> None:
+def admit_all(session: Session) -> Steps[None]:
     session.cluster.gangs.deciding = True
     for gang in [gang for gang in session.cluster.scheduling_queue.active if not gang.admitted]:
         _decide(session, gang, session.obstacle(gang))
+        yield None
 
 
 def admit_to_make_room(session: Session, gang: Gang) -> bool:

@@ -13,6 +13,7 @@ from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.trial import Trial
+from volcano_py.scheduling.placement.backtracking import StepBudget
 from volcano_py.scheduling.placement.demand import Demand, Tally
 from volcano_py.scheduling.placement.gang import candidate_domains, place_minimum, place_surplus
 from volcano_py.scheduling.placement.pods import Placement
@@ -37,6 +38,8 @@ class Preemptor:
             self.demand = Goal.minimum_of(session.policy.equivalence, gang, pods).least
         else:
             self.demand = Demand.minimum_of(gang, pods)
+        self._budget = StepBudget(4 * len(pods))
+        self._parting_label = session.policy.equivalence.parting_label(self.demand.pods)
         self.shapes: dict[Shape, int] = {}
         for pod in self.demand.pods:
             self.shapes[pod.shape] = self.shapes.get(pod.shape, 0) + 1
@@ -86,7 +89,14 @@ class Preemptor:
         """False only if it cannot. `room` has a column for every node."""
         room = room if within is None else room[:, within]
         fitting = (min(n, self.slots(s, room, within).sum()) for s, n in self.shapes.items())
-        return bool(sum(fitting) >= self.demand.needed)
+        if (enough := sum(fitting) >= self.demand.needed) and self._parting_label is not None:
+            rows = np.arange(room.shape[1]) if within is None else within
+            slots = np.sum([self.slots(shape, room, within) for shape in self.shapes], axis=0)
+            apart = self.session.policy.equivalence.one_to_a_domain(
+                slots, self._parting_label, rows
+            )
+            return apart >= self.demand.needed
+        return bool(enough)
 
     def may_fit_by_gang(
         self, room: Scores, entries: Rows, step: int, within: Rows | None = None
@@ -126,7 +136,9 @@ class Preemptor:
 
     def placement(self, trial: Trial) -> Placement:
         session = self.session
-        return Placement(session.cluster, session.policy, session.finder, trial, self.gang, True)
+        return Placement(
+            session.cluster, session.policy, session.finder, trial, self.gang, True, self._budget
+        )
 
     def prove(self, within: Rows | None) -> Steps[tuple[Seat, ...] | None]:
         """Place the pods on the cache as it stands, and say where it went."""

@@ -1,55 +1,95 @@
 """Which refused gangs are worth an eviction plan in this session."""
 
+import heapq
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from itertools import chain
 
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Cause
+from volcano_py.scheduling.plan import Steps
 
 _RECHECK_SECONDS = 1.0
+_CLASSES_PER_SECOND = 200
+_GANGS_PER_SESSION = 32
 
 
 class Preemptors:
-    """Almost any change can make eviction helpful, so no queueing hint could name them all.
+    """A refused gang is offered to the planner at once, and again when its prospects have changed.
 
-    Instead, the first gang of each class is looked at again after a change, once a second at most.
+    Plans are dear, so a session takes only some of the gangs. New work that fits is then placed
+    between two sessions, and does not wait for the search on behalf of work that does not.
     """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._checked_at = -math.inf
-        self._changes_seen = -1
-        self._recheck_at = math.inf
+        self._line: list[tuple[int, float, str]] = []
+        """A heap of the gangs that are still to be offered, the most urgent first."""
+        self._in_line: set[str] = set()
+        self._rest_until = -math.inf
+        self._recheck_at, self._rechecked_at = math.inf, -math.inf
+
+    @property
+    def unfinished(self) -> bool:
+        return bool(self._line)
 
     @property
     def next_check(self) -> float:
-        if not self._cluster.scheduling_queue.unschedulable:
+        waiting = self._cluster.scheduling_queue
+        if not waiting.unschedulable:
             return math.inf
-        if self._cluster.changes == self._changes_seen:
-            return self._recheck_at
-        return min(self._recheck_at, self._checked_at + _RECHECK_SECONDS)
+        return min(self._recheck_at, self._rest_until if waiting.stirred else math.inf)
 
     def recheck_at(self, time: float) -> None:
         """For when a victim's protection ends, which is no change in the cluster."""
-        self._recheck_at = min(self._recheck_at, time)
+        self._recheck_at = min(self._recheck_at, max(time, self._rechecked_at + _RECHECK_SECONDS))
+
+    def take_recheck(self, now: float) -> bool:
+        """Whether a time given to `recheck_at` has come."""
+        if now < self._recheck_at:
+            return False
+        self._recheck_at, self._rechecked_at = math.inf, now
+        if self._rest_until <= now + _RECHECK_SECONDS:
+            self._rest_until = now
+        return True
+
+    def clear(self) -> None:
+        self._line, self._in_line = [], set()
 
     def due(
         self, refused: Iterable[Gang], now: float, most_ever: Callable[[Shape], int]
-    ) -> list[Gang]:
+    ) -> Steps[list[Gang]]:
         """`most_ever` says how many pods of a shape the nodes would hold if they were empty."""
         cluster, waiting = self._cluster, self._cluster.scheduling_queue
-        if now >= self.next_check:
-            self._checked_at, self._changes_seen, self._recheck_at = now, cluster.changes, math.inf
-            refused = dict.fromkeys([*waiting.firsts(), *refused])
-        holders = cluster.holds.by_gang
-        return [
-            gang
-            for gang in refused
-            if gang in waiting.unschedulable
-            and (gang in holders or _room_would_help(gang, most_ever))
-        ]
+        holders = [gang for gang in refused if gang in cluster.holds.by_gang]
+        if waiting.stirred and now >= self._rest_until:
+            stirred = waiting.take_stirred()
+            self._rest_until = now + _RECHECK_SECONDS * (1 + len(stirred) // _CLASSES_PER_SECOND)
+            holders = list(cluster.holds.by_gang)
+            self._enter(stirred)
+        # The first of a class stands for the rest, and passes the turn on if it gets room.
+        self._enter(dict.fromkeys(map(waiting.first_like, refused)))
+        due = dict.fromkeys(gang for gang in holders if gang in waiting.unschedulable)
+        most = len(due) + _GANGS_PER_SESSION
+        while self._line and len(due) < most:
+            *_, key = heapq.heappop(self._line)
+            self._in_line.remove(key)
+            gang = cluster.gangs.by_key.get(key)
+            if gang and gang in waiting.unschedulable and _room_would_help(gang, most_ever):
+                due[gang] = None
+            yield None
+        return list(due)
+
+    def _enter(self, firsts: Collection[Gang]) -> None:
+        """The shortest of each class comes too, since it alone may be able to borrow held room."""
+        waiting = self._cluster.scheduling_queue
+        shortest = map(waiting.shortest_like, firsts) if self._cluster.holds.reserved else ()
+        for gang in chain(firsts, shortest):
+            if gang.key not in self._in_line:
+                self._in_line.add(gang.key)
+                heapq.heappush(self._line, (-gang.spec.priority, gang.spec.created, gang.key))
 
 
 def may_evict(gang: Gang) -> bool:

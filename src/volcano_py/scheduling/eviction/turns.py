@@ -55,7 +55,7 @@ def make_room(session: Session, action: str, strategy: EvictionStrategy) -> Step
         upset = review_nominations(session, session.preemptors)
         planner = Planner(session)
         strategy.forget()
-        hopeful = _hopeful(session, partial(strategy.may_help, planner), upset)
+        hopeful = yield from _hopeful(session, partial(strategy.may_help, planner), upset)
         if not hopeful:
             return
         gang_queue = GangQueue(session, hopeful)
@@ -118,7 +118,7 @@ def _soonest(
 
 def _hopeful(
     session: Session, may_help: Callable[[Preemptor], bool], upset: set[Gang]
-) -> list[Gang]:
+) -> Steps[list[Gang]]:
     """In a backlog most gangs are beyond help, and one answers for all that are equivalent."""
     cluster, hopeful = session.cluster, []
     moving = stand_ins(cluster)  # Their room is on the way.
@@ -141,6 +141,7 @@ def _hopeful(
                 verdicts[kind] = may_help(preemptor)
             if (gang in holders or verdicts[kind]) and may_evict(gang):
                 hopeful.append(gang)
+        yield None
     return hopeful
 
 

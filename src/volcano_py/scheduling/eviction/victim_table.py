@@ -24,6 +24,7 @@ from volcano_py.scheduling.eviction.trim_order import Standing, standings
 from volcano_py.scheduling.framework import progress
 from volcano_py.scheduling.framework.checkpoints import RESTART_SECONDS, checkpoints_on_termination
 from volcano_py.scheduling.framework.policy import Policy
+from volcano_py.scheduling.plan import Steps
 
 _COLUMNS = np.dtype(
     [
@@ -55,6 +56,7 @@ _COLUMNS = np.dtype(
 )
 _ALL = slice(None)
 _MAX_UNREAD = 20_000
+_GANGS_PER_PAUSE = 500
 _VETO_RECHECK_SECONDS = 10
 RETRY_SECONDS = 600
 """A pod whose eviction failed is left alone this long, or it would be tried without pause."""
@@ -71,13 +73,14 @@ class VictimTable:
         self._wider_scope: NodeScope | None = None
         self._judged: object = None
         self._next_release = math.inf
+        self._announced_at = -math.inf
         self._cluster = cluster
         self._policy = policy
         self._layout: list[Node] | None = None
         self._resources: dict[str, int] = {}
         self._evicted: dict[str, tuple[float, str]] = {}
         """By UID, until when each is left alone, and the key of its gang."""
-        self._revisions = -1, -1
+        self._rules_revision = -1
         self._changed: dict[Gang, None] = {}
         self._cheap: dict[tuple[float, float], Mask] = {}
         """The last answer of `losing_at_most`, which each action asks for each queue."""
@@ -89,7 +92,8 @@ class VictimTable:
     def _note(self, gang: Gang) -> None:
         if self._layout is not None:
             self._changed[gang] = None
-            if len(self._changed) > _MAX_UNREAD:  # Nobody reads, so stop keeping up.
+            most = max(_MAX_UNREAD, 2 * len(self._cluster.gangs.by_key))
+            if len(self._changed) > most:  # Nobody reads, so stop keeping up.
                 self._layout, self._changed = None, {}
 
     def set_policy(self, policy: Policy) -> None:
@@ -108,22 +112,36 @@ class VictimTable:
         assert pod.member
         self._evicted[pod.uid] = now + RETRY_SECONDS, pod.member.gang_key
 
-    def refresh(self, now: float) -> None:
-        """Call outside any trial that has placed or evicted one of our pods."""
+    def catch_up(self, now: float) -> Steps[None]:
+        """Do the bulk of `refresh` with pauses, since the first time it reads every pod."""
+        self._follow_nodes()
+        while len(self._changed) > _GANGS_PER_PAUSE:
+            self._update(
+                dict.fromkeys(self._changed.popitem()[0] for _ in range(_GANGS_PER_PAUSE)), now
+            )
+            yield None
+
+    def _follow_nodes(self) -> None:
         cluster = self._cluster
         if (
             self._layout is None
             or self._resources != cluster.nodes.resources
-            or self._revisions != (cluster.queues.revision, cluster.rules_revision)
+            or self._rules_revision != cluster.rules_revision
         ):
             self._reset()
         elif self._layout is not cluster.nodes.rows:
             self._renumber(self._layout)
+
+    def refresh(self, now: float) -> None:
+        """Call outside any trial that has placed or evicted one of our pods."""
+        cluster = self._cluster
+        self._follow_nodes()
         for uid in list(takewhile(lambda uid: self._evicted[uid][0] <= now, self._evicted)):
             if gang := cluster.gangs.by_key.get(self._evicted.pop(uid)[1]):
                 self._changed[gang] = None
         if self._changed:
-            self._update(now)
+            changed, self._changed = self._changed, {}
+            self._update(changed, now)
         scope = self._wider_scope or cluster.node_scope
         # What `protects` says may change at any time, so it holds for one session only.
         setting = scope, self._policy.sessions if self._policy.protections else None
@@ -131,6 +149,20 @@ class VictimTable:
             self._judged = setting
             self._judge(scope, now)
         self._preemptors.recheck_at(self._next_release)
+
+    def announce_releases(self, now: float) -> Steps[None]:
+        """Tell the scheduling queue of the pods whose protection has ended since the last call."""
+        yield from self.catch_up(now)
+        self.refresh(now)
+        waiting, until = self._cluster.scheduling_queue, self["protected_until"]
+        released = np.flatnonzero(self["evictable"] & (until > self._announced_at))
+        self._announced_at = now
+        if self._policy.protections or len(released) > _GANGS_PER_PAUSE:
+            waiting.stir_all()
+            return
+        for entry in released.tolist():
+            pod = self.member(entry)[1]
+            waiting.notify_use(pod.shape.request, pod.node)
 
     def _judge(self, scope: NodeScope, now: float) -> None:
         evictable = self["willing"].copy()
@@ -148,8 +180,8 @@ class VictimTable:
                     self._next_release = min(self._next_release, now + _VETO_RECHECK_SECONDS)
         self["evictable"][:] = evictable
 
-    def _update(self, now: float) -> None:
-        changed, self._changed, self._cheap, self._judged = self._changed, {}, {}, None
+    def _update(self, changed: dict[Gang, None], now: float) -> None:
+        self._cheap, self._judged = {}, None
         stale = [entry for gang in changed for entry in self._entries.pop(gang, ())]
         self._table["row"][stale], self._table["willing"][stale] = -1, False
         for entry in stale:
@@ -258,7 +290,7 @@ class VictimTable:
         cluster = self._cluster
         self._resources = cluster.nodes.resources
         self._layout = cluster.nodes.rows
-        self._revisions = cluster.queues.revision, cluster.rules_revision
+        self._rules_revision = cluster.rules_revision
         self._keep(np.zeros(0, _COLUMNS))
         self.requests: Scores = np.zeros((0, len(cluster.nodes.resources)))
         self.members: list[tuple[Gang, Pod] | None] = []
@@ -267,7 +299,7 @@ class VictimTable:
         self._owner_pods: dict[Gang, str] = {}
         """For each gang that a pod owns, such as Spark's executors, the key of that pod."""
         self._unused: list[int] = []
-        self._changed = dict.fromkeys(sorted(cluster.gangs, key=lambda gang: gang.key))
+        self._changed = dict.fromkeys(cluster.gangs)
 
     def _keep(self, table: NDArray[np.void]) -> None:
         self._table = table

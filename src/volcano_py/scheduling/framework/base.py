@@ -35,6 +35,9 @@ class Plugin(Generic[A]):
     """Whether it needs the config's top-level key `metrics`."""
     measures: ClassVar[bool] = False
     """Whether it goes by measurements that only the running scheduler has."""
+    node_labels: ClassVar[tuple[str, ...]] = ()
+    node_annotations: ClassVar[tuple[str, ...]] = ()
+    """What a built-in plugin reads of `nodes.described`. A change to anything else wakes nobody."""
     serves_agents: ClassVar[bool] = False
     """Whether the agent scheduler, which has no gangs or queues, can use it."""
     replaceable: ClassVar[bool] = False
@@ -97,7 +100,7 @@ class Plugin(Generic[A]):
 
     def scores_changed(self) -> None:
         """As `answers_changed`, but only for scores, so no gang that waits is tried again."""
-        self.cluster.nodes.revision += 1
+        self.cluster.nodes.score_revision += 1
 
     def wake_at(self, gang: Gang, time: float) -> None:
         """Have a gang that is being refused tried again at this time."""

@@ -8,6 +8,9 @@ a plugin tells them apart by comes in through `pod_traits`, which is part of the
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from volcano_py.cluster.arrays import Counts, Rows
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod
@@ -21,6 +24,8 @@ class Equivalence:
     cluster: Cluster
     gang_traits: Sequence[GangTraits]
     pod_rules: Sequence[PodRule]
+    enforces_anti_affinity: bool = False
+    enforces_host_ports: bool = False
     opaque_admission: bool = False
     """Whether some plugin may admit gangs by anything at all."""
     opaque_gangs: bool = False
@@ -59,6 +64,35 @@ class Equivalence:
             return False
         terms_about = self.cluster.affinity_index.terms_about
         return len({tuple(terms_about(pod)) for pod in pods}) == 1
+
+    def parting_label(self, pods: Sequence[Pod]) -> str | None:
+        """A node label of which no two of the pods may share a value, or "" for the node itself.
+
+        None if they may share a node. It spares a search for a gang that wants one node too many.
+        """
+        if len(pods) < 2 or not (first := pods[0].relations):
+            return None
+        kinds = {(p.relations, p.namespace, tuple(p.labels.items())): p for p in pods}.values()
+        picks = self.cluster.affinity_index.picks
+        for term in first.terms if self.enforces_anti_affinity else ():
+            repels = term.required and term.weight < 0
+            if repels and all(
+                p.relations and term in p.relations.terms and picks((term.query,), p) for p in kinds
+            ):
+                return term.topology_key
+        for port in first.ports if self.enforces_host_ports else ():
+            if all(pod.relations and port in pod.relations.ports for pod in kinds):
+                return ""
+        return None
+
+    def one_to_a_domain(self, slots: Counts, label: str, rows: Rows) -> int:
+        """How many such pods fit on these rows, given the slots that each has."""
+        if not label:
+            return int(np.count_nonzero(slots))
+        domains = self.cluster.nodes.domains(label)
+        codes = domains.codes[rows]
+        inside = codes < len(domains.values)  # A node without the label parts nobody.
+        return len(np.unique(codes[inside & (slots > 0)])) + int(slots[~inside].sum())
 
     def gang_key(self, gang: Gang) -> Hashable:
         """Equal for waiting gangs that fare alike, but for their age and their run time.

@@ -195,6 +195,8 @@ class NeighbourFilter(Protocol):
 
     def enforces_anti_affinity(self) -> bool: ...
 
+    def enforces_host_ports(self) -> bool: ...
+
 
 @runtime_checkable
 class NeighbourScore(Protocol):

@@ -76,6 +76,9 @@ class PodRule:
     def enforces_anti_affinity(self) -> bool:
         return False
 
+    def enforces_host_ports(self) -> bool:
+        return False
+
     def _prepared_for(self, pod: Pod) -> bool:
         if (applies := self.applies_to(pod)) and self._log:
             self._log.flush()

@@ -77,6 +77,8 @@ class Policy(PolicyView):
             cluster,
             self.having(hooks.GangTraits),
             [*pod_filters, *pod_scores],
+            any(rule.enforces_anti_affinity() for rule in self.having(hooks.NeighbourFilter)),
+            any(rule.enforces_host_ports() for rule in self.having(hooks.NeighbourFilter)),
             opaque_admission=self._any_opaque(hooks.Admission),
             opaque_gangs=self._any_opaque(hooks.Quota) or self._any_opaque(hooks.Deadline),
         )

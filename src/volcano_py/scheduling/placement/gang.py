@@ -146,7 +146,7 @@ def _meet(placement: Placement, goal: Goal, within: Rows | None) -> Steps[Refusa
         return refusal
     allowed = _allowed(placement)
     capacity, search = DomainCapacity(placement, within), SubgroupSearch(placement, goal, within)
-    everyone = list(placement.gang.pending.values())
+    everyone = placement.gang.pending.values()
     searched = set()
     for domain in capacity.ranked(allowed & capacity.meets(goal), everyone, allowed):
         if (identity := _identity(search.rows(domain))) not in searched:

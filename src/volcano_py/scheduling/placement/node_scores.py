@@ -20,26 +20,34 @@ from volcano_py.scheduling.framework.hooks import Verdicts
 from volcano_py.scheduling.framework.policy import Policy
 
 _MAX_RUN = 16
+_MAX_FILTER_CELLS = 50_000_000  # 50 MB of masks.
 _MAX_CELLS = 2_500_000  # 40 MB of score caches.
 
 
 @dataclass(slots=True)
-class _ScoreCache:
+class _Fit:
+    """What is known of a shape without scores. It is small, so thousands of shapes keep theirs."""
+
     request: Counts
     """One column, by resource."""
     asked: tuple[Rows, Counts]
     least_free: Counts
     """The request, but with no demand on the resources that the shape does not ask for."""
     eligible: Mask
+    error: Exception | None = None
+    """Raised by a filter. No node then fits, and placing the shape raises."""
+    most_ever: int | None = None
+    diagnosis: tuple[tuple[str, int], ...] = ()
+    diagnosed_at: int = -1
+
+
+@dataclass(slots=True)
+class _ScoreCache:
+    fit: _Fit
     base: Scores
     """The part of the score that load does not change."""
     scores: Scores
     journal_read: int = -1
-    most_ever: int | None = None
-    diagnosis: tuple[tuple[str, int], ...] = ()
-    diagnosed_at: int = -1
-    error: Exception | None = None
-    """Raised by a filter or a score. No node then fits, and placing the shape raises."""
 
 
 @dataclass(slots=True)
@@ -63,13 +71,15 @@ class NodeFinder:
         self._policy = policy
         self._room_scores = policy.room_scores
         self._score_caches: OrderedDict[Shape, _ScoreCache] = OrderedDict()
-        self._revision = nodes.revision
+        self._fits: dict[Shape, _Fit] = {}
+        self._revision, self._score_revision = nodes.revision, nodes.score_revision
         self._foreseen: tuple[_ScoreCache | None, dict[tuple[int, ...], float]] = None, {}
         """For one shape, scores worked out ahead of need, by row and that row's free room."""
 
     def best(self, pod: Pod, within: Rows | None = None) -> int | None:
-        if (pod.relations or pod.needs or self._room_scores) and not self.fits(pod.shape):
-            return None  # Which spares the dearest scores.
+        dear = pod.relations or pod.needs or pod.shape not in self._score_caches
+        if dear and not self.fits(pod.shape):
+            return None  # Which spares the scores.
         scores = self.scores(pod)
         choices = scores if within is None else scores[within]
         if not len(choices) or choices[position := int(choices.argmax())] == RULED_OUT:
@@ -137,58 +147,56 @@ class NodeFinder:
         return bool(np.count_nonzero(self.feasible(shape)))
 
     def feasible(self, shape: Shape) -> Mask:
-        score_cache = self._score_cache(shape)
-        if score_cache.journal_read == self._nodes.journal_end:
+        fit, score_cache = self._fit(shape), self._score_caches.get(shape)
+        if score_cache and score_cache.journal_read == self._nodes.journal_end:
             feasible = score_cache.scores > RULED_OUT
         else:
-            feasible = score_cache.eligible & np.logical_and.reduce(
-                self._nodes.free >= score_cache.least_free
-            )
+            feasible = fit.eligible & np.logical_and.reduce(self._nodes.free >= fit.least_free)
         if shape.devices:
             feasible &= self._devices.slots(shape.devices) > 0
         return feasible
 
     def eligible(self, shape: Shape) -> Mask:
         """The nodes that the shape may use, whatever their load. Do not change it."""
-        return self._score_cache(shape).eligible
+        return self._fit(shape).eligible
 
     def asked(self, shape: Shape) -> tuple[Rows, Counts]:
         """The resources that the shape asks for, and a column of the amounts."""
-        return self._score_cache(shape).asked
+        return self._fit(shape).asked
 
     def slots(self, shape: Shape, rows: Rows, *, if_empty: bool = False) -> Counts:
         """How many pods of the shape each row has room for, other pods' rules aside."""
-        score_cache = self._score_cache(shape)
+        fit = self._fit(shape)
         room = self._nodes.allocatable if if_empty else self._nodes.free
-        columns, amounts = score_cache.asked
+        columns, amounts = fit.asked
         counts = np.minimum.reduce(room.take(columns, axis=0).take(rows, axis=1) // amounts)
         if shape.devices and not if_empty:
             counts = np.minimum(counts, self._devices.slots(shape.devices)[rows])
-        return np.where(score_cache.eligible[rows], np.minimum(np.maximum(counts, 0), 2**31), 0)
+        return np.where(fit.eligible[rows], np.minimum(np.maximum(counts, 0), 2**31), 0)
 
     def most_ever(self, shape: Shape) -> int:
         """How many pods of the shape the nodes would hold if they were empty."""
-        score_cache = self._score_cache(shape)
-        if score_cache.most_ever is None:
+        fit = self._fit(shape)
+        if fit.most_ever is None:
             rows = np.arange(len(self._nodes))
-            score_cache.most_ever = int(self.slots(shape, rows, if_empty=True).sum())
-        return score_cache.most_ever
+            fit.most_ever = int(self.slots(shape, rows, if_empty=True).sum())
+        return fit.most_ever
 
     def diagnose(self, pod: Pod, within: Rows | None = None) -> tuple[tuple[str, int], ...]:
         """Count the nodes by the first rule that each fails."""
-        score_cache, filters = self._score_cache(pod.shape), self._policy.neighbour_filters
-        if score_cache.error:
-            raise score_cache.error
+        fit, filters = self._fit(pod.shape), self._policy.neighbour_filters
+        if fit.error:
+            raise fit.error
         # Other pods' rules come last, so they explain nothing where no node has room.
         filters = filters if self.fits(pod.shape) else []
         neighbours = [verdict for rule in filters for verdict in rule.filter_by_neighbours(pod)]
         neighbours += [verdict for supply in pod.needs for verdict in supply.diagnosis(pod)]
         if within is not None or neighbours:
             return self._diagnose(pod.shape, within, neighbours)
-        if score_cache.diagnosed_at != self._nodes.journal_end:
-            score_cache.diagnosis = self._diagnose(pod.shape, None, ())
-            score_cache.diagnosed_at = self._nodes.journal_end
-        return score_cache.diagnosis
+        if fit.diagnosed_at != self._nodes.journal_end:
+            fit.diagnosis = self._diagnose(pod.shape, None, ())
+            fit.diagnosed_at = self._nodes.journal_end
+        return fit.diagnosis
 
     def _diagnose(
         self, shape: Shape, within: Rows | None, neighbours: Verdicts
@@ -208,27 +216,34 @@ class NodeFinder:
                 counts.append((reason, before - len(left)))
         return tuple(counts)
 
-    def _score_cache(self, shape: Shape) -> _ScoreCache:
-        """Its scores may lag, since most questions need none and they are dear."""
-        nodes, score_caches = self._nodes, self._score_caches
+    def _fit(self, shape: Shape) -> _Fit:
+        nodes, fits = self._nodes, self._fits
         if self._revision != nodes.revision:
             self._revision = nodes.revision
-            score_caches.clear()
-        score_cache = score_caches.get(shape)
-        if score_cache is None:
-            if len(score_caches) * max(len(nodes), 256) > _MAX_CELLS:
-                score_caches.popitem(last=False)
-            score_cache = self._new_score_cache(shape)
-            if not score_cache.error:
-                score_caches[shape] = score_cache
-        else:
-            score_caches.move_to_end(shape)
-        return score_cache
+            fits.clear()
+            self._score_caches.clear()
+        if (fit := fits.get(shape)) is None:
+            if len(fits) * max(len(nodes), 2048) > _MAX_FILTER_CELLS:
+                del fits[next(iter(fits))]
+            fit = self._new_fit(shape)
+            if not fit.error:
+                fits[shape] = fit
+        return fit
 
     def _scored(self, shape: Shape) -> _ScoreCache:
-        nodes, score_cache = self._nodes, self._score_cache(shape)
-        if score_cache.error:
-            raise score_cache.error
+        nodes, fit, score_caches = self._nodes, self._fit(shape), self._score_caches
+        if fit.error:
+            raise fit.error
+        if self._score_revision != nodes.score_revision:
+            self._score_revision = nodes.score_revision
+            score_caches.clear()
+        if score_cache := score_caches.get(shape):
+            score_caches.move_to_end(shape)
+        else:
+            if len(score_caches) * max(len(nodes), 256) > _MAX_CELLS:
+                score_caches.popitem(last=False)
+            base = self._base_scores(shape, fit.eligible)
+            score_cache = score_caches[shape] = _ScoreCache(fit, base, base.copy())
         unread = score_cache.journal_read - nodes.journal_start
         if unread < len(nodes.journal):
             self._patch(shape, score_cache, unread)
@@ -255,33 +270,28 @@ class NodeFinder:
         if self._room_scores:
             return  # They may read more of a node than its free room.
         rows, earlier = _depths(likely, count)
-        free = self._nodes.free.take(rows, axis=1) - score_cache.request * earlier
+        free = self._nodes.free.take(rows, axis=1) - score_cache.fit.request * earlier
         states = zip(rows.tolist(), *free.tolist(), strict=True)
         scores = self._score(shape, score_cache, rows, earlier).tolist()
         self._foreseen = score_cache, dict(zip(states, scores, strict=True))
 
-    def _new_score_cache(self, shape: Shape) -> _ScoreCache:
+    def _new_fit(self, shape: Shape) -> _Fit:
         nodes, failure = self._nodes, None
+        eligible = np.full(len(nodes), shape.request.keys() <= nodes.resources.keys())
         try:
-            base = self._base_scores(shape)
+            for rule in self._policy.node_filters:
+                for _, passes in rule.filter_nodes(shape):
+                    eligible &= passes
+            if shape.devices:
+                eligible &= self._devices.possible(shape.devices)
         except Exception as error:  # Shapes are also asked about outside any gang's turn.
-            base, failure = np.full(len(nodes), RULED_OUT), error
+            eligible, failure = np.zeros(len(nodes), bool), error
         amounts = [[min(shape.request.get(name, 0), MAX_AMOUNT)] for name in nodes.resources]
         request = np.array(amounts, dtype=np.int64)
-        least_free = np.where(request, request, -MAX_AMOUNT)
-        asked, eligible = np.flatnonzero(request), base > RULED_OUT
-        return _ScoreCache(
-            request, (asked, request[asked]), least_free, eligible, base, base.copy(), error=failure
-        )
+        least_free, asked = np.where(request, request, -MAX_AMOUNT), np.flatnonzero(request)
+        return _Fit(request, (asked, request[asked]), least_free, eligible, failure)
 
-    def _base_scores(self, shape: Shape) -> Scores:
-        nodes = self._nodes
-        eligible = np.full(len(nodes), shape.request.keys() <= nodes.resources.keys())
-        for rule in self._policy.node_filters:
-            for _, passes in rule.filter_nodes(shape):
-                eligible &= passes
-        if shape.devices:
-            eligible &= self._devices.possible(shape.devices)
+    def _base_scores(self, shape: Shape, eligible: Mask) -> Scores:
         base = np.where(eligible, BASE_POINTS, RULED_OUT)
         for scorer in self._policy.node_scores:
             if (extra := scorer.score_nodes(shape, eligible)) is not None:
@@ -295,8 +305,8 @@ class NodeFinder:
         nodes = self._nodes
         free = nodes.free.take(rows, axis=1)
         if earlier is not None:
-            free -= score_cache.request * earlier
-        used = 1 - (free - score_cache.request) * nodes.per_unit.take(rows, axis=1)
+            free -= score_cache.fit.request * earlier
+        used = 1 - (free - score_cache.fit.request) * nodes.per_unit.take(rows, axis=1)
         load = _Load(nodes.resources, used)
         total: Scores | None = None
         for scorer in self._policy.load_scores:
@@ -304,10 +314,10 @@ class NodeFinder:
                 total = extra if total is None else total + extra
         scores = score_cache.base.take(rows)
         for room_scorer in self._room_scores:
-            scores += room_scorer.score_room(shape, rows, free, free - score_cache.request)
+            scores += room_scorer.score_room(shape, rows, free, free - score_cache.fit.request)
         if total is not None:
             scores += total
-        scores[np.logical_or.reduce(free < score_cache.least_free)] = RULED_OUT
+        scores[np.logical_or.reduce(free < score_cache.fit.least_free)] = RULED_OUT
         return scores
 
 

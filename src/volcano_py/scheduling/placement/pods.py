@@ -1,8 +1,8 @@
 """The one routine that places a gang's pods, inside a trial."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from volcano_py.cluster.arrays import Rows
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.framework.policy import Policy
@@ -35,6 +36,8 @@ class Placement:
     trial: Trial
     gang: Gang
     borrowing: bool
+    budget: StepBudget | None = None
+    """Set if this try is one of many, whose searches must be bounded as a whole."""
 
     def place(
         self, demand: Demand, within: Rows | None = None, budget: StepBudget | None = None
@@ -54,7 +57,7 @@ class Placement:
         if refusal:
             self.trial.roll_back(mark)
             if demand.needed > 1 and not self.policy.equivalence.interchangeable(demand.pods):
-                budget = budget or StepBudget(len(demand.pods))
+                budget = budget or self.budget or StepBudget(len(demand.pods))
                 if (yield from self.arrange(demand, within, budget)):
                     return None
         return refusal
@@ -126,9 +129,25 @@ class Placement:
             if slots < pods:
                 tightest = tightest or shape
         if room >= demand.needed:
-            return None
+            return self._too_few_domains(demand, shapes, within)
         pod = next(pod for pod in demand.pods if pod.shape is tightest)
         return self._no_node(pod, demand, room, within)
+
+    def _too_few_domains(
+        self, demand: Demand, shapes: Iterable[Shape], within: Rows | None
+    ) -> Refusal | None:
+        equivalence = self.policy.equivalence
+        if (label := equivalence.parting_label(demand.pods)) is None:
+            return None
+        rows = np.arange(len(self.cluster.nodes)) if within is None else within
+        slots = np.sum([self.finder.slots(shape, rows) for shape in shapes], axis=0)
+        if (room := equivalence.one_to_a_domain(slots, label, rows)) >= demand.needed:
+            return None
+        refusal = self._no_node(demand.pods[0], demand, room, within)
+        apart = (
+            f"their anti-affinity allows one to each {label}" if label else "they share a host port"
+        )
+        return replace(refusal, detail=refusal.detail.replace(" fit;", f" fit, since {apart};"))
 
     def _no_node(self, pod: Pod, demand: Demand, fitted: int, within: Rows | None) -> Refusal:
         for supply in pod.needs:

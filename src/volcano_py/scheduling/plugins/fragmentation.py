@@ -106,8 +106,11 @@ class Fragmentation(Plugin[FragmentationArguments]):
         if cluster.changes < self._count_at:
             return
         self._count_at = cluster.changes + len(cluster.pods) // 4 + 1
-        live = (pod for pod in cluster.pods.values() if pod.state in DEMANDING)
-        seen = Counter(filter(None, map(self._size, live)))
+        live = [pod for pod in cluster.pods.values() if pod.state in DEMANDING]
+        seen = Counter(filter(None, [self._size(pod.shape, pod) for pod in live if pod.needs]))
+        for shape, count in Counter([pod.shape for pod in live if not pod.needs]).items():
+            if size := self._size(shape, None):
+                seen[size] += count
         if seen:  # Else the sizes last seen are the best guess, and must not fade to nothing.
             old = self._seen
             weights = {size: old.get(size, 0) / 2 + seen[size] for size in {*old, *seen}}
@@ -141,10 +144,10 @@ class Fragmentation(Plugin[FragmentationArguments]):
                 room[:, 2] += free[columns[name]]
         return room
 
-    def _size(self, pod: Pod) -> _Size | None:
-        request = pod.shape.request
-        cluster = self.cluster
-        parts = asked_parts(cluster.devices, pod) + cluster.vgpus.parts(pod) if pod.needs else []
+    def _size(self, shape: Shape, claiming: Pod | None) -> _Size | None:
+        request, cluster, parts = shape.request, self.cluster, []
+        if claiming:
+            parts = asked_parts(cluster.devices, claiming) + cluster.vgpus.parts(claiming)
         count = accelerators(request) - request.get(vgpu.NUMBER, 0) + len(parts)
         part = max(round(max(parts, default=1.0), 6), 2 * _SLACK)
         return _Size(request.get(CPU, 0), request.get(MEMORY, 0), count, part) if count else None

@@ -215,4 +215,4 @@ def test_a_refusal_that_takes_a_search_does_not_try_every_subgroup_in_every_rack
     pauses = list(sim.scheduler.session(sim.now))
     assert not any(pauses)
     assert racks < len(pauses) < racks * subgroups / 3
-    assert "host port in use" in str(sim.refusal("job-0"))
+    assert "they share a host port" in str(sim.refusal("job-0"))

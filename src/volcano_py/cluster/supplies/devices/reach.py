@@ -83,13 +83,13 @@ class DeviceReach:
 
     @property
     def stale(self) -> bool:
-        return self.inventory.stale or self._rows is not self._nodes.rows
+        return self.inventory.stale or self._rows is not self._nodes.described
 
     def rebuild(self) -> None:
         nodes, inventory = self._nodes, self.inventory
         if inventory.stale:
             inventory.rebuild(self.usage)
-        self._rows = nodes.rows
+        self._rows = nodes.described
         reach = [_reached(nodes, run[0].reach) for run in inventory.remote]
         numbers: dict[tuple[str, tuple[int, ...]], int] = {("", ()): 0}
         self.site_of = np.zeros(len(nodes), np.intp)

@@ -9,7 +9,7 @@ from volcano_py.api import devices as api
 from volcano_py.api.kinds import Change
 from volcano_py.api.pod import PodObject
 from volcano_py.cluster.arrays import DEVICE_ALTERNATIVE_POINTS, Mask, Scores
-from volcano_py.cluster.pending.hints import ClusterEvent, Topic
+from volcano_py.cluster.pending.hints import Topic
 from volcano_py.cluster.pods.need import Delay
 from volcano_py.cluster.pods.pod import Pod, State
 from volcano_py.cluster.pods.shape import variant
@@ -98,7 +98,10 @@ class Devices(Supply):
 
     def _recount(self, claim: Claim) -> None:
         if self.claims.count(claim):
-            self.waiting.notify(ClusterEvent.ROOM)
+            self.waiting.notify_room(
+                "", {}
+            )  # For reservations, which look again when room is freed.
+            self.waiting.notify((self.name,))
 
     def _reconsider(self, claim: Claim) -> None:
         for key in claim.cost.gangs:
@@ -166,7 +169,7 @@ class Devices(Supply):
         return self.quota.refusal(pod, claims, self._stocks(claims))
 
     def topics(self, pod: Pod) -> Iterable[Topic]:
-        return ()  # A claim's change touches its gangs, and a freed device counts as room.
+        return [(self.name,)]  # Some device was freed. A change to a claim touches its gangs.
 
     def _stocks(self, claims: list[Claim]) -> list[Stock]:
         demand = _joint_demand(claims)

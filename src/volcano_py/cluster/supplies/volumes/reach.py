@@ -83,6 +83,8 @@ class Reaches:
         if self._revision != nodes.revision or len(self._rows) > _MAX_REMEMBERED:
             self._revision, self._rows = nodes.revision, {}
         if reach not in self._rows:
+            nodes.read_labels.update(_ZONE_LABELS, _ZONE_LABELS.values())
+            nodes.read_labels.update(r.key for term in reach.terms or () for r in term.labels)
             found = [
                 row
                 for row in self._likely(reach)

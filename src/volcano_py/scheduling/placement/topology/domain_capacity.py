@@ -5,7 +5,7 @@ that have no rules about each other, the counts are exact.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Protocol, runtime_checkable
 
@@ -115,11 +115,15 @@ class DomainCapacity:
                 fitting = np.minimum(fitting, total - sum(pods for _, pods in rivals) + most)
         return fitting
 
-    def ranked(self, domains: Mask, everyone: Sequence[Pod], allowed: Mask) -> list[int]:
+    def ranked(self, domains: Mask, everyone: Iterable[Pod], allowed: Mask) -> list[int]:
         """Order by tier, then by how near the rest of `everyone` could lie, then by score."""
         tree, chosen = self._tree, np.flatnonzero(domains)
         if len(chosen) < 2:
             return chosen.tolist()
+        if len(set(tiers := tree.tiers[chosen].tolist())) == len(chosen):
+            # As for each further pod of a gang, whose domains are one inside the other.
+            return [domain for _, domain in sorted(zip(tiers, chosen.tolist(), strict=True))]
+        everyone = list(everyone)
         demand = Demand(everyone, len(everyone))
         roomy = allowed & self.holds(demand)
         reach = np.where(roomy, tree.tiers, np.inf)[tree.ancestors[:, chosen]].min(axis=0)
@@ -177,20 +181,7 @@ class DomainCapacity:
 
     def _parting_label(self, pods: Sequence[Pod]) -> str:
         """A node label of which, by their anti-affinity, no two of the pods may share a value."""
-        if len(pods) < 2 or not pods[0].relations:
-            return ""
-        affinity_index, policy = self._placement.cluster.affinity_index, self._placement.policy
-        enforced = any(rule.enforces_anti_affinity() for rule in policy.neighbour_filters)
-        for term in pods[0].relations.terms if enforced else ():
-            repelled = (
-                pod.relations
-                and term in pod.relations.terms
-                and affinity_index.picks((term.query,), pod)
-                for pod in pods
-            )
-            if term.required and term.weight < 0 and all(repelled):
-                return term.topology_key
-        return ""
+        return self._placement.policy.equivalence.parting_label(pods) or ""
 
     def _slots_for(self, shape: Shape, label: str = "") -> Counts:
         """With `label`, the nodes of a HyperNode that share a value have one slot between them."""

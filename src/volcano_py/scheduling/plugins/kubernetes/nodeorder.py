@@ -101,11 +101,11 @@ class NodeOrder(Plugin[NodeOrderArguments]):
         nodes = self.cluster.nodes
         present = np.zeros(len(nodes))
         for image in shape.images:
-            tagged = image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
-            holders = nodes.image_holders.get(tagged, {})
+            sizes = nodes.image_sizes(
+                image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
+            )
             # An image on few nodes counts for less, or all its pods would flock to them.
-            for name, size in holders.items():
-                present[nodes.by_name[name].row] += size * len(holders) / len(nodes)
+            present += sizes * np.count_nonzero(sizes) / max(len(nodes), 1)
         largest = _LARGE_IMAGE * max(len(shape.images), 1)
         return np.interp(present, (_SMALL_IMAGE, largest), (0, 100))
 

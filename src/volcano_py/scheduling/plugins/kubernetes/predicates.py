@@ -58,6 +58,9 @@ class Predicates(Plugin[PredicatesArguments]):
     def enforces_anti_affinity(self) -> bool:
         return self.arguments.pod_affinity
 
+    def enforces_host_ports(self) -> bool:
+        return self.arguments.host_ports
+
     def filter_by_neighbours(self, pod: Pod) -> Verdicts:
         cluster, enabled, relations = self.cluster, self.arguments, pod.relations
         for term in cluster.affinity_index.terms_about(pod) if enabled.pod_affinity else ():

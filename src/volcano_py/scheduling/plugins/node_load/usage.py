@@ -100,7 +100,7 @@ class UsagePlugin(LoadAware[UsageArguments]):
         return scale * (given.cpu * cpu + given.memory * memory)
 
     def _columns(self) -> tuple[Scores, Scores]:
-        revision = self.cluster.nodes.revision
+        revision = self.cluster.nodes.revision + self.cluster.nodes.score_revision
         if self._tables is None or self._tables[0] != revision:
             self._tables = revision, self.by_row(self.samples), self.by_row(self._requested)
         return self._tables[1:]

@@ -51,6 +51,7 @@ class NodeGroup(Plugin[NodeGroupArguments]):
 
     name = "nodegroup"
     arguments_model = NodeGroupArguments
+    node_labels = (_LABEL,)
     hierarchical = True
     replaceable = True
 

@@ -1,8 +1,7 @@
 """The plugin `proportion`."""
 
 import math
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import Field
 
@@ -43,6 +42,9 @@ class Proportion(Sharing[ProportionArguments]):
     ) -> None:
         super().__init__(cluster, arguments, flags)
         self._shares = WeightedShares(self.limits, use_deserved=arguments.use_deserved)
+        self._parked: dict[Queue, Resources] = {}
+        """What unschedulable gangs without pods want, as counted at these revisions."""
+        self._counted_at: tuple[int, int] | None = None
 
     def open_session(self, now: float) -> None:
         super().open_session(now)
@@ -53,14 +55,13 @@ class Proportion(Sharing[ProportionArguments]):
     def _without_pods(self) -> dict[Queue, Resources]:
         """A Job has no pods until it is admitted, but wants its share all the same."""
         waiting = self.cluster.scheduling_queue
-        without_pods: dict[Queue, Resources] = {}
-        for first in chain(waiting.active, waiting.firsts()):
-            if not first.pods and not first.admitted:
-                count = 1 if first in waiting.active else waiting.class_size(first)
-                add_to(
-                    without_pods.setdefault(first.queue.anchor, {}), first.spec.min_resources, count
-                )
-        return without_pods
+        if self._counted_at != (revisions := (waiting.revision, self.cluster.queues.revision)):
+            classes = ((first, waiting.class_size(first)) for first in waiting.firsts())
+            self._counted_at, self._parked = revisions, _wanted_without_pods(classes)
+        wanted = _wanted_without_pods((gang, 1) for gang in waiting.active)
+        for queue in wanted.keys() & self._parked.keys():
+            add_to(wanted[queue], self._parked[queue])
+        return self._parked | wanted
 
     def _grew(self, queue: Queue, before: Mapping[str, float]) -> bool:
         now = self._shares.of(queue)
@@ -127,3 +128,12 @@ class Proportion(Sharing[ProportionArguments]):
             for name, amount in self._counted(side[0], freed).items()
             if amount and name != PODS
         )
+
+
+def _wanted_without_pods(gangs: Iterable[tuple[Gang, int]]) -> dict[Queue, Resources]:
+    """Each gang comes with the number of equal gangs that it stands for."""
+    wanted: dict[Queue, Resources] = {}
+    for gang, count in gangs:
+        if not gang.pods and not gang.admitted:
+            add_to(wanted.setdefault(gang.queue.anchor, {}), gang.spec.min_resources, count)
+    return wanted

@@ -12,7 +12,6 @@ from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.arrays import Mask
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold, Purpose
-from volcano_py.cluster.pending.hints import ClusterEvent
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Cause
 from volcano_py.cluster.trial import Trial
@@ -195,7 +194,7 @@ class Reservations:
             if hold != old.get(hold.gang):
                 holds.put(hold)
                 cluster.gangs.note(hold.gang)
-                cluster.scheduling_queue.notify(ClusterEvent.ROOM)
+                holds.notify_freed(hold)  # Short work may now borrow it.
             if (overrun := hold.lend_until + self.arguments.grace) > session.now:
                 cluster.scheduling_queue.set_alarm(hold.gang, overrun)
         self._planned_at, self._planned_for = session.now, _setting(session)

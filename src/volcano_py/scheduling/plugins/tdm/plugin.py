@@ -36,6 +36,7 @@ class TimeDivision(Plugin[TdmArguments]):
     name = "tdm"
     arguments_model = TdmArguments
     replaceable = True
+    node_labels = (_ZONE,)
 
     def __init__(self, *given: Any) -> None:
         super().__init__(*given)
