@@ -170,8 +170,8 @@ class Nodes:
         if old is None or new is None or self.all_is_read:
             return old != new
         return (
-            (old.taints, old.cordoned, old.allocatable)
-            != (new.taints, new.cordoned, new.allocatable)
+            (old.taints, old.cordoned, old.allocatable, old.conditions)
+            != (new.taints, new.cordoned, new.allocatable, new.conditions)
             or not self.read_labels.isdisjoint(changed_keys(old.labels, new.labels))
             or not self.read_annotations.isdisjoint(changed_keys(old.annotations, new.annotations))
         )
