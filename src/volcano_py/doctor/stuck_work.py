@@ -6,7 +6,9 @@ from datetime import datetime
 
 from volcano_py.api.base import Json
 from volcano_py.api.command import COMMAND
+from volcano_py.api.cronjob import CRON_JOB
 from volcano_py.api.job import JOB
+from volcano_py.api.jobflow import JOB_FLOW
 from volcano_py.api.keys import AGENT_SCHEDULER_NAMES, BATCH_SCHEDULER_NAMES
 from volcano_py.api.pod import POD
 from volcano_py.doctor.findings import Finding, Level, about
@@ -15,6 +17,14 @@ from volcano_py.kube.client import Client
 
 _MINUTES = 10
 _PASSING_PHASES = ("Aborting", "Completing", "Restarting", "Terminating")
+_NEEDING_A_CHANGE = (
+    "FailedCreate",
+    "FailedDelete",
+    "InvalidSchedule",
+    "InvalidSpec",
+    "NameTaken",
+    "TemplateNotFound",
+)
 _EXPLAIN = "ask volcano-py explain NAME"
 _CONTROLLERS = "see whether a replica leads the role controllers, and read its log"
 
@@ -24,6 +34,7 @@ async def check_work(client: Client, deployments: list[Json]) -> AsyncIterator[F
     pods = await pods_of(client, [*names, *BATCH_SCHEDULER_NAMES, *AGENT_SCHEDULER_NAMES])
     jobs, commands = await listed(client, JOB), await listed(client, COMMAND)
     findings = list(stuck_work(pods, jobs, commands, time.time()))
+    findings += blocked_owners(await listed(client, CRON_JOB), await listed(client, JOB_FLOW))
     for finding in findings or [
         Finding(Level.OK, f"no work has been stuck for {_MINUTES} minutes")
     ]:
@@ -71,6 +82,16 @@ def stuck_work(
         yield from found(within, Level.WARNING, f"Jobs have been {phase}", remedy)
     untaken = [title(COMMAND, command) for command in filter(created_long_ago, commands)]
     yield from found(untaken, Level.WARNING, "Commands have not been carried out", _CONTROLLERS)
+
+
+def blocked_owners(cron_jobs: list[Json], flows: list[Json]) -> Iterator[Finding]:
+    """The CronJobs and JobFlows that cannot make their next Job until someone acts."""
+    states = {title(CRON_JOB, each): each.get("status", {}) for each in cron_jobs}
+    states |= {title(JOB_FLOW, each): each.get("status", {}).get("state", {}) for each in flows}
+    for reason in _NEEDING_A_CHANGE:
+        blocked = (name for name, state in states.items() if state.get("reason") == reason)
+        remedy = "ask volcano-py cronjob describe NAME, or jobflow describe NAME"
+        yield from about(blocked, Level.WARNING, f"no Job can be made: {reason}", remedy)
 
 
 def _waits(pod: Json) -> bool:

@@ -8,13 +8,16 @@ from pydantic import ValidationError
 from volcano_py.api import keys
 from volcano_py.api.base import Json, Object
 from volcano_py.api.crds import own_kinds
+from volcano_py.api.cronjob import CRON_JOB
 from volcano_py.api.hypernode import HyperNode
 from volcano_py.api.job import JOB, Job
+from volcano_py.api.jobflow import JOB_FLOW, JobFlow
 from volcano_py.api.kinds import Kind
 from volcano_py.api.namespace_queue import NAMESPACE_QUEUE
 from volcano_py.api.pod import POD
 from volcano_py.api.queue import QUEUE
 from volcano_py.controllers.job.admission import own_problems
+from volcano_py.controllers.jobflow.steps import step_problems
 from volcano_py.doctor.findings import Finding, Level, about
 from volcano_py.doctor.reading import annotations, flag_values, listed, pods_of, title
 from volcano_py.doctor.volcano_settings import NO_NODE_AGENT
@@ -25,7 +28,7 @@ from volcano_py.scheduling.framework.volcano_only import HIERARCHICAL_DRF, NUMA,
 _COLOCATION = Kind(
     "config.volcano.sh/v1alpha1", "ColocationConfiguration", "colocationconfigurations", Object
 )
-_ENDED = ("Completed", "Failed", "Terminated", "Succeeded")
+_ENDED = ("Completed", "Failed", "Terminated", "Succeeded", "Succeed")
 
 
 class _Difference(NamedTuple):
@@ -87,6 +90,19 @@ _DIFFERENCES = (
         NUMA,
     ),
     _Difference(
+        CRON_JOB,
+        lambda cron_job: "timeZone" not in cron_job["spec"],
+        "a schedule with no timeZone would go by UTC, and not by the controller's local time",
+        "set timeZone, unless Volcano's controller runs in UTC, as it does by default",
+        Level.NOTE,
+    ),
+    _Difference(
+        JOB_FLOW,
+        lambda flow: any(step.get("patch") for step in flow.get("spec", {}).get("flows", ())),
+        "the patches of steps would be applied, where Volcano ignores them",
+        "remove those that are not meant",
+    ),
+    _Difference(
         POD,
         lambda pod: annotations(pod).get(keys.NUMA_POLICY, "none") != "none",
         f"{keys.NUMA_POLICY} would not affect placement",
@@ -142,6 +158,8 @@ def _problem(kind: Kind[Any], body: Json) -> str | None:
         read = kind.model.model_validate(body)
     except ValidationError as error:
         return first_problem(error)
+    if isinstance(read, JobFlow):
+        return next(step_problems(read), None)
     if isinstance(read, HyperNode):
         return next(iter(read.spec.problems()), None)
     return next(iter(own_problems(read)), None) if isinstance(read, Job) else None
