@@ -59,10 +59,10 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues/status, namespacequeues/status]
     verbs: [patch]
-  - apiGroups: [scheduling.x-k8s.io]
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch, patch]
-  - apiGroups: [scheduling.x-k8s.io]
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io]
     resources: [podgroups/status]
     verbs: [patch]
   # For their attempts.

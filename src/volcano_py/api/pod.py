@@ -130,6 +130,10 @@ class PodClaim(Named):
     resource_claim_name: str | None = None
 
 
+class SchedulingGroup(Model):
+    pod_group_name: str = ""
+
+
 class PodSpec(Model):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
@@ -147,6 +151,7 @@ class PodSpec(Model):
     tolerations: tuple[PodToleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
+    scheduling_group: SchedulingGroup | None = None
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodClaim, ...] = ()
 

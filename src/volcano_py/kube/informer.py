@@ -15,6 +15,7 @@ from volcano_py.api.kinds import Kind, T
 from volcano_py.errors import UserError
 from volcano_py.kube.client import PAGE_SIZE, ApiError, Client
 from volcano_py.kube.decoding import decode
+from volcano_py.kube.discovery import list_page
 from volcano_py.kube.mirror import Mirror
 
 _FIRST_BACKOFF_SECONDS = 0.2
@@ -52,7 +53,7 @@ class Informer(Generic[T]):
     async def check(self) -> None:
         """Raise a UserError if the kind is missing or forbidden, which no retry would cure."""
         try:
-            await self._client.get(self.kind.path(), limit="1")
+            await list_page(self._client, self.kind, "", {"limit": "1"})
         except ApiError as error:
             if error.status == HTTPStatus.NOT_FOUND and not self.kind.optional:
                 raise UserError(

@@ -14,6 +14,7 @@ from volcano_py.api.salvage import salvage_pod
 from volcano_py.errors import UserError, first_problem
 from volcano_py.kube.client import PAGE_SIZE, ApiError, Client
 from volcano_py.kube.decoding import decode
+from volcano_py.kube.discovery import list_page
 from volcano_py.kube.events import Events
 from volcano_py.kube.faults import report_fault
 from volcano_py.kube.involved import InvolvedObject
@@ -67,9 +68,7 @@ class Mirror(Generic[T]):
             present: set[str] = set()
             params = {"limit": str(PAGE_SIZE)}
             while True:
-                page = self._parse_page(
-                    await self._client.request("GET", self.kind.path(namespace), params=params)
-                )
+                page = self._parse_page(await list_page(self._client, self.kind, namespace, params))
                 if page.metadata.version < newest:
                     # etcd was restored from a backup, so our versions mean nothing now.
                     self._versions = dict.fromkeys(self._versions, 0)

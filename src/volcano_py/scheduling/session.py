@@ -107,6 +107,9 @@ class Session:
             return fault
         if gang.spec.missing:
             return Refusal(Cause.MEMBERS, f"waiting for {gang.spec.missing}")
+        if gang.spec.unsupported:
+            detail = f"volcano-py does not schedule groups with {gang.spec.unsupported}"
+            return Refusal(Cause.UNSUPPORTED, detail)
         if retry := self.retries.awaited(gang, self.now):
             return Refusal(Cause.ERROR, retry.reason)
         return gang.queue.refusal(gang.namespace) or time_limit_refusal(gang)

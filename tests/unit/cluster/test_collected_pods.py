@@ -112,7 +112,7 @@ def test_a_scheduler_plugins_group_keeps_its_successes(sim, restart):
     sim.run()
     collect(sim, "a")
     gang, source = sim.gang("job"), sim.cluster.gangs.other_apis[COSCHEDULING_GROUP]
-    status = source.status_patch(gang, gang.other_group.object, sim.now)
+    status = source.status_patch(gang, gang.other_group.object, None, sim.now)
     sim.patch(COSCHEDULING_GROUP, "job", status=status)
     delete(sim, "b", "c")
     if restart:

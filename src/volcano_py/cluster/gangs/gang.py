@@ -42,6 +42,10 @@ class GangSpec(NamedTuple):
     """Its owner has completed or failed, and will make no more pods."""
     may_preempt: bool = True
     """False if its PodGroup names a PriorityClass that never preempts."""
+    indivisible: bool = False
+    """Whether an eviction must take all its pods, even those beyond its minimum."""
+    unsupported: str = ""
+    """What its group asks for that we do not evaluate."""
 
 
 class GroupObject(NamedTuple):

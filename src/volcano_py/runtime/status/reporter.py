@@ -155,7 +155,7 @@ class Reporter:
             self._write_status(gang, gang.group, refusal, cluster.holds.by_gang.get(gang), now)
         elif (other := gang.other_group) and gang.pods:
             source = cluster.gangs.other_apis[other.kind]
-            if wanted := source.status_patch(gang, other.object, now):
+            if wanted := source.status_patch(gang, other.object, refusal, now):
                 self._patch(other.kind.path_of(gang.key, "status"), {"status": wanted})
 
     def _write_status(

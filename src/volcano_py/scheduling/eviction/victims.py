@@ -62,6 +62,8 @@ class Victims:
         """Whether its gang can do without it, and without these others of its pods."""
         gang, pod = self._victim_table.member(entry)
         spec, going = gang.spec, 1 + len(others)
+        if spec.indivisible:
+            return False
         if gang.active <= going or not gang.ready or not self._victim_filter.trims(gang):
             return False
         if gang.started - going < spec.min_member or self._victim_table["coordinates"][entry]:

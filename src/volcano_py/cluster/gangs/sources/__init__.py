@@ -3,9 +3,10 @@
 from volcano_py.api.pod import PodObject
 from volcano_py.cluster.gangs.sources.base import GroupSource, OtherApi
 from volcano_py.cluster.gangs.sources.coscheduling import Coscheduling
+from volcano_py.cluster.gangs.sources.native import Native
 from volcano_py.cluster.gangs.sources.volcano import Volcano
 
-OTHER_APIS: tuple[type[OtherApi], ...] = (Coscheduling,)
+OTHER_APIS: tuple[type[OtherApi], ...] = (Coscheduling, Native)
 _NAMING: tuple[type[GroupSource], ...] = (Volcano, *OTHER_APIS)
 
 

@@ -10,6 +10,7 @@ from volcano_py.api.pod import PodObject
 from volcano_py.cluster.gangs.gang import Gang, GangSpec
 from volcano_py.cluster.gangs.priorities import Priorities
 from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.refusal import Refusal
 
 
 class GroupSource(ABC):
@@ -53,7 +54,9 @@ class OtherApi(GroupSource):
         """Add what the object says to what the pods imply."""
 
     @abstractmethod
-    def status_patch(self, gang: Gang, group: Any, now: float) -> Json | None:
+    def status_patch(
+        self, gang: Gang, group: Any, refusal: Refusal | None, now: float
+    ) -> Json | None:
         """What to write in the object's status, or None if that is right already."""
 
     def succeeded(self, group: Any) -> int:

@@ -13,6 +13,7 @@ from volcano_py.api.requests import node_resources
 from volcano_py.cluster.gangs.gang import Gang, GangSpec
 from volcano_py.cluster.gangs.sources.base import OtherApi
 from volcano_py.cluster.pods.pod import State
+from volcano_py.cluster.refusal import Refusal
 
 
 class Coscheduling(OtherApi):
@@ -29,7 +30,9 @@ class Coscheduling(OtherApi):
     def succeeded(self, group: CoschedulingGroup) -> int:
         return 0 if group.status.phase == "Finished" else group.status.succeeded
 
-    def status_patch(self, gang: Gang, group: CoschedulingGroup, now: float) -> Json | None:
+    def status_patch(
+        self, gang: Gang, group: CoschedulingGroup, refusal: Refusal | None, now: float
+    ) -> Json | None:
         running, failed = gang.counts[State.RUNNING], gang.counts[State.FAILED]
         succeeded, minimum = gang.succeeded, max(gang.spec.min_member, 1)
         if succeeded >= minimum:
