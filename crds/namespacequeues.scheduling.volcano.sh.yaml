@@ -216,6 +216,32 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
+              runningGangs:
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: Gangs with a placed pod, with or without a PodGroup, in the subtree.
+              waitingGangs:
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: Those with pods that have yet to start.
+              ignored:
+                description: What the spec sets to no effect, under the scheduler's config.
+                items:
+                  properties:
+                    field:
+                      description: Such as `deserved`, or `capability[KEY]` for one key.
+                      type: string
+                    reason:
+                      type: string
+                  required:
+                  - field
+                  - reason
+                  type: object
+                type: array
               conditions:
                 items:
                   properties:

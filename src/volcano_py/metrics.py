@@ -74,8 +74,15 @@ NODES_FLAGGED = Gauge(
 LOST_PODS_DELETED = Counter("volcano_lost_pods_deleted_total", "Pods force-deleted from lost nodes")
 LOST_PODS_KEPT = Gauge("volcano_lost_pods_kept", "Pods on lost nodes that may not be force-deleted")
 
-DEVICES_ALLOCATABLE = Gauge("volcano_devices_allocatable", "Devices on all nodes", ["resource"])
+DEVICES_ALLOCATABLE = Gauge(
+    "volcano_devices_allocatable", "Devices on all nodes, less the unusable ones", ["resource"]
+)
 DEVICES_ALLOCATED = Gauge("volcano_devices_allocated", "Devices in use or held", ["resource"])
+DEVICES_UNUSABLE = Gauge(
+    "volcano_devices_unusable",
+    "Free devices on nodes that are cordoned, down, or tainted against all our pods",
+    ["resource"],
+)
 DEVICES_FRAGMENTED = Gauge(
     "volcano_devices_fragmented", "Free devices on nodes that are partly in use", ["resource"]
 )

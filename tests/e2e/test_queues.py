@@ -39,14 +39,16 @@ def test_a_tree_shares_the_cluster_and_shows_what_it_uses(cluster, start_operato
     (event,) = eventually(lambda: cluster.events("orphan", namespace="default"))
     assert event["message"] == "queue/orphan has no ancestor gone"
 
+    for name, gangs in (("root", 2), ("research", 2), ("vision", 1), ("speech", 1)):
+        eventually(lambda name=name: status(cluster, name).get("waitingGangs"), gangs)
     listing = cluster.cli("queue", "list").stdout.splitlines()
     assert [" ".join(line.split()) for line in listing[:-2]] == [
         f"NAME STATE RUNNING WAITING USED DESERVED LIMIT {GPU}",
-        "root Open 0 0 14 - - ████████████████████",
+        "root Open 2 2 14 - - ████████████████████",
         "├─ default Open 0 0 - - - ····················",
-        "├─ research Open 0 0 14 12 - ██████████████████▓▓",
-        "│ ├─ speech Open 1 0 5 4 6 ██████▓▓·",
-        "│ └─ vision Open 1 0 9 8 - ████████████▓·······",
+        "├─ research Open 2 2 14 12 - ██████████████████▓▓",
+        "│ ├─ speech Open 1 1 5 4 6 ██████▓▓·",
+        "│ └─ vision Open 1 1 9 8 - ████████████▓·······",
         "└─ serving Open 0 0 - 4 - ▒▒▒▒▒▒··············",
         "orphan Open 0 0 - - - ···················· has no ancestor gone",
     ]
@@ -54,6 +56,14 @@ def test_a_tree_shares_the_cluster_and_shows_what_it_uses(cluster, start_operato
     assert "Parent: research" in described
     assert f"{GPU} 5 - 4 6" in described
     assert "'nope' not found" in cluster.cli("queue", "describe", "nope", check=False).stderr
+
+    cluster.add_queue("typo", weight=3, minRuntime="10m", capability={f"{GPU}.H100": 16})
+    (event,) = eventually(lambda: cluster.events("typo", namespace="default"))
+    assert event["reason"] == "IneffectiveField"
+    eventually(lambda: len(status(cluster, "typo").get("ignored", ())), 2)
+    row = cluster.cli("queue", "list", "-r", f"{GPU}.H100").stdout.splitlines()[-4]
+    assert row.split()[1:8] == ["typo", "Open", "0", "0", "-", "-", "-"]
+    assert row.endswith(f"no effect: weight, capability[{GPU}.H100]")
 
     def series(name, queue):
         return operator.metric(f"volcano_queue_{name}", queue_name=queue, resource=GPU)

@@ -13,6 +13,8 @@ from pydantic import AfterValidator, WithJsonSchema
 CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
+MODEL_PREFIX = "accelerator/"
+"""Starts a quota key for the accelerators of one model, such as `accelerator/NVIDIA-H100`."""
 
 # Half of int64, so that the difference of two amounts still fits a numpy column.
 MAX_AMOUNT = 2**62 - 1
@@ -106,7 +108,11 @@ def accelerators(amounts: Mapping[str, int]) -> int:
 @lru_cache(maxsize=1024)
 def is_accelerator(resource: str) -> bool:
     named = is_extended(resource) and _ACCELERATOR.search(resource)
-    return bool(named) and not _PART.search(resource)
+    return bool(named) and not (_PART.search(resource) or is_model(resource))
+
+
+def is_model(resource: str) -> bool:
+    return resource.startswith(MODEL_PREFIX)
 
 
 def is_extended(resource: str) -> bool:

@@ -114,6 +114,14 @@ class Reservation(Model):
     resource: ResourceList = Field(default_factory=dict)
 
 
+class IgnoredField(Model):
+    field: str = Field(description="Such as `deserved`, or `capability[KEY]` for one key.")
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.field} has no effect: {self.reason}"
+
+
 class QueueStatus(Model):
     state: Literal["Open", "Closing", "Closed", "Unknown"] = "Open"
     allocated: ResourceList = Field(default_factory=dict)
@@ -123,6 +131,13 @@ class QueueStatus(Model):
     running: Count = 0
     unknown: Count = 0
     completed: Count = 0
+    running_gangs: Count | None = Field(
+        None, description="Gangs with a placed pod, with or without a PodGroup, in the subtree."
+    )
+    waiting_gangs: Count | None = Field(None, description="Those with pods that have yet to start.")
+    ignored: tuple[IgnoredField, ...] = Field(
+        (), description="What the spec sets to no effect, under the scheduler's config."
+    )
 
 
 class ClusterQueueStatus(QueueStatus):

@@ -24,11 +24,14 @@ def draw(overview: Overview, now: float, width: int, height: int | None) -> list
     wanted = [len(queues), len(waiting), math.ceil(len(cells) / across)]
     room = wanted if height is None else _shared(wanted, height - _FRAME_LINES - len(wanted))
 
-    used, total = sum(node.used for node in nodes), sum(node.total for node in nodes)
+    unusable = sum(max(node.total - node.used, 0) for node in nodes if not node.usable)
+    used, total = sum(node.used for node in nodes), sum(node.total for node in nodes) - unusable
     summary = (
         f"{_number(used)} of {_number(total)} {', '.join(overview.resources)} in use"
         f" on {len(nodes)} nodes; {len(waiting)} waiting"
     )
+    if unusable:
+        summary += f"; {_number(unusable)} more on nodes that take no work"
     gangs = map(overview.gang_row, waiting[: room[1]])
     lines = [Text(printable(summary), "bold"), Text()]
     header = [_title("QUEUE", room[0], len(queues)), "STATE", "RUNNING", "WAITING", "USED", "LIMIT"]

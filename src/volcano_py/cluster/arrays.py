@@ -15,6 +15,8 @@ RULED_OUT = -np.inf
 """The score of a node that cannot take the pod."""
 
 # Plugins' scores span some hundreds of points. Each of these outweighs them, and those before it.
+DESERVED_MODEL_POINTS = 25_000
+"""What a node gains if the pod's queue has yet to get its share of that accelerator model."""
 DEVICE_ALTERNATIVE_POINTS = 100_000
 """What a node loses for each alternative of a `firstAvailable` that it cannot serve."""
 OWN_SHARD_POINTS = 2.0**24

@@ -117,6 +117,8 @@ def _gang_and_queue_totals(cluster: Cluster) -> Iterator[Drift]:
                 shared.add((gang.queue, book, cost))
         counted = (own, [states[state] for state in State])
         yield Drift(f"gang/{gang.key}", (gang.allocated, gang.counts), counted)
+        for pod in (pod for pod in gang.pods.values() if pod.state in ACTIVE):
+            add_to(allocated, cluster.models.charge(pod.node, pod.shape.request))
         for queue in gang.queue.lineage:
             parts = (allocated, demand, gang.inqueue, gang.committed)
             for total, part in zip(totals[queue], parts, strict=True):
@@ -126,6 +128,6 @@ def _gang_and_queue_totals(cluster: Cluster) -> Iterator[Drift]:
             add_to(totals[queue][book], cost.amounts)
     for hold in cluster.holds.by_gang.values():
         for queue, seat in product(hold.queue.lineage if hold.queue else (), hold.seats):
-            add_to(totals[queue][0], seat.shape.charge)
+            add_to(totals[queue][0], cluster.holds.cost_of(seat))
     for queue, recount in totals.items():
         yield Drift(queue.scope, list(queue.totals), recount)

@@ -38,6 +38,7 @@ from volcano_py.cluster.pods.pod import (
 )
 from volcano_py.cluster.pods.shape import variant
 from volcano_py.cluster.policy_view import PolicyView
+from volcano_py.cluster.queues.models import Models
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.queues.queues import Queues
 from volcano_py.cluster.refusal import Cause, Refusal
@@ -86,6 +87,7 @@ class Cluster:
         self.scheduling_queue = SchedulingQueue(self.nodes)
         self.faults = Faults(self.scheduling_queue)
         self.queues = Queues(self.feature_gates)
+        self.models = Models(self.nodes)
         self.ownership = GangOwnership(self.queues, self.scheduler_names)
         self.gangs = Gangs(self.queues, self.scheduling_queue, self.namespaces, self.ownership)
         context = SupplyContext(
@@ -94,7 +96,7 @@ class Cluster:
         self.supplies = [build(context) for build in supply_types()]
         (self.devices,) = (supply for supply in self.supplies if isinstance(supply, Devices))
         (self.vgpus,) = (supply for supply in self.supplies if isinstance(supply, Vgpus))
-        self.holds = Holds(self.nodes, self.scheduling_queue, self.devices.reach)
+        self.holds = Holds(self.nodes, self.scheduling_queue, self.devices.reach, self.models)
         self.handlers: dict[Kind[Any], Callable[[Change[Any]], None]] = {
             POD: self._put_pod,
             NODE: self._put_node,
@@ -120,10 +122,13 @@ class Cluster:
         With `at_most`, only so many gangs are settled, and `gangs.unsettled` tells of the rest.
         """
         self.faults.advance(now)
+        self.models.stale |= bool(self.nodes.stale or self.nodes.edited or self.queues.stale)
         if self.nodes.stale or self.nodes.edited or self.topology.stale:
             self._settle_nodes()
         if self.queues.stale:
             self._settle_queues()
+        if self.models.stale:
+            self._charge_models_anew()
         self.devices.settle()
         self.vgpus.set_policy(self.policy.card_policy)
         for key in self.scheduling_queue.due(now):
@@ -173,6 +178,19 @@ class Cluster:
             self.gangs.touch_all(lambda gang: True)
         elif self.policy.has_traits and affected:
             self.gangs.touch_all(lambda gang: bool(gang.pending))
+
+    def _charge_models_anew(self) -> None:
+        before = self.models.of_node
+        with self.holds.charged_anew():
+            self.models.rebuild(self.queues)
+        if before != self.models.of_node:
+            self.scheduling_queue.wake_all()
+        for name in {name for name, _ in before.items() ^ self.models.of_node.items()}:
+            for pod in node.pods.values() if (node := self.nodes.by_name.get(name)) else ():
+                if gang := self.gangs.of(pod):
+                    gang.charge_model(pod, -1)
+                    pod.model_charge = self.models.charge(name, pod.shape.request)
+                    gang.charge_model(pod, 1)
 
     def assign_traits(self, gang: Gang) -> None:
         with self.faults.catching(gang):
@@ -275,6 +293,7 @@ class Cluster:
             if new.state is State.TERMINATING:
                 self.leaving[new.key] = new
             if new.member:
+                new.model_charge = self.models.charge(new.node, new.shape.request)
                 if new.needs and new.state in DEMANDING:
                     new.costs = ()
                     for supply in new.needs:

@@ -1,7 +1,8 @@
 """Room kept for a gang that cannot take it yet."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.pending.queue import SchedulingQueue
 from volcano_py.cluster.pods.shape import Shape
+from volcano_py.cluster.queues.models import Models
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.supplies.devices.reach import DeviceReach
 
@@ -56,13 +58,16 @@ class Hold:
 class Holds:
     """Held room counts as used. A trial for the holder lifts the hold first."""
 
-    def __init__(self, nodes: Nodes, waiting: SchedulingQueue, reach: DeviceReach) -> None:
+    def __init__(
+        self, nodes: Nodes, waiting: SchedulingQueue, reach: DeviceReach, models: Models
+    ) -> None:
         self.by_gang: dict[Gang, Hold] = {}
         self.reserved: Resources = {}
         """The part of the nodes' use that is reservations, which overlap the pods still there."""
         self._nodes = nodes
         self._waiting = waiting
         self._reach = reach
+        self._models = models
 
     def having(self, purpose: Purpose) -> list[Hold]:
         holds = (hold for hold in self.by_gang.values() if hold.purpose is purpose)
@@ -82,8 +87,21 @@ class Holds:
         for hold in self.by_gang.values():
             for queue in placed.keys() & hold.queue.lineage if hold.queue else ():
                 for seat in hold.seats:
-                    add_to(placed[queue], seat.shape.charge, -1)
+                    add_to(placed[queue], self.cost_of(seat), -1)
         return placed
+
+    def cost_of(self, seat: Seat) -> Resources:
+        """What its queue pays."""
+        return {**seat.shape.charge, **self._models.charge(seat.node, seat.shape.request)}
+
+    @contextmanager
+    def charged_anew(self) -> Iterator[None]:
+        """For a change to what seats cost."""
+        for hold in self.by_gang.values():
+            self._charge(hold, -1)
+        yield
+        for hold in self.by_gang.values():
+            self._charge(hold, 1)
 
     def put(self, hold: Hold) -> None:
         """Replace the gang's hold."""
@@ -133,7 +151,7 @@ class Holds:
             if seat.shape.devices:
                 self._reach.hold(seat.node, seat.shape.devices, step)
             for queue in hold.queue.lineage if hold.queue else ():
-                add_to(queue.allocated, seat.shape.charge, step)
+                add_to(queue.allocated, self.cost_of(seat), step)
 
 
 def expected_start(gang: Gang, hold: Hold | None) -> float | None:

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from volcano_py.api.quantity import Resources
+from volcano_py.cluster.arrays import Mask
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Refusal
 
 
@@ -33,6 +35,10 @@ class PolicyView:
         """Give a pending pod the shape that holds what plugins tell it apart by."""
 
     def over_quota(self, gang: Gang, request: Resources, *, borrowing: bool) -> Refusal | None:
+        return None
+
+    def allowed_nodes(self, shape: Shape) -> Mask | None:
+        """The nodes that the filters let the shape use, whatever their load. None is all."""
         return None
 
     def placed(self, pod: Pod) -> None:

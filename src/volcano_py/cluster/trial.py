@@ -44,11 +44,13 @@ class Trial:
             cluster.vacate(pod)
             pod.node, pod.grants = "", NONE
             gang.advance(pod, State.PENDING)
+            pod.model_charge = NONE
 
         if pod.needs:
             pod.grants = {supply: supply.choose(pod, row) for supply in pod.needs}
-        gang.advance(pod, State.BINDING)
         pod.node = cluster.nodes.rows[row].name
+        pod.model_charge = cluster.models.charge(pod.node, pod.shape.request)
+        gang.advance(pod, State.BINDING)
         cluster.occupy(pod)
         self.placed.append(pod)
         self._undo.append(undo)

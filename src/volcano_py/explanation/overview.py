@@ -13,7 +13,7 @@ from volcano_py.api.quantity import (
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.nodes.nodes import Node
-from volcano_py.cluster.pods.pod import State
+from volcano_py.cluster.nodes.usable import usable_nodes
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.supplies.devices.gpus import idle_on
 from volcano_py.explanation.subject import Subject
@@ -43,6 +43,8 @@ class NodeRow(NamedTuple):
     used: float
     total: float
     cordoned: bool
+    usable: bool = True
+    """False if it takes none of our pods, so that its idle part counts in no total."""
 
 
 class Overview:
@@ -60,7 +62,8 @@ class Overview:
             offered = []
         self._offered, self._claims = offered, bool(claimable)
         self.resources = offered + claimable
-        self.waiting = sorted(filter(_waits, cluster.gangs), key=place_in_line)
+        self.waiting = sorted((gang for gang in cluster.gangs if gang.waits), key=place_in_line)
+        self._usable = usable_nodes(cluster.nodes)
         self.nodes = [row for row in map(self._node_row, cluster.nodes.rows) if row.total]
 
     def queues(self) -> list[QueueRow]:
@@ -107,12 +110,6 @@ class Overview:
         )
         idle = idle_on(self._cluster.devices.reach, node.name) if self._claims else []
         used, total = used + len(idle) - sum(idle), total + len(idle)
-        return NodeRow(node.name, used, total, node.description.cordoned)
-
-
-def _waits(gang: Gang) -> bool:
-    if gang.pending or gang.counts[State.GATED]:
-        return True
-    # A Job has no pods until it is admitted.
-    declared = gang.group if not gang.spec.automatic else None
-    return bool(declared and not gang.pods and declared.status.phase in ("Pending", "Inqueue"))
+        return NodeRow(
+            node.name, used, total, node.description.cordoned, bool(self._usable[node.row])
+        )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
@@ -166,6 +166,9 @@ class Scheduler:
         if config != self.config:
             cluster.nodes.edits += 1
         self.config = config
+        arguments: Mapping[str, Any] = config.action_arguments
+        cluster.models.set_label(arguments["allocate"].model_label)
+        cluster.gangs.set_queue_from_namespace(arguments["enqueue"].queue_from_namespace)
         self.policy = cluster.policy = Policy(cluster, config.tiers)
         for name in self.policy.plugins.keys() & previous.plugins.keys():
             self.policy.plugins[name].inherit(previous.plugins[name])

@@ -160,6 +160,7 @@ class History:
 
     def _add_node(self, name):
         labels = {"zone": "ab"[NODES.index(name) % 2]}
+        labels["nvidia.com/gpu.product"] = "H100" if name in NODES[:2] else "A100"
         self.sim.add_node(name, labels | ({_GROUP: "own"} if name == NODES[-1] else {}), gpus=8)
 
     def _add_queue(self, name):
@@ -167,6 +168,11 @@ class History:
         spec = {"weight": pick([1, 3])} | pick([{}, {"capability": resources(gpus=pick([8, 24]))}])
         if name == "a":
             spec |= pick([{}, {"guarantee": {"resource": {GPU: "8"}}, "deserved": {GPU: "8"}}])
+        elif name == "b":
+            by_model = {"accelerator/H100": "8"}
+            spec |= pick(
+                [{}, {"deserved": by_model}, {"capability": by_model}, {"minRuntime": "1m"}]
+            )
         elif name == "fifo":
             spec["dequeueStrategy"] = "fifo"
         elif name == "tied":

@@ -78,12 +78,16 @@ async def describe(client: Client, name: str, output: str | None) -> None:
         fields["Weight"] = seen.spec.weight
         fields["Namespaces"] = ", ".join(seen.spec.allowed_namespaces) or "<none listed>"
         tree = _tree([_read(item) for item in await client.items(QUEUE)])
+        fields |= {"Minimum run time": seen.spec.min_runtime} if seen.spec.min_runtime else {}
         fields |= {"Problem": note} if (note := _note(seen, tree.find("", name))) else {}
+    fields |= {"Ignored": "; ".join(map(str, status.ignored))} if status.ignored else {}
     printing.print_fields(fields.items())
     columns = [
-        parse_resources(c) for c in (status.allocated, spec.guarantee.resource, spec.deserved)
+        parse_resources(status.allocated),
+        _in_force(seen, "guarantee", parse_resources(spec.guarantee.resource)),
+        _in_force(seen, "deserved", parse_resources(spec.deserved)),
+        _in_force(seen, "capability", spec.limits()),
     ]
-    columns.append(spec.limits())
     names = sorted({name for column in columns for name in column})
     rows = [[name, *(_amount(column, name) for column in columns)] for name in names]
     printing.print_section(
@@ -162,25 +166,50 @@ def _tree(objects: list[AnyQueue]) -> Queues:
 
 def _print_tree(objects: list[AnyQueue], resource: str | None, *, whole: bool) -> None:
     tree, by_key = _tree(objects), {seen.metadata.key: seen for seen in objects}
-    used = {key: parse_resources(seen.status.allocated) for key, seen in by_key.items()}
-    mentioned = {n for q in tree for n in (*used.get(q.name, ()), *q.deserved, *q.capability)}
-    name = resource or headline_resources(mentioned)[0]
-    amounts = [(used[q.name], q.deserved, q.capability) for q in tree if q.spec]
-    scale = max(column.get(name, 0) for columns in amounts for column in columns)
+    amounts = {
+        key: (
+            parse_resources(seen.status.allocated),
+            _in_force(seen, "deserved", tree.by_name[key].deserved),
+            _in_force(seen, "capability", tree.by_name[key].capability),
+        )
+        for key, seen in by_key.items()
+    }
+    every_column = [column for columns in amounts.values() for column in columns]
+    name = resource or headline_resources({n for column in every_column for n in column})[0]
+    scale = max(column.get(name, 0) for column in every_column)
     rows, drawn = [], set[Queue]()
     # Those that root does not reach come after it, from the top of what is left of their branch.
     for top in sorted(tree, key=lambda q: (q is not tree.root, _has_parent(q, by_key), q.name)):
         for label, queue in _branches(top, drawn) if top.spec or whole else ():
             if seen := by_key.get(queue.name):
-                columns = (used[queue.name], queue.deserved, queue.capability)
+                columns = amounts[queue.name]
                 held, deserved, limit = (column.get(name) for column in columns)
                 bar = _bar(held or 0, deserved or 0, scale if limit is None else limit, scale)
                 shown = [_amount(column, name) for column in columns]
-                groups = (seen.status.running, seen.status.pending + seen.status.inqueue)
-                rows.append([label, seen.status.state, *groups, *shown, bar, _note(seen, queue)])
+                note = _note(seen, queue) or _ignored(seen)
+                rows.append([label, seen.status.state, *_gangs(seen), *shown, bar, note])
     header = ["NAME", "STATE", "RUNNING", "WAITING", "USED", "DESERVED", "LIMIT", name, ""]
     printing.print_table(header, rows)
     click.echo(f"\n{_LEGEND}")
+
+
+def _in_force(seen: AnyQueue, field: str, amounts: Resources) -> Resources:
+    """Without what the scheduler has reported to have no effect."""
+    ignored = {each.field for each in seen.status.ignored}
+    return {n: q for n, q in amounts.items() if ignored.isdisjoint((field, f"{field}[{n}]"))}
+
+
+def _ignored(seen: AnyQueue) -> str:
+    fields = ", ".join(each.field for each in seen.status.ignored)
+    return fields and f"no effect: {fields}"
+
+
+def _gangs(seen: AnyQueue) -> tuple[int, int]:
+    """Running and waiting, as `top` counts them. Until the scheduler has, by PodGroups alone."""
+    status = seen.status
+    if status.running_gangs is None or status.waiting_gangs is None:
+        return status.running, status.pending + status.inqueue
+    return status.running_gangs, status.waiting_gangs
 
 
 def _has_parent(queue: Queue, by_key: dict[str, AnyQueue]) -> bool:

@@ -2,7 +2,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import click
-import numpy as np
 
 from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.node import NODE
@@ -12,6 +11,7 @@ from volcano_py.cli.kubectl import with_client
 from volcano_py.cli.live import read_objects
 from volcano_py.cli.printing import print_table, printable
 from volcano_py.cluster.cache import Cluster
+from volcano_py.cluster.nodes.usable import usable_nodes
 from volcano_py.cluster.topology.tree import ROOT, Tree
 from volcano_py.errors import UserError, suggest
 from volcano_py.kube.client import Client
@@ -34,8 +34,10 @@ async def command(client: Client, resources: tuple[str, ...]) -> None:
         if name not in nodes.resources:
             raise UserError(f"no node offers {name!r}; {suggest(name, nodes.resources)}")
     shown = resources or headline_resources(nodes.resources)
-    schedulable = np.array([not description.cordoned for description in nodes.described], bool)
-    free, total = tree.totals(nodes.free.clip(0) * schedulable), cluster.topology.allocatable
+    free, total = (
+        tree.totals(nodes.free.clip(0) * usable_nodes(nodes)),
+        cluster.topology.allocatable,
+    )
 
     def room(domain: int, name: str) -> str:
         amounts = (table.item(nodes.resources[name], domain) for table in (free, total))
@@ -55,7 +57,7 @@ async def command(client: Client, resources: tuple[str, ...]) -> None:
 
 async def _read(client: Client) -> Cluster:
     """Count as the scheduler counts."""
-    cluster = Cluster(scheduler_names=())
+    cluster = Cluster()
     for change in await read_objects(client, (HYPER_NODE, NODE, POD)):
         cluster.apply(change)
     cluster.settle(0)

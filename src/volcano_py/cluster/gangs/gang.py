@@ -153,6 +153,14 @@ class Gang:
         return self.started - self.counts[State.SUCCEEDED] - len(self.collected)
 
     @property
+    def waits(self) -> bool:
+        """Whether users would call it waiting. A Job has no pods until it is admitted."""
+        if self.pending or self.counts[State.GATED]:
+            return True
+        declared = self.group is not None and not self.spec.automatic
+        return declared and not self.pods and self.phase in ("Pending", "Inqueue")
+
+    @property
     def succeeded(self) -> int:
         return self.counts[State.SUCCEEDED] + len(self.collected)
 
@@ -322,7 +330,14 @@ class Gang:
         self.queue = queue
         self._count_costs(1)
 
+    def charge_model(self, pod: Pod, step: int) -> None:
+        for queue in self.queue.lineage if pod.state in ACTIVE else ():
+            add_to(queue.allocated, pod.model_charge, step)
+
     def _count_costs(self, step: int) -> None:
+        for pod in self.pods.values():
+            if pod.model_charge:
+                self.charge_model(pod, step)
         for pod in self.pods.values() if self.with_costs else ():
             for cost in pod.costs:
                 if pod.state in DEMANDING:
@@ -380,6 +395,8 @@ class Gang:
                 add_to(self.allocated, pod.shape.request, step)
                 for queue in self.queue.lineage:
                     add_to(queue.allocated, pod.shape.request, step)
+                if pod.model_charge:
+                    self.charge_model(pod, step)
                 for cost in pod.costs:
                     cost.charge(self, step)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from volcano_py.api import keys
 from volcano_py.api.base import Object, split_key
 from volcano_py.api.builtin import PRIORITY_CLASS, WORKLOADS, PriorityClass, Workload
 from volcano_py.api.kinds import Change, Kind
@@ -64,6 +65,8 @@ class Gangs:
             **dict.fromkeys(WORKLOADS, self._put_workload),
         }
         self._queues = queues
+        self._namespaces = namespaces
+        self._queue_from_namespace = False
         self._ownership = ownership
         self._waiting = waiting
         self._unsettled: dict[Gang, None] = {}
@@ -90,6 +93,14 @@ class Gangs:
 
     def touch_all(self, where: Callable[[Gang], bool]) -> None:
         self._unsettled |= dict.fromkeys(filter(where, self))
+
+    def set_queue_from_namespace(self, enabled: bool) -> None:
+        """Whether a Namespace's annotation takes the PodGroups that would go to `default`."""
+        if enabled != self._queue_from_namespace:
+            self._queue_from_namespace = enabled
+            self.touch_all(lambda gang: True)
+            for gang in () if self.deciding else self:
+                gang.placed_in = None  # It was only assumed, before the config was known.
 
     def settle(self, now: float, at_most: int | None = None) -> list[Gang]:
         """Work out what follows from the changes to each touched gang, and give those gangs."""
@@ -222,6 +233,12 @@ class Gangs:
     def _spec_of(self, gang: Gang) -> GangSpec:
         declared = (source.spec_of(gang) for source in self._declaring if gang.definition)
         spec = next(filter(None, declared), None) or self.automatic.spec_of(gang)
+        # The API server fills in `default`, so a PodGroup that names no queue looks the same.
+        declared_default = spec.queue == DEFAULT_QUEUE and gang.group and not spec.automatic
+        if self._queue_from_namespace and declared_default:
+            namespace = self._namespaces.get(gang.namespace)
+            named = namespace.metadata.annotations.get(keys.QUEUE_NAME) if namespace else None
+            spec = spec._replace(queue=named or DEFAULT_QUEUE)
         owner = self.automatic.owners.get(gang.key)
         return spec._replace(min_resources={}, ended=True) if owner and owner.ended else spec
 

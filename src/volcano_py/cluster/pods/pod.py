@@ -107,6 +107,8 @@ class Pod:
     """What it was given for each need when we placed it."""
     costs: tuple[SharedCost, ...] = ()
     """What its queue pays for it besides its request."""
+    model_charge: Mapping[str, int] = field(default_factory=lambda: NONE)
+    """Its accelerators under the key of its node's model, if a queue names that model."""
 
     @property
     def name(self) -> str:
@@ -163,6 +165,7 @@ def total_charge(pods: Collection[Pod]) -> Resources:
     total: Resources = {}
     for pod in pods:
         add_to(total, pod.shape.request)
+        add_to(total, pod.model_charge)
     for cost in dict.fromkeys(cost for pod in pods for cost in pod.costs):
         add_to(total, cost.amounts)
     return total

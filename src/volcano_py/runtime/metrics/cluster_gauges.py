@@ -9,6 +9,7 @@ from volcano_py import metrics
 from volcano_py.api.quantity import is_extended
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.nodes.nodes import Nodes
+from volcano_py.cluster.nodes.usable import unusable_free
 from volcano_py.runtime.metrics.meter import ran_before
 from volcano_py.runtime.tasks.base import BackgroundTask
 from volcano_py.scheduling.scheduler import Scheduler
@@ -34,14 +35,20 @@ def _update(scheduler: Scheduler) -> None:
 
 
 def update_device_gauges(nodes: Nodes) -> None:
-    gauges = (metrics.DEVICES_ALLOCATABLE, metrics.DEVICES_ALLOCATED, metrics.DEVICES_FRAGMENTED)
+    gauges = (
+        metrics.DEVICES_ALLOCATABLE,
+        metrics.DEVICES_ALLOCATED,
+        metrics.DEVICES_FRAGMENTED,
+        metrics.DEVICES_UNUSABLE,
+    )
+    unusable = unusable_free(nodes)
     for gauge in gauges:
         gauge.clear()
     for name, index in nodes.resources.items():
         if is_extended(name):
             allocatable, free = nodes.allocatable[index].astype(float), nodes.free[index].clip(0)
-            fragmented = free[free < allocatable]
-            counts = (allocatable, allocatable - free, fragmented)
+            allocatable, free = allocatable - unusable[index], free - unusable[index]
+            counts = (allocatable, allocatable - free, free[free < allocatable], unusable[index])
             for gauge, by_node in zip(gauges, counts, strict=True):
                 gauge.labels(name).set(by_node.sum(dtype=float))
 

@@ -7,6 +7,7 @@ from pydantic import Field
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
+from volcano_py.cluster.queues.models import DEFAULT_MODEL_LABEL
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.actions.enqueue import limit_idle_quota
@@ -43,6 +44,12 @@ class AllocateArguments(BackfillArguments):
     )
     node_lost_enable: bool = Field(
         True, alias="nodeLostEnable", description="Whether pods on lost nodes are deleted."
+    )
+    model_label: str = Field(
+        DEFAULT_MODEL_LABEL,
+        min_length=1,
+        alias="acceleratorModelLabel",
+        description="The node label whose value is MODEL in a quota for accelerator/MODEL.",
     )
     candidates: int = ignored(3, "candidateNodeCount", "every node is scored")
 

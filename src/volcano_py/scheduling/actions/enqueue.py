@@ -21,6 +21,12 @@ class EnqueueArguments(Arguments):
         alias="admissionHoldSeconds",
         description="How long quota stays set aside for an admitted gang that places no pod.",
     )
+    queue_from_namespace: bool = Field(
+        False,
+        alias="queueFromNamespace",
+        description="Whether a Namespace's queue-name annotation also takes the Jobs and PodGroups"
+        " that would go to the queue `default`.",
+    )
 
 
 def enqueue(session: Session) -> Steps[None]:

@@ -2,10 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from volcano_py.api.quantity import Resources, add_to
+from volcano_py.api.quantity import Resources, accelerators
+from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.scheduling.actions.allocate import BackfillArguments
@@ -23,6 +26,24 @@ RECLAIM_ACTIONS = ("reclaim", "gangreclaim")
 
 class ReclaimArguments(BackfillArguments, EvictionArguments):
     pass
+
+
+class Claim(NamedTuple):
+    """One ground on which a gang may take room back."""
+
+    request: Resources
+    """What its queue is entitled to: all that it asks for, or its accelerators as one model."""
+    not_on: tuple[str, ...] = ()
+    """The models whose nodes this ground does not cover."""
+
+
+def claims_of(cluster: Cluster, shares: QueueShares, gang: Gang, request: Resources) -> list[Claim]:
+    """A queue that has a share of a model takes that model back on the strength of it alone."""
+    claims = [Claim(request)]
+    if cluster.models.masks and (count := accelerators(request)):
+        own = tuple(model for model in cluster.models.masks if model in shares.deserved(gang.queue))
+        claims = [*(Claim({model: count}) for model in cluster.models.masks), Claim(request, own)]
+    return [claim for claim in claims if shares.may_reclaim(gang, claim.request)]
 
 
 def reclaim(session: Session, action: str) -> Steps[None]:
@@ -55,46 +76,55 @@ class Reclaiming(GivesNotice):
         return f"{gang.queue.scope} takes back what it is entitled to"
 
     def may_help(self, planner: Planner, preemptor: Preemptor) -> bool:
-        request = preemptor.demand.least_charge()
-        if not self._shares.may_reclaim(preemptor.gang, request):
-            return False
-        _, victim_filter = self._borrowers(None, frozenset(request), Among.EVENTUAL)
-        return victim_filter is not None and planner.may_help(preemptor, victim_filter)
+        for claim in self._claims(preemptor):
+            _, victim_filter = self._borrowers(None, claim, Among.EVENTUAL)
+            if victim_filter and planner.may_help(preemptor, victim_filter):
+                return True
+        return False
 
     def may_promise(self, preemptor: Preemptor, gang: Gang) -> bool:
-        together = dict(self._promised.get(gang.queue, {}))
-        add_to(together, preemptor.demand.least_charge())
-        if within_share := self._shares.may_reclaim(gang, together):
-            self._promised[gang.queue] = together
-        return within_share
+        for claim in self._claims(preemptor):
+            promised = self._promised.setdefault(gang.queue, {})
+            together = {name: q + promised.get(name, 0) for name, q in claim.request.items()}
+            if self._shares.may_reclaim(gang, together):
+                promised |= together
+                return True
+        return False
 
     def plan_among(
         self, planner: Planner, preemptor: Preemptor, among: Among
     ) -> Steps[Eviction | None]:
-        shares, gang, request = self._shares, preemptor.gang, preemptor.demand.least_charge()
-        if not shares.may_reclaim(gang, request):
-            return None
-        if not (victim_filter := self._borrowers(gang.queue, frozenset(request), among)[1]):
-            return None
+        gang = preemptor.gang
+        for claim in self._claims(preemptor):
+            if victim_filter := self._borrowers(gang.queue, claim, among)[1]:
+                yields = partial(self._yields, gang.queue, claim.request)
+                if eviction := (
+                    yield from planner.plan(preemptor, replace(victim_filter, yields=yields))
+                ):
+                    return eviction._replace(grounds=(self._action, self.why(gang)))
+        return None
 
-        def yields(victim: Gang, freed: Resources) -> bool:
-            return shares.may_give_up(victim.queue, freed, gang.queue, request)
+    def _yields(self, queue: Queue, request: Resources, victim: Gang, freed: Resources) -> bool:
+        return self._shares.may_give_up(victim.queue, freed, queue, request)
 
-        eviction = yield from planner.plan(preemptor, replace(victim_filter, yields=yields))
-        return eviction and eviction._replace(grounds=(self._action, self.why(gang)))
+    def _claims(self, preemptor: Preemptor) -> list[Claim]:
+        request = preemptor.demand.least_charge()
+        return claims_of(self._session.cluster, self._shares, preemptor.gang, request)
 
     def _borrowers(
-        self, queue: Queue | None, names: frozenset[str], among: Among
+        self, queue: Queue | None, claim: Claim, among: Among
     ) -> tuple[list[Queue], VictimFilter | None]:
-        """Those that may have to yield these resources to the queue or, with None, to any."""
-        if (key := (self._action, queue, names, among)) not in self._known:
+        """Those that may have to yield what is claimed to the queue or, with None, to any."""
+        names = frozenset(claim.request)
+        if (key := (self._action, queue, names, claim.not_on, among)) not in self._known:
             shares, token = self._shares, dict.fromkeys(names, 1)
             if queue is None:
                 found = [q for q in self._with_victims(among) if shares.may_have_borrowed(q, token)]
             else:
-                others = (q for q in self._borrowers(None, names, among)[0] if q is not queue)
+                others = (q for q in self._borrowers(None, claim, among)[0] if q is not queue)
                 found = [q for q in others if shares.may_give_up(q, token, queue)]
-            self._known[key] = found, self._victim_filter(key, found, among) if found else None
+            victim_filter = self._victim_filter(key, found, claim, among) if found else None
+            self._known[key] = found, victim_filter
         return self._known[key]
 
     def _with_victims(self, among: Among) -> list[Queue]:
@@ -103,13 +133,15 @@ class Reclaiming(GivesNotice):
         return [queue for queue, number in victim_table.queues.items() if number in numbers]
 
     def _victim_filter(
-        self, key: Hashable, borrowers: list[Queue], among: Among
+        self, key: Hashable, borrowers: list[Queue], claim: Claim, among: Among
     ) -> VictimFilter | None:
         victim_table = self._session.victim_table
         yielding, precedence = np.zeros((2, len(victim_table.queues)), np.int64)
         numbers = [victim_table.queues[queue] for queue in borrowers]
         yielding[numbers], precedence[numbers] = 1, [queue.anchor.priority for queue in borrowers]
         candidates = self._evictable(among) & (yielding[victim_table["queue"]] > 0)
+        for model in claim.not_on:
+            candidates &= ~self._session.cluster.models.masks[model][victim_table["row"]]
         # A queue of higher priority is reclaimed last, whatever its gangs' priorities.
         levels = (precedence[victim_table["queue"]] << 32) + victim_table["priority"] + 2**31
         return self._within_limits(VictimFilter(key, candidates, levels), among)

@@ -122,8 +122,10 @@ class GivesNotice(ABC):
                 yield None
 
     def _firsts_in_order(self) -> list[Gang]:
-        firsts = self._session.cluster.scheduling_queue.firsts()
-        return sorted((g for g in firsts if g in self._unserved), key=self._session.policy.gang_key)
+        waiting = self._session.cluster.scheduling_queue
+        parked = (gang for gang in self._unserved if gang in waiting.unschedulable)
+        firsts = (gang for gang in parked if waiting.first_like(gang) is gang)
+        return sorted(firsts, key=self._session.policy.gang_key)
 
     def may_promise(self, preemptor: Preemptor, gang: Gang) -> bool:
         """Whether this gang of the preemptor's class can evict too, after those promised so far."""

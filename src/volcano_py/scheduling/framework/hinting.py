@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from volcano_py.api.quantity import PODS
+from volcano_py.api.quantity import PODS, is_accelerator
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pending.hints import (
     ANY_RESOURCE,
@@ -50,6 +50,9 @@ def room_hints(gang: Gang, shortages: Sequence[Refusal], policy: Policy) -> Iter
     for shape, count in shapes.items():
         yield RoomFor(shape, count, mixed=len(shapes) > 1)
         yield from map(UseOf, _scarce(shape.request, shortages))
+    if policy.equivalence.cluster.models.masks:  # Quota of a model may be what bars some nodes.
+        for name in filter(is_accelerator, total_charge(pods)):
+            yield from (QuotaOf(name), UseOf(name))
     if needy:  # A volume or a claim may be freed on any node.
         yield from (ClusterEvent.ROOM, UseOf(ANY_RESOURCE))
     over_quota = [refusal for refusal in shortages if refusal.cause is not Cause.NODES]

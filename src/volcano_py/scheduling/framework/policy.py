@@ -3,13 +3,18 @@
 import copy
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from volcano_py.api.quantity import Resources
+from volcano_py.cluster.arrays import Mask
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod
-from volcano_py.cluster.pods.shape import variant
+from volcano_py.cluster.pods.shape import Shape, variant
 from volcano_py.cluster.policy_view import ChoosesCards, PolicyView
 from volcano_py.cluster.refusal import Refusal
 from volcano_py.cluster.scope.node_scope import NodeScope
@@ -18,6 +23,7 @@ from volcano_py.scheduling.framework.arguments import Arguments
 from volcano_py.scheduling.framework.base import Plugin
 from volcano_py.scheduling.framework.equivalence import Equivalence
 from volcano_py.scheduling.framework.guard import GuardedPlugin
+from volcano_py.scheduling.framework.model_quota import ModelQuota
 from volcano_py.scheduling.framework.pod_rules import PlacementLog, PodRule
 from volcano_py.scheduling.framework.progress import opts_out_of_eviction
 
@@ -60,6 +66,10 @@ class Policy(PolicyView):
         ]
         self.quotas: list[hooks.Quota] = self.having(hooks.Quota)
         self.shares: hooks.QueueShares | None = next(iter(self.having(hooks.QueueShares)), None)
+        # Shares come last, since they depend on which nodes the other plugins let pods use.
+        self._opening_order = sorted(
+            self.plugins.values(), key=lambda plugin: isinstance(plugin, hooks.QueueShares)
+        )
         self.protections: list[hooks.Protection] = self.having(hooks.Protection)
         self._timed_protections: list[hooks.TimedProtection] = self.having(hooks.TimedProtection)
         self.budgets: list[hooks.Budget] = self.having(hooks.Budget)
@@ -84,6 +94,7 @@ class Policy(PolicyView):
         )
         self._opaque_order = self._any_opaque(hooks.GangOrder)
 
+        self.model_quota = ModelQuota(cluster, self.shares)
         self.node_filters: list[hooks.NodeFilter] = [*self.having(hooks.NodeFilter)]
         self.node_scores: list[hooks.NodeScore] = [*self.having(hooks.NodeScore)]
         self.load_scores: list[hooks.LoadScore] = self.having(hooks.LoadScore)
@@ -91,10 +102,12 @@ class Policy(PolicyView):
         self.neighbour_filters: list[hooks.NeighbourFilter] = [
             *self.having(hooks.NeighbourFilter),
             *pod_filters,
+            self.model_quota,
         ]
         self.neighbour_scores: list[hooks.NeighbourScore] = [
             *self.having(hooks.NeighbourScore),
             *pod_scores,
+            self.model_quota,
         ]
         if cluster.node_scope.limited:
             self.node_filters.insert(0, cluster.node_scope)
@@ -121,7 +134,7 @@ class Policy(PolicyView):
     def open_session(self, now: float) -> None:
         self.now = now
         self.sessions += 1
-        for plugin in self.plugins.values():
+        for plugin in self._opening_order:
             plugin.open_session(now)
         if self._log:
             self._log.flush()
@@ -187,6 +200,16 @@ class Policy(PolicyView):
         answers = ((plugin.name, plugin.pod_traits(gang, pod)) for plugin in self._pod_traits)
         traits = tuple([answer for answer in answers if answer[1] is not None])
         pod.shape = variant(pod.shape, pod.shape.devices, traits)
+
+    def allowed_nodes(self, shape: Shape) -> Mask:
+        cluster = self._cluster
+        allowed = np.ones(len(cluster.nodes), bool)
+        # Queues share the whole cluster, however it is divided into shards.
+        rules = [replace(cluster.node_scope, shard=None), *self.having(hooks.NodeFilter)]
+        with suppress(Exception):  # It is reported when a pod of the shape has its turn.
+            for _, passes in (verdict for rule in rules for verdict in rule.filter_nodes(shape)):
+                allowed &= passes
+        return allowed
 
     def placed(self, pod: Pod) -> None:
         if self._log:

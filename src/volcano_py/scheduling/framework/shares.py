@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volcano_py.api.quantity import PODS
+from volcano_py.api.quantity import PODS, is_model
 
 
 def water_level(total: float, weights: ArrayLike, floors: ArrayLike, ceilings: ArrayLike) -> float:
@@ -39,11 +39,14 @@ def available(on_nodes: Mapping[str, int], name: str) -> float:
 
 
 def dominant_share(used: Mapping[str, int], whole: Mapping[str, float]) -> float:
-    """The largest fraction of any resource. Using what there is none of counts as all of it."""
+    """The largest fraction of any resource. Using what there is none of counts as all of it.
+
+    A model that `whole` leaves out does not count, since its accelerators are in `used` anyway.
+    """
     share = 0.0
     for name, amount in used.items():
         if name != PODS:
-            fraction = amount / limit if (limit := whole.get(name)) else 1.0
+            fraction = amount / limit if (limit := whole.get(name)) else float(not is_model(name))
             if fraction > share:
                 share = fraction
     return share

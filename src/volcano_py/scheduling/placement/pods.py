@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from volcano_py.api.quantity import Resources
+from volcano_py.api.quantity import Resources, accelerators
 from volcano_py.cluster.arrays import Rows
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
@@ -48,7 +48,7 @@ class Placement:
         search looks for any arrangement at all.
         """
         least = demand.least_charge()
-        if refusal := self.over_quota(least):
+        if refusal := self.over_quota(least) or self._over_model_quota(demand, least):
             return refusal
         if demand.needed > 1 and (refusal := self.too_few_slots(demand, within)):
             return refusal
@@ -116,6 +116,14 @@ class Placement:
         return self.gang.queue.over_capability(request) or self.policy.over_quota(
             self.gang, request, borrowing=self.borrowing
         )
+
+    def _over_model_quota(self, demand: Demand, least: Resources) -> Refusal | None:
+        if not self.cluster.models.masks or not (count := accelerators(least)):
+            return None
+        rows = np.arange(len(self.cluster.nodes))
+        shapes = {pod.shape for pod in demand.pods if accelerators(pod.shape.request)}
+        usable = (self.finder.slots(shape, rows, if_empty=True) > 0 for shape in shapes)
+        return self.policy.model_quota.refusal(count, usable, self.over_quota)
 
     def too_few_slots(self, demand: Demand, within: Rows | None) -> Refusal | None:
         """Refuse a large gang without placing most of it first."""

@@ -79,6 +79,9 @@ class NodeGroup(Plugin[NodeGroupArguments]):
         affinity = GroupAffinity.of(gang.queue, inherit=self.flags.get("enableHierarchy", False))
         return _Traits(affinity, gang.queue if LIMITS in gang.queue.annotations else None)
 
+    def queue_fields(self, queue: Queue) -> set[str]:
+        return {"affinity"} if queue.leaf or self.flags.get("enableHierarchy") else set()
+
     # Where a pod may go
 
     def filter_nodes(self, shape: Shape) -> Verdicts:

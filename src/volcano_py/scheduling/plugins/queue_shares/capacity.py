@@ -43,6 +43,10 @@ class Capacity(Sharing[CapacityArguments]):
             deserved[name] = max(floor, deserved.get(name, 0))
         return deserved
 
+    def queue_fields(self, queue: Queue) -> set[str]:
+        fields = super().queue_fields(queue)
+        return fields | {"deserved"} if fields else fields
+
     def standing(self, queue: Queue, used: Resources, *, direct: bool) -> tuple[float, ...]:
         if deserved := self.deserved(queue):
             return _share(used, deserved), False, 0.0

@@ -4,13 +4,20 @@ import copy
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import NamedTuple
 
-from volcano_py.api.quantity import MAX_AMOUNT, Resources, add_to
+from volcano_py.api.quantity import MAX_AMOUNT, Resources, add_to, excess
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.queues.queues import Queues
 from volcano_py.scheduling.framework.shares import available
 
 _NOTHING: Resources = {}
+
+
+class Shortage(NamedTuple):
+    left: int
+    withheld: int
+    """By the unused guarantees of other queues."""
 
 
 class _Ceilings(dict[str, float]):
@@ -50,6 +57,14 @@ class Limits:
                     self._guarantors.setdefault(parent, []).append(queue)
                     add_to(self._guaranteed.setdefault(parent, {}), queue.guarantee)
         self.guaranteed_names = {name for sums in self._guaranteed.values() for name in sums}
+
+    def unasked_guarantees(self) -> Resources:
+        """The sum of what queues are guaranteed beyond what their pods ask for."""
+        total: Resources = {}
+        for queue in (queue for siblings in self._guarantors.values() for queue in siblings):
+            if not any(ancestor.guarantee for ancestor in self.path(queue)[1:]):
+                add_to(total, excess(queue.guarantee, queue.demand))
+        return total
 
     def resize(self, total: Resources) -> None:
         if total != self.total:
@@ -96,17 +111,21 @@ class Limits:
         )
         return min(max(unpromised, 0) + queue.guarantee.get(name, 0), capability(queue, name))
 
-    def short_of(self, queue: Queue, name: str, needed: int) -> int | None:
-        """If unused guarantees leave the queue less than it needs, give what they leave."""
-        # Assuming that no guarantee is in use needs no pass over the guarantors.
-        if needed <= self._room(queue, name, exact=False)[0]:
-            return None
-        room, withheld = self._room(queue, name, exact=True)
-        return int(room) if withheld and needed > room else None
+    def short_of(self, queue: Queue, name: str, needed: int, elsewhere: int) -> Shortage | None:
+        """If unused guarantees leave the queue less than it needs, give what they leave.
 
-    def _room(self, queue: Queue, name: str, *, exact: bool) -> tuple[float, int]:
+        `elsewhere` is free room on which no guarantee can be kept, such as on cordoned nodes.
+        """
+        # Assuming that no guarantee is in use needs no pass over the guarantors.
+        if needed <= self._room(queue, name, elsewhere, exact=False)[0]:
+            return None
+        room, withheld = self._room(queue, name, elsewhere, exact=True)
+        return Shortage(int(room), withheld) if withheld and needed > room else None
+
+    def _room(self, queue: Queue, name: str, elsewhere: int, *, exact: bool) -> tuple[float, int]:
         parent, path, withheld = self.root, self.path(queue), 0
-        room = self.ceiling(parent, name) - parent.allocated.get(name, 0)
+        room = min(available(self.total, name) - elsewhere, capability(parent, name))
+        room -= parent.allocated.get(name, 0)
         # The last step is the queue's own work, beside the NamespaceQueues attached to it.
         for child in (*reversed(path), None):
             if exact:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import Field
 
-from volcano_py.api.quantity import PODS, Resources, add_to
+from volcano_py.api.quantity import PODS, Resources, add_to, is_model
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.queues.queue import Queue
@@ -13,6 +13,7 @@ from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.scheduling.framework.arguments import Arguments
 from volcano_py.scheduling.framework.shares import dominant_share
 from volcano_py.scheduling.plugins.queue_shares.sharing import Sharing
+from volcano_py.scheduling.plugins.queue_shares.usable_room import UsableRoom
 from volcano_py.scheduling.plugins.queue_shares.weighted_shares import WeightedShares
 
 _ROUNDING = 1 + 1e-9
@@ -45,12 +46,20 @@ class Proportion(Sharing[ProportionArguments]):
         self._parked: dict[Queue, Resources] = {}
         """What unschedulable gangs without pods want, as counted at these revisions."""
         self._counted_at: tuple[int, int] | None = None
+        self._room = UsableRoom(cluster, self.common)
 
     def open_session(self, now: float) -> None:
         super().open_session(now)
         if self._shares.limits is not self.limits:
             self._shares = WeightedShares(self.limits, use_deserved=self.arguments.use_deserved)
-        self._shares.update(self._without_pods())
+        limits, without_pods = self.limits, self._without_pods()
+        division = self._room.divide(limits.total, without_pods, limits.unasked_guarantees())
+        self._shares.update(without_pods, division)
+
+    def queue_fields(self, queue: Queue) -> set[str]:
+        fields = super().queue_fields(queue)
+        own = {"weight", "deserved"} if self.arguments.use_deserved else {"weight"}
+        return fields | own if fields else fields
 
     def _without_pods(self) -> dict[Queue, Resources]:
         """A Job has no pods until it is admitted, but wants its share all the same."""
@@ -98,8 +107,12 @@ class Proportion(Sharing[ProportionArguments]):
         if refusal or (borrowing and self.arguments.lend_idle):
             return refusal
         queue = gang.queue.anchor
+        if any(is_model(name) and name not in self._shares.stated(queue) for name in request):
+            return None
         refusal = self._over_share(queue, queue.allocated, request)
         if refusal and borrowing:
+            if self._room.has_no_nodes(gang):
+                return None  # The refusal for a lack of nodes is what an autoscaler acts on.
             self._await_larger_share(gang)
         return refusal
 
@@ -119,14 +132,23 @@ class Proportion(Sharing[ProportionArguments]):
         return allowed
 
     def _claims(self, side: Sequence[Queue], request: Resources, *, admitting: bool) -> bool:
-        return not self._over_share(side[0], side[0].usage(admitting=admitting), request)
+        if model := next(filter(is_model, request), None):
+            side = [queue for queue in side if model in self.deserved(queue)]
+        return bool(side) and not self._over_share(
+            side[0], side[0].usage(admitting=admitting), request
+        )
 
     def _yields(self, side: Sequence[Queue], freed: Resources) -> bool:
         """At every level, or one branch would pay for an imbalance inside another."""
+        judged = self._counted(side[0], freed)
+        # A model counts only if it is what is claimed, or if the queue has a share of it.
+        ignored = (
+            {PODS} if len(judged) == 1 or judged is not freed else {PODS, *filter(is_model, freed)}
+        )
         return any(
             all(q.allocated.get(name, 0) > self.deserved(q).get(name, 0) * _ROUNDING for q in side)
-            for name, amount in self._counted(side[0], freed).items()
-            if amount and name != PODS
+            for name, amount in judged.items()
+            if amount and name not in ignored
         )
 
 

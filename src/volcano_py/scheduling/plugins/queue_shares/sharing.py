@@ -7,14 +7,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from volcano_py.api.quantity import PODS, Resources, add_to
+from volcano_py.api.quantity import PODS, Resources, accelerators, add_to, is_model
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.nodes.usable import unusable_free
+from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.scheduling.framework.base import A, Plugin
-from volcano_py.scheduling.framework.hooks import Rank
-from volcano_py.scheduling.plugins.queue_shares.limits import Limits, capability
+from volcano_py.scheduling.framework.hooks import Rank, Verdicts
+from volcano_py.scheduling.plugins.queue_shares.common_room import CommonRoom, amount_of
+from volcano_py.scheduling.plugins.queue_shares.limits import Limits, Shortage, capability
 
 
 class Sharing(Plugin[A], ABC):
@@ -27,6 +30,8 @@ class Sharing(Plugin[A], ABC):
         super().__init__(cluster, arguments, flags)
         self.nested = flags.get("enableHierarchy", False)
         self.limits = self._limits()
+        self.common = CommonRoom(cluster)
+        self._usable_limits: Limits | None = None
 
     @abstractmethod
     def deserved(self, queue: Queue) -> Mapping[str, float]: ...
@@ -46,13 +51,27 @@ class Sharing(Plugin[A], ABC):
     def open_session(self, now: float) -> None:
         if self.limits.revision != self.cluster.queues.revision:
             self.limits = self._limits()
-        self.limits.resize(self.cluster.nodes.capacity)
+        capacity, models = self.cluster.nodes.capacity, self.cluster.models
+        self.limits.resize(capacity | models.capacity() if models.masks else capacity)
+        self._usable_limits = None
 
     def _limits(self) -> Limits:
         return Limits(self.cluster.queues, nested=self.nested, tenants=self.divides_tenants)
 
     def ceiling(self, queue: Queue, resource: str) -> float:
-        return self.limits.ceiling(queue, resource)
+        if self._usable_limits is None:
+            self._usable_limits, nodes = self._limits(), self.cluster.nodes
+            unusable, amounts = unusable_free(nodes), self.cluster.models.amounts
+            total = self.limits.total.items()
+            self._usable_limits.resize({n: q - int(amounts(unusable, n).sum()) for n, q in total})
+        return self._usable_limits.ceiling(queue, resource)
+
+    def queue_fields(self, queue: Queue) -> set[str]:
+        """The fields of the queue's spec that this plugin gives an effect."""
+        takes_work = queue.leaf or any(child.namespace for child in queue.children)
+        if queue.parent is None or not (self.nested or takes_work):
+            return set()
+        return {"guarantee", "reclaimable"} | ({"priority"} if queue.leaf else set())
 
     # Order
 
@@ -93,21 +112,53 @@ class Sharing(Plugin[A], ABC):
         limits, queue = self.limits, gang.queue
         for name, needed in request.items() if limits.guaranteed_names else ():
             if name in limits.guaranteed_names:
-                left = limits.short_of(queue, name, needed)
-                if left is not None:
+                short = self._shortage(queue, name, needed)
+                if short is None:
+                    continue
+                left = max(short.left, 0) + self.common.room_elsewhere(gang, name)
+                if needed > left:
                     detail = "the rest is guaranteed to other queues"
+                    if needed > left + short.withheld + min(short.left, 0):
+                        detail = "other work holds the room, and more is guaranteed to other queues"
                     refusal = Refusal(
                         Cause.QUOTA, detail, queue.scope, name, needed, left, (), True
                     )
-                    capped = limits.with_endless(name).short_of(queue, name, needed) is not None
+                    capped = limits.with_endless(name).short_of(queue, name, needed, 0) is not None
                     return replace(refusal, more_nodes_help=not capped)
         return None
+
+    def _shortage(self, queue: Queue, name: str, needed: int) -> Shortage | None:
+        elsewhere = self.common.free_elsewhere(name) - self.common.on_lost_nodes(name)
+        return self.limits.short_of(queue, name, needed, elsewhere)
+
+    def enforces_anti_affinity(self) -> bool:
+        return False
+
+    def enforces_host_ports(self) -> bool:
+        return False
+
+    def filter_by_neighbours(self, pod: Pod) -> Verdicts:
+        """A pod that got past `over_quota` by its queue's own nodes must go to those."""
+        if not self.limits.guaranteed_names or not (gang := self.cluster.gangs.of(pod)):
+            return ()
+        verdicts = []
+        for name in sorted(self.limits.guaranteed_names):
+            needed = amount_of(pod.shape, name)
+            if needed and self.common.free_elsewhere(name):
+                short = self._shortage(gang.queue, name, needed)
+                barred = self.common.nodes(name) & (short is not None)
+                verdicts.append((f"whose {name} is guaranteed to other queues", ~barred))
+        return verdicts
 
     # Reclaim
 
     def entitled(self, gang: Gang) -> bool:
         """Whether its minimum, on top of all that is admitted already, could be reclaimed."""
-        return self._may_claim(gang, gang.spec.min_resources, admitting=True)
+        requests = [minimum := gang.spec.min_resources]
+        if self.cluster.models.masks and (count := accelerators(minimum)):
+            count += accelerators(gang.queue.inqueue)  # Those too may need this model.
+            requests += [{model: count} for model in self.cluster.models.masks]
+        return any(self._may_claim(gang, request, admitting=True) for request in requests)
 
     def may_reclaim(self, gang: Gang, request: Resources) -> bool:
         """Whether the gang's queue is entitled to take this much back from someone."""
@@ -134,16 +185,23 @@ class Sharing(Plugin[A], ABC):
             freed = _with_other_classes(victim_queue, freed)
         losing = self._side(victim_queue, preemptor_queue)
         gaining = self._side(preemptor_queue, victim_queue)
+        # Who claims a model takes it from whoever is over their share of that model.
+        model = next(filter(is_model, freed if request is None else request), None)
+        if model and not freed.get(model):
+            return False
+        judged = {model: freed[model]} if model else freed
         if not losing:
-            return bool(gaining) and self._direct_work_yields(victim_queue, freed, gaining, request)
-        if not _reclaimable(losing[0], preemptor_queue) or not self._yields(losing, freed):
+            return bool(gaining) and self._direct_work_yields(
+                victim_queue, judged, gaining, request
+            )
+        if not _reclaimable(losing[0], preemptor_queue) or not self._yields(losing, judged):
             return False
         for queue in losing:
             for name, floor in queue.guarantee.items():
                 if freed.get(name) and queue.allocated.get(name, 0) - freed[name] < floor:
                     return False
         # Direct work in a Queue has no side of its own against the tenants of that Queue.
-        return self._prevails(gaining or self.limits.path(preemptor_queue), losing, freed, request)
+        return self._prevails(gaining or self.limits.path(preemptor_queue), losing, judged, request)
 
     def _may_claim(self, gang: Gang, request: Resources, *, admitting: bool) -> bool:
         path = self.limits.path(gang.queue)

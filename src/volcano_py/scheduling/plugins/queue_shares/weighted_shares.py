@@ -11,10 +11,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from volcano_py.api.quantity import PODS, Resources, add_to, raise_to
+from volcano_py.api.quantity import PODS, Resources, add_to, is_model, raise_to
 from volcano_py.cluster.queues.queue import Queue
-from volcano_py.scheduling.framework.shares import water_level
-from volcano_py.scheduling.plugins.queue_shares.limits import Limits
+from volcano_py.scheduling.framework.shares import available, water_level
+from volcano_py.scheduling.plugins.queue_shares.limits import Limits, capability
+from volcano_py.scheduling.plugins.queue_shares.usable_room import Division
 
 
 class _Levels(NamedTuple):
@@ -30,6 +31,7 @@ class WeightedShares:
         self.limits = limits
         self._use_deserved = use_deserved
         self._total: Resources = {}
+        self._own: dict[Queue, Resources] = {}
         members = [queue for siblings in limits.members.values() for queue in siblings]
         self._seen: dict[Queue, object] = {q: None for q in members if q not in limits.members}
         self._usable: dict[Queue, Resources] = {queue: {} for queue in members}
@@ -42,24 +44,33 @@ class WeightedShares:
         self._levels: dict[tuple[Queue, str], _Levels] = {}
         self._shares: dict[Queue, dict[str, float]] = {}
 
-    def update(self, without_pods: Mapping[Queue, Resources]) -> None:
+    def update(self, without_pods: Mapping[Queue, Resources], division: Division) -> None:
         """Fix the shares for a session. `without_pods` is what groups with no pods yet want."""
+        further = {queue: dict(amounts) for queue, amounts in without_pods.items()}
+        for queue, amounts in division.hopeless.items():
+            add_to(further.setdefault(queue.anchor, {}), amounts, -1)
         changed = [
             queue
             for queue, seen in self._seen.items()
-            if seen != (queue.demand, queue.allocated, queue.inqueue, without_pods.get(queue))
+            if seen != (queue.demand, queue.allocated, queue.inqueue, further.get(queue))
         ]
         wants = {}
         for queue in changed:
             totals = (queue.demand, queue.allocated, queue.inqueue)
-            self._seen[queue] = (*map(dict, totals), without_pods.get(queue))
+            self._seen[queue] = (*map(dict, totals), further.get(queue))
             want = wants[queue] = dict(queue.usage(admitting=True))
             if not queue.fault:
                 raise_to(want, queue.demand)
-                add_to(want, without_pods.get(queue, {}))
+                add_to(want, further.get(queue, {}))
         self._record(wants)
-        if changed or self._total != self.limits.total:
-            self._total, self._levels, self._shares = self.limits.total, {}, {}
+        own: dict[Queue, Resources] = {}
+        for queue, amounts in division.own.items():
+            usable = self._usable.get(queue.anchor, {})
+            wanted = {name: min(amount, usable.get(name, 0)) for name, amount in amounts.items()}
+            for ancestor in self.limits.path(queue):
+                add_to(own.setdefault(ancestor, {}), wanted)
+        if changed or (self._total, self._own) != (division.total, own):
+            self._total, self._own, self._levels, self._shares = division.total, own, {}, {}
 
     def of(self, queue: Queue) -> Mapping[str, float]:
         shares = self._shares.get(queue)
@@ -67,7 +78,9 @@ class WeightedShares:
             if queue not in self._usable:
                 return {}
             parent = self.limits.parent(queue)
-            shares = self._shares[queue] = {}
+            # Nobody asks for a model, so no want can be divided: a queue has what its spec says.
+            stated = queue.guarantee | self.stated(queue)
+            shares = self._shares[queue] = {n: q for n, q in stated.items() if is_model(n)}
             for name in self._usable[queue]:
                 of_claim, per_weight = self._levels_in(parent, name)
                 by_weight = min(per_weight * queue.weight, self._most(queue, name))
@@ -79,7 +92,8 @@ class WeightedShares:
         return queue.deserved if self._use_deserved else {}
 
     def _least(self, queue: Queue, name: str, of_claim: float) -> float:
-        return max(queue.guarantee.get(name, 0), of_claim * self._claimed[queue].get(name, 0))
+        own = min(self._own.get(queue, {}).get(name, 0), self._usable[queue].get(name, 0))
+        return max(queue.guarantee.get(name, 0), own, of_claim * self._claimed[queue].get(name, 0))
 
     def _most(self, queue: Queue, name: str) -> int:
         amounts = self._claimed if name in self.stated(queue) else self._usable
@@ -96,6 +110,8 @@ class WeightedShares:
                         if usable.get(name, 0) > limit:
                             usable[name] = limit
                 raise_to(usable, queue.guarantee)
+                for model in list(filter(is_model, usable)):
+                    del usable[model]
                 parent = self.limits.parent(queue)
                 below = parents[parent] = self._below[parent]
                 add_to(below, self._usable[queue], -1)
@@ -117,8 +133,10 @@ class WeightedShares:
     def _levels_in(self, parent: Queue, name: str) -> _Levels:
         levels = self._levels.get((parent, name))
         if levels is None:
-            at_root = parent is self.limits.root
-            total = self.limits.ceiling(parent, name) if at_root else self.of(parent).get(name, 0)
+            if parent is self.limits.root:
+                total = min(available(self._total, name), capability(parent, name))
+            else:
+                total = self.of(parent).get(name, 0)
             contended = self._below[parent].get(name, 0) > total
             members = self.limits.members[parent]
             levels = self._divide(total, members, name) if contended else _Levels()
