@@ -176,8 +176,10 @@ class Cluster:
             waiting.notify(ClusterEvent.QUOTA)
         if self.ownership.queues is not None:
             self.gangs.touch_all(lambda gang: True)
-        elif self.policy.has_traits and affected:
-            self.gangs.touch_all(lambda gang: bool(gang.pending))
+        elif self.policy.has_traits and any(q.gang_count or q.children for q in affected):
+            self.gangs.touch_all(
+                lambda gang: bool(gang.pending) and not affected.isdisjoint(gang.queue.lineage)
+            )
 
     def _charge_models_anew(self) -> None:
         before = self.models.of_node

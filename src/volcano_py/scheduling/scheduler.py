@@ -215,7 +215,7 @@ class Scheduler:
         delays = self.policy.having(EvictionDelay)
         until = max((plugin.evicts_after(gang) for plugin in delays), default=now)
         if until > now:
-            self._preemptors.recheck_at(until)
+            self.cluster.scheduling_queue.set_alarm(gang, until)
         return until > now
 
     def _may_keep(self, hold: Hold) -> bool:

@@ -215,13 +215,15 @@ class Gangs:
             raise_to(least, gang.spec.min_resources)
             gang.spec = gang.spec._replace(min_resources=least)
         if old is _UNSETTLED or gang.spec.queue != old.queue:
-            left, counted = gang.queue, gang.pods or gang.inqueue or gang.committed
+            left = gang.queue
             gang.move_to(self._queues.join(gang.namespace, gang.spec.queue))
             if left is not self._no_queue:
                 if self.deciding:
                     gang.admission.revoke()  # The new queue has yet to admit it.
                 self._queues.leave(left)
-                if counted:  # Not so for the empty gang that a lone pod leaves behind.
+                self._waiting.notify_quota(gang.inqueue, left)
+                self._waiting.notify_quota(gang.committed, left)
+                if gang.pods:  # Not so for the empty gang that a lone pod leaves behind.
                     self._waiting.notify(ClusterEvent.QUOTA)
         if gang.spec != old:
             self._waiting.notify_use(gang.spec.min_resources)
