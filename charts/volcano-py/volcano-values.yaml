@@ -18,13 +18,14 @@ renamed:
   custom.webhooks_namespace_selector_expressions: webhook.namespaceExpressions
 
 # For each pod setting, the end of Volcano's key for one component, and its key for all of them.
+# Where the schedulers share a setting, the agent scheduler takes the batch scheduler's key.
 podSettings:
   affinity: {suffix: affinity, fallback: default_affinity}
-  labels: {suffix: labels}
+  labels: {suffix: labels, sharedBySchedulers: true}
   nodeSelector: {suffix: ns, fallback: default_ns}
-  podLabels: {suffix: podLabels}
+  podLabels: {suffix: podLabels, sharedBySchedulers: true}
   podSecurityContext: {suffix: sc, fallback: default_sc}
-  resources: {suffix: resources}
+  resources: {suffix: resources, sharedBySchedulers: true}
   securityContext: {suffix: main_csc, fallback: default_csc}
   tolerations: {suffix: tolerations, fallback: default_tolerations}
 

@@ -88,6 +88,8 @@ def test_pods_get_volcanos_settings_and_our_image(chart):
     names = {f"--scheduler-name={name}" for name in ("volcano", "volcano-py", "batch")}
     assert {"--log-level=debug", *names} <= set(container["args"])
 
+    assert deployment(chart, "agent")[2]["resources"] == container["resources"]
+
     controllers, pod, container = deployment(chart, "controllers")
     assert controllers["spec"]["replicas"] == 4
     assert pod["nodeSelector"]["pool"] == "system"

@@ -104,7 +104,8 @@ It leaves what it has to tell in .Values.notes.
 {{- range $component, $prefix := .tables.components }}
   {{- $own := get $.values $component }}
   {{- range $field, $keys := $.tables.podSettings }}
-    {{- with or (get $given (printf "custom.%s_%s" $prefix $keys.suffix)) (get $given (print "custom." $keys.fallback)) }}
+    {{- $start := $keys.sharedBySchedulers | default false | ternary (trimPrefix "agent_" $prefix) $prefix }}
+    {{- with or (get $given (printf "custom.%s_%s" $prefix $keys.suffix)) (get $given (printf "custom.%s_%s" $start $keys.suffix)) (get $given (print "custom." $keys.fallback)) }}
       {{- $_ := set $own $field (deepCopy .) }}
     {{- end }}
   {{- end }}

@@ -39,6 +39,7 @@ FEATURES = {
 HARMLESS = {
     **dict.fromkeys(("logLevel", "loglevel"), "use the flag --log-level"),
     "overcommit-factor": "only the plugin overcommit reads it, as in Volcano",
+    "elasticsearch": "load is read only from Prometheus",
     "enableNamespaceOrder": "Volcano has dropped it too; see the plugin fairshare",
     "dynamicresources.filterTimeoutSeconds": "the search for devices is bounded in steps",
     "volumebinding.bindTimeoutSeconds": "volumes get 10 minutes",
