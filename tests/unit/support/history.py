@@ -36,8 +36,10 @@ def all_features():
     plugins["defrag"]["arguments"] = {"defrag.waitSeconds": 30, "defrag.emptyNodes": True}
     first += [{"name": name} for name in ("cdp", "sla", "fairshare", "resourcequota")]
     first.append({"name": "nodegroup", "arguments": {"strict": False}})
-    proportional = {"enable": True, "resources": GPU, "resourceProportion": {f"{GPU}.cpu": 7}}
-    first.append({"name": "resource-strategy-fit", "arguments": {"proportional": proportional}})
+    # Without `proportional`: as with pod affinity, one pod's placement can let a parked gang in,
+    # which is then tried in the next session, and so after gangs that it might have come before.
+    avoidance = {"sra": {"enable": True, "resources": GPU}}
+    first.append({"name": "resource-strategy-fit", "arguments": avoidance})
     first.append({"name": "task-topology"})
     first.append({"name": "tdm", "arguments": {"tdm.revocable-zone.lent": "13:50-14:10"}})
     return yaml.safe_dump(config)
@@ -104,7 +106,7 @@ class History:
         return f"{names} {size} x {gpus} {options} {spec}"
 
     def submit_without_gpus(self):
-        """A gang with roles, which may use the lent node and must leave CPU for idle GPUs."""
+        """A gang with roles, which may use the lent node."""
         self._count += 1
         name, cpu = f"g{self._count}", self.random.choice([2, 8, 30])
         roles = {"affinity": "ps,worker", "anti-affinity": "ps"}

@@ -21,7 +21,7 @@ def _victims(session: Session, revocation: Revocation) -> dict[Gang, list[Pod]]:
     cluster, policy = session.cluster, session.policy
     by_gang: dict[Gang, list[Pod]] = {}
     chosen: list[Pod] = []
-    for pod in revocation.pods:
+    for pod in dict.fromkeys(revocation.pods):
         if len(chosen) >= revocation.at_most:
             break
         # An earlier revocation may have taken it, which leaves this record outdated.

@@ -12,7 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from volcano_py.cluster.arrays import Mask, Scores
+from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Refusal
+from volcano_py.scheduling.framework.hooks import Revocation
 
 SortKey: TypeAlias = tuple[Any, ...]
 
@@ -84,6 +86,16 @@ def optional_refusal(answer: object) -> Refusal | None:
     if answer:
         raise AnswerError(answer, "a Refusal or None")
     return None
+
+
+def revocations(answer: Any) -> list[Revocation]:
+    checked = []
+    for given in answer or ():
+        pods = list(given.pods) if isinstance(given, Revocation) else None
+        if pods is None or not all(isinstance(pod, Pod) for pod in pods):
+            raise AnswerError(given, "Revocations of the pods that its hooks were given")
+        checked.append(Revocation(pods, str(given.why), float(given.at_most)))
+    return checked
 
 
 def hashable(traits: Hashable) -> Hashable:

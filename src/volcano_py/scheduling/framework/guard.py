@@ -84,7 +84,7 @@ class GuardedPlugin:
 
     def revocations(self, now: float) -> list[Revocation]:
         try:
-            return self._ask(lambda: list(self._plugin.revocations(now)))
+            return self._checked("revocations", answers.revocations, now)
         except UserError as error:  # It belongs to no gang or pod, so it is told on the root queue.
             self._faults.unreported.append(Fault("place", (QUEUE, "root", ""), error))
             return []
