@@ -33,6 +33,7 @@ podSettings:
 components:
   agent: agent_scheduler
   controllers: controller
+  dashboard: dashboard
   scheduler: scheduler
   sharding: controller
 

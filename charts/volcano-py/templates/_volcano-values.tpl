@@ -102,7 +102,7 @@ It leaves what it has to tell in .Values.notes.
 {{- $_ := set .values "labels" (merge (dict) $common (.values.labels | default dict)) }}
 {{- $_ := set .values "podLabels" (merge (dict) $common (.values.podLabels | default dict)) }}
 {{- range $component, $prefix := .tables.components }}
-  {{- $own := get $.values $component }}
+  {{- $own := get $.values $component | default dict }}
   {{- range $field, $keys := $.tables.podSettings }}
     {{- $start := $keys.sharedBySchedulers | default false | ternary (trimPrefix "agent_" $prefix) $prefix }}
     {{- with or (get $given (printf "custom.%s_%s" $prefix $keys.suffix)) (get $given (printf "custom.%s_%s" $start $keys.suffix)) (get $given (print "custom." $keys.fallback)) }}

@@ -1,3 +1,4 @@
+{{- include "volcano-py.translateValues" . -}}
 {{- if .Values.dashboard.enabled }}
 {{- $args := list
   "--login"

@@ -63,7 +63,8 @@ async def check_rights(client: Client, deployments: list[Json]) -> AsyncIterator
     for deployment in deployments:
         namespace = deployment["metadata"]["namespace"]
         account = pod_spec(deployment).get("serviceAccountName", "default")
-        needed = _needed_by(deployment, client)
+        if not (needed := _needed_by(deployment, client)):
+            continue  # It runs no role, as the dashboard does not.
         answers = await asyncio.gather(*(_allowed(client, namespace, account, r) for r in needed))
         if lacking := [str(r) for r, allowed in zip(needed, answers, strict=True) if not allowed]:
             message = f"the account {account} may not {', '.join(lacking)}"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from volcano_py.api import keys
+from volcano_py.api import keys, vgpu
 from volcano_py.api.base import Json, Object
 from volcano_py.api.crds import own_kinds
 from volcano_py.api.cronjob import CRON_JOB
@@ -14,6 +14,7 @@ from volcano_py.api.job import JOB, Job
 from volcano_py.api.jobflow import JOB_FLOW, JobFlow
 from volcano_py.api.kinds import Kind
 from volcano_py.api.namespace_queue import NAMESPACE_QUEUE
+from volcano_py.api.node import NODE, NodeObject
 from volcano_py.api.pod import POD
 from volcano_py.api.queue import QUEUE
 from volcano_py.controllers.job.admission import own_problems
@@ -50,6 +51,11 @@ def _asks_for(*resources: str) -> Callable[[Json], bool]:
 def _has_zero_device_quota(queue: Json) -> bool:
     capability = queue.get("spec", {}).get("capability") or {}
     return any("deviceclass/" in name and str(most) == "0" for name, most in capability.items())
+
+
+def _has_mig_cards(node: Json) -> bool:
+    cards = vgpu.registered_cards(NodeObject.model_validate(node))
+    return any(card.mode == vgpu.MIG_MODE for card in cards)
 
 
 _DIFFERENCES = (
@@ -115,13 +121,20 @@ _DIFFERENCES = (
         SHARED_GPUS,
         Level.ERROR,
     ),
+    _Difference(
+        NODE,
+        _has_mig_cards,
+        "cards in HAMi's mig mode would not be given out",
+        "set them to hami-core, or use partitionable devices; see docs/concepts/vgpu.md",
+        Level.ERROR,
+    ),
     _Difference(_COLOCATION, bool, "nothing would act on these", NO_NODE_AGENT),
 )
 
 
 async def check_objects(client: Client, deployments: list[Json]) -> AsyncIterator[Finding]:
     names = [name for each in deployments for name in flag_values(each, "scheduler-name")]
-    objects = {kind: await listed(client, kind) for kind in (*own_kinds(), _COLOCATION)}
+    objects = {kind: await listed(client, kind) for kind in (*own_kinds(), NODE, _COLOCATION)}
     objects[POD] = await pods_of(client, ["volcano", *names])
     findings = list(differences(objects))
     count = sum(map(len, objects.values()))

@@ -3,6 +3,7 @@ import pytest
 from tests.job_manifests import job, task
 from volcano_py.api.base import rfc3339
 from volcano_py.api.job import JOB
+from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
 from volcano_py.api.queue import QUEUE
 from volcano_py.doctor.stuck_work import stuck_work
@@ -50,6 +51,12 @@ def test_work_counts_as_stuck_only_after_ten_minutes():
     }
 
 
+def with_card(mode):
+    register = {"volcano.sh/node-vgpu-register": f"GPU-1,10,81920,NVIDIA-A100,true,{mode}:"}
+    allocatable = {f"volcano.sh/vgpu-{name}": "10" for name in ("number", "cores", "memory")}
+    return {"metadata": {"annotations": register}, "status": {"allocatable": allocatable}}
+
+
 def asking(**limits):
     return {"containers": [{"name": "c", "resources": {"limits": limits}}]}
 
@@ -59,6 +66,8 @@ def asking(**limits):
     [
         (POD, {"spec": asking(**{"volcano.sh/gpu-memory": "1024"})}, "older GPU sharing"),
         (POD, {"spec": asking(cpu="1")}, None),
+        (NODE, with_card("mig"), "mig mode"),
+        (NODE, with_card("hami-core"), None),
         (QUEUE, {"spec": {"capability": {"deviceclass/gpu": "0"}}}, "0 devices"),
         (QUEUE, {"metadata": {"annotations": {"volcano.sh/hierarchy": "root/default"}}}, None),
         (QUEUE, {"spec": {"weight": "heavy"}}, "would be refused: spec.weight"),
