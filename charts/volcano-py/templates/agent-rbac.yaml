@@ -26,9 +26,10 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceslices]
     verbs: [list, watch]
+  # Claims are made and deleted only for extended resources that DRA devices serve.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, list, watch, patch, update]
+    verbs: [get, list, watch, create, patch, update, delete]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status]
     verbs: [get, patch, update]

@@ -50,6 +50,7 @@ class DeviceSelector(Model):
 class DeviceClassSpec(Model):
     selectors: tuple[DeviceSelector, ...] = ()
     config: tuple[DriverConfig, ...] = ()
+    extended_resource_name: str | None = None
 
 
 class DeviceClass(Object):

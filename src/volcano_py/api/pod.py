@@ -187,6 +187,17 @@ class ContainerStatus(Model):
     allocated_resources: dict[str, str | int] | None = None
 
 
+class RequestMapping(Model):
+    resource_name: str
+
+
+class ExtendedClaimStatus(Model):
+    """Names the claim that a scheduler made for the pod's extended resources."""
+
+    resource_claim_name: str
+    request_mappings: tuple[RequestMapping, ...] = ()
+
+
 class PodStatus(Model):
     phase: str = "Pending"
     reason: str = ""
@@ -197,6 +208,7 @@ class PodStatus(Model):
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodClaim, ...] = ()
+    extended_resource_claim_status: ExtendedClaimStatus | None = None
     resources: Requirements | None = None
     allocated_resources: dict[str, str | int] | None = None
 

@@ -24,6 +24,13 @@ def effective_requests(spec: PodSpec, status: PodStatus | None = None) -> Resour
     return {name: amount for name, amount in total.items() if amount > 0}
 
 
+def counted_by_kubelet(spec: PodSpec, status: PodStatus) -> Resources:
+    """The pod's requests, less the extended resources that a claim provides."""
+    claim = status.extended_resource_claim_status
+    claimed = {mapping.resource_name for mapping in claim.request_mappings} if claim else ()
+    return {n: amount for n, amount in effective_requests(spec, status).items() if n not in claimed}
+
+
 def quota_usage(spec: PodSpec) -> Resources:
     """One pod's usage under every name that a ResourceQuota may use for it."""
     limits = _peak(spec, lambda c: parse_resources(c.resources.limits) if c.resources else {})

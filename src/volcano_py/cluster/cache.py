@@ -122,6 +122,7 @@ class Cluster:
         With `at_most`, only so many gangs are settled, and `gangs.unsettled` tells of the rest.
         """
         self.faults.advance(now)
+        self.devices.take_inventory()
         self.models.stale |= bool(self.nodes.stale or self.nodes.edited or self.queues.stale)
         if self.nodes.stale or self.nodes.edited or self.topology.stale:
             self._settle_nodes()
@@ -129,7 +130,8 @@ class Cluster:
             self._settle_queues()
         if self.models.stale:
             self._charge_models_anew()
-        self.devices.settle()
+        if self.devices.settle():
+            self._imply_claims_anew()
         self.vgpus.set_policy(self.policy.card_policy)
         for key in self.scheduling_queue.due(now):
             if key in self.gangs.by_key:
@@ -194,6 +196,11 @@ class Cluster:
                     pod.model_charge = self.models.charge(name, pod.shape.request)
                     gang.charge_model(pod, 1)
 
+    def _imply_claims_anew(self) -> None:
+        for pod in [p for p in self.pods.values() if p.limits and p.state is State.PENDING]:
+            self.devices.imply(anew := replace(pod))
+            self.replace_pod(pod, anew)
+
     def assign_traits(self, gang: Gang) -> None:
         with self.faults.catching(gang):
             for pod in gang.pending.values():
@@ -216,6 +223,7 @@ class Cluster:
         if pod and pod.member and pod.uid == uid and pod.state is State.BINDING:
             refusal = Refusal(Cause.ERROR, f"binding to {pod.node} failed: {error}")
             pending = replace(pod, state=State.PENDING, node="", grants=NONE, refusal=refusal)
+            self.devices.imply(pending)
             self.replace_pod(pod, pending)
             gang = self.gangs.touch(pod.member.gang_key)
             gang.refusal = refusal
@@ -308,7 +316,10 @@ class Cluster:
             waiting.notify_use(new.shape.request, new.node if may_go else "")
 
     def record(self, seen: PodObject) -> Pod | None:
-        return checked_record(seen, self.scheduler_names, self.supplies, self.faults)
+        pod = checked_record(seen, self.scheduler_names, self.supplies, self.faults)
+        if pod and pod.limits:
+            self.devices.imply(pod)
+        return pod
 
     def _put_pod(self, change: Change[PodObject]) -> None:
         old, seen = self.pods.get(change.key), change.object

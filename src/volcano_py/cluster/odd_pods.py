@@ -41,7 +41,7 @@ def checked_record(
         return pod
     if reason := f"a field that it cannot read ({problem})" if problem else _past_a_limit(pod):
         # It asks for nothing, so that no queue, admission or metric works through its demands.
-        pod.shape, pod.relations = shape_of(PodSpec()), None
+        pod.shape, pod.relations, pod.limits = shape_of(PodSpec()), None, ()
         pod.member = pod.member._replace(unsupported=reason, quota_usage=None)
     return pod
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from volcano_py.api import keys
 from volcano_py.api.base import OwnerReference
+from volcano_py.api.extended_resources import limit_requests
 from volcano_py.api.pod import PodObject, PodSpec
 from volcano_py.api.quantity import Resources
 from volcano_py.api.requests import quota_usage
@@ -66,6 +67,7 @@ def pod_record(
         stall=stall_of(pod.status) if ours and state in ACTIVE else None,
         needs=_needs(pod, supplies),
         grants=NONE,
+        limits=limit_requests(spec) if pending else (),
     )
 
 

@@ -15,7 +15,8 @@ from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.nodes.nodes import Node
 from volcano_py.cluster.nodes.usable import usable_nodes
 from volcano_py.cluster.queues.queue import Queue
-from volcano_py.cluster.supplies.devices.gpus import idle_on
+from volcano_py.cluster.supplies.devices.demand import quota_key
+from volcano_py.cluster.supplies.devices.gpus import counts_gpus, idle_on
 from volcano_py.explanation.subject import Subject
 from volcano_py.scheduling.ordering.fifo import place_in_line
 
@@ -52,16 +53,18 @@ class Overview:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
+        reach = cluster.devices.reach
         claimable = [
             name
-            for name in cluster.devices.reach.totals()
+            for name in reach.totals()
             if name.startswith("deviceclass/") and is_accelerator_driver(name.partition("/")[2])
         ]
         offered = headline_resources(cluster.nodes.resources)
         if claimable and not any(map(is_accelerator, offered)):
             offered = []
-        self._offered, self._claims = offered, bool(claimable)
-        self.resources = offered + claimable
+        self._offered = offered
+        counted_twice = set(map(quota_key, reach.served.values()))
+        self.resources = offered + [name for name in claimable if name not in counted_twice]
         self.waiting = sorted((gang for gang in cluster.gangs if gang.waits), key=place_in_line)
         self._usable = usable_nodes(cluster.nodes)
         self.nodes = [row for row in map(self._node_row, cluster.nodes.rows) if row.total]
@@ -104,11 +107,12 @@ class Overview:
     def _node_row(self, node: Node) -> NodeRow:
         assert node.description
         unit = 1000 if self._offered == [CPU] else 1
+        idle = idle_on(self._cluster.devices.reach, node.name)
+        own = [n for n in self._offered if not idle or counts_gpus(node.description, n)]
         used, total = (
-            sum(amounts.get(name, 0) for name in self._offered) / unit
+            sum(amounts.get(name, 0) for name in own) / unit
             for amounts in (node.used, node.description.allocatable)
         )
-        idle = idle_on(self._cluster.devices.reach, node.name) if self._claims else []
         used, total = used + len(idle) - sum(idle), total + len(idle)
         return NodeRow(
             node.name, used, total, node.description.cordoned, bool(self._usable[node.row])

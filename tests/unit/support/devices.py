@@ -2,11 +2,13 @@
 
 from collections import Counter
 
-from volcano_py.api.devices import FINALIZER, RESOURCE_CLAIM, RESOURCE_SLICE
+from volcano_py.api.devices import FINALIZER, RESOURCE_CLAIM, RESOURCE_SLICE, ResourceClaim
 from volcano_py.api.pod import POD
 from volcano_py.api.quantity import parse_amount
 from volcano_py.cluster.supplies.base import delays
+from volcano_py.cluster.supplies.devices.extended import ImpliedClaimWrite
 from volcano_py.cluster.supplies.devices.supply import ClaimWrite
+from volcano_py.runtime.binding.implied_claim_writer import claim_manifest
 from volcano_py.sandbox import devices
 from volcano_py.sandbox.devices import DRIVER
 from volcano_py.testing import NAMESPACE
@@ -27,6 +29,11 @@ CAPACITY = """
 
 def attribute(name):
     return f'device.attributes["{DRIVER}"].{name}'
+
+
+def _named(key):
+    namespace, name = key.split("/")
+    return ResourceClaim(metadata={"namespace": namespace, "name": name})
 
 
 class DeviceSteps:
@@ -86,14 +93,29 @@ class DeviceSteps:
         )
         self._check_devices()
 
+    def make_implied_claim(self, write):
+        name, status = write.key.removeprefix(f"{NAMESPACE}/"), None
+        if write.assignment is None:
+            self.delete(RESOURCE_CLAIM, name)
+        else:
+            if not ((RESOURCE_CLAIM, write.key) in self.objects and self.allocation(name)):
+                self.add(claim_manifest(write))
+                self.reserve(ClaimWrite(_named(write.key), write.assignment, (write.pod,), True))
+            mappings = [mapping for request in write.requests for mapping in request.mappings]
+            status = {"resourceClaimName": name, "requestMappings": mappings}
+        self.patch(POD, write.pod.name, status={"extendedResourceClaimStatus": status})
+
     def _write_claims(self, plan):
         """Give what is left of the plan."""
         writes = [each for each in plan.preparations if isinstance(each, ClaimWrite)]
         for write in writes:
             self.reserve(write)
+        implied = [each for each in plan.preparations if isinstance(each, ImpliedClaimWrite)]
+        for write in implied:
+            self.make_implied_claim(write)
         if self._has_volumes:
             return plan._replace(
-                preparations=tuple(p for p in plan.preparations if p not in writes)
+                preparations=tuple(p for p in plan.preparations if p not in writes + implied)
             )
         assert not list(delays(self.cluster.pods[bind.pod] for bind in plan.binds))
         return plan._replace(preparations=(), delayed=False)

@@ -10,7 +10,7 @@ from volcano_py.api.pod import POD, PodObject
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.api.quantity import parse_resources
 from volcano_py.api.queue import QUEUE
-from volcano_py.api.requests import effective_requests
+from volcano_py.api.requests import counted_by_kubelet, effective_requests
 from volcano_py.testing import NAMESPACE
 
 
@@ -49,7 +49,8 @@ class Invariants:
     def _check_room(self, bind):
         live = [p for p in self.pods().values() if p["spec"]["nodeName"] and not _ended(p)]
         asked = _usage([self.get(POD, bind.pod)])
-        on_node = _usage(p for p in live if p["spec"]["nodeName"] == bind.node)
+        here = (p for p in live if p["spec"]["nodeName"] == bind.node)
+        on_node = _usage(here, counted_by_kubelet)
         allocatable = parse_resources(self.get(NODE, bind.node)["status"]["allocatable"])
         for name in asked:
             assert on_node[name] <= allocatable.get(name, 0), f"{bind.node} is overfilled: {name}"
@@ -124,14 +125,15 @@ def _ended(pod):
     return pod["status"]["phase"] in ("Succeeded", "Failed")
 
 
-def _usage(pods):
+def _usage(pods, count=effective_requests):
     total = Counter()
     for pod in pods:
-        total.update(_requests(json.dumps({"spec": pod["spec"], "status": pod["status"]})), pods=1)
+        text = json.dumps({"spec": pod["spec"], "status": pod["status"]})
+        total.update(_requests(text, count), pods=1)
     return total
 
 
 @lru_cache(maxsize=4096)
-def _requests(text):
+def _requests(text, count):
     pod = PodObject.model_validate({"metadata": {"name": "any"}, **json.loads(text)})
-    return effective_requests(pod.spec, pod.status)
+    return count(pod.spec, pod.status)

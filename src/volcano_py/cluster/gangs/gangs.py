@@ -210,7 +210,7 @@ class Gangs:
         if gang.active and gang.placed_in is not None and gang.placed_in != gang.spec.queue:
             gang.spec = gang.spec._replace(queue=gang.placed_in)
         if gang.with_costs:
-            costs = (pod.costs for pod in gang.pods.values() if pod.state in DEMANDING)
+            costs = ((p.shape.request, p.costs) for p in gang.pods.values() if p.state in DEMANDING)
             least = least_total(gang.key, costs, gang.spec.min_member)
             raise_to(least, gang.spec.min_resources)
             gang.spec = gang.spec._replace(min_resources=least)

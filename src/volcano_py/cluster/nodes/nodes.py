@@ -46,6 +46,13 @@ class Description(NamedTuple):
     conditions: tuple[Condition, ...] = ()
     """Those that are True, but for Ready."""
     created: float = 0.0
+    backed: frozenset[str] = frozenset()
+    """The names in `allocatable` that DRA devices serve, and no device plugin."""
+
+    def backed_by(self, devices: Resources) -> "Description":
+        own = {n: amount for n, amount in self.allocatable.items() if n not in self.backed}
+        added = {name: count for name, count in devices.items() if not own.get(name)}
+        return self._replace(allocatable=own | added, backed=frozenset(added))
 
     @classmethod
     def of(cls, node: NodeObject, scheduler_names: Collection[str] = ()) -> "Description":
@@ -138,6 +145,7 @@ class Nodes:
         """The rows whose load changed, oldest first. Its readers patch what they cached."""
         self.journal_start = 0
         self._derived: dict[Hashable, Any] = {}
+        self._backing: Mapping[str | None, Resources] = {}
         self.stale = True
         self.rebuild()
 
@@ -156,6 +164,8 @@ class Nodes:
     def put(self, name: str, seen: NodeObject | None) -> None:
         node = self._node(name)
         description = Description.of(seen, self._scheduler_names) if seen else None
+        if description and self._backing:
+            description = self._backed(description)
         before, node.description = node.description, description
         if self._matters(before, description):
             self.edited.setdefault(name, before)
@@ -166,12 +176,23 @@ class Nodes:
         self._put_images(node, {n: image.size_bytes for image in images for n in image.names or ()})
         self._drop_if_unused(node)
 
+    def back_with_devices(self, backing: Mapping[str | None, Resources]) -> None:
+        """Set the extended resources that devices serve: by node, and under None for the rest."""
+        if backing != self._backing:
+            self._backing, self.stale = backing, True
+            self.edits += 1
+            for node in self.by_name.values():
+                node.description = node.description and self._backed(node.description)
+
+    def _backed(self, node: Description) -> Description:
+        return node.backed_by(self._backing.get(node.name) or self._backing.get(None, {}))
+
     def _matters(self, old: Description | None, new: Description | None) -> bool:
         if old is None or new is None or self.all_is_read:
             return old != new
         return (
-            (old.taints, old.cordoned, old.allocatable, old.conditions)
-            != (new.taints, new.cordoned, new.allocatable, new.conditions)
+            (old.taints, old.cordoned, old.allocatable, old.backed, old.conditions)
+            != (new.taints, new.cordoned, new.allocatable, new.backed, new.conditions)
             or not self.read_labels.isdisjoint(changed_keys(old.labels, new.labels))
             or not self.read_annotations.isdisjoint(changed_keys(old.annotations, new.annotations))
         )

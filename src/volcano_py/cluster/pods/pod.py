@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from volcano_py.api.base import OwnerReference
+from volcano_py.api.extended_resources import LimitRequest
 from volcano_py.api.pod import PodCondition
 from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.pods.affinity import Relations
@@ -109,6 +110,8 @@ class Pod:
     """What its queue pays for it besides its request."""
     model_charge: Mapping[str, int] = field(default_factory=lambda: NONE)
     """Its accelerators under the key of its node's model, if a queue names that model."""
+    limits: tuple[LimitRequest, ...] = ()
+    """While it waits: its extended resources, for the nodes where DRA devices serve them."""
 
     @property
     def name(self) -> str:

@@ -53,17 +53,22 @@ class SharedCost:
         self.amounts = amounts
 
 
-def least_total(gang: str, shares: Iterable[Iterable[SharedCost]], count: int) -> Resources:
-    """At least what `count` of a gang's pods cost, given each one's costs."""
+def least_total(
+    gang: str, pods: Iterable[tuple[Resources, Iterable[SharedCost]]], count: int
+) -> Resources:
+    """At least what `count` of a gang's pods cost, given each one's request and costs.
+
+    A request counts only under the names that the pod's costs add to.
+    """
     seen: set[SharedCost] = set()
     by_pod = []
-    for costs in shares:
+    for request, costs in pods:
         own: Resources = {}
         for cost in costs:
             if cost not in seen:
                 seen.add(cost)
                 add_to(own, cost.amounts, cost.lead == gang)
-        by_pod.append(own)
+        by_pod.append({name: amount + request.get(name, 0) for name, amount in own.items()})
     total: Resources = {}
     for name in dict.fromkeys(name for own in by_pod for name in own):
         add_to(total, {name: sum(sorted(own.get(name, 0) for own in by_pod)[:count])})

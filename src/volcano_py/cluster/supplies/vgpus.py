@@ -14,7 +14,7 @@ from volcano_py.api.pod import PodObject
 from volcano_py.api.quantity import Resources, add_to, excess
 from volcano_py.cluster.arrays import Mask
 from volcano_py.cluster.pending.hints import Topic
-from volcano_py.cluster.pods.pod import ON_NODE, Pod, State
+from volcano_py.cluster.pods.pod import Pod, State
 from volcano_py.cluster.pods.shape import variant
 from volcano_py.cluster.policy_view import CardPolicy
 from volcano_py.cluster.queues.shared_cost import SharedCost
@@ -97,8 +97,7 @@ class Vgpus(Supply):
         """The part of each card that the pod has, or would get on some node."""
         if self not in pod.needs:
             return []
-        placed = pod.state in ON_NODE
-        grants = self.counted[pod] if placed else grants_of(self._reach.example(self._demand(pod)))
+        grants = self.counted.get(pod) or grants_of(self._reach.example(self._demand(pod)))
         known = ((self._reach.inventory.by_id.get(card), grant) for card, grant in grants)
         return [fraction(card.traits, grant) for card, grant in known if card]
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from volcano_py.accounting.meter import WHOLE, Level
 from volcano_py.accounting.usage import Account
+from volcano_py.api import vgpu
 from volcano_py.api.quantity import CPU, Resources, is_accelerator, is_accelerator_driver
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod, integer
 from volcano_py.cluster.queues.queue import Queue
-from volcano_py.cluster.supplies.devices.gpus import claimed_parts
+from volcano_py.cluster.supplies.devices.gpus import claimed_parts, total_gpus
 
 _MODEL_LABEL = "nvidia.com/gpu.product"
 _REPLICAS_LABEL = "nvidia.com/gpu.replicas"
@@ -32,6 +33,8 @@ def charges_of(cluster: Cluster, gang: Gang, pod: Pod) -> list[Charge]:
     node = cluster.nodes.by_name.get(pod.node)
     labels = node.description.labels if node and node.description else {}
     requested = dict(_requested(pod.shape.request, labels))
+    if parts := cluster.vgpus.parts(pod):
+        requested[vgpu.NUMBER] = sum(parts)
     claimed = [
         (claim, sum(claimed_parts(cluster.devices, [claim])))
         for claim in (cluster.devices.claims_of(pod) if pod.needs else ())
@@ -70,8 +73,7 @@ def accelerator_shares(cluster: Cluster) -> dict[str, float]:
     deserved = {queue.name: float(_count(queue.deserved)) for queue in queues}
     if any(deserved.values()):
         return deserved
-    devices = cluster.devices.reach.inventory.by_id
-    whole = _count(cluster.nodes.total) + sum(is_accelerator_driver(d.driver) for d in devices)
+    whole = total_gpus(cluster.nodes, cluster.devices.reach)
     weights: dict[Queue | None, int] = {}
     for queue in queues:
         weights[queue.parent] = weights.get(queue.parent, 0) + queue.weight

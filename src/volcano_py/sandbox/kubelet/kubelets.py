@@ -15,7 +15,7 @@ from volcano_py.api.kinds import Change
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
 from volcano_py.api.quantity import PODS, Resources, add_to, format_amount, parse_resources
-from volcano_py.api.requests import effective_requests
+from volcano_py.api.requests import counted_by_kubelet
 from volcano_py.kube.client import STRATEGIC_PATCH, Client
 from volcano_py.kube.credentials import Credentials
 from volcano_py.kube.informer import Informer
@@ -179,7 +179,7 @@ class Kubelets:
 
 
 def _needs(pod: KubeletPod) -> Resources:
-    return {PODS: 1} | effective_requests(pod.spec, pod.status)
+    return {PODS: 1} | counted_by_kubelet(pod.spec, pod.status)
 
 
 def _rejection(pod: KubeletPod, held: Resources, node: KubeletNode) -> Json | None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from volcano_py.api.extended_resources import CLASS_PREFIX
 from volcano_py.api.quantity import PODS, is_model
 
 
@@ -35,7 +36,8 @@ def water_level(total: float, weights: ArrayLike, floors: ArrayLike, ceilings: A
 
 def available(on_nodes: Mapping[str, int], name: str) -> float:
     """How much there is to divide. Devices that are claimed by class are in no node's total."""
-    return on_nodes.get(name, math.inf if "deviceclass/" in name else 0)
+    by_class = "deviceclass/" in name or name.startswith(CLASS_PREFIX)
+    return on_nodes.get(name, math.inf if by_class else 0)
 
 
 def dominant_share(used: Mapping[str, int], whole: Mapping[str, float]) -> float:

@@ -17,11 +17,11 @@ from pydantic import Field
 
 from volcano_py.api import vgpu
 from volcano_py.api.quantity import CPU, MEMORY, accelerators, is_accelerator
-from volcano_py.cluster.arrays import Counts, Rows, Scores
+from volcano_py.cluster.arrays import Counts, Mask, Rows, Scores
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.pods.pod import DEMANDING, Pod
 from volcano_py.cluster.pods.shape import Shape
-from volcano_py.cluster.supplies.devices.gpus import IdleParts, asked_parts
+from volcano_py.cluster.supplies.devices.gpus import IdleParts, asked_parts, counts_gpus
 from volcano_py.scheduling.framework.arguments import Arguments, Number
 from volcano_py.scheduling.framework.base import Plugin
 
@@ -117,15 +117,16 @@ class Fragmentation(Plugin[FragmentationArguments]):
             common = sorted(weights, key=lambda size: (-weights[size] * size.gpus, size))
             self._seen = {size: weights[size] for size in common[:_MAX_SIZES]}
         if self._seen:
-            idle = self._idle.after(None, np.arange(len(nodes)))
-            self._mix = _Mix(self._seen, self._room(nodes.free, idle))
+            idle = self._idle.after(None, everywhere := np.arange(len(nodes)))
+            self._mix = _Mix(self._seen, self._room(everywhere, nodes.free, idle))
             self.scores_changed()
 
     def score_room(self, shape: Shape, rows: Rows, before: Counts, after: Counts) -> Scores:
         if self._mix is None:
             return np.zeros(len(rows))
         shared = [self._idle.after(None, rows), self._idle.after(shape.devices, rows)]
-        room = self._room(np.concatenate([before, after], axis=1), np.concatenate(shared))
+        free = np.concatenate([before, after], axis=1)
+        room = self._room(np.concatenate([rows, rows]), free, np.concatenate(shared))
         stranded, has_idle = np.zeros(len(room)), room[:, 2:].any(axis=1)
         room, copies = _distinct(room[has_idle])
         stranded[has_idle] = self._mix.stranded(room, self.arguments.starved)[copies]
@@ -134,15 +135,20 @@ class Fragmentation(Plugin[FragmentationArguments]):
         points: Scores = 100 * self.arguments.weight * gain / (1 + np.abs(gain))
         return points
 
-    def _room(self, free: Counts, shared: Scores) -> Scores:
+    def _room(self, rows: Rows, free: Counts, shared: Scores) -> Scores:
         columns = self.cluster.nodes.resources
         free = np.maximum(free, 0)
         room = np.zeros((len(shared), 3 + shared.shape[1]))
         room[:, 0], room[:, 1], room[:, 3:] = free[columns[CPU]], free[columns[MEMORY]], shared
         for name in filter(is_accelerator, columns):
-            if name != vgpu.NUMBER:  # Slots are no GPUs, and the cards are among the shared ones.
-                room[:, 2] += free[columns[name]]
+            room[:, 2] += free[columns[name]] * self._counts_gpus(name)[rows]
         return room
+
+    def _counts_gpus(self, resource: str) -> Mask:
+        """Not on the nodes where it stands for devices, which are among the shared GPUs."""
+        nodes = self.cluster.nodes
+        own = (counts_gpus(node, resource) for node in nodes.described)
+        return nodes.derived((self.name, resource), lambda: np.fromiter(own, bool))
 
     def _size(self, shape: Shape, claiming: Pod | None) -> _Size | None:
         request, cluster, parts = shape.request, self.cluster, []

@@ -19,10 +19,13 @@ from tests.vgpu_cards import (
     registration,
     shares,
 )
+from volcano_py.accounting.meter import WHOLE
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD, PodObject
 from volcano_py.cluster.audit import drifts, recount
 from volcano_py.errors import UserError
+from volcano_py.explanation.overview import Overview
+from volcano_py.runtime.accounting.charges import accelerator_shares, charges_of
 from volcano_py.sandbox import devices
 from volcano_py.simulation.redaction import redacted
 
@@ -253,6 +256,16 @@ def test_a_device_class_without_selectors_gets_no_card_and_a_pod_may_have_both_k
     sim.add(devices.gpu_slice("n", 1))
     assert sim.run() == {"p": "n"}
     assert (sim.devices("p"), cards_of(sim)["p"]) == (["n/gpu-0"], ["a"])
+
+
+def test_usage_and_the_view_of_nodes_go_by_parts_of_cards():
+    sim = sim_with(card("a"), card("b"))
+    add(sim, "p", memory=4000, cores=10)
+    pod = sim.cluster.pods["team/p"]
+    (charge,) = charges_of(sim.cluster, sim.cluster.gangs.of(pod), pod)
+    assert charge.level[0] == WHOLE / 4
+    assert accelerator_shares(sim.cluster)["default"] == 2
+    assert Overview(sim.cluster).nodes[0][1:3] == (0.25, 2)
 
 
 @pytest.mark.parametrize("seed", range(3))

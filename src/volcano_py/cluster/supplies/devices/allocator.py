@@ -23,6 +23,7 @@ class Offer(NamedTuple):
 
 
 Offers: TypeAlias = Mapping[DeviceAsk, Sequence[Offer]]
+"""An ask that is not among the keys has lapsed at this site, and takes nothing."""
 
 
 class Pick(NamedTuple):
@@ -68,7 +69,7 @@ def allocate(variant: Variant, offers: Offers, usage: DeviceUsage) -> list[Pick]
     for number, want in enumerate(variant):
         rules = [_Rule(constraint, []) for constraint in want.constraints]
         results = 0
-        for ask in want.asks:
+        for ask in filter(offers.__contains__, want.asks):
             mine = [rule for rule in rules if rule.constraint.covers(ask)]
             needed = len(offers[ask]) if ask.count_ is None else ask.count_
             free = [offer for offer in offers[ask] if usage.room_for(*offer)]
@@ -91,7 +92,7 @@ def most_pods(variant: Variant, offers: Offers, usage: DeviceUsage) -> int:
     """An upper bound on how many pods could each be given the variant."""
     needed = Counter[DeviceAsk]()
     for want in variant:
-        for ask in want.asks:
+        for ask in filter(offers.__contains__, want.asks):
             needed[ask] += ask.count_ or len(offers[ask])
     room = (sum(usage.room_for(*o) for o in offers[ask]) // n for ask, n in needed.items())
     return min(room, default=2**20)

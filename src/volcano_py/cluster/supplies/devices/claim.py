@@ -1,5 +1,6 @@
 """The cache's record of a ResourceClaim."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,23 +15,27 @@ from volcano_py.cluster.queues.shared_cost import SharedCost
 from volcano_py.cluster.supplies.devices.allocation import grant_of
 from volcano_py.cluster.supplies.devices.demand import (
     Choices,
+    ClaimDemand,
+    DeviceAsk,
     DeviceDemand,
     UnsupportedError,
     choices_of,
     demand_of,
 )
 from volcano_py.cluster.supplies.devices.device import DeviceId
-from volcano_py.cluster.supplies.devices.inventory import DeviceInventory
-from volcano_py.cluster.supplies.devices.reach import cost_of_grant
+from volcano_py.cluster.supplies.devices.reach import DeviceReach, cost_of_grant
 
 
 class ClaimUse(NamedTuple):
-    """An entry of a pod's `resourceClaims`."""
+    """An entry of a pod's `resourceClaims`, or the claim that its limits imply."""
 
     name: str
     key: str
     """Empty until the claim has been made from its template."""
     generated: bool
+    implied: bool = False
+    asks: tuple[DeviceAsk, ...] = ()
+    """What an implied claim asks for, while its pod waits."""
 
     @classmethod
     def all_of(cls, pod: PodObject) -> "tuple[ClaimUse, ...]":
@@ -41,6 +46,9 @@ class ClaimUse(NamedTuple):
             if name or entry.name not in made:  # A status without a name says that none is needed.
                 key = object_key(pod.metadata.namespace, name) if name else ""
                 uses.append(cls(entry.name, key, not entry.resource_claim_name))
+        if pod.spec.node_name and (status := pod.status.extended_resource_claim_status):
+            key = object_key(pod.metadata.namespace, status.resource_claim_name)
+            uses.append(cls("", key, generated=True, implied=True))
         return tuple(uses)
 
 
@@ -71,6 +79,10 @@ class Claim:
     choices: Choices = ()
     demand: DeviceDemand | None = None
     unsupported: str = ""
+    implied: bool = False
+    """Whether it stands for a pod's limits. Those say what it asks, and it may have no object."""
+    classes: Mapping[str, str] = field(default_factory=dict)
+    """The DeviceClass of each request."""
     stored: Assignment | None = None
     consumers: frozenset[str] = frozenset()
     """The UIDs that it is reserved for."""
@@ -114,9 +126,20 @@ class Claim:
         else:
             del self.named_by[pod.key]
 
+    def imply(self, asks: tuple[DeviceAsk, ...]) -> None:
+        self.implied = True
+        if asks:
+            self.choices = _interned((ClaimDemand(asks),))
+            self.demand = demand_of((self.choices,))
+            self.classes = {**self.classes, **{ask.name: ask.device_class for ask in asks}}
+
     def take(self, seen: ResourceClaim | None) -> None:
         old, self.object, self.releasing = self.object, seen, False
-        if not (old and seen and old.metadata.uid == seen.metadata.uid):
+        if seen:
+            self.classes = {**self.classes, **_classes(seen.spec.devices)}
+        if self.implied:  # Its object is made, or made again, while its pod is being bound.
+            self.sponsors = {uid: sent for uid, sent in self.sponsors.items() if uid in self.users}
+        elif not (old and seen and old.metadata.uid == seen.metadata.uid):
             self.assumed, self.sponsors = None, {}
             self.choices, self.demand, self.unsupported = (), None, ""
             try:
@@ -132,17 +155,16 @@ class Claim:
         for uid in self.consumers & self.sponsors.keys():
             del self.sponsors[uid]
 
-    def price(self, inventory: DeviceInventory) -> Resources:
+    def price(self, reach: DeviceReach) -> Resources:
         """What its devices cost a queue or, until it has some, the least that they will."""
-        if not (self.object and (assignment := self.assignment)):
-            return self.demand.least if self.demand else {}
+        if not (assignment := self.assignment):
+            return reach.with_extended(self.demand.least) if self.demand else {}
         cost: Resources = {}
-        classes = _classes(self.object.spec.devices)
         results = assignment.allocation.devices.results
         for result, (device, grant) in zip(results, assignment.grants, strict=True):
-            name = classes.get(result.request, "")
-            add_to(cost, cost_of_grant(name, inventory.traits(device), grant))
-        return cost
+            name = self.classes.get(result.request, "")
+            add_to(cost, cost_of_grant(name, reach.inventory.traits(device), grant))
+        return cost if self.implied else reach.with_extended(cost)
 
 
 _NONE = frozenset[str]()

@@ -52,7 +52,7 @@ class Claims:
             for assignments, times in ((before, -1), (claim.counted, 1)):
                 for each in assignments:
                     self._reach.charge(each.grants, times)
-        claim.cost.change(claim.price(self._reach.inventory))
+        claim.cost.change(claim.price(self._reach))
         if claim.consumers <= claim.users:
             self.unattended.pop(claim, None)
         else:

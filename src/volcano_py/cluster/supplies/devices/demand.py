@@ -51,10 +51,14 @@ class DeviceAsk(NamedTuple):
     tolerations: tuple[DeviceToleration, ...] = ()
     share: ShareAsk | None = None
     """Set in place of a class, selectors and capacity if it is for HAMi's cards."""
+    resource: str = ""
+    """The extended resource that it stands for. It lapses where a device plugin offers that."""
 
     @property
     def least_cost(self) -> Resources:
         """Of one device."""
+        if self.resource:
+            return {}
         if self.share is None:
             return cost_of(self.device_class, self.capacity)
         request = self.share.request

@@ -21,6 +21,8 @@ WHOLE = ""
 """Among a device's amounts in use: how many claims have all of it."""
 SHARES = " "
 """Among a device's amounts in use: how many shares of it are given out."""
+SHARES_PER_DEVICE = 1000
+"""There is no real limit, but dividing among queues needs a total."""
 
 Value: TypeAlias = int | bool | str | bytes
 

@@ -5,8 +5,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from volcano_py.api.quantity import Resources, is_accelerator_driver
+from volcano_py.api import vgpu
+from volcano_py.api.quantity import Resources, is_accelerator, is_accelerator_driver
 from volcano_py.cluster.arrays import Counts, Rows, Scores
+from volcano_py.cluster.nodes.nodes import Description, Nodes
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.supplies.devices.claim import Claim
 from volcano_py.cluster.supplies.devices.demand import DeviceDemand
@@ -69,6 +71,8 @@ def claimed_parts(devices: Devices, claims: Iterable[Claim]) -> list[float]:
     reach = devices.reach
     grants: list[tuple[DeviceId, Resources]] = []
     for claim in claims:
+        if claim.implied:
+            continue  # The pod's request counts those.
         if claim.assignment:
             grants += claim.assignment.grants
         elif claim.demand:
@@ -77,9 +81,29 @@ def claimed_parts(devices: Devices, claims: Iterable[Claim]) -> list[float]:
     return [device.part(grant) for device, grant in known if device and _is_gpu(device)]
 
 
+def counts_gpus(node: Description, resource: str) -> bool:
+    """Whether the node's amount is of whole accelerators that are not also among its devices."""
+    return is_accelerator(resource) and resource != vgpu.NUMBER and resource not in node.backed
+
+
+def total_gpus(nodes: Nodes, reach: DeviceReach) -> int:
+    """Each accelerator once, in whichever forms it is offered."""
+    offered = (
+        amount
+        for node in nodes.described
+        for resource, amount in node.allocatable.items()
+        if counts_gpus(node, resource)
+    )
+    return sum(offered) + len(_distinct_gpus(reach.inventory.by_id.values()))
+
+
 def _own_gpus(devices: Iterable[Device]) -> list[Device]:
+    return _distinct_gpus(device for device in devices if device.node)
+
+
+def _distinct_gpus(devices: Iterable[Device]) -> list[Device]:
     """One partition stands for all those of its GPU."""
-    gpus = (device for device in devices if device.node and _is_gpu(device))
+    gpus = filter(_is_gpu, devices)
     return list({gpu.draws[0].counters if gpu.draws else gpu: gpu for gpu in gpus}.values())
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from volcano_py.api import vgpu
@@ -13,12 +14,15 @@ from volcano_py.api.devices import (
     ResourceSlice,
     TaintRuleSpec,
 )
+from volcano_py.api.extended_resources import CLASS_PREFIX
 from volcano_py.api.kinds import Change
 from volcano_py.api.node import NodeObject
-from volcano_py.api.quantity import Resources
-from volcano_py.cluster.supplies.devices.cards import card_device
+from volcano_py.api.quantity import Resources, add_to
+from volcano_py.cluster.supplies.devices.cards import Card, card_device
+from volcano_py.cluster.supplies.devices.cel import matches_all
 from volcano_py.cluster.supplies.devices.counters import CounterSet, Draw, counter_amounts
-from volcano_py.cluster.supplies.devices.device import Device, DeviceId, Traits
+from volcano_py.cluster.supplies.devices.demand import expressions
+from volcano_py.cluster.supplies.devices.device import SHARES_PER_DEVICE, Device, DeviceId, Traits
 from volcano_py.cluster.supplies.devices.taint_rules import TaintRules
 
 
@@ -42,7 +46,13 @@ class DeviceInventory:
         """The pools of which some slices are missing, by driver and name."""
         self.distinct = 0
         """How many of the devices a selector can tell apart."""
+        self.extended: dict[str, str] = {}
+        """For each extended resource that a class serves, that class."""
         self.stale = False
+        self._created: dict[str, float] = {}
+        """By class."""
+        self._asked_by_class: set[str] = set()
+        """The classes that some pod has asked for under the name that Kubernetes gives each."""
         self._slices: dict[str, _Slice] = {}
         self._cards: dict[str, tuple[vgpu.RegisteredCard, ...]] = {}
         """HAMi's, by node."""
@@ -53,9 +63,17 @@ class DeviceInventory:
 
     def put_class(self, name: str, seen: DeviceClass | None) -> None:
         old = self.classes.pop(name, None)
+        self._created.pop(name, None)
         if seen:
-            self.classes[name] = seen.spec
+            self.classes[name], self._created[name] = seen.spec, seen.metadata.created
         self.stale |= old != self.classes.get(name)
+
+    def note_asked(self, resource: str) -> None:
+        """Every class has a resource of its own name, but nodes list only those that are used."""
+        name = resource.removeprefix(CLASS_PREFIX)
+        if name != resource and name not in self._asked_by_class:
+            self._asked_by_class.add(name)
+            self.stale |= name in self.classes
 
     def put_slice(self, name: str, seen: ResourceSlice | None) -> None:
         self._slices.pop(name, None)
@@ -88,7 +106,19 @@ class DeviceInventory:
 
     def may_cost(self, resource: str) -> bool:
         """Whether devices can be charged to a queue under this name."""
-        return "deviceclass/" in resource or resource in (vgpu.MEMORY, vgpu.CORES)
+        return "deviceclass/" in resource or resource in (vgpu.MEMORY, vgpu.CORES, *self.extended)
+
+    def backing(self) -> dict[str | None, Resources]:
+        """How much of each extended resource a node's devices could serve. None is any node."""
+        backing: dict[str | None, Resources] = {}
+        for resource, name in self.extended.items():
+            selectors = expressions(self.classes[name].selectors)
+            for device in self.by_id.values():
+                if not device.unsupported and (count := _servings(device.traits, selectors)):
+                    add_to(backing.setdefault(device.node or None, {}), {resource: count})
+        for node in filter(None, backing):
+            add_to(backing[node], backing.get(None, {}))
+        return backing
 
     def rebuild(self, in_use: Iterable[DeviceId]) -> None:
         """Only a pool's newest generation counts, and none of a pool that repeats a name."""
@@ -114,7 +144,16 @@ class DeviceInventory:
         # Of equally idle devices the first is taken, and a larger one would cost more quota.
         for devices in self.local.values():
             devices.sort(key=_size)
+        self.extended = self._classes_by_resource()
         self.stale = False
+
+    def _classes_by_resource(self) -> dict[str, str]:
+        """Of classes that name one resource the newest wins, and then the first by name."""
+        found = {CLASS_PREFIX + n: n for n in sorted(self._asked_by_class & self.classes.keys())}
+        for name in sorted(self.classes, key=lambda name: (-self._created[name], name)):
+            if resource := self.classes[name].extended_resource_name:
+                found.setdefault(resource, name)
+        return found
 
     def _add(self, device: Device) -> None:
         self.by_id[device.id] = device
@@ -141,6 +180,15 @@ def _with_draws(pool: list[_Slice]) -> Iterator[Device]:
                 amounts = counters.members[device.id] = counter_amounts(each.counters)
                 draws.append(Draw(counters, tuple(amounts.items())))
             yield replace(device, draws=tuple(draws))
+
+
+@lru_cache(maxsize=1024)
+def _servings(traits: Traits, selectors: tuple[str, ...]) -> int:
+    """How many requests of a class, with no capacity named, one such device could serve."""
+    grant = None if isinstance(traits, Card) else traits.grant({})
+    if grant is None or not matches_all(selectors, traits):
+        return 0
+    return min(traits.room_for({}, grant), SHARES_PER_DEVICE) if traits.shareable else 1
 
 
 def _size(device: Device) -> list[int]:

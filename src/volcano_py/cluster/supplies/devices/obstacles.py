@@ -1,5 +1,6 @@
 """What can be wrong with a claim, so that no node will do for its pod."""
 
+from volcano_py.api.base import Metadata
 from volcano_py.api.devices import API_VERSION, MAX_CONSUMERS, MAX_RESULTS, UNWRITABLE_CONFIG
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Cause, Refusal
@@ -11,14 +12,14 @@ from volcano_py.cluster.supplies.devices.reach import DeviceReach
 def claim_obstacle(
     use: ClaimUse, claim: Claim | None, pod: Pod, reach: DeviceReach
 ) -> Refusal | None:
-    if claim is None or claim.object is None:
+    if claim is None or not (claim.object or use.implied):
         return _missing(use, reach)
-    metadata = claim.object.metadata
+    metadata = claim.object.metadata if claim.object else None
     if feature := claim.unsupported or _unsupported_allocation(claim):
         return Refusal(Cause.UNSUPPORTED, f"volcano-py does not schedule pods with {feature}")
-    if metadata.deletion_timestamp:
+    if metadata and metadata.deletion_timestamp:
         problem = "is being deleted"
-    elif use.generated and not (metadata.controller and metadata.controller.uid == pod.uid):
+    elif metadata and use.generated and not _owned_by(metadata, pod):
         problem = "was not made for this pod"
     elif claim.named_by.get(pod.key) is not pod:  # A copy, which asks where the pod could move.
         problem = "does not move with its pod"
@@ -42,6 +43,10 @@ def selectors_obstacle(claims: list[Claim], reach: DeviceReach) -> Refusal | Non
             where = f"ResourceClaim {claim.key} has a selector for request {ask.name}"
             return Refusal(Cause.UNSUPPORTED, f"{where} that {problem.text}")
     return Refusal(Cause.UNSUPPORTED, f"its device selectors {problem.text}")
+
+
+def _owned_by(metadata: Metadata, pod: Pod) -> bool:
+    return metadata.controller is not None and metadata.controller.uid == pod.uid
 
 
 def _missing(use: ClaimUse, reach: DeviceReach) -> Refusal:

@@ -75,4 +75,6 @@ class DeviceQuota:
                 add_to(unpaid, claim.cost.amounts)
         for cost in map(dict, stock.costs):
             add_to(cost, unpaid)
+            if claims:  # Claims and limits may both count as one extended resource.
+                add_to(cost, {n: q for n, q in pod.shape.request.items() if n in cost})
             yield gang.queue.over_capability(cost) or self._of_plugins(gang, cost)

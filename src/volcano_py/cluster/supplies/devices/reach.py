@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from volcano_py.api.extended_resources import CLASS_PREFIX
 from volcano_py.api.quantity import Resources, add_to
 from volcano_py.api.selectors import NodeSelector
 from volcano_py.cluster.arrays import Counts, Mask
@@ -33,11 +34,17 @@ from volcano_py.cluster.supplies.devices.demand import (
     expressions,
     quota_key,
 )
-from volcano_py.cluster.supplies.devices.device import WHOLE, Device, DeviceId, DeviceUsage, Traits
+from volcano_py.cluster.supplies.devices.device import (
+    SHARES_PER_DEVICE,
+    WHOLE,
+    Device,
+    DeviceId,
+    DeviceUsage,
+    Traits,
+)
 from volcano_py.cluster.supplies.devices.inventory import DeviceInventory
 
 _MAX_STOCKED_SITES = 100_000
-_SHARES_PER_DEVICE = 1000  # There is no real limit, but dividing among queues needs a total.
 
 
 class DeviceSet(NamedTuple):
@@ -46,6 +53,8 @@ class DeviceSet(NamedTuple):
     node: str
     """Empty if all its devices are reached over a network."""
     devices: tuple[Device, ...]
+    backed: frozenset[str]
+    """The extended resources that its devices serve."""
 
     @property
     def claimable(self) -> list[Device]:
@@ -83,27 +92,32 @@ class DeviceReach:
 
     @property
     def stale(self) -> bool:
-        return self.inventory.stale or self._rows is not self._nodes.described
+        return self._rows is not self._nodes.described
+
+    def take_inventory(self) -> None:
+        """This may change the nodes, so rebuild those next, and then the sites."""
+        self.inventory.rebuild(self.usage)
+        self._nodes.back_with_devices(self.inventory.backing())
+        self._rows = None
 
     def rebuild(self) -> None:
         nodes, inventory = self._nodes, self.inventory
-        if inventory.stale:
-            inventory.rebuild(self.usage)
         self._rows = nodes.described
         reach = [_reached(nodes, run[0].reach) for run in inventory.remote]
-        numbers: dict[tuple[str, tuple[int, ...]], int] = {("", ()): 0}
+        numbers: dict[tuple[str, tuple[int, ...], frozenset[str]], int] = {("", (), frozenset()): 0}
         self.site_of = np.zeros(len(nodes), np.intp)
         """By row."""
-        for row, node in enumerate(nodes.rows if inventory.by_id else ()):
+        for row, node in enumerate(nodes.described if inventory.by_id else ()):
             home = node.name if node.name in inventory.local else ""
             runs = tuple(number for number, mask in enumerate(reach) if mask[row])
-            self.site_of[row] = numbers.setdefault((home, runs), len(numbers))
-        self.sites = [
-            DeviceSet(
-                n, (*inventory.local.get(n, ()), *(d for r in runs for d in inventory.remote[r]))
-            )
-            for n, runs in numbers
-        ]
+            self.site_of[row] = numbers.setdefault((home, runs, node.backed), len(numbers))
+        self.sites: list[DeviceSet] = []
+        for home, runs, backed in numbers:
+            remote = (device for run in runs for device in inventory.remote[run])
+            self.sites.append(DeviceSet(home, (*inventory.local.get(home, ()), *remote), backed))
+        in_use = frozenset[str]().union(*(site.backed for site in self.sites))
+        self.served = {name: each for name, each in inventory.extended.items() if name in in_use}
+        """The class of each extended resource that devices serve on some node."""
         self._sites_with: dict[Hashable, list[int]] = {}
         for number, site in enumerate(self.sites):
             self._sites_with.setdefault(site.node, []).append(number)
@@ -177,9 +191,14 @@ class DeviceReach:
             for name, device_class in self.inventory.classes.items():
                 if matches_all(expressions(device_class.selectors), traits):
                     whole = cost_of(name, _sizes(traits))
-                    whole[quota_key(name)] = _SHARES_PER_DEVICE if traits.shareable else 1
+                    whole[quota_key(name)] = SHARES_PER_DEVICE if traits.shareable else 1
                     add_to(totals, whole, count)
         return dict(sorted(totals.items()))
+
+    def with_extended(self, cost: Resources) -> Resources:
+        """A claim's devices also count as the extended resource that their class serves."""
+        counts = ((name, cost.get(quota_key(each))) for name, each in self.served.items())
+        return cost | {n: count for n, count in counts if count and not n.startswith(CLASS_PREFIX)}
 
     def selectors(self, ask: DeviceAsk) -> tuple[str, ...]:
         return expressions(self.inventory.classes[ask.device_class].selectors) + ask.selectors
@@ -203,14 +222,15 @@ class DeviceReach:
         if len(self._stocks) > max(128, _MAX_STOCKED_SITES // len(self.sites)):
             self._stocks.popitem(last=False)
         stock = self._stocks[variant] = Stock(variant, len(self.sites))
-        asks = dict.fromkeys(ask for want in variant for ask in want.asks)
-        if self.selector_problem(asks):  # No site is possible, and the pod's obstacle says why.
-            stock.offers = [{ask: [] for ask in asks}] * len(self.sites)
+        every = dict.fromkeys(ask for want in variant for ask in want.asks)
+        if self.selector_problem(every):  # No site is possible, and the pod's obstacle says why.
+            stock.offers = [{ask: [] for ask in every}] * len(self.sites)
             return stock
-        grants: dict[DeviceAsk, dict[Traits, Resources | None]] = {ask: {} for ask in asks}
+        grants: dict[DeviceAsk, dict[Traits, Resources | None]] = {ask: {} for ask in every}
         # Counting is enough unless a constraint or another request narrows the choice.
         simple = sum(len(want.asks) + len(want.constraints) for want in variant) <= 1
         for number, site in enumerate(self.sites):
+            asks = [ask for ask in every if not ask.resource or ask.resource in site.backed]
             try:
                 found = {ask: self._offers(ask, site, grants[ask]) for ask in asks}
                 problem = ""
@@ -270,11 +290,17 @@ class DeviceReach:
             self.usage.add(grants_of(theirs))
         else:
             if (picks := allocate(stock.variant, offers, self.usage)) is not None:
-                cost = tuple(cost_of_picks(picks).items())
+                cost = tuple(self._cost(picks).items())
                 stock.picks[site] = picks
                 stock.slots[site] = most_pods(stock.variant, offers, self.usage)
                 stock.cost_codes[site] = stock.costs.setdefault(cost, len(stock.costs))
         self.usage.add(set_aside, -1)
+
+    def _cost(self, picks: list[Pick]) -> Resources:
+        """To a queue. The extended resource of an implied claim is in its pod's request."""
+        cost = self.with_extended(cost_of_picks(pick for pick in picks if not pick.ask.resource))
+        add_to(cost, cost_of_picks(pick for pick in picks if pick.ask.resource))
+        return cost
 
     def _rivals(self, site: int, offers: Offers) -> list[DeviceDemand]:
         """The demands held at a site that could use the same devices."""

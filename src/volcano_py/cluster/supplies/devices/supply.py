@@ -19,6 +19,7 @@ from volcano_py.cluster.supplies.devices.allocation import allocation_of
 from volcano_py.cluster.supplies.devices.claim import Assignment, Claim, ClaimUse
 from volcano_py.cluster.supplies.devices.claims import Claims
 from volcano_py.cluster.supplies.devices.demand import DeviceDemand, UnsupportedError, demand_of
+from volcano_py.cluster.supplies.devices.extended import ImpliedClaimWrite, implied_use
 from volcano_py.cluster.supplies.devices.obstacles import claim_obstacle, selectors_obstacle
 from volcano_py.cluster.supplies.devices.quota import DeviceQuota
 from volcano_py.cluster.supplies.devices.reach import Stock
@@ -49,6 +50,7 @@ class Devices(Supply):
         self.quota = DeviceQuota(context.gangs, context.over_quota)
         self.reach = reach = context.reach
         self.claims = Claims(reach)
+        self._republished = False
         self.handlers = {
             api.DEVICE_CLASS: lambda change: reach.inventory.put_class(change.key, change.object),
             api.RESOURCE_SLICE: lambda change: reach.inventory.put_slice(change.key, change.object),
@@ -56,23 +58,47 @@ class Devices(Supply):
             **dict.fromkeys(api.DEVICE_TAINT_RULES, reach.inventory.put_taint_rule),
         }
 
-    def settle(self) -> None:
+    def take_inventory(self) -> None:
+        """Call before the nodes are rebuilt, since devices add to what they offer."""
+        if self.reach.inventory.stale:
+            self.reach.take_inventory()
+            self._republished = True
+            self.waiting.wake_all()
+
+    def settle(self) -> bool:
+        """Call once the nodes are rebuilt. Says whether `imply` now gives other answers."""
         if not self.reach.stale:
-            return
-        republished = self.reach.inventory.stale
+            return False
+        served = self.reach.served
         self.reach.rebuild()
         self.nodes.offer_devices(self.reach.totals())
-        if republished:
-            self.waiting.wake_all()
+        if self._republished or served != self.reach.served:
+            self._republished = False
             for claim in self.claims:
-                if (price := claim.price(self.reach.inventory)) != claim.cost.amounts:
+                if (price := claim.price(self.reach)) != claim.cost.amounts:
                     claim.cost.change(price)
                     self._reconsider(claim)
+        return served != self.reach.served
 
     # Pods and their claims
 
     def read(self, pod: PodObject) -> tuple[ClaimUse, ...] | None:
-        return (ClaimUse.all_of(pod) or None) if pod.spec.resource_claims else None
+        if pod.spec.resource_claims or pod.status.extended_resource_claim_status:
+            return ClaimUse.all_of(pod) or None
+        return None
+
+    def imply(self, pod: Pod) -> None:
+        """Give a waiting pod's record, before it enters the cache, the claim for its limits."""
+        for request in pod.limits:
+            self.reach.inventory.note_asked(request.resource)
+        before = pod.needs.get(self, ())
+        uses = tuple(use for use in before if not use.implied)
+        if use := implied_use(pod, self.reach.served):
+            uses += (use,)
+        if uses != before:
+            others = {supply: need for supply, need in pod.needs.items() if supply is not self}
+            pod.needs, pod.costs = others | ({self: uses} if uses else {}), ()
+            pod.shape = variant(pod.shape, None, pod.shape.traits)
 
     def claims_of(self, pod: Pod) -> list[Claim]:
         return [self.claims[key] for key in _keys(pod.needs.get(self, ()))]
@@ -80,6 +106,9 @@ class Devices(Supply):
     def follow(self, pod: Pod, *, present: bool) -> None:
         assert pod.member
         claims = self.claims_of(pod)
+        for use in pod.needs[self]:
+            if use.implied:
+                self.claims[use.key].imply(use.asks)
         for claim in claims:
             before = claim.standing
             claim.name_by(pod, pod.member.gang_key, present=present)
@@ -183,9 +212,10 @@ class Devices(Supply):
         stock = next(s for s in self._stocks(claims) if self.quota.affordable(pod, claims, s)[site])
         node, classes = self.nodes.rows[row].name, self.reach.inventory.classes
         for number, claim in enumerate(_unallocated(claims)):
-            assert claim.object
             picks = [pick for pick in stock.picks[site] or () if pick.claim == number]
-            grant[claim.key] = Assignment.of(allocation_of(claim.object, picks, node, classes))
+            if picks or not claim.implied:
+                asker = claim.object or api.ResourceClaim(metadata=api.ClaimMetadata(uid=pod.uid))
+                grant[claim.key] = Assignment.of(allocation_of(asker, picks, node, classes))
         return grant
 
     def occupy(self, pod: Pod) -> None:
@@ -193,7 +223,8 @@ class Devices(Supply):
         for claim in self.claims_of(pod):
             claim.users.add(pod.uid)
             claim.departed -= {pod.uid}
-            if claim.key in grant and claim.object and pod.uid not in claim.consumers:
+            exists = claim.object or claim.implied
+            if claim.key in grant and exists and pod.uid not in claim.consumers:
                 claim.assumed = grant[claim.key]
                 claim.sponsors.setdefault(pod.uid, False)
             self.claims.count(claim)
@@ -203,15 +234,18 @@ class Devices(Supply):
             claim.users.discard(pod.uid)
             claim.departed |= {pod.uid} & claim.consumers
             # A write that is under way may still land, even if its pod has gone.
-            if not claim.sponsors.get(pod.uid):
+            if not (claim.object and claim.sponsors.get(pod.uid)):
                 claim.sponsors.pop(pod.uid, None)
             self.claims.count(claim)
 
-    def preparations(self, pods: Sequence[Pod]) -> Iterator[ClaimWrite]:
+    def preparations(self, pods: Sequence[Pod]) -> Iterator[ClaimWrite | ImpliedClaimWrite]:
         consumers: dict[Claim, list[api.Consumer]] = {}
         for pod in pods:
             for claim in self.claims_of(pod):
-                if pod.uid not in claim.consumers:
+                if claim.implied and pod.limits:
+                    if claim.assignment or claim.object:
+                        yield ImpliedClaimWrite.of(claim, pod)
+                elif pod.uid not in claim.consumers:
                     consumers.setdefault(claim, []).append(_consumer(pod))
                 if pod.uid in claim.sponsors:
                     claim.sponsors[pod.uid] = True
@@ -223,11 +257,13 @@ class Devices(Supply):
     def delay(self, pod: Pod) -> Delay | None:
         """Once the watch shows our write, it has shown every allocation that came before it."""
         for claim in self.claims_of(pod):
-            if claim.object is None:
+            if claim.implied and not claim.assignment:
+                continue  # A device plugin serves its limits.
+            if claim.object is None and not claim.implied:
                 return Delay(f"ResourceClaim {claim.key} was deleted", hopeless=True)
             if not claim.stored or pod.uid not in claim.consumers:
                 return Delay(f"ResourceClaim {claim.key} is not yet reserved")
-            for device, _ in claim.stored.grants if claim.key in pod.grants[self] else ():
+            for device, _ in claim.stored.grants if claim.key in pod.grants.get(self, ()) else ():
                 if self.reach.overdrawn(device):
                     return Delay(f"another claim got device {'/'.join(device)}", hopeless=True)
         return None

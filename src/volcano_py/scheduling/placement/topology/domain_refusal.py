@@ -57,7 +57,9 @@ def no_room(
         or placement.too_few_slots(goal.least, rows)
         or _short_of_subgroups(tree, goal, capacity, closest)
         or tried
-        or _no_arrangement(min(fitting[closest], capacity.fitting(goal.least.pods)[closest]), goal)
+        or _no_arrangement(
+            tree, goal, min(fitting[closest], capacity.fitting(goal.least.pods)[closest])
+        )
     )
     if (constraint := placement.gang.spec.topology) and closest != ROOT:
         detail = f"must fit in {_scope(tree, constraint)}, and {tree.names[closest]} is closest"
@@ -104,10 +106,13 @@ def _short_of_subgroups(
     return None
 
 
-def _no_arrangement(fitting: int, goal: Goal) -> Refusal:
+def _no_arrangement(tree: Tree, goal: Goal, fitting: int) -> Refusal:
     needed = goal.least.needed
     if fitting < needed:
-        return Refusal(Cause.NODES, f"at most {fitting} of the {needed} pods needed fit")
+        limits = (part.subgroup.topology for part in goal.parts)
+        scopes = " or ".join(sorted({_scope(tree, limit) for limit in limits if limit}))
+        where = f", with each subgroup in {scopes}" if scopes else ""
+        return Refusal(Cause.NODES, f"at most {fitting} of the {needed} pods needed fit{where}")
     return Refusal(Cause.NODES, f"no way was found to fit the {needed} pods needed together")
 
 
