@@ -26,6 +26,7 @@ from volcano_py.simulation.simulated_cluster import SimulatedCluster, read_weigh
 from volcano_py.simulation.trace import ESTIMATES, TraceJob, in_order, read_trace, with_estimates
 
 JITTER_SECONDS = 60
+HALVES = ("first", "second")
 WAYS = (
     "default",
     *(f"gpu-cluster-{mode}" for mode in ESTIMATES),
@@ -55,6 +56,13 @@ def helios(folder: Path) -> Study:
 
 
 STUDIES = {"helios": helios, "philly": philly}
+
+
+def halved(study: Study, half: str | None) -> Study:
+    """Settings are chosen on the first half, and judged on the second."""
+    middle = len(study.jobs) // 2
+    parts = {None: study.jobs, "first": study.jobs[:middle], "second": study.jobs[middle:]}
+    return study._replace(jobs=parts[half])
 
 
 def jittered(jobs: Sequence[TraceJob], seed: int) -> Sequence[TraceJob]:
@@ -134,17 +142,24 @@ def tables(results: Mapping[str, Mapping[int, dict]]) -> Iterator[str]:
     "--trace", "names", type=click.Choice(list(STUDIES)), multiple=True, default=[*STUDIES]
 )
 @click.option("--way", "ways", type=click.Choice(WAYS), multiple=True, default=WAYS)
+@click.option("--half", type=click.Choice(HALVES), help="Replay only that half of the jobs.")
 @click.option("--seeds", default=5, show_default=True, help="With 0, only print what is saved.")
 def main(
-    traces: Path, results: Path, names: Sequence[str], ways: Sequence[str], seeds: int
+    traces: Path,
+    results: Path,
+    names: Sequence[str],
+    ways: Sequence[str],
+    half: str | None,
+    seeds: int,
 ) -> None:
+    results /= half or ""
     results.mkdir(parents=True, exist_ok=True)
     for name in names:
         study = None
         for seed, way in ((seed, way) for seed in range(seeds) for way in ways):
             if not (file := results / f"{name}.{way}.{seed}.json").exists():
                 click.echo(f"running {file.stem}", err=True)
-                study = study or STUDIES[name](traces)
+                study = study or halved(STUDIES[name](traces), half)
                 file.write_text(json.dumps(measure(study, way, seed)))
         saved = {
             way: {

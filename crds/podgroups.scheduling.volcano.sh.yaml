@@ -229,6 +229,12 @@ spec:
                 format: date-time
                 type: string
                 description: When the room reserved for the group should be free, by the estimates.
+              expectedStartLearned:
+                type: boolean
+                description: True if that time rests on run times that were learned, not stated.
+              learnedRunTime:
+                type: string
+                description: How long it should run, by earlier work. A stated estimate comes first.
               conditions:
                 items:
                   properties:

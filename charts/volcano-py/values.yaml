@@ -19,6 +19,8 @@ scheduler:
   extraNames: []
   # Its entry in sharding.config. Empty: volcano-py, which also takes an entry named volcano.
   shardName: ""
+  # A month's usage is deleted this long after the month ends. See docs/concepts/usage.md.
+  usageRetention: 400d
   # The scheduler config, as the name of a file in the chart's presets/ folder.
   preset: default
   # The whole scheduler config as text, instead of a preset.

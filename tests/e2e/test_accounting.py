@@ -138,3 +138,17 @@ def test_a_tenant_sees_its_own_statements_and_cannot_change_them(cluster, user):
     eventually(lambda: refused("POST", path.removesuffix("/mine"), record("forged", "2026-03")))
     assert refused("DELETE", path, None)
     cluster.delete("usagerecord", "mine")
+
+
+@pytest.mark.long
+def test_learned_run_times_survive_a_restart(cluster, start_operator):
+    operator = start_operator(config=PREEMPTING.replace("gang", "gang, name: learned-run-times"))
+    cluster.add_nodes(1, gpus=8)
+    for name in ("bert-1", "bert-2"):
+        cluster.add_gang(name, 1, gpus=1, annotations={RUN_SECONDS: "1"})
+    eventually(
+        lambda: len(cluster.get("runtimehistory", "default")["spec"]["kinds"][0]["seconds"]), 2
+    )
+    operator.restart()
+    cluster.add_gang("bert-3", 1, gpus=1)
+    eventually(lambda: cluster.get("podgroup", "bert-3")["status"]["learnedRunTime"])

@@ -19,6 +19,7 @@ data:
   "allActive" .Values.scheduler.allActive
   "args" (list
     "--roles=batch"
+    (printf "--usage-retention=%s" (.Values.scheduler.usageRetention | default "400d"))
     "--scheduler-conf=/etc/volcano-py/config/volcano-scheduler.conf")
   "volumes" (dict "config" (dict "configMap" (dict "name" $configMap)))
 ) }}

@@ -17,6 +17,7 @@ RUNNING_ESTIMATE = "volcano.sh/running-estimate"
 MAX_RUN_TIME = "volcano.sh/max-run-time"
 CHECKPOINTS_ON_TERMINATION = "volcano.sh/checkpoints-on-termination"
 SPARE_NODES = "volcano.sh/spare-nodes"
+USER = "volcano.sh/user"
 SLA_WAITING_TIME = "sla-waiting-time"
 
 MAINTENANCE = "volcano.sh/maintenance"

@@ -91,6 +91,12 @@ class PodGroupStatus(Model):
     expected_start_time: Timestamp | None = Field(
         None, description="When the room reserved for the group should be free, by the estimates."
     )
+    expected_start_learned: bool | None = Field(
+        None, description="True if that time rests on run times that were learned, not stated."
+    )
+    learned_run_time: str | None = Field(
+        None, description="How long it should run, by earlier work. A stated estimate comes first."
+    )
     conditions: tuple[PodGroupCondition, ...] = ()
     attempts: Attempts = None
 

@@ -54,10 +54,13 @@ def _fields(answer: Answer, now: float) -> Iterator[tuple[str, str | None]]:
     if answer.expected_start:
         start = datetime.fromisoformat(answer.expected_start).timestamp()
         terms = "room is reserved" if answer.reserved else "if nothing else takes the room"
+        if answer.expected_start_learned:
+            terms += "; by learned run times"
         wait = f"in {age(now, start)}" if start > now else "overdue"
         yield "Expected start", f"{answer.expected_start} ({wait}; {terms})"
     elif answer.verdict == "Waits":
         yield "Expected start", "unknown; room is reserved" if answer.reserved else "unknown"
+    yield "Run time", answer.learned_run_time and f"{answer.learned_run_time} (learned)"
     yield "Unblocked by", answer.remedy
 
 

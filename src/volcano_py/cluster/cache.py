@@ -122,6 +122,7 @@ class Cluster:
         With `at_most`, only so many gangs are settled, and `gangs.unsettled` tells of the rest.
         """
         self.faults.advance(now)
+        self.queues.advance(now)
         self.devices.take_inventory()
         self.models.stale |= bool(self.nodes.stale or self.nodes.edited or self.queues.stale)
         if self.nodes.stale or self.nodes.edited or self.topology.stale:

@@ -53,6 +53,8 @@ class Hold:
     lend_until: float = 0.0
     """A reservation's room is open to work that ends by then."""
     expected_start: float | None = None
+    learned: bool = False
+    """Whether that start rests on a learned estimate."""
 
 
 class Holds:

@@ -30,6 +30,9 @@ class Answer(Model):
     waiting: int | None = None
     ahead: list[str] | None = None
     expected_start: str | None = None
+    expected_start_learned: bool | None = None
+    """True if that time rests on learned run times."""
+    learned_run_time: str | None = None
     reserved: bool = False
     """Whether room is held for it. If not, others may come first and delay the start."""
     remedy: str | None = None

@@ -13,6 +13,7 @@ from volcano_py.explanation.subject import Hindrance
 from volcano_py.scheduling.eviction.nomination import look_past_leaving
 from volcano_py.scheduling.eviction.preemptor import Preemptor
 from volcano_py.scheduling.eviction.start_estimate import StartEstimate
+from volcano_py.scheduling.framework.spent_budgets import awaited_budget, only_borrows
 from volcano_py.scheduling.session import Session, unsupported
 
 _ADMITTED = "it is admitted, and waits for its pods to be created"
@@ -52,6 +53,12 @@ class Outlook:
             self.needs = preemptor.demand.least_charge()
         if refusal in map(unsupported, gang.pending.values()):
             return "mending what the reason names; free room will not help"
+        budget = awaited_budget(session.cluster, gang, session.finder.eligible)
+        if budget and refusal.detail == str(budget):
+            self.start = budget.until
+            return f"the return of the budget, or a larger one for queue/{budget.queue}"
+        if refusal.cause is Cause.NODES and (budget := only_borrows(gang)):
+            return f"idle accelerators, which are all that it may use: {budget}"
         if refusal.cause is Cause.NODES and whole:
             return self._room(preemptor)
         if refusal.resource:

@@ -78,6 +78,8 @@ class Rehearsal:
                 "needs": format_resources(outlook.needs) or None,
                 "remedy": outlook.remedy,
                 "expected_start": start or None,
+                "expected_start_learned": recorded.expected_start_learned,
+                "learned_run_time": recorded.learned_run_time,
                 "reserved": recorded.reserved or gang in self.cluster.holds.by_gang,
             }
             if outlook.reason in (subject.recorded_reason or ""):

@@ -81,6 +81,8 @@ class Subject:
             "reason": self.known_reason or "the scheduler has recorded none yet",
             "queue": group.spec.queue if group else None,
             "expected_start": start,
+            "expected_start_learned": group.status.expected_start_learned if group else None,
+            "learned_run_time": group.status.learned_run_time if group else None,
             "reserved": bool(start),
             "placements": placements,
         }

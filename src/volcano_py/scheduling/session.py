@@ -26,6 +26,7 @@ from volcano_py.scheduling.framework.hinting import (
 )
 from volcano_py.scheduling.framework.policy import Policy
 from volcano_py.scheduling.framework.progress import longest_run_time
+from volcano_py.scheduling.framework.spent_budgets import awaited_budget
 from volcano_py.scheduling.framework.time_limit import time_limit_refusal
 from volcano_py.scheduling.placement.node_scores import NodeFinder
 from volcano_py.scheduling.placement.pods import Placement
@@ -112,7 +113,13 @@ class Session:
             return Refusal(Cause.UNSUPPORTED, detail)
         if retry := self.retries.awaited(gang, self.now):
             return Refusal(Cause.ERROR, retry.reason)
-        return gang.queue.refusal(gang.namespace) or time_limit_refusal(gang)
+        if refusal := gang.queue.refusal(gang.namespace) or time_limit_refusal(gang):
+            return refusal
+        if gang.queue.spent and (
+            budget := awaited_budget(self.cluster, gang, self.finder.eligible)
+        ):
+            return Refusal(Cause.QUEUE, str(budget), f"queue/{budget.queue}")
+        return None
 
     def commit(self, trial: Trial, gang: Gang) -> Plan:
         """Keep what the trial placed, and give the plan that binds it."""
@@ -158,6 +165,8 @@ class Session:
         refusal = _naming_absent_members(gang, refusal)
         if retry := self.retries.awaited(gang, self.now):
             self.cluster.scheduling_queue.set_alarm(gang, retry.at)
+        for budget in gang.queue.spent:
+            self.cluster.scheduling_queue.set_alarm(gang, budget.until)
         for pod in gang.pending.values():
             pod.refusal = unsupported(pod) or (per_pod and pod.refusal) or refusal
         if refusal.cause not in SHORTAGES:

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 from volcano_py.api.kinds import Change
 from volcano_py.api.node import NODE
 from volcano_py.api.queue import QUEUE
+from volcano_py.cluster.queues.models import DEFAULT_MODEL_LABEL
 from volcano_py.errors import UserError, suggest
 from volcano_py.simulation.checkpoints import CheckpointModel
 from volcano_py.simulation.downtimes import Downtime
+from volcano_py.simulation.gpu_models import models_of, notes_on_models
 from volcano_py.simulation.sheet import Sheet
 from volcano_py.simulation.snapshot import Snapshot
 from volcano_py.simulation.trace import TraceJob, tenant_name
@@ -30,11 +32,12 @@ class SimulatedCluster(NamedTuple):
     checkpoints: CheckpointModel = CheckpointModel()
 
     def notes(self, jobs: Sequence[TraceJob]) -> Iterator[str]:
-        """The weights and downtimes that have no effect."""
+        """The weights, downtimes and models that have no effect."""
         last = max(job.submit + job.duration for job in jobs)
         for what, downtimes in (("faults", self.faults), ("maintenance windows", self.maintenance)):
             if downtimes and min(each.start for each in downtimes) > last:
                 yield f"all {what} begin after the trace's last job could have ended"
+        yield from notes_on_models(jobs, models_of(self.state.objects))
         tenants = {job.tenant for job in jobs}
         queues = {change.key for change in self.state.objects if change.kind is QUEUE}
         unweighted = tenants - self.weights.keys()
@@ -61,7 +64,8 @@ def read_nodes(path: Path) -> Snapshot:
         _check_new(sheet, row.line, name, nodes)
         if len(nodes) == MAX_NODES:
             raise sheet.error(row.line, f"there are more than {MAX_NODES:,} nodes")
-        nodes[name] = _node(name, *(sheet.read(row, column, amount) for column in amounts))
+        millicores, mebibytes, gpus = (sheet.read(row, column, amount) for column in amounts)
+        nodes[name] = _node(name, millicores, mebibytes, gpus, sheet.read(row, "model", str, ""))
     if not nodes:
         raise UserError(f"{path}: has no nodes")
     return Snapshot(_START, list(nodes.values()))
@@ -84,8 +88,9 @@ def _check_new(sheet: Sheet, line: int, name: str, known: Iterable[str]) -> None
         raise sheet.error(line, f"{name!r} is listed twice")
 
 
-def _node(name: str, millicores: int, mebibytes: int, gpus: int) -> Change[Any]:
+def _node(name: str, millicores: int, mebibytes: int, gpus: int, model: str = "") -> Change[Any]:
     allocatable = {"cpu": f"{millicores}m", "memory": f"{mebibytes}Mi", GPU: gpus, "pods": 110}
-    metadata = {"name": name, "labels": {"kubernetes.io/hostname": name}}
+    labels = {"kubernetes.io/hostname": name} | ({DEFAULT_MODEL_LABEL: model} if model else {})
+    metadata = {"name": name, "labels": labels}
     body = {"metadata": metadata, "status": {"allocatable": allocatable}}
     return Change(NODE, name, NODE.model.model_validate(body))

@@ -1,5 +1,6 @@
 """The API objects that stand for a trace's jobs: a PodGroup and its pods, in a tenant's queue."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -13,12 +14,14 @@ from volcano_py.api.pod import Container, PodObject, PodSpec, PodStatus, PodTole
 from volcano_py.api.podgroup import PodGroup, PodGroupSpec, PodGroupStatus
 from volcano_py.api.quantity import CPU, MEMORY, format_resources
 from volcano_py.api.queue import DEFAULT_QUEUE, QUEUE, ROOT_QUEUE
+from volcano_py.simulation.gpu_models import affinity_for, models_of
 from volcano_py.simulation.simulated_cluster import SimulatedCluster
 from volcano_py.simulation.trace import TraceJob
 
 _OWNERS = (
     OwnerReference(api_version="simulation/v1", kind="Job", name="job", uid="job", controller=True),
 )
+_MAX_NAME_LENGTH = 100
 _PENDING, _NEW = PodStatus(), PodGroupStatus()
 
 
@@ -36,6 +39,7 @@ class Submissions:
             tenant: tenant if tenant in known and tenant != ROOT_QUEUE else f"trace-{number:04}"
             for number, tenant in enumerate(sorted({job.tenant for job in jobs}))
         }
+        self._models = models_of(site.state.objects)
         self._pod_spec = lru_cache(maxsize=4096)(self._new_pod_spec)
         self._group_spec = lru_cache(maxsize=4096)(self._new_group_spec)
 
@@ -49,10 +53,13 @@ class Submissions:
             yield _named(PRIORITY_CLASS, _class_name(priority), value=priority)
 
     def group(self, number: int, job: TraceJob) -> PodGroup:
-        name = f"trace-job-{number:07}"
+        own_name = "-".join(re.findall("[a-z0-9]+", job.name.lower()[:_MAX_NAME_LENGTH]))
+        name = f"trace-job-{number:07}-{own_name}".rstrip("-")
         annotations = {keys.RUNNING_ESTIMATE: f"{job.estimate}s"} if job.estimate else {}
         if self._site.checkpoints.on_termination:
             annotations[keys.CHECKPOINTS_ON_TERMINATION] = "true"
+        if job.user:
+            annotations[keys.USER] = job.user
         metadata = Metadata(
             name=name,
             namespace=self._queues[job.tenant],
@@ -102,6 +109,7 @@ class Submissions:
             scheduler_name=self._site.state.scheduler_names[0],
             tolerations=(PodToleration(key=self._accelerator, operator="Exists"),),
             node_name=node,
+            affinity=affinity_for(job.models, self._models),
             priority=job.priority,
             containers=(Container(resources=resources),),
         )
@@ -122,9 +130,7 @@ def running_since(now: float) -> PodStatus:
 
 
 def _timeless(job: TraceJob) -> TraceJob:
-    return TraceJob(
-        0, 0, job.pods, job.gpus, job.tenant, job.priority, 0, job.millicores, job.mebibytes
-    )
+    return job._replace(submit=0, duration=0, estimate=0, user="", name="")
 
 
 def _class_name(priority: int) -> str:

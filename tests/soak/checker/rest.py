@@ -17,8 +17,8 @@ def unsettled(live):
 
 
 def restless_writes(history, since):
-    """Leases and the fair-share history are written on a timer."""
-    timed = ("/leases", "/configmaps/fairshare")
+    """Leases, the fair-share history and usage are written on a timer."""
+    timed = ("/leases", "/configmaps/fairshare", "/accounting.volcano-py.io/")
     return [w for w in history.writes if w.at > since and not any(t in w.path for t in timed)]
 
 

@@ -3,10 +3,11 @@
 import pytest
 from pytest import approx
 
+from tests import vgpu_cards
 from tests.unit.support.accounting import HOUR, TrackedSim
 from tests.unit.support.making_room import config
 from volcano_py.accounting.usage import Account, Hours
-from volcano_py.api import keys
+from volcano_py.api import keys, vgpu
 from volcano_py.api.base import rfc3339
 from volcano_py.api.queue import QUEUE
 from volcano_py.sandbox import devices
@@ -140,3 +141,22 @@ def test_a_claim_is_billed_once_however_many_pods_share_it_and_a_fraction_as_suc
     sim.exit("a")
     sim.run(HOUR)
     assert total(sim).accelerator == approx(2.5)
+
+
+def test_the_model_is_read_from_the_label_that_the_config_names():
+    label = "{name: allocate, arguments: {acceleratorModelLabel: example.com/card}}"
+    sim = TrackedSim(f"actions: allocate\nconfigurations: [{label}]")
+    sim.add_node("n0", H100 | {"example.com/card": "B200"}, gpus=8)
+    sim.add_pod("one", gpus=1)
+    sim.run(), sim.run(HOUR)
+    assert [account.model for account in sim.hours()] == ["B200"]
+
+
+def test_a_vgpu_counts_as_its_part_of_the_card():
+    sim = TrackedSim(config())
+    annotations, allocatable = vgpu_cards.registration([vgpu_cards.card("a")])
+    sim.add_node("n0", annotations=annotations, **allocatable)
+    asked = {vgpu.NUMBER: "1", vgpu.MEMORY_PERCENTAGE: "25", vgpu.CORES: "10"}
+    sim.add_pod("one", spec={"containers": [{"name": "main", "resources": {"limits": asked}}]})
+    sim.run(), sim.run(HOUR)
+    assert total(sim).accelerator == approx(0.25, rel=1e-3)

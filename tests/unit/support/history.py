@@ -9,6 +9,7 @@ import yaml
 from tests.unit.support.sim import GPU, Sim, resources
 from tests.unit.support.topology import SOFT, hard
 from volcano_py.api import keys
+from volcano_py.api.base import rfc3339
 from volcano_py.api.node import NODE
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.api.queue import QUEUE
@@ -67,7 +68,7 @@ class History:
     def step(self):
         """One event, and then some time. Gives what was decided."""
         events = [self.submit] * 6 + [self.end] * 3 + [self.let_victims_go] * 4
-        events.append(self.submit_without_gpus)
+        events += [self.submit_without_gpus, self.spend_budget]
         event = self.random.choice([*events, self.edit_node, self.edit_queue, self.lose_pod])
         what, seconds = event(), self.random.choice([1, 1, 1, 20, 100, 400])
         before = len(self.sim.plans)
@@ -88,6 +89,7 @@ class History:
                 {},
                 {keys.RUNNING_ESTIMATE: pick(["1m", "10m"])},
                 {"volcano.sh/cooldown-time": "2m"},
+                {keys.MAX_RUN_TIME: "15m"},
             ]
         )
         minimum = pick([size, size, 1])
@@ -159,6 +161,14 @@ class History:
     def edit_queue(self):
         self._add_queue(name := self.random.choice(QUEUES[1:]))
         return f"{name} {self.sim.get(QUEUE, name)['spec']}"
+
+    def spend_budget(self):
+        name, now = self.random.choice(QUEUES[1:]), self.sim.now
+        budget = {"acceleratorHours": 1, "period": "day"}
+        budget["whenSpent"] = self.random.choice(["Wait", "Borrow"])
+        status = budget | {"usedHours": 1, "spentAt": rfc3339(now), "resetsAt": rfc3339(now + 600)}
+        self.sim.patch(QUEUE, name, spec={"budgets": [budget]}, status={"budgets": [status]})
+        return f"{name} {budget}"
 
     def _add_node(self, name):
         labels = {"zone": "ab"[NODES.index(name) % 2]}

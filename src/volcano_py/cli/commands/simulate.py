@@ -46,6 +46,11 @@ _RECORDED = "snapshot"
     metavar="PRESET|FILE",
     help="Repeatable. Else default, or the snapshot's own, beside gpu-cluster.",
 )
+@click.option(
+    "--day-first/--month-first",
+    default=None,
+    help="Settles dates such as 01/02/2025. Else a later date of the trace must.",
+)
 @click.option("--nodes", type=click.IntRange(1, MAX_NODES), help="Else enough for 85% load.")
 @click.option("--gpus-per-node", type=click.IntRange(1, 1024), help="Else 8.")
 @click.option("--node-list", type=FILE, help="Take the nodes from a CSV in openb's layout.")
@@ -87,6 +92,7 @@ _RECORDED = "snapshot"
 def command(
     trace_file: Path | None,
     config_names: tuple[str, ...],
+    day_first: bool | None,
     nodes: int | None,
     gpus_per_node: int | None,
     node_list: Path | None,
@@ -105,7 +111,8 @@ def command(
     """Replay a job trace on a virtual clock, and compare scheduler configs.
 
     TRACE is a CSV with the columns submit_time, duration and gpus (of each pod), and optionally
-    pods, tenant, priority and estimate. The Philly, Helios and openb traces are read as they are.
+    pods, tenant, priority, estimate, model, user and name. The scheduler's log, the output of
+    Slurm's sacct, and the Philly, Helios and openb traces are read as they are.
     Without one, a small built-in workload runs.
     """
     if sum(map(bool, (nodes or gpus_per_node, node_list, snapshot))) > 1:
@@ -113,7 +120,7 @@ def command(
     if report_file:
         inputs = trace_file, node_list, snapshot, tenants, faults, maintenance
         _check_target(report_file, *inputs, *config_names)
-    trace = read_trace(trace_file) if trace_file else sample.sample_trace()
+    trace = read_trace(trace_file, day_first=day_first) if trace_file else sample.sample_trace()
     jobs = with_estimates(trace.jobs, ESTIMATES[estimates]) if estimates else trace.jobs
     if snapshot:
         state = load(snapshot)

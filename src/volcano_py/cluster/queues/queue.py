@@ -16,6 +16,7 @@ from volcano_py.api.queue import (
     QueueAffinity,
     QueueSpec,
 )
+from volcano_py.cluster.queues.spent_budget import SpentBudget
 from volcano_py.cluster.refusal import Cause, Refusal
 
 _MAX_MIN_RUNTIME = 3e9  # A century. Much more would give an expected start that is no date.
@@ -59,6 +60,9 @@ class Queue:
     """Why neither it nor its subtree takes work."""
     max_run_time: float = math.inf
     """In seconds: the shortest maxRunTime in its lineage."""
+    own_spent: tuple[SpentBudget, ...] = ()
+    spent: tuple[SpentBudget, ...] = ()
+    """The budgets in its lineage that are spent, and have not returned yet."""
     gang_count: int = 0
     allocated: Resources = field(default_factory=dict)
     demand: Resources = field(default_factory=dict)

@@ -17,6 +17,7 @@ from volcano_py.api.quantity import add_to, parse_resources
 from volcano_py.api.queue import QUEUE, ROOT_QUEUE, QueueObject
 from volcano_py.cluster.queues.queue import NOT_FOUND, Queue, QueueFault
 from volcano_py.cluster.queues.resource_quotas import ResourceQuotas
+from volcano_py.cluster.queues.spent_budget import spent_budgets
 from volcano_py.cluster.queues.tree import link, parent_name
 
 _CENTURY_SECONDS = 3e9
@@ -32,6 +33,9 @@ class Queues:
         self.by_name = {ROOT_QUEUE: self.root}
         self.revision = 0
         """Changes whenever a spec, a state or the tree does."""
+        self._now = -math.inf
+        self._next_return = math.inf
+        """When the first of the spent budgets returns."""
         self._edited = True
         self._edits: dict[Queue, bool] = {}
         """The queues edited since the last `rebuild`, and whether each mattered to others."""
@@ -48,6 +52,17 @@ class Queues:
     @property
     def stale(self) -> bool:
         return self._edited or not all(queue.allocated for queue in self._deferred)
+
+    @property
+    def any_spent(self) -> bool:
+        return self._next_return < math.inf
+
+    def advance(self, now: float) -> None:
+        """A budget returns on time, even if nobody is there to write that in its Queue's status."""
+        self._now = now
+        if now >= self._next_return:
+            self._edits |= dict.fromkeys((queue for queue in self if queue.spent), True)
+            self._edited = True
 
     def join(self, namespace: str, reference: str) -> Queue:
         """Give the queue that a gang in this namespace means by `reference`."""
@@ -92,12 +107,15 @@ class Queues:
         for queue in self:
             queue.fault = queue.fault if queue.spec or queue is self.root else self._absence(queue)
             queue.max_run_time = min(map(_own_max_run_time, queue.lineage))
+            spent = (budget for each in queue.lineage for budget in each.own_spent)
+            queue.spent = tuple(budget for budget in spent if budget.until > self._now)
             for total in queue.totals:
                 total.clear()
         for queue in self:
             for ancestor in queue.lineage:
                 for total, mine in zip(ancestor.totals, own[queue], strict=True):
                     add_to(total, mine)
+        self._next_return = min((b.until for q in self for b in q.spent), default=math.inf)
         self.revision += 1
         self._edited, self._edits = False, {}
 
@@ -144,6 +162,9 @@ class Queues:
             state = seen.status.state
         spec = seen.spec if seen else None
         annotations = seen.metadata.annotations if seen else {}
+        spent = tuple(spent_budgets(seen)) if isinstance(seen, QueueObject) else ()
+        if spent != queue.own_spent:
+            queue.own_spent, self._edits[queue], self._edited = spent, True, True
         before = queue.spec, queue.state, queue.seniority, queue.annotations
         if spec is None or (spec, state, seniority, annotations) != before:
             self._edits.setdefault(queue, _matters_to_others(queue))

@@ -7,14 +7,13 @@ from typing import NamedTuple
 from volcano_py.accounting.meter import WHOLE, Level
 from volcano_py.accounting.usage import Account
 from volcano_py.api import vgpu
-from volcano_py.api.quantity import CPU, Resources, is_accelerator, is_accelerator_driver
+from volcano_py.api.quantity import CPU, Resources, is_accelerator, is_accelerator_driver, is_model
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod, integer
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.supplies.devices.gpus import claimed_parts, total_gpus
 
-_MODEL_LABEL = "nvidia.com/gpu.product"
 _REPLICAS_LABEL = "nvidia.com/gpu.replicas"
 _MIG_PROFILE = re.compile(r"/mig-(?:\d+c\.)?(\d)g\.")
 _MIG_SLICES = 7
@@ -33,7 +32,7 @@ def charges_of(cluster: Cluster, gang: Gang, pod: Pod) -> list[Charge]:
     node = cluster.nodes.by_name.get(pod.node)
     labels = node.description.labels if node and node.description else {}
     requested = dict(_requested(pod.shape.request, labels))
-    if parts := cluster.vgpus.parts(pod):
+    if pod in cluster.vgpus.counted and (parts := cluster.vgpus.parts(pod)):
         requested[vgpu.NUMBER] = sum(parts)
     claimed = [
         (claim, sum(claimed_parts(cluster.devices, [claim])))
@@ -41,7 +40,7 @@ def charges_of(cluster: Cluster, gang: Gang, pod: Pod) -> list[Charge]:
     ]
     claimed = [(claim, amount) for claim, amount in claimed if amount]
     kinds = [*requested, *(name for claim, _ in claimed for name in claim.cost.amounts)]
-    model = (labels.get(_MODEL_LABEL) or kinds[0]) if kinds else ""
+    model = (labels.get(cluster.models.label) or kinds[0]) if kinds else ""
     above = tuple(q.name for q in gang.queue.lineage[1:] if q is not cluster.queues.root)
     account = Account(pod.namespace, gang.queue.name, model, above)
     cpu = pod.shape.request.get(CPU, 0) * WHOLE // 1000
@@ -58,6 +57,8 @@ def _requested(request: Resources, labels: Mapping[str, str]) -> Iterator[tuple[
             continue
         if profile := _MIG_PROFILE.search(name):
             yield name, amount * int(profile[1]) / _MIG_SLICES
+        elif name == vgpu.NUMBER:  # For a pod that has ended, whose shares are no longer known.
+            yield name, amount * min(request.get(vgpu.CORES, 0) / vgpu.ALL_CORES or 1, 1)
         elif name.startswith("nvidia.com/gpu"):
             yield name, amount / max(integer(labels.get(_REPLICAS_LABEL), 1), 1)
         else:
@@ -85,6 +86,12 @@ def accelerator_shares(cluster: Cluster) -> dict[str, float]:
 
 
 def _count(amounts: Resources) -> int:
+    """A quota by model is another way to state the same accelerators."""
+    by_model = sum(amount for name, amount in amounts.items() if is_model(name))
+    return max(by_model, _by_resource(amounts))
+
+
+def _by_resource(amounts: Resources) -> int:
     return sum(
         amount
         for name, amount in amounts.items()

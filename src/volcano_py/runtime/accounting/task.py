@@ -23,6 +23,7 @@ from volcano_py.runtime.accounting.charges import accelerator_shares
 from volcano_py.runtime.accounting.series import UsageSeries
 from volcano_py.runtime.accounting.store import UsageStore
 from volcano_py.runtime.accounting.tracker import Tracker
+from volcano_py.runtime.accounting.writer_name import writer_name
 from volcano_py.runtime.tasks.base import BackgroundTask, CacheObserver, Callback
 
 _LAG_SECONDS = 3  # Time for the watch to tell of a pod's start or end before that is billed.
@@ -73,9 +74,7 @@ class Accountant(BackgroundTask, CacheObserver):
     async def run(self) -> None:
         if not self.context.accounting:
             return
-        own_name = not self._cluster.ownership.speaks_for_all
-        writer = min(self.context.scheduler_names)[:63] if own_name else "default"
-        self._store = UsageStore(self.context, writer)
+        self._store = UsageStore(self.context, writer_name(self.context, self._cluster))
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._repeat("bill usage", self._bill, 1))

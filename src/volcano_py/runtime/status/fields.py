@@ -1,7 +1,10 @@
 """What the objects should say about a gang. Pure functions from the cache to API fields."""
 
+import math
+
 from volcano_py.api import keys
 from volcano_py.api.base import Json, rfc3339, split_key
+from volcano_py.api.duration import format_duration
 from volcano_py.api.pod import PodCondition
 from volcano_py.api.podgroup import PodGroupCondition, PodGroupStatus
 from volcano_py.api.quantity import format_resources
@@ -70,7 +73,7 @@ def group_status(
         put("Unschedulable", False)
     elif refusal:
         put("Unschedulable", True, _GROUP_REASONS[refusal.cause], group_message(gang, refusal))
-    start = expected_start(gang, hold)
+    start, learned = expected_start(gang, hold), gang.learned_run_time
     return PodGroupStatus(
         phase=phase,
         running=gang.counts[State.RUNNING],
@@ -82,6 +85,11 @@ def group_status(
         if gang.counts[State.BINDING]
         else gang.met_minimum,
         expected_start_time=rfc3339(start) if start else None,
+        expected_start_learned=bool(
+            hold and hold.learned and start and start == hold.expected_start
+        )
+        or None,
+        learned_run_time=format_duration(learned) if learned < math.inf else None,
         conditions=tuple(conditions.values()),
     )
 

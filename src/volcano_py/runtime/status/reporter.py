@@ -28,6 +28,8 @@ from volcano_py.runtime.status import fields as status
 _EXPLAIN_AFTER_SECONDS = 1.0
 _ASSEMBLY_SECONDS = 3.0
 _RENUMBER_AFTER_SECONDS = 30.0
+_REMOVABLE = ("expectedStartTime", "expectedStartLearned", "learnedRunTime")
+"""Fields of the status that are sent as null while they are unset, which removes them."""
 _NUMBER = re.compile(r"\d+[A-Za-z]{0,2}")
 
 
@@ -172,7 +174,7 @@ class Reporter:
             return
         told.status = (version, new)
         fields = new.model_dump(mode="json", by_alias=True, exclude_none=True)
-        fields["expectedStartTime"] = new.expected_start_time  # A null removes it.
+        fields = dict.fromkeys(_REMOVABLE) | fields
         patch = {"metadata": {"uid": group.metadata.uid}, "status": fields}
         self._patch(POD_GROUP.path_of(gang.key), patch)
         subject = InvolvedObject(POD_GROUP, gang.key, group.metadata.uid)

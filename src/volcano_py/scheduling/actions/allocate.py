@@ -13,6 +13,7 @@ from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.actions.enqueue import limit_idle_quota
 from volcano_py.scheduling.framework.arguments import Arguments, Number, ignored
 from volcano_py.scheduling.framework.isolation import isolating
+from volcano_py.scheduling.framework.spent_budgets import only_borrows
 from volcano_py.scheduling.ordering.gang_queue import GangQueue
 from volcano_py.scheduling.placement.demand import Demand
 from volcano_py.scheduling.placement.gang import place_minimum, place_surplus
@@ -65,7 +66,9 @@ def allocate(session: Session) -> Steps[None]:
         elif "backfill" not in session.actions:
             detail = "pods that request nothing need the backfill action"
             session.refuse(gang, Refusal(Cause.UNSUPPORTED, detail))
-    yield from _serve(session, gangs)
+    over_budget = dict.fromkeys(filter(only_borrows, gangs))
+    yield from _serve(session, [gang for gang in gangs if gang not in over_budget])
+    yield from _serve(session, list(over_budget))
 
 
 def backfill(session: Session) -> Steps[None]:

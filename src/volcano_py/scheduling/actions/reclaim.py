@@ -13,6 +13,7 @@ from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.scheduling.actions.allocate import BackfillArguments
 from volcano_py.scheduling.eviction.notice import Among, EvictionArguments, GivesNotice
+from volcano_py.scheduling.eviction.over_budget import OverBudget
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
 from volcano_py.scheduling.eviction.preemptor import Preemptor
 from volcano_py.scheduling.eviction.turns import make_room
@@ -47,6 +48,9 @@ def claims_of(cluster: Cluster, shares: QueueShares, gang: Gang, request: Resour
 
 
 def reclaim(session: Session, action: str) -> Steps[None]:
+    if session.preemptors and session.cluster.queues.any_spent:
+        yield from make_room(session, action, over_budget := OverBudget(session, action))
+        yield from over_budget.promise_starts()
     if session.preemptors and (strategy := reclaiming(session, action)):
         yield from make_room(session, action, strategy)
         yield from strategy.promise_starts()

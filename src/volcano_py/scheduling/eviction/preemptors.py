@@ -9,6 +9,7 @@ from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Cause
+from volcano_py.scheduling.framework.spent_budgets import only_borrows
 from volcano_py.scheduling.plan import Steps
 
 _RECHECK_SECONDS = 1.0
@@ -93,6 +94,8 @@ class Preemptors:
 
 
 def may_evict(gang: Gang) -> bool:
+    if only_borrows(gang):
+        return False
     pods = gang.pending.values()
     return gang.spec.may_preempt and all(pod.member and pod.member.may_preempt for pod in pods)
 

@@ -9,6 +9,7 @@ from volcano_py.cluster.arrays import Mask, Rows, Scores
 from volcano_py.cluster.holds import Hold, Purpose, Seat
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.preemptor import Preemptor
+from volcano_py.scheduling.framework.progress import is_learned
 from volcano_py.scheduling.plan import Steps
 
 # Later than any real time, so that pods with no estimate are waited for last.
@@ -98,9 +99,11 @@ class StartEstimate:
     def _hold_of(self, seats: tuple[Seat, ...], time: float, position: int) -> Hold:
         nodes = self._preemptor.session.cluster.nodes
         rows = [nodes.by_name[seat.node].row for seat in seats]
-        awaited = self._ends[
-            np.isin(self._victim_table["row"][self._entries], rows) & (self._ends <= time)
-        ]
+        leaving = np.isin(self._victim_table["row"][self._entries], rows) & (self._ends <= time)
+        awaited, members = (
+            self._ends[leaving],
+            map(self._victim_table.member, self._entries[leaving]),
+        )
         lend_until = float(awaited[awaited < _UNKNOWN].max(initial=0))
         return Hold(
             self._preemptor.gang,
@@ -109,4 +112,5 @@ class StartEstimate:
             position=position,
             lend_until=lend_until,
             expected_start=lend_until if lend_until and time < _UNKNOWN else None,
+            learned=any(is_learned(gang, pod) for gang, pod in members),
         )

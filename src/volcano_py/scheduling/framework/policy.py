@@ -26,6 +26,7 @@ from volcano_py.scheduling.framework.guard import GuardedPlugin
 from volcano_py.scheduling.framework.model_quota import ModelQuota
 from volcano_py.scheduling.framework.pod_rules import PlacementLog, PodRule
 from volcano_py.scheduling.framework.progress import opts_out_of_eviction
+from volcano_py.scheduling.framework.spent_budgets import SpentModels
 
 
 class PluginChoice(NamedTuple):
@@ -101,6 +102,7 @@ class Policy(PolicyView):
         self.room_scores: list[hooks.RoomScore] = self.having(hooks.RoomScore)
         self.neighbour_filters: list[hooks.NeighbourFilter] = [
             *self.having(hooks.NeighbourFilter),
+            SpentModels(cluster),
             *pod_filters,
             self.model_quota,
         ]

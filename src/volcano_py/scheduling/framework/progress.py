@@ -37,6 +37,10 @@ def stated_run_time(gang: Gang, pod: Pod) -> float:
     return min(stated_estimate(gang, pod), _hard_end(gang, pod))
 
 
+def is_learned(gang: Gang, pod: Pod) -> bool:
+    return gang.learned_run_time < math.inf and run_time(gang, pod) < stated_run_time(gang, pod)
+
+
 def stated_estimate(gang: Gang, pod: Pod) -> float:
     return seconds(_annotation(gang, pod, keys.RUNNING_ESTIMATE))
 

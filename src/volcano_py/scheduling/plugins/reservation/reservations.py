@@ -28,8 +28,9 @@ from volcano_py.scheduling.eviction.start_estimate import StartEstimate
 from volcano_py.scheduling.eviction.victims import VictimFilter
 from volcano_py.scheduling.framework.checkpoints import SMALLER
 from volcano_py.scheduling.framework.isolation import isolating
-from volcano_py.scheduling.framework.progress import longest_run_time, worth
+from volcano_py.scheduling.framework.progress import longest_run_time, stated_run_time, worth
 from volcano_py.scheduling.framework.shares import dominant_share
+from volcano_py.scheduling.framework.spent_budgets import only_borrows
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.plugins.reservation.arguments import ReservationArguments
 from volcano_py.scheduling.session import Session
@@ -84,7 +85,8 @@ class Reservations:
                     if math.isfinite(time):
                         session.cluster.scheduling_queue.set_alarm(gang, time)
                 elif _lacks_room(gang) and (gang.admitted or admit_to_make_room(session, gang)):
-                    asked = gang.spec, {(pod.uid, pod.shape) for pod in gang.pending.values()}
+                    pods = {(pod.uid, pod.shape) for pod in gang.pending.values()}
+                    asked = gang.spec, gang.learned_run_time, pods
                     if asked != self._asked.get(gang):
                         self._size_up(session, gang)
                     self._overdue[gang] = time
@@ -220,6 +222,9 @@ class Reservations:
             return late
         late &= np.isin(victim_table["row"], session.cluster.holds.rows(hold))
         late &= victim_table["priority"] <= hold.gang.spec.priority
+        for entry in np.flatnonzero(late).tolist():  # A learned estimate was nobody's promise.
+            stated = stated_run_time(*victim_table.member(entry))
+            late[entry] = victim_table["started"][entry] + stated <= session.now
         guilty: Mask = victim_table["evictable"] & np.isin(
             victim_table["gang"], victim_table["gang"][late]
         )
@@ -283,6 +288,8 @@ def _keeps_guarantees(preemptor: Gang, victim: Gang, freed: Resources) -> bool:
 
 def _lacks_room(gang: Gang) -> bool:
     """A gang that is over quota counts too, since its refusal may be older than that."""
+    if only_borrows(gang):
+        return False
     refusal = gang.refusal
     if refusal is None:
         return gang.ours and gang.admitted and bool(gang.pending) and not gang.ready

@@ -1,0 +1,1 @@
+"""The plugin `learned-run-times`: estimates for work that states none."""
