@@ -17,7 +17,7 @@ from tests.e2e.harness import Cluster, Operator, eventually
 from tests.e2e.harness.browser import LAPTOP, PHONE, firefox
 from tests.e2e.harness.chart import NAMESPACE, RELEASE, render
 from tests.e2e.harness.cleanup import Cleanup
-from tests.e2e.harness.dashboard import Api, job, set_scene
+from tests.e2e.harness.dashboard import DashboardApi, job, set_scene
 from tests.e2e.harness.proxy import FaultProxy
 from volcano_py.sandbox import manifests
 from volcano_py.sandbox.dashboard_process import DashboardProcess
@@ -30,11 +30,11 @@ SCREENS = {
     "overview": ("128 GPUs on 16 nodes", "H100", "team-vision/finetune", "node-15: it is"),
     "jobs": ("6 jobs", "whisper-large", "over the queue's capability"),
     FINETUNE: ("Why it waits", "Unblocked by", "finetune-3"),
-    "jobs/team-speech/vcjob/tts-sweep": ("Where it runs", "rack-", "tts-sweep-worker-0"),
+    "jobs/team-speech/vcjob/tts-sweep": ("Where it runs", "rack-", "tts-sweep-worker-0", "Outcome"),
     "queues": ("robotics", "Lenders", "Borrowers"),
     "queues/robotics": ("Limit", "32 GPUs"),
     "cluster": ("spine-1", "rack-3", "node-15", "1 unhealthy"),
-    "timeline": ("Running", "team-vision/pretrain", "team-vision/finetune"),
+    "timeline": ("Maintenance", "node-14", "team-vision/pretrain", "team-vision/finetune"),
     "what-if": ("Nothing tried yet",),
     "usage": ("GPU-hours by day", "robotics"),
 }
@@ -70,7 +70,7 @@ def local(scene, link):
 
 @pytest.fixture(scope="module")
 def api(local):
-    api = Api(local)
+    api = DashboardApi(local.address)
     eventually(lambda: api("status")["forecast"])
     return api
 
@@ -94,7 +94,7 @@ def shared(scene):
     token = sandbox.service_account_token(NAMESPACE, name)
     kubeconfig = sandbox.write_kubeconfig("dashboard-account", token)
     dashboard = DashboardProcess(sandbox, CONFIG, *flags, kubeconfig=kubeconfig).start()
-    eventually(lambda: Api(dashboard, sandbox.token)("status")["forecast"])
+    eventually(lambda: DashboardApi(dashboard.address, sandbox.token)("status")["forecast"])
     yield dashboard
     dashboard.kill()
     assert "Traceback" not in dashboard.log, dashboard.log
@@ -114,7 +114,12 @@ def token_of(scene, team, *verbs):
 
 @pytest.fixture(scope="module")
 def vision_token(scene):
-    return token_of(scene, "vision", "list")
+    """It may also list nodes, which belong to no tenant."""
+    token = token_of(scene, "vision", "list")
+    scene.kubectl("create", "clusterrole", "nodes", "--verb=list", "--resource=nodes")
+    binding = ("--clusterrole=nodes", "--serviceaccount=team-vision:list")
+    scene.kubectl("create", "clusterrolebinding", "nodes", *binding)
+    return token
 
 
 @pytest.mark.parametrize("route", SCREENS)
@@ -198,10 +203,11 @@ def test_answers_equal_those_of_explain(scene, api):
 
 
 def test_no_response_to_a_tenant_holds_a_name_of_anothers(shared, api, vision_token):
-    tenant = Api(shared, vision_token)
+    tenant = DashboardApi(shared.address, vision_token)
     theirs = "speech|robotics|whisper|tts-sweep|grasping|sim-to-real"
     paths = [*SCREENS, "status", "usage.csv", "usage?by=namespace", f"{FINETUNE}/explanation"]
     paths += ["jobs/team-vision/vcjob/pretrain", f"{SIM_TO_REAL}/explanation", "queues/vision"]
+    paths += [f"cluster?node=node-{number}" for number in range(16)]
     reclaims = {"manifests": yaml.safe_dump(job("hotfix", "vision", 3, priorityClassName="urgent"))}
     grows = {"manifests": yaml.safe_dump(manifests.node("more", gpus=64))}
     requests = [*((path, None) for path in paths), ("what-if", reclaims), ("what-if", grows)]
@@ -221,8 +227,12 @@ def test_no_response_to_a_tenant_holds_a_name_of_anothers(shared, api, vision_to
 
 
 def test_a_token_comes_from_the_form_or_from_a_proxys_header(browser, local, shared, vision_token):
-    assert Api(shared, "").send("jobs")[0] == Api(shared, "wrong").send("jobs")[0] == 401
-    assert Api(shared, "").send("jobs", **{"X-Token": vision_token})[0] == 200
+    assert (
+        DashboardApi(shared.address, "").send("jobs")[0]
+        == DashboardApi(shared.address, "wrong").send("jobs")[0]
+        == 401
+    )
+    assert DashboardApi(shared.address, "").send("jobs", **{"X-Token": vision_token})[0] == 200
     browser.driver.get(f"{shared.address}#/jobs")
     try:
         browser.type("input", "wrong" + Keys.ENTER)
@@ -246,7 +256,7 @@ def test_ten_viewers_cost_the_api_server_no_more_than_one(scene, shared, vision_
         # A new token is a new user to the dashboard, of whom it remembers nothing.
         token, before = scene.sandbox.service_account_token("team-vision", "list"), reviews()
         for path in ["overview", "jobs", "timeline"] * viewers:
-            Api(shared, token)(path)
+            DashboardApi(shared.address, token)(path)
         return reviews() - before
 
     assert 0 < cost(10) <= cost(1)
@@ -254,11 +264,12 @@ def test_ten_viewers_cost_the_api_server_no_more_than_one(scene, shared, vision_
 
 def test_changes_are_made_with_the_users_own_rights(scene, shared, vision_token):
     path = "jobs/team-vision/vcjob/pretrain"
-    reader = Api(shared, vision_token)
+    reader = DashboardApi(shared.address, vision_token)
     assert reader(path)["actions"] == []
     assert reader.send(path, {"action": "delete", "uid": reader(path)["uid"]})[0] == 403
-    owner = Api(shared, token_of(scene, "robotics", "list", "patch", "create"))
+    owner = DashboardApi(shared.address, token_of(scene, "robotics", "list", "patch", "create"))
     shown = owner(SIM_TO_REAL)
+    assert owner.send("cluster")[0] == 403
     assert shown["actions"] == ["suspend"]
     assert owner.send(SIM_TO_REAL, {"action": "suspend", "uid": "a namesake's"})[0] == 400
     owner(SIM_TO_REAL, {"action": "suspend", "uid": shown["uid"]})

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 from tests.e2e.harness import ApiError, consistently, eventually
 from tests.e2e.harness.cluster import ClusterView
+from tests.e2e.harness.dashboard import DashboardApi
 from tests.job_manifests import job, task
 from volcano_py.cli.main import main
 from volcano_py.sandbox import tools
@@ -65,8 +66,10 @@ def test_the_printed_instructions_work_and_ctrl_c_leaves_nothing(start_sandbox, 
     )
 
     assert '"cpu":"500m"' in output and '"example.com/tpu":"4"' in output
+    dashboard = DashboardApi(re.search(r"Dashboard: +(\S+)", sandbox.log)[1])
+    eventually(lambda: [job["name"] for job in dashboard("jobs")["items"]], ["hello"])
     started = children(sandbox)
-    assert len(started) == 6
+    assert len(started) == 7
     sandbox.send(signal.SIGINT)
     assert sandbox.wait() == 0
     assert not started & processes().keys()

@@ -19,6 +19,7 @@ from volcano_py.explanation.answer import Answer
 _T = TypeVar("_T")
 
 QUESTION_SECONDS = 30
+_FORECAST_SECONDS = 120
 WHAT_IFS_PER_MINUTE = 12
 _MAX_EXPLANATIONS = 16
 _MAX_AGE_SECONDS = 15
@@ -61,7 +62,7 @@ class Engine:
             began >= self._picture_rests_until
             and not self._is_current(self._picture.revision, self._picture.now)
         ):
-            self._picture = Picture(self.source)
+            self._picture = Picture(self.source, self.forecast.faults)
             self._picture_rests_until = 2 * time.monotonic() - began
         return self._picture
 
@@ -124,13 +125,16 @@ class Engine:
 
     async def _forecast(self, picture: Picture) -> None:
         began, self._forecast_of = time.monotonic(), (picture.revision, self.source.now)
+        faults = self.forecast.faults
         try:
             self.forecast = await in_child(
-                lambda: questions.forecast(self.source, picture), QUESTION_SECONDS
+                lambda: questions.forecast(self.source, picture), _FORECAST_SECONDS
             )
             self.forecast_error = None
         except UserError as error:
             self.forecast, self.forecast_error = Forecast(), str(error)
             log.warning("no forecast: %s", error)
+        if self.forecast.faults != faults:
+            self._picture = None
         self._forecasts += 1
         await asyncio.sleep(2 * (time.monotonic() - began))  # So it takes a third of a core.

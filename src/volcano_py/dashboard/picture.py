@@ -1,8 +1,8 @@
 """The cache at one moment, summed up once for all viewers."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,11 +10,14 @@ from typing import NamedTuple
 from volcano_py.api.attempt import Attempt
 from volcano_py.api.base import split_key
 from volcano_py.api.job import JOB
+from volcano_py.api.keys import MAINTENANCE
+from volcano_py.api.maintenance import Window, parse_windows
+from volcano_py.api.outage import NOT_READY, UNREACHABLE
 from volcano_py.api.quantity import CPU
 from volcano_py.api.queue import QUEUE, QueueObject
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.nodes.nodes import Node
-from volcano_py.cluster.pods.pod import ACTIVE, Pod, State
+from volcano_py.cluster.pods.pod import ACTIVE, NONE, Pod, State
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.dashboard.owners import Owner
 from volcano_py.dashboard.source import Source
@@ -23,10 +26,7 @@ from volcano_py.explanation.subject import Subject
 from volcano_py.scheduling.framework.progress import run_time
 
 _MODEL_LABEL = "nvidia.com/gpu.product"
-_DOWN_TAINTS = {
-    "node.kubernetes.io/not-ready": "it is not ready",
-    "node.kubernetes.io/unreachable": "it is unreachable",
-}
+_DOWN_TAINTS = {NOT_READY: "it is not ready", UNREACHABLE: "it is unreachable"}
 
 
 @dataclass(slots=True)
@@ -70,16 +70,18 @@ class NodeFacts(NamedTuple):
     by_gang: Mapping[str, float]
     """The part of `used` that our gangs have, by their keys."""
     health: str
-    """`healthy`, `cordoned` or `unhealthy`."""
+    """`healthy`, `unhealthy`, or `cordoned`, which includes being under maintenance."""
     problem: str
     path: tuple[str, ...]
     """The HyperNodes above it, from the top."""
+    maintenance: Sequence[Window]
+    """The windows that have not ended."""
 
 
 class Picture:
     """Amounts are accelerators of any make, or CPUs in a cluster that has none, as in `top`."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, faults: Mapping[str, str] = NONE) -> None:
         self.revision, self.now = source.revision, source.now
         self.cluster = source.cluster
         self.cluster.settle(self.now)
@@ -88,7 +90,7 @@ class Picture:
         self._by_shape: dict[Shape, float] = {}
         self.work = {work.id: work for work in self._all_work(source.owners)}
         self.by_gang = {work.gang_key: work for work in self.work.values() if work.gang_key}
-        self.nodes = {facts.name: facts for facts in self._all_nodes()}
+        self.nodes = {facts.name: facts for facts in self._all_nodes(faults)}
         queues = (source.objects.get((QUEUE, queue.name)) for queue in self.cluster.queues)
         self.budgets = {
             seen.metadata.name: seen.status.budgets
@@ -178,20 +180,30 @@ class Picture:
                 return None
         return end
 
-    def _all_nodes(self) -> Iterator[NodeFacts]:
+    def _all_nodes(self, faults: Mapping[str, str]) -> Iterator[NodeFacts]:
         tree, by_name = self.cluster.topology.tree, self.cluster.nodes.by_name
         paths = [tuple(tree.names[d] for d in reversed(line[:-1])) for line in tree.lineages]
         homes = tree.homes.tolist()
         for row in self.overview.nodes:
             node = by_name[row.name]
             assert node.description
-            by_gang = Counter[str]()
+            by_gang = defaultdict[str, float](float)
             for pod in node.pods.values():
                 if pod.member:
-                    by_gang[pod.member.gang_key] += self.amount_of(pod)  # type: ignore[assignment]
+                    by_gang[pod.member.gang_key] += self.amount_of(pod)
             model = node.description.labels.get(_MODEL_LABEL, "")
+            health, problem = _health(node, faults.get(node.name))
+            try:
+                windows = parse_windows(node.description.annotations.get(MAINTENANCE, ""))
+            except ValueError:
+                windows, problem = [], problem or f"its annotation {MAINTENANCE} cannot be read"
+            windows = [window for window in windows if window.end > self.now]
+            if health == "healthy" and windows and windows[0].start <= self.now:
+                health, problem = "cordoned", "it is under maintenance"
             path = paths[homes[node.row]]
-            yield NodeFacts(row.name, model, row.total, row.used, by_gang, *_health(node), path)
+            yield NodeFacts(
+                row.name, model, row.total, row.used, by_gang, health, problem, path, windows
+            )
 
 
 def _identity(gang: Gang) -> tuple[str, str, str]:
@@ -220,9 +232,11 @@ def _state(gang: Gang, active: list[Pod], *, waits: bool) -> str:
     return "Failed" if gang.counts[State.FAILED] and not gang.succeeded else "Completed"
 
 
-def _health(node: Node) -> tuple[str, str]:
+def _health(node: Node, fault: str | None) -> tuple[str, str]:
     assert node.description
     for taint in node.description.taints:
         if problem := _DOWN_TAINTS.get(taint.key):
             return "unhealthy", problem
+    if fault:
+        return "unhealthy", f"it {fault}"
     return ("cordoned", "it is cordoned") if node.description.cordoned else ("healthy", "")

@@ -1,10 +1,10 @@
 """What the scheduler's own code says of the present. Each function needs a child process."""
 
 import time
-from collections import Counter
+from collections import defaultdict
 from copy import copy
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from volcano_py.api.base import split_key
 from volcano_py.api.keys import GROUP_NAME
@@ -18,7 +18,7 @@ from volcano_py.explanation.rehearsal import Rehearsal
 from volcano_py.explanation.subject import Subject
 from volcano_py.scheduling.framework.progress import run_time
 
-_FORECAST_SECONDS = 1.5
+_EXPECTING_SECONDS = 1.5
 """Of CPU time, for the expected starts. Those who have waited longest get theirs first."""
 
 
@@ -31,7 +31,7 @@ class Expectation(NamedTuple):
 
 @dataclass
 class Forecast:
-    """What only a session can tell: held room, expected starts and the queues' shares."""
+    """What only a session can tell: held room, expected starts, shares and faulty nodes."""
 
     held: dict[str, float] = field(default_factory=dict)
     """By node."""
@@ -39,6 +39,16 @@ class Forecast:
     """By gang key."""
     shares: dict[str, float | None] = field(default_factory=dict)
     """By queue."""
+    faults: dict[str, str] = field(default_factory=dict)
+    """What a plugin has found wrong with each node."""
+
+
+@runtime_checkable
+class _FindsFaults(Protocol):
+    """A plugin such as `node-health`. Each mapping gives the cause by node."""
+
+    unfit: dict[str, str]
+    beyond_cap: dict[str, str]
 
 
 class Subjects:
@@ -82,17 +92,19 @@ def forecast(source: Source, picture: Picture) -> Forecast:
     snapshot, cluster = source.snapshot(), source.cluster
     subjects = Subjects(source).waiting(picture)
     rehearsal = Rehearsal(snapshot)
-    held = Counter[str]()
+    held = defaultdict[str, float](float)
     for hold in cluster.holds.by_gang.values():
         for seat in hold.seats:
-            held[seat.node] += picture.amount(seat.shape.charge)  # type: ignore[assignment]
+            held[seat.node] += picture.amount(seat.shape.charge)
     found = Forecast(dict(held))
     if shares := rehearsal.scheduler.policy.shares:
         found.shares = {
             q.name: picture.stated(shares.deserved(q)) for q in cluster.queues if q.spec
         }
+    for plugin in rehearsal.scheduler.policy.having(_FindsFaults):
+        found.faults |= plugin.beyond_cap | plugin.unfit
     holders = {gang.key for gang in cluster.holds.by_gang}
-    deadline = time.process_time() + _FORECAST_SECONDS
+    deadline = time.process_time() + _EXPECTING_SECONDS
     for subject in sorted(subjects, key=lambda subject: subject.gang_key not in holders):
         if time.process_time() > deadline:
             break

@@ -180,7 +180,7 @@ class Dashboard:
 
     async def _usage_csv(self, request: web.Request) -> web.Response:
         reading = await self._ledger.read(*await self._context(request))
-        return web.Response(text=usage.as_csv(reading.usage), content_type="text/csv")
+        return web.Response(text=usage.usage_csv(reading), content_type="text/csv")
 
     async def _what_if(self, request: web.Request) -> web.Response:
         user, context = await self._context(request)

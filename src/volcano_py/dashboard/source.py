@@ -47,6 +47,9 @@ class Source:
     def __init__(self, settings: Snapshot, name: str, client: Client | None = None) -> None:
         """With no client, `settings` is a whole snapshot, and nothing ever changes."""
         self.settings = replace(settings, objects=())
+        _ = (
+            settings.config
+        )  # Refuses a wrong one now, and imports the plugins once for all children.
         self.name, self.client = name, client
         self.cluster = Cluster(settings.scheduler_names, settings.feature_gates)
         self.objects: dict[tuple[Kind[Any], str], Object] = {}
@@ -58,7 +61,7 @@ class Source:
         """Why the copy may be out of date."""
         for change in settings.objects:
             try:
-                self._apply(change)
+                self.apply(change)
             except ValueError as error:  # Only the API server has checked a core kind's amounts.
                 raise UserError(f"{change.kind.name} {change.key}: {error}") from error
 
@@ -77,7 +80,7 @@ class Source:
     def watch(self, client: Client) -> Watches:
         watches = Watches(client)
         for kind in (*self.cluster.handlers, RESOURCE_CLAIM_TEMPLATE):
-            watches.subscribe(kind, self._apply)
+            watches.subscribe(kind, self.apply)
         watches.subscribe(JOB, self._apply_job)
         watches.subscribe(BATCH_JOB, self._apply_job)
         return watches
@@ -88,7 +91,15 @@ class Source:
             tasks.create_task(self._check_connection(client, watches))
             tasks.create_task(self._follow_settings(read_settings))
             await watches.synced()
+            await self._keep_settled()
+
+    async def _keep_settled(self) -> None:
+        """Also while nobody looks, since settling is what lets deleted gangs go."""
+        while True:
+            self.cluster.settle(self.now)
+            self.cluster.faults.unreported.clear()  # The scheduler reports them.
             self.synced = True
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
 
     async def _check_connection(self, client: Client, watches: Watches) -> None:
         """A watch is silent both when nothing happens and when its server has gone."""
@@ -114,7 +125,7 @@ class Source:
                 self.settings = replace(self.settings, config_text=text)
                 self.revision += 1
 
-    def _apply(self, change: Change[Any]) -> None:
+    def apply(self, change: Change[Any]) -> None:
         self.revision += 1
         if change.kind in self.cluster.handlers:
             self.cluster.apply(change)

@@ -103,8 +103,10 @@ def _check_visible(manifest: Manifest, default: str, sight: Sight) -> None:
     if kind is None or kind.namespaced:
         if not sight.sees(metadata.namespace or default):
             raise manifest.error("you may not see its namespace", "metadata")
-    elif not (kind is QUEUE and sight.sees_queue(metadata.name)) and kind is not NODE:
-        raise manifest.error(f"only one who sees all namespaces may try this {kind.name}", "kind")
+    elif not (sight.sees_queue(metadata.name) if kind is QUEUE else kind is NODE and sight.nodes):
+        raise manifest.error(
+            f"you may not see enough of the cluster to try this {kind.name}", "kind"
+        )
 
 
 def _with_quota(source: Source, picture: Picture, change: QuotaChange, sight: Sight) -> Change[Any]:

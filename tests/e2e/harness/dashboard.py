@@ -9,8 +9,9 @@ from datetime import timedelta
 from tests.e2e.harness.waiting import eventually
 from volcano_py.accounting.records import month_of
 from volcano_py.api import usage_record
+from volcano_py.api.base import rfc3339
 from volcano_py.api.budget import day_of
-from volcano_py.api.keys import RUNNING_ESTIMATE
+from volcano_py.api.keys import MAINTENANCE, RUNNING_ESTIMATE
 from volcano_py.sandbox import manifests
 from volcano_py.sandbox.network import racks_and_spines
 from volcano_py.sandbox.node_set import GPU_PRODUCT
@@ -20,9 +21,9 @@ TEAMS = {"vision": 64, "speech": 32, "robotics": 32}
 """The GPUs that each team's queue deserves. Its namespace is team-NAME."""
 
 
-class Api:
-    def __init__(self, dashboard, secret=None):
-        self.url, _, key = dashboard.address.partition("#key=")
+class DashboardApi:
+    def __init__(self, address, secret=None):
+        self.url, _, key = address.partition("#key=")
         self._secret = key if secret is None else secret
 
     def send(self, path, body=None, **headers):
@@ -64,6 +65,8 @@ def set_scene(cluster):
     cluster.create(racks_and_spines(nodes, 4, 2))
     cluster.add_priority_class("urgent", 1000)
     cluster.patch("node", "node-14", {"spec": {"unschedulable": True}})
+    window = f"{rfc3339(time.time() + 18 * 3600)}/{rfc3339(time.time() + 21 * 3600)}"
+    cluster.annotate("node", "node-14", {MAINTENANCE: window})
     cluster.kill_node("node-15")
     for team, deserved in TEAMS.items():
         cluster.sandbox.add_namespace(f"team-{team}")

@@ -4,8 +4,8 @@ import io
 import pytest
 from click.testing import CliRunner
 
+from volcano_py.accounting.spreadsheet import as_csv
 from volcano_py.accounting.usage import Hours, Total
-from volcano_py.cli.commands.usage import as_csv
 from volcano_py.cli.main import main
 
 

@@ -7,14 +7,21 @@ import pytest
 import yaml
 from aiohttp.test_utils import TestClient, TestServer
 
+from tests.e2e.harness.waiting import eventually
 from tests.unit.support.explaining import cli, saved, snapshot_of
+from tests.unit.support.history import PRESET
 from tests.unit.support.sim import GPU, NAMESPACE, Sim
+from volcano_py.api.base import rfc3339
+from volcano_py.api.keys import RUNNING_ESTIMATE
+from volcano_py.api.pod import POD
 from volcano_py.dashboard.access.users import KeyGate
 from volcano_py.dashboard.engine import WHAT_IFS_PER_MINUTE
 from volcano_py.dashboard.server import Dashboard
 from volcano_py.dashboard.source import Source
 from volcano_py.dashboard.views.cluster import MAX_NODES_DRAWN
 from volcano_py.sandbox import manifests
+
+XID_TAINT = "nvidia.com/gpu-xid-error"
 
 
 @pytest.fixture
@@ -37,11 +44,12 @@ def serve():
     clients = []
     with asyncio.Runner() as runner:
 
-        def start(sim):
+        def start(sim, config=None):
             gate = KeyGate(None)
 
             async def connect():
-                app = Dashboard(Source(snapshot_of(sim), "saved"), gate).application(["gpu.test"])
+                source = Source(snapshot_of(sim, config), "saved")
+                app = Dashboard(source, gate).application(["gpu.test"])
                 clients.append(TestClient(TestServer(app, host="127.0.0.1")))
                 await clients[-1].start_server()
 
@@ -150,3 +158,20 @@ def test_an_empty_cluster_has_every_screen(serve, screen):
 
 def test_with_ones_own_rights_it_listens_only_on_loopback():
     assert "only on loopback" in cli("dashboard", "--listen-address=:0", "--snapshot=no").output
+
+
+def test_reserved_room_and_faulty_nodes_come_from_the_schedulers_plugins(serve):
+    sim = Sim(PRESET)
+    sim.add_nodes(2, gpus=8)
+    sim.add_node("hot", spec={"taints": [{"key": XID_TAINT, "effect": "NoSchedule"}]}, gpus=8)
+    sim.add_pod("resident", node="n0", gpus=8, annotations={RUNNING_ESTIMATE: "5h"})
+    sim.patch(POD, "resident", status={"startTime": rfc3339(sim.now)})
+    sim.add_gang("large", 2, gpus=8)
+    sim.run()
+    sim.run(7200)
+    send = serve(sim, PRESET)
+    eventually(lambda: send("/api/status")[1]["forecast"])
+    assert send("/api/overview")[1]["total"] == {"used": 8, "reserved": 8, "unhealthy": 8}
+    lanes = send("/api/timeline")[1]["lanes"]
+    (running,), (reserved,) = lanes["running"]["spans"], lanes["reserved"]["spans"]
+    assert reserved["start"] == pytest.approx(running["end"], abs=2)

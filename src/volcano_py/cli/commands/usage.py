@@ -1,5 +1,3 @@
-import csv
-import io
 import re
 import time
 from collections.abc import Sequence
@@ -8,9 +6,9 @@ from functools import partial
 
 import click
 
+from volcano_py.accounting.spreadsheet import as_csv
 from volcano_py.accounting.usage import (
     DIMENSIONS,
-    HOUR_FIELDS,
     Dimension,
     Hours,
     Total,
@@ -26,9 +24,6 @@ from volcano_py.kube.client import Client
 from volcano_py.kube.usage import fetch_usage
 
 _HEADINGS = ("ACCELERATOR-HOURS", "BORROWED", "LOST", "CPU-HOURS")
-_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-# What a spreadsheet would take for a formula, a number, a truth value or a date.
-_NOT_TEXT = re.compile(rf"[^a-z]|(true|false)$|({_MONTHS})[a-z]*[-. ]?\d+$", re.IGNORECASE)
 
 
 def _day(text: str, *, last: bool) -> date:
@@ -112,20 +107,6 @@ async def command(
     else:
         place = "" if all_namespaces else f" in namespace {namespace}"
         warn(f"No usage{place} from {since} to {until}.")
-
-
-def as_csv(rows: Sequence[Total], by: Sequence[Dimension]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*by, *HOUR_FIELDS])
-    for row in rows:
-        names = [name if field == "day" else _as_text(name) for field, name in row.group.items()]
-        writer.writerow([*names, *(f"{amount:.6f}" for amount in row.hours)])
-    return text.getvalue()
-
-
-def _as_text(name: str) -> str:
-    return f"'{name}" if _NOT_TEXT.match(name) else name
 
 
 def _print_table(rows: Sequence[Total], by: Sequence[Dimension], total: Hours) -> None:

@@ -43,7 +43,7 @@ def cluster(context: Context) -> Json:
     trail = _trail(_tree(picture.nodes.values()), query.get("area", ""))
     if trail is None:
         raise NotFound("the cluster has no such HyperNode")
-    queues = _coloured_queues(context)
+    queues = _coloured_queues(context, trail[-1])
     by_health = query.get("by") == "health"
     parts = context.states if by_health else lambda node: _by_queue(context, node, queues)
     area, node = trail[-1], picture.nodes.get(query.get("node", ""))
@@ -116,12 +116,14 @@ def _drawn(area: _Area, parts: _Parts, depth: int | None) -> Json:
     }
 
 
-def _coloured_queues(context: Context) -> list[str]:
-    """The largest users, in the order of their names so that colours seldom change."""
-    used: dict[str, float] = {}
-    for work in context.picture.work.values():
-        if context.sight.sees_queue(work.queue):
-            add(used, {work.queue: work.uses})
+def _coloured_queues(context: Context, area: _Area) -> list[str]:
+    """The area's largest users, in the order of their names so that colours seldom change."""
+    by_gang, sees = context.picture.by_gang, context.sight.sees_queue
+    used = {work.queue: 0.0 for work in by_gang.values() if work.uses and sees(work.queue)}
+    for node in area.nodes:
+        for key, amount in node.by_gang.items():
+            if (work := by_gang.get(key)) and work.queue in used:
+                used[work.queue] += amount
     return sorted(sorted(used, key=lambda name: (-used[name], name))[:SERIES_COLOURED])
 
 
@@ -147,6 +149,7 @@ def _node(context: Context, node: NodeFacts) -> Json:
         "model": node.model,
         "path": node.path,
         "problem": node.problem,
+        "maintenance": node.maintenance,
         "parts": context.states(node),
         "jobs": [context.row(work) | {"here": amount} for work, amount in own],
         "others": max(0, node.used - sum(amount for _, amount in own)),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from volcano_py.api.base import Json
 from volcano_py.dashboard.views.context import Context, add
@@ -60,6 +60,14 @@ def _problems(context: Context) -> Iterator[tuple[str, str]]:
     for queue in picture.cluster.queues:
         if queue.fault and (queue.spec or queue.gang_count) and sight.sees_queue(queue.name):
             yield sight.masked(f"{queue.scope} {queue.problem}"), "queues"
+    for name, budgets in picture.budgets.items():
+        for budget in budgets if sight.sees_queue(name) else ():
+            if budget.state != "Available":
+                used = f"{budget.used_hours:,.0f} of its {budget.accelerator_hours:,.0f} hours"
+                yield f"queue/{name} has used {used} this {budget.period}", f"queues/{name}"
     for work in context.own_work():
         if work.state == "Stalled":
-            yield f"{work.namespace}/{work.name}: {sight.masked(work.reason)}", f"jobs/{work.id}"
+            yield (
+                f"{work.namespace}/{work.name}: {sight.masked(work.reason)}",
+                f"jobs/{quote(work.id)}",
+            )

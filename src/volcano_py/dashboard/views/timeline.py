@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from volcano_py.api.base import Json
-from volcano_py.dashboard.picture import Work
+from volcano_py.api.maintenance import Window
+from volcano_py.dashboard.picture import NodeFacts, Work
+from volcano_py.dashboard.views.cluster import natural
 from volcano_py.dashboard.views.context import Context
+from volcano_py.explanation.answer import few
 
 _SPANS_SHOWN = 40
 """Of each kind: the largest."""
@@ -24,6 +27,7 @@ def timeline(context: Context) -> Json:
                 span |= {"id": work.id, "name": f"{work.namespace}/{work.name}"}
             spans[kind].append(span)
     unknown = spans.pop("unknown")
+    spans["maintenance"] = list(_maintenance(context))
     return {
         "lanes": {kind: _largest(found) for kind, found in spans.items()},
         "unknown": {"jobs": len(unknown), "amount": sum(span["amount"] for span in unknown)},
@@ -45,6 +49,18 @@ def _spans(context: Context, work: Work) -> Iterator[tuple[str, Json]]:
         yield "reserved", span
     else:
         yield "expected" if span["start"] else "unknown", span
+
+
+def _maintenance(context: Context) -> Iterator[Json]:
+    """Nodes that share a window are one span."""
+    by_window: dict[Window, list[NodeFacts]] = {}
+    for node in context.picture.nodes.values():
+        for window in node.maintenance:
+            by_window.setdefault(window, []).append(node)
+    for (start, end), nodes in by_window.items():
+        names = sorted((node.name for node in nodes), key=natural)
+        name = few(names, 2) if context.sight.nodes else "Some nodes"
+        yield {"name": name, "start": start, "end": end, "amount": sum(n.total for n in nodes)}
 
 
 def _largest(spans: list[Json]) -> Json:

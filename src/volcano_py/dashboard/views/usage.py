@@ -1,12 +1,10 @@
 """GPU-hours by day, and by queue, namespace or model."""
 
-import csv
-import io
-from collections.abc import Sequence
 from datetime import date, timedelta
 
 from volcano_py.accounting.records import Reading
-from volcano_py.accounting.usage import DIMENSIONS, HOUR_FIELDS, Dimension, Usage, totals
+from volcano_py.accounting.spreadsheet import as_csv
+from volcano_py.accounting.usage import DIMENSIONS, Dimension, totals
 from volcano_py.api.base import Json
 from volcano_py.api.budget import day_of
 from volcano_py.api.usage_record import USAGE_RECORD
@@ -61,16 +59,8 @@ def usage(context: Context, reading: Reading) -> Json:
     }
 
 
-def as_csv(found: Sequence[Usage]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow([*DIMENSIONS, *HOUR_FIELDS])
-    for total in totals(found, DIMENSIONS):
-        writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and cell[:1] in tuple("=+-@\t\r") else cell
-            for cell in total.wire().values()
-        )
-    return text.getvalue()
+def usage_csv(reading: Reading) -> str:
+    return as_csv(totals(reading.usage, DIMENSIONS), DIMENSIONS)
 
 
 def _days(context: Context) -> list[date]:

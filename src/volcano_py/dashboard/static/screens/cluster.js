@@ -1,7 +1,7 @@
 import { get } from "../api.js";
 import { STATES, inWords, legend, series } from "../bars.js";
 import { h } from "../dom.js";
-import { amount, count, sentence, sum } from "../format.js";
+import { amount, clock, count, sentence, sum } from "../format.js";
 import { map } from "../map.js";
 import { card, empty, facts, heading, jobLink, tabs } from "../parts.js";
 import { changed } from "../route.js";
@@ -36,6 +36,7 @@ function panel(node) {
     h("div.row.apart", h("h2", node.name), h("a.button", { href: changed({ node: "" }) }, "Close")),
     facts([
       ["Health", node.problem ? h("span.alarm", `▲ ${sentence(node.problem)}`) : "Healthy"],
+      ["Maintenance", node.maintenance.length > 0 && node.maintenance.map(([start, end]) => h("p", `${clock(start)} to ${clock(end)}`))],
       ["Model", node.model],
       ["Place", node.path.join(" › ")],
       ["Use", inWords(node.parts, STATES)],

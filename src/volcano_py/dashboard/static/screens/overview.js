@@ -23,7 +23,8 @@ export function view(data) {
 
 function figure(look, value, total) {
   const share = `${total ? Math.round((100 * value) / total) : 0}% of ${status.unit}`;
-  return h("div.card.figure", h("span.label", swatch(look), look.label), h("b", number(value)), h("span.quiet", share));
+  const isKnown = status.forecast || look.key !== "reserved";
+  return h("div.card.figure", h("span.label", swatch(look), look.label), h("b", isKnown ? number(value) : "…"), h("span.quiet", isKnown ? share : "Working it out"));
 }
 
 function models(data) {

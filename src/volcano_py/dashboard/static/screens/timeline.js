@@ -21,7 +21,7 @@ export const load = ({ query }) => get("timeline", query);
 export function view({ lanes, unknown, queues }, { query }) {
   const range = RANGES.has(query.range) ? query.range : "";
   const axis = new Axis(...RANGES.get(range));
-  const filled = LANES.filter(([key]) => lanes[key]?.spans.length);
+  const filled = LANES.filter(([key]) => lanes[key].spans.length);
   const ranges = tabs("range", "Range", [["6h", "6 hours"], ["", "1 day"], ["7d", "1 week"]], range);
   return [
     heading(title, "Ends and starts follow from the jobs' estimates", filter("queue", "Any queue", queues, query), ranges),
@@ -31,7 +31,8 @@ export function view({ lanes, unknown, queues }, { query }) {
         ? h("div.timeline", axis.marks(), filled.map(([key, label, look]) => lane(label, look, lanes[key], axis)))
         : empty("Nothing runs or is expected", "Work appears here once it starts, or its start can be foreseen."),
     ),
-    unknown.jobs > 0 && note(`No start can be foreseen for ${count(unknown.jobs, "waiting job")} (${amount(unknown.amount)}).`),
+    !status.forecast && note("Working out when the waiting jobs will start…"),
+    status.forecast && unknown.jobs > 0 && note(`No start is foreseen for ${count(unknown.jobs, "waiting job")} (${amount(unknown.amount)}).`),
   ];
 }
 

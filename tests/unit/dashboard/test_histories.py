@@ -1,0 +1,52 @@
+"""The dashboard beside seeded histories in which every feature is on."""
+
+import asyncio
+import json
+import re
+from dataclasses import replace
+
+import pytest
+
+from tests.unit.support.explaining import snapshot_of
+from tests.unit.support.history import History, all_features
+from volcano_py.api.kinds import Change
+from volcano_py.cli.commands.explain import _explain
+from volcano_py.dashboard import questions
+from volcano_py.dashboard.access.sight import Sight
+from volcano_py.dashboard.child import in_child
+from volcano_py.dashboard.picture import Picture
+from volcano_py.dashboard.source import Source
+from volcano_py.dashboard.views.answers import answer
+
+SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(3, 40))]
+STEPS = 30
+STRANGER = Sight(namespaces=set(), queues=set())
+
+
+def followed(seed):
+    """Give a source that has followed a history step by step, and a snapshot of its end."""
+    history = History(seed)
+    before, source = {}, Source(replace(snapshot_of(history.sim, all_features()), objects=()), "")
+    for _ in range(STEPS):
+        history.step()
+        snapshot = snapshot_of(history.sim, all_features())
+        after = {(change.kind, change.key): change.object for change in snapshot.objects}
+        for identity in before | after:
+            if before.get(identity) != after.get(identity):
+                source.apply(Change(*identity, after.get(identity)))
+        before, source.settings = after, replace(source.settings, taken=snapshot.taken)
+        source.cluster.settle(snapshot.taken)
+    return source, snapshot
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_long_lived_cache_answers_as_explain_does_and_a_stranger_learns_no_name(seed):
+    source, snapshot = followed(seed)
+    waiting = Picture(source).waiting
+    assert waiting
+    for work in waiting[:2] + waiting[2:][-2:]:
+        said = asyncio.run(in_child(lambda work=work: questions.explain(source, work), 120))
+        assert said == _explain(snapshot, work.namespace, work.name)
+        masked = json.dumps(answer(said, STRANGER))
+        assert set(re.findall(r"\bg\d+", masked)) <= {work.name}, masked
+        assert not re.search(r"queue/|\b(fifo|tied)\b(?! queue)", masked), masked
