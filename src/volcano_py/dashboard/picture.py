@@ -25,7 +25,6 @@ from volcano_py.explanation.overview import Overview
 from volcano_py.explanation.subject import Subject
 from volcano_py.scheduling.framework.progress import run_time
 
-_MODEL_LABEL = "nvidia.com/gpu.product"
 _DOWN_TAINTS = {NOT_READY: "it is not ready", UNREACHABLE: "it is unreachable"}
 
 
@@ -70,7 +69,7 @@ class NodeFacts(NamedTuple):
     by_gang: Mapping[str, float]
     """The part of `used` that our gangs have, by their keys."""
     health: str
-    """`healthy`, `unhealthy`, or `cordoned`, which includes being under maintenance."""
+    """`healthy`, `unhealthy`, or `cordoned`, which includes maintenance and barring taints."""
     problem: str
     path: tuple[str, ...]
     """The HyperNodes above it, from the top."""
@@ -92,10 +91,8 @@ class Picture:
         self.by_gang = {work.gang_key: work for work in self.work.values() if work.gang_key}
         self.nodes = {facts.name: facts for facts in self._all_nodes(faults)}
         queues = (source.objects.get((QUEUE, queue.name)) for queue in self.cluster.queues)
-        self.budgets = {
-            seen.metadata.name: seen.status.budgets
-            for seen in queues
-            if isinstance(seen, QueueObject)
+        self.queue_statuses = {
+            seen.metadata.name: seen.status for seen in queues if isinstance(seen, QueueObject)
         }
 
     def amount(self, resources: Mapping[str, float]) -> float:
@@ -191,12 +188,14 @@ class Picture:
             for pod in node.pods.values():
                 if pod.member:
                     by_gang[pod.member.gang_key] += self.amount_of(pod)
-            model = node.description.labels.get(_MODEL_LABEL, "")
+            model = node.description.labels.get(self.cluster.models.label, "")
             health, problem = _health(node, faults.get(node.name))
             try:
                 windows = parse_windows(node.description.annotations.get(MAINTENANCE, ""))
             except ValueError:
                 windows, problem = [], problem or f"its annotation {MAINTENANCE} cannot be read"
+            if health == "healthy" and not row.usable:
+                health = "cordoned"  # By a taint that none of our pods tolerates.
             windows = [window for window in windows if window.end > self.now]
             if health == "healthy" and windows and windows[0].start <= self.now:
                 health, problem = "cordoned", "it is under maintenance"

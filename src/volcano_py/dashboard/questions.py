@@ -89,9 +89,10 @@ def explain(source: Source, work: Work) -> Answer:
 
 
 def forecast(source: Source, picture: Picture) -> Forecast:
-    snapshot, cluster = source.snapshot(), source.cluster
+    snapshot = source.snapshot()
     subjects = Subjects(source).waiting(picture)
     rehearsal = Rehearsal(snapshot)
+    cluster = rehearsal.cluster
     held = defaultdict[str, float](float)
     for hold in cluster.holds.by_gang.values():
         for seat in hold.seats:
@@ -104,6 +105,7 @@ def forecast(source: Source, picture: Picture) -> Forecast:
     for plugin in rehearsal.scheduler.policy.having(_FindsFaults):
         found.faults |= plugin.beyond_cap | plugin.unfit
     holders = {gang.key for gang in cluster.holds.by_gang}
+    subjects = [subject for subject in subjects if subject.gang_key in cluster.gangs.by_key]
     deadline = time.process_time() + _EXPECTING_SECONDS
     for subject in sorted(subjects, key=lambda subject: subject.gang_key not in holders):
         if time.process_time() > deadline:

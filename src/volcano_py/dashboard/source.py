@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+import zlib
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from volcano_py.api.devices import RESOURCE_CLAIM_TEMPLATE
 from volcano_py.api.job import JOB, Job
 from volcano_py.api.keys import GROUP_NAME
 from volcano_py.api.kinds import Change, Kind
-from volcano_py.api.pod import PodObject
+from volcano_py.api.pod import POD, PodObject
 from volcano_py.cluster.cache import Cluster
 from volcano_py.dashboard.owners import BATCH_JOB, Owner, owner_of
 from volcano_py.errors import UserError
@@ -19,6 +20,7 @@ from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.watches import Watches
 from volcano_py.simulation.snapshot import Snapshot
 
+MAX_PODS_PLAYED = 20_000
 _HEARTBEAT_SECONDS = 2
 _PATIENCE_SECONDS = 5
 _SETTINGS_SECONDS = 30
@@ -41,18 +43,17 @@ class _CachedSnapshot(Snapshot):
 class Source:
     """The scheduler's cache, on which no session ever runs, and the objects that a dry run reads.
 
-    Of a pod that has a node it keeps only the cache's record, which is a tenth of the object.
+    Pods that have a node are most of a cluster, so their objects are kept compressed.
     """
 
     def __init__(self, settings: Snapshot, name: str, client: Client | None = None) -> None:
         """With no client, `settings` is a whole snapshot, and nothing ever changes."""
         self.settings = replace(settings, objects=())
-        _ = (
-            settings.config
-        )  # Refuses a wrong one now, and imports the plugins once for all children.
         self.name, self.client = name, client
         self.cluster = Cluster(settings.scheduler_names, settings.feature_gates)
+        self._take_config()
         self.objects: dict[tuple[Kind[Any], str], Object] = {}
+        self._packed_pods: dict[str, bytes] = {}
         self.owners: dict[str, Owner] = {}
         """The Jobs, by kind and key. A suspended one has no gang, and is known only from here."""
         self.revision = 0
@@ -70,12 +71,19 @@ class Source:
         return time.time() if self.client else self.settings.taken
 
     def snapshot(self) -> Snapshot:
-        """For a child process only, since a session on it changes this very cache."""
+        """For a child process only: in a large cluster, a session on it changes this very cache.
+
+        A rehearsal of a smaller one also plays the future through, on caches that it fills anew.
+        """
         settings, now = self.settings, self.now
         self.cluster.settle(now)
         objects = [Change(kind, key, seen) for (kind, key), seen in self.objects.items()]
         names, gates = settings.scheduler_names, settings.feature_gates
-        return _CachedSnapshot(now, objects, settings.config_text, names, gates, self.cluster)
+        if len(self.cluster.pods) > MAX_PODS_PLAYED:
+            return _CachedSnapshot(now, objects, settings.config_text, names, gates, self.cluster)
+        for key, packed in self._packed_pods.items():
+            objects.append(Change(POD, key, PodObject.model_validate_json(zlib.decompress(packed))))
+        return replace(settings, taken=now, objects=objects)
 
     def watch(self, client: Client) -> Watches:
         watches = Watches(client)
@@ -123,18 +131,30 @@ class Source:
                 continue
             if text != self.settings.config_text:
                 self.settings = replace(self.settings, config_text=text)
+                self._take_config()
                 self.revision += 1
+
+    def _take_config(self) -> None:
+        """What a scheduler would tell the cache. It also imports the plugins, once for all."""
+        arguments: Mapping[str, Any] = self.settings.config.action_arguments
+        self.cluster.models.set_label(arguments["allocate"].model_label)
+        self.cluster.gangs.set_queue_from_namespace(arguments["enqueue"].queue_from_namespace)
 
     def apply(self, change: Change[Any]) -> None:
         self.revision += 1
         if change.kind in self.cluster.handlers:
             self.cluster.apply(change)
-        if change.object and self._is_read_later(change.object):
-            self.objects[change.kind, change.key] = change.object
-        else:
-            self.objects.pop((change.kind, change.key), None)
+        kind, key, seen = change.kind, change.key, change.object
+        self.objects.pop((kind, key), None)
+        if kind is POD:
+            self._packed_pods.pop(key, None)
+        if seen and self._is_always_read(seen):
+            self.objects[kind, key] = seen
+        elif seen and key in self.cluster.pods:
+            text = seen.model_dump_json(by_alias=True, exclude_unset=True, exclude_none=True)
+            self._packed_pods[key] = zlib.compress(text.encode(), level=1)
 
-    def _is_read_later(self, seen: Object) -> bool:
+    def _is_always_read(self, seen: Object) -> bool:
         """Of the pods, those that a rehearsal may bind, and those that name the wrong scheduler."""
         if not isinstance(seen, PodObject):
             return True

@@ -62,15 +62,16 @@ def what_if(source: Source, picture: Picture, proposal: Proposal, sight: Sight) 
         raise UserError("paste a manifest, change a quota or add nodes")
     for manifest in manifests:
         _check_visible(manifest, proposal.namespace, sight)
-    snapshot, gangs = source.snapshot(), source.cluster.gangs.by_key
+    snapshot = source.snapshot()
     subjects = Subjects(source).waiting(picture)
     rehearsal = Rehearsal(snapshot)
-    # The objects of bound pods are not kept, but their names are still taken.
+    gangs = rehearsal.cluster.gangs.by_key
+    # A large cluster's snapshot lacks the bound pods, but their names are still taken.
     for key in source.cluster.pods:
         rehearsal.objects.setdefault((POD, key), None)
     submission = Submission(rehearsal, proposal.namespace)
     starts = _start_test(rehearsal)
-    subjects = [subject for subject in subjects if not starts(gangs[subject.gang_key])]
+    subjects = [s for s in subjects if s.gang_key in gangs and not starts(gangs[s.gang_key])]
     unadmitted = {s.gang_key for s in subjects if not gangs[s.gang_key].admitted}
     if proposal.quota:
         rehearsal.put([_with_quota(source, picture, proposal.quota, sight)])

@@ -40,7 +40,12 @@ def followed(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_long_lived_cache_answers_as_explain_does_and_a_stranger_learns_no_name(seed):
+def test_a_long_lived_cache_answers_as_explain_does_and_a_stranger_learns_no_name(
+    seed, monkeypatch
+):
+    # Every other history counts as a large cluster, whose answers come from the live cache.
+    for module in ("dashboard.source", "explanation.rehearsal") if seed % 2 else ():
+        monkeypatch.setattr(f"volcano_py.{module}.MAX_PODS_PLAYED", 0, raising=False)
     source, snapshot = followed(seed)
     waiting = Picture(source).waiting
     assert waiting

@@ -21,6 +21,11 @@ def test_other_tenants_names_are_masked_wherever_they_stand(said, shown):
     assert SIGHT.masked({"items": [{"text": said}]}) == {"items": [{"text": shown}]}
 
 
+def test_a_queues_bare_name_is_masked_at_any_depth():
+    said = {"queue": "vision", "blockers": [{"queue": "speech"}]}
+    assert SIGHT.masked(said) == {"queue": "vision", "blockers": [{"queue": "another queue"}]}
+
+
 def test_resources_fractions_and_the_network_are_no_names():
     said = "2/2 tasks need 16 nvidia.com/gpu or accelerator/H100, hypernode/rack-3 has 12 left"
     assert SIGHT.masked(said) == said

@@ -77,7 +77,14 @@ def test_every_answer_equals_that_of_explain(sim, serve, tmp_path):
         assert [send(f"/api/jobs/{job['id']}/explanation")[1]] == json.loads(said.stdout)["items"]
 
 
-def test_more_nodes_and_more_quota_start_waiting_gangs_and_change_nothing(sim, serve):
+@pytest.mark.parametrize("large", [False, True])
+def test_more_nodes_and_more_quota_start_waiting_gangs_and_change_nothing(
+    sim, serve, monkeypatch, large
+):
+    """In a large cluster, the dry run works on the child's copy of the live cache."""
+    for module in ("dashboard.source", "explanation.rehearsal") if large else ():
+        monkeypatch.setattr(f"volcano_py.{module}.MAX_PODS_PLAYED", 0, raising=False)
+
     def starts(**proposal):
         return {each["name"] for each in send("/api/what-if", proposal)[1]["unblocked"]}
 

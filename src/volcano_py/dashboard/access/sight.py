@@ -52,7 +52,9 @@ class Sight:
         if isinstance(value, str):
             return _REPEATED.sub(r"\1", _REFERENCE.sub(self._mask, value))
         if isinstance(value, dict):
-            return {key: self.masked(inner) for key, inner in value.items()}
+            shown = {key: self.masked(inner) for key, inner in value.items()}
+            # Only in a field of this name does a queue's name stand bare.
+            return shown | ({"queue": self.queue(value["queue"])} if value.get("queue") else {})
         return list(map(self.masked, value)) if isinstance(value, list | tuple) else value
 
     def _mask(self, found: re.Match[str]) -> str:

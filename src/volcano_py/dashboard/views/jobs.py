@@ -71,7 +71,7 @@ def job(context: Context, work: Work) -> Json:
 
 def _attempt(context: Context, attempt: Attempt) -> Json:
     shown: Json = context.sight.masked(attempt.model_dump(by_alias=True))
-    return shown | {"queue": context.sight.queue(attempt.queue)}
+    return shown
 
 
 def _pod(context: Context, pod: Pod) -> Json:

@@ -60,8 +60,11 @@ def _problems(context: Context) -> Iterator[tuple[str, str]]:
     for queue in picture.cluster.queues:
         if queue.fault and (queue.spec or queue.gang_count) and sight.sees_queue(queue.name):
             yield sight.masked(f"{queue.scope} {queue.problem}"), "queues"
-    for name, budgets in picture.budgets.items():
-        for budget in budgets if sight.sees_queue(name) else ():
+    for name in filter(sight.sees_queue, picture.queue_statuses):
+        status = picture.queue_statuses[name]
+        for ignored in status.ignored:
+            yield f"queue/{name}: {ignored}", f"queues/{name}"
+        for budget in status.budgets:
             if budget.state != "Available":
                 used = f"{budget.used_hours:,.0f} of its {budget.accelerator_hours:,.0f} hours"
                 yield f"queue/{name} has used {used} this {budget.period}", f"queues/{name}"

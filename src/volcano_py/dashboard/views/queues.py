@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from volcano_py.api.base import Json
-from volcano_py.api.queue import ROOT_QUEUE
+from volcano_py.api.quantity import MODEL_PREFIX, is_model
+from volcano_py.api.queue import ROOT_QUEUE, ClusterQueueStatus
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.dashboard.views.context import Context, NotFound, add
 
@@ -52,6 +53,8 @@ def _row(
     context: Context, queue: Queue, jobs: Counter[tuple[str, str]], wanted: dict[str, float]
 ) -> Json:
     picture = context.picture
+    status = picture.queue_statuses.get(queue.name) or ClusterQueueStatus()
+    ignored = {each.field for each in status.ignored}
     return {
         "name": queue.name,
         "depth": len(_below_root(queue)) - 1,
@@ -62,10 +65,15 @@ def _row(
         "waiting": jobs[queue.name, "Waiting"],
         "used": picture.amount(queue.allocated),
         "wanted": wanted.get(queue.name, 0),
-        "guarantee": picture.stated(queue.guarantee),
+        "guarantee": None if "guarantee" in ignored else picture.stated(queue.guarantee),
         "share": context.forecast.shares.get(queue.name),
         "limit": picture.stated(queue.capability),
-        "budgets": [each.model_dump(by_alias=True) for each in picture.budgets.get(queue.name, ())],
+        "modelLimits": {
+            name.removeprefix(MODEL_PREFIX): limit
+            for name, limit in queue.capability.items()
+            if is_model(name) and f"capability[{name}]" not in ignored
+        },
+        "budgets": [each.model_dump(by_alias=True) for each in status.budgets],
     }
 
 

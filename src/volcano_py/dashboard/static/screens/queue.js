@@ -34,6 +34,7 @@ export function view(queue) {
           ["Guarantee", quota(queue.guarantee)],
           ["Share", quota(queue.share)],
           ["Limit", quota(queue.limit)],
+          ...Object.entries(queue.modelLimits).map(([model, limit]) => [`Limit of ${model}`, amount(limit)]),
           ["Budget", queue.budgets.length ? queue.budgets.map(budget) : "None"],
         ]),
         h("a", { href: address("what-if", { queue: queue.name }) }, "Try another quota"),
