@@ -19,6 +19,7 @@ from volcano_py.scheduling.framework.base import Plugin
 from volcano_py.scheduling.framework.hooks import Verdicts
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.plugins.fleet.evacuation import Evacuation
+from volcano_py.scheduling.plugins.fleet.node_changes import NodeChanges
 from volcano_py.scheduling.plugins.fleet.work import (
     AVOID_POINTS,
     tolerates_by_name,
@@ -99,7 +100,7 @@ class NodeHealth(Plugin[HealthArguments]):
         self._conditions = _names(self.arguments.conditions)
         self._taints = _names(self.arguments.taints)
         self._shortfalls: dict[str, _Shortfall] = {}
-        self._reviewed: list[Description] | None = None
+        self._changes = NodeChanges(self.cluster.nodes)
         self._review_at = math.inf
 
     def inherit(self, previous: Self) -> None:
@@ -107,7 +108,7 @@ class NodeHealth(Plugin[HealthArguments]):
         self.evacuation = previous.evacuation
 
     def open_session(self, now: float) -> None:
-        if self._reviewed is not self.cluster.nodes.described or now >= self._review_at:
+        if self._changes.pending or now >= self._review_at:
             self._review(now)
 
     def expires_at(self, now: float) -> float:
@@ -130,10 +131,9 @@ class NodeHealth(Plugin[HealthArguments]):
         return named(self.cluster.nodes, frozenset(nodes))
 
     def _review(self, now: float) -> None:
-        nodes = self.cluster.nodes
-        self._reviewed = nodes.described
-        self._note_shortfalls(now)
-        faults = {d.name: min(found) for d in nodes.described if (found := [*self._faults(d, now)])}
+        nodes = self._changes.take(*self.unfit, *self.beyond_cap, *self._shortfalls)
+        self._note_shortfalls(nodes, now)
+        faults = {d.name: min(found) for d in nodes if (found := [*self._faults(d, now)])}
         # An emptied node keeps its place, or a faulty monitor could empty all nodes in turn.
         line = sorted(faults, key=lambda name: (name not in self.unfit, faults[name].since, name))
         cap = self._cap() if line else 0
@@ -168,17 +168,14 @@ class NodeHealth(Plugin[HealthArguments]):
             cause = f"offers {offered} {lost.resource}, where pods ran on {lost.in_use}"
             yield _Fault(lost.since, cause)
 
-    def _note_shortfalls(self, now: float) -> None:
+    def _note_shortfalls(self, nodes: list[Description], now: float) -> None:
         """One lasts until the node offers as many again, also once its pods have gone."""
-        nodes, before = self.cluster.nodes, self._shortfalls
-        self._shortfalls = {
-            name: lost
-            for name, lost in before.items()
-            if (node := nodes.by_name.get(name)) and node.description
-            if node.description.allocatable.get(lost.resource, 0) < lost.in_use
-        }
-        for node in nodes.rows:
-            if node.name not in self._shortfalls and (lost := _shortfall(node, now)):
+        before, self._shortfalls = self._shortfalls, {}
+        for node in nodes:
+            lost = before.get(node.name)
+            if not (lost and node.allocatable.get(lost.resource, 0) < lost.in_use):
+                lost = _shortfall(self.cluster.nodes.by_name[node.name], now)
+            if lost:
                 self._shortfalls[node.name] = lost
 
 

@@ -23,6 +23,7 @@ from volcano_py.scheduling.framework.base import Plugin
 from volcano_py.scheduling.framework.policy import Policy
 from volcano_py.scheduling.framework.progress import run_time
 from volcano_py.scheduling.plugins.fleet.health import NodeHealth
+from volcano_py.scheduling.plugins.fleet.node_changes import NodeChanges
 from volcano_py.scheduling.plugins.fleet.work import AVOID_POINTS, uses_accelerators
 
 _PENDING = "pending"
@@ -64,7 +65,7 @@ class Probation(Plugin[ProbationArguments]):
         """What the nodes' annotations do not show yet."""
         self._faulty_at: dict[str, float] = {}
         """When each node was last seen faulty. A repair often replaces the Node object."""
-        self._reviewed: list[Description] | None = None
+        self._changes = NodeChanges(self.cluster.nodes)
         self._unfit: dict[str, str] = {}
         self._review_at = math.inf
 
@@ -78,9 +79,9 @@ class Probation(Plugin[ProbationArguments]):
         return {name: _PENDING if at == _UNDER_REPAIR else rfc3339(at) for name, at in times}
 
     def open_session(self, now: float) -> None:
-        described, unfit = self.cluster.nodes.described, self._unfit_nodes(now)
-        if self._reviewed is not described or self._unfit != unfit or now >= self._review_at:
-            self._reviewed, self._unfit = described, unfit
+        unfit = self._unfit_nodes(now)
+        if self._changes.pending or self._unfit != unfit or now >= self._review_at:
+            self._unfit = unfit
             self._review(now)
 
     def pod_traits(self, gang: Gang, pod: Pod) -> bool | None:
@@ -115,7 +116,7 @@ class Probation(Plugin[ProbationArguments]):
 
     def _review(self, now: float) -> None:
         horizon, unsaved, repaired = now - self._period, {}, {}
-        for node in self.cluster.nodes.described:
+        for node in self._changes.take(*self._unfit, *self._faulty_at, *self.repaired):
             stored = _read(node.annotations.get(keys.REPAIRED_AT))
             known = self._unsaved.get(node.name, stored)
             if node.name in self._unfit or _is_unreachable(node):
