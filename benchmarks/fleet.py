@@ -150,7 +150,8 @@ def maintenance(nodes: int, rack: int, load: float, seeds: int) -> None:
 @TRACES
 @click.option("--trace", "name", type=click.Choice(list(STUDIES)), default="philly")
 @click.option("--seeds", default=5, show_default=True)
-def checkpoints(traces: Path, name: str, seeds: int) -> None:
+@click.option("--jobs", "count", type=int, help="Only the first so many. Else all.")
+def checkpoints(traces: Path, name: str, seeds: int, count: int | None) -> None:
     """A production trace with no estimates, with and without checkpoints on termination."""
     study, saving = STUDIES[name](traces), CheckpointModel(on_termination=True)
     ways = {
@@ -160,7 +161,7 @@ def checkpoints(traces: Path, name: str, seeds: int) -> None:
     }
     figures: dict[str, list[dict[str, float]]] = {way: [] for way in ways}
     for seed in range(seeds):
-        jobs = with_estimates(jittered(study.jobs, seed), 0)
+        jobs = with_estimates(jittered(study.jobs[:count], seed), 0)
         for way, (config, model) in ways.items():
             site = SimulatedCluster(uniform_nodes(study.nodes, 8), study.weights, checkpoints=model)
             summary = replayed(site, jobs, config).summary(jobs[-1].submit, study.large)

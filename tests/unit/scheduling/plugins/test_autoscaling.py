@@ -242,7 +242,7 @@ class Story:
                 )
 
 
-SEEDS = [*range(8), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(8, 1000))]
+SEEDS = [*range(4), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(4, 1000))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
