@@ -365,8 +365,6 @@ spec:
                 || has(self.derivedMinAvailable) && self.derivedMinAvailable == self.minAvailable'
             - message: a Job may have at most 100,000 replicas in all; split it
               rule: self.tasks.map(t, t.replicas).sum() <= 100000
-            - message: queue cannot change
-              rule: self.queue == oldSelf.queue
             - message: schedulerName cannot change
               rule: self.schedulerName == oldSelf.schedulerName
             - message: tasks cannot be added or removed
@@ -648,3 +646,7 @@ spec:
         x-kubernetes-validations:
         - message: a Job's name must be no more than 63 characters
           rule: size(self.metadata.name) <= 63
+        - message: queue cannot change unless the Job waits or is suspended
+          rule: self.spec.queue == oldSelf.spec.queue || !has(oldSelf.status) || !has(oldSelf.status.state)
+            || oldSelf.status.state.phase == 'Aborted' || oldSelf.status.state.phase == 'Pending' && (!has(oldSelf.status.running)
+            || oldSelf.status.running == 0)

@@ -81,6 +81,9 @@ def test_the_schema_defaults_and_refuses_while_the_operator_is_down(cluster):
     assert (spec["schedulerName"], spec["queue"], spec["maxRetry"]) == ("volcano-py", "default", 3)
     assert spec["plugins"] == {"svc": []}
     assert created["status"] == {"state": {"phase": "Pending"}}
+    cluster.patch("vcjob", "train", {"spec": {"queue": "while-it-waits"}})
+    running = {"status": {"state": {"phase": "Running"}}}
+    cluster.patch("vcjob", "train", running, subresource="status")
     for change, cause in [
         ({"queue": "other"}, "queue cannot change"),
         ({"tasks": [task("a"), task("b")]}, "tasks cannot be added or removed"),

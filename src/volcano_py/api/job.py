@@ -156,7 +156,6 @@ class JobSpec(Model):
             "minAvailable must not exceed the total of replicas",
         ),
         (f"self.tasks.map(t, t.replicas).sum() <= {MAX_REPLICAS}", TOO_MANY_REPLICAS),
-        _unchanged("queue"),
         _unchanged("schedulerName"),
         ("size(self.tasks) == size(oldSelf.tasks)", "tasks cannot be added or removed"),
     )
@@ -227,7 +226,14 @@ class Job(Object):
         (
             f"size(self.metadata.name) <= {MAX_NAME_LENGTH}",
             f"a Job's name must be no more than {MAX_NAME_LENGTH} characters",
-        )
+        ),
+        (
+            "self.spec.queue == oldSelf.spec.queue || !has(oldSelf.status)"
+            " || !has(oldSelf.status.state) || oldSelf.status.state.phase == 'Aborted'"
+            " || oldSelf.status.state.phase == 'Pending'"
+            " && (!has(oldSelf.status.running) || oldSelf.status.running == 0)",
+            "queue cannot change unless the Job waits or is suspended",
+        ),
     )
 
     spec: JobSpec
@@ -236,6 +242,11 @@ class Job(Object):
         default_factory=JobStatus,
         json_schema_extra={STORED_DEFAULT: True, "default": {"state": {"phase": "Pending"}}},
     )
+
+    @property
+    def waits(self) -> bool:
+        """Whether it is pending or suspended, with no pod running."""
+        return self.status.state.phase in ("Pending", "Aborted") and not self.status.running
 
     def pod_name(self, task: str, index: int) -> str:
         return f"{self.metadata.name}-{task}-{index}"

@@ -43,12 +43,14 @@ def spec_problems(job: Job) -> Iterator[str]:
         yield f"dependsOn has a cycle: {' -> '.join(reversed(error.args[1]))}"
 
 
-def update_problems(old: JobSpec, new: JobSpec) -> Iterator[str]:
-    before, after = _fixed_part(old), _fixed_part(new)
-    if changed := sorted(key for key in before | after if before.get(key) != after.get(key)):
+def update_problems(old: Job, new: Job) -> Iterator[str]:
+    before, after = _fixed_part(old.spec), _fixed_part(new.spec)
+    fixed = (before | after).keys() - ({"queue", "runningEstimate"} if old.waits else set())
+    if changed := sorted(key for key in fixed if before.get(key) != after.get(key)):
         yield (
             f"spec.{changed[0]} cannot change in this way: an update may change only "
-            "minAvailable, priorityClassName, and the replicas and minAvailable of tasks"
+            "minAvailable, priorityClassName, the replicas, minAvailable and numbers of partitions "
+            "of tasks and, while the Job waits or is suspended, queue and runningEstimate"
         )
 
 
@@ -111,6 +113,8 @@ def _fixed_part(spec: JobSpec) -> Json:
     fixed["maxRetry"] = spec.retry_limit
     for task, dumped in zip(spec.tasks, fixed["tasks"], strict=True):
         dumped["maxRetry"] = task.retry_limit
+        if partitions := dumped["partitionPolicy"]:
+            del partitions["totalPartitions"], partitions["minPartitions"]
     for volume in fixed["volumes"]:
         if volume["volumeClaim"] is not None:
             del volume["volumeClaimName"]

@@ -40,9 +40,12 @@ class JobValidator(Validator[Job]):
         if new is None or (old and old.spec.model_dump() == new.spec.model_dump()):
             return []  # Nothing may stand in the way of a label, a finalizer or a deletion.
         if old:
-            return [*update_problems(old.spec, new.spec), *own_problems(new)]
-        tasks = new.spec.tasks[:_TASKS_JUDGED_BY_WEBHOOK]
-        problems = own_problems(new) or await template_problems(self.context.client, new, tasks)
+            problems = [*update_problems(old, new), *own_problems(new)]
+            if old.spec.queue_name == new.spec.queue_name:
+                return problems
+        else:
+            tasks = new.spec.tasks[:_TASKS_JUDGED_BY_WEBHOOK]
+            problems = own_problems(new) or await template_problems(self.context.client, new, tasks)
         refusal = await self._queue_rules.problem(new.metadata.namespace, new.spec.queue_name)
         return [*problems, refusal] if refusal else problems
 

@@ -6,6 +6,7 @@ from volcano_py.api import keys
 from volcano_py.api.base import Json
 from volcano_py.api.job import Job, JobSpec, Task
 from volcano_py.api.job_template import pod_spec
+from volcano_py.api.podgroup import PodGroup, PodGroupSpec
 from volcano_py.api.quantity import Resources, add_to, format_resources
 from volcano_py.api.requests import quota_usage
 from volcano_py.controllers.job.pods import owned_metadata
@@ -38,6 +39,24 @@ def build_group(job: Job, priority_of: Callable[[str], int]) -> Json:
         "spec": {field: value for field, value in group.items() if value or value == 0},
         "status": {"phase": "Pending"},
     }
+
+
+def group_patch(wanted: Json, actual: PodGroup) -> list[Json]:
+    """The JSON patch that brings an edit of the Job to its PodGroup.
+
+    A group that has started keeps its queue and its estimate, until the Job makes a new one.
+    """
+    started = actual.status.phase in ("Running", "Unknown")
+    spec = wanted["spec"] | ({"queue": actual.spec.queue} if started else {})
+    patch: list[Json] = []
+    if PodGroupSpec(**spec).model_dump() != actual.spec.model_dump():
+        patch.append({"op": "add", "path": "/spec", "value": spec})
+    annotations = actual.metadata.annotations
+    estimate = wanted["metadata"]["annotations"].get(keys.RUNNING_ESTIMATE)
+    if estimate and not started and annotations.get(keys.RUNNING_ESTIMATE) != estimate:
+        value = annotations | {keys.RUNNING_ESTIMATE: estimate}
+        patch.append({"op": "add", "path": "/metadata/annotations", "value": value})
+    return patch
 
 
 def _min_resources(spec: JobSpec, priority_of: Callable[[str], int]) -> Resources:

@@ -12,8 +12,9 @@ from volcano_py import metrics
 from volcano_py.api.base import Json, Metadata, Object, object_key
 from volcano_py.api.job import JOB, Job
 from volcano_py.api.pod import POD
-from volcano_py.api.podgroup import POD_GROUP, PodGroup, PodGroupSpec
+from volcano_py.api.podgroup import POD_GROUP, PodGroup
 from volcano_py.api.storage import VOLUME_CLAIM
+from volcano_py.controllers.job.group import group_patch
 from volcano_py.controllers.job.observed import JobPod, Obstacle, Slot
 from volcano_py.controllers.job.plugins import load_plugins, plugins_to_remove
 from volcano_py.controllers.job.plugins.base import Companion
@@ -109,8 +110,7 @@ class Requests:
         with refusal_as("PodGroupError"), _unless(HTTPStatus.CONFLICT):
             if actual is None:
                 await self._client.create(POD_GROUP, wanted)
-            elif PodGroupSpec(**wanted["spec"]).model_dump() != actual.spec.model_dump():
-                patch = [{"op": "add", "path": "/spec", "value": wanted["spec"]}]
+            elif patch := group_patch(wanted, actual):
                 with _unless(HTTPStatus.NOT_FOUND):
                     path = POD_GROUP.path_of(actual.metadata.key)
                     await self._client.patch(path, patch, JSON_PATCH)
