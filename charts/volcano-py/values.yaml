@@ -140,6 +140,9 @@ labels: {}
 userRoles:
   # For the ClusterRoles view and edit, so that roles of your own can aggregate them.
   labels: {}
+  # Groups that get the ClusterRole viewer, such as system:authenticated. It shows queues, nodes
+  # and everyone's PodGroups, and no pods.
+  viewerGroups: []
 
 # For the chart's Services. Empty: the cluster's default.
 service:

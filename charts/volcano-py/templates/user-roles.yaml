@@ -31,6 +31,40 @@ rules:
   - apiGroups: [bus.volcano.sh]
     resources: [commands]
     verbs: [create, delete]
+---
+{{- /* Shows the line, and no pod or Job: those hold commands and environments. */}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "volcano-py.clusterMetadata" (list . "viewer") | nindent 2 }}
+rules:
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues, namespacequeues, podgroups]
+    verbs: [get, list, watch]
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
+{{- with (.Values.userRoles).viewerGroups }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "volcano-py.clusterMetadata" (list $ "viewer") | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $.Release.Name }}-viewer
+subjects:
+  {{- range . }}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: {{ quote . }}}
+  {{- end }}
+{{- end }}
 {{- if .Values.custom.namespace_queue_enable }}
 ---
 {{- /* Not aggregated: an administrator grants it with a RoleBinding in the tenant's namespace. */}}

@@ -33,6 +33,8 @@ BUDGET_OF = "scheduling.volcano.sh/budget-of"
 """A label on the PodDisruptionBudgets that we make, with the same value."""
 GANG_UID = "scheduling.volcano.sh/gang-uid"
 """A label on pods, by which those budgets select them."""
+GPU_MODEL = "nvidia.com/gpu.product"
+"""A label on nodes, which NVIDIA's feature discovery sets."""
 
 JOB_NAME = "volcano.sh/job-name"
 JOB_NAMESPACE = "volcano.sh/job-namespace"

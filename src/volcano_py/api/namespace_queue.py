@@ -11,9 +11,9 @@ from volcano_py.api.queue import DEFAULT_QUEUE, ROOT_QUEUE, Allotment, QueueStat
 
 FEATURE_GATE = "NamespaceQueue"
 
-_IN_CLUSTER = "cluster/"
-_IN_NAMESPACE = "namespace/"
-_DEFAULT_PARENT = _IN_CLUSTER + DEFAULT_QUEUE
+IN_CLUSTER = "cluster/"
+IN_NAMESPACE = "namespace/"
+_DEFAULT_PARENT = IN_CLUSTER + DEFAULT_QUEUE
 
 
 class NamespaceQueueSpec(Allotment):
@@ -80,16 +80,18 @@ NAMESPACE_QUEUE = Kind(
 
 def queue_identity(namespace: str, reference: str) -> str:
     """Give the key of the queue that a workload names. A malformed name comes back in quotes."""
-    if reference.startswith(_IN_NAMESPACE):
-        return f"{namespace}/{reference.removeprefix(_IN_NAMESPACE)}"
+    if reference.startswith(IN_NAMESPACE):
+        return f"{namespace}/{reference.removeprefix(IN_NAMESPACE)}"
+    if reference.startswith(f"{namespace}/") and not reference.startswith(IN_CLUSTER):
+        return reference
     # As it stands, it could be the key of another namespace's queue.
     return f"'{reference}'" if "/" in reference else reference or DEFAULT_QUEUE
 
 
 def parent_identity(namespace: str, reference: str) -> str | None:
     """Give the key of a NamespaceQueue's parent, or None if the reference can have none."""
-    reference = reference or _DEFAULT_PARENT
-    name = reference.removeprefix(_IN_CLUSTER)
-    if "/" in name or reference in (_IN_CLUSTER, _IN_CLUSTER + ROOT_QUEUE):
-        return None
-    return f"{namespace}/{name}" if name == reference else name
+    place, slash, name = (reference or _DEFAULT_PARENT).rpartition("/")
+    if place + slash == IN_CLUSTER:
+        return None if name in ("", ROOT_QUEUE) else name
+    in_own_namespace = place + slash in ("", IN_NAMESPACE, f"{namespace}/")
+    return f"{namespace}/{name}" if name and in_own_namespace else None

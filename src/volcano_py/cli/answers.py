@@ -5,9 +5,11 @@ from datetime import datetime
 
 import click
 
+from volcano_py.api.natural import natural
 from volcano_py.api.quantity import PODS, is_accelerator
 from volcano_py.cli.printing import age, print_fields, print_section, printable
 from volcano_py.explanation.answer import Answer, few
+from volcano_py.explanation.groupless import SUSPENDED
 
 _ROWS_SHOWN = 20
 _HEADLINES = {
@@ -27,13 +29,15 @@ def print_answers(answers: Sequence[Answer], now: float, *, dry_run: bool) -> No
         headline = _HEADLINES[answer.verdict][dry_run]
         if answer.reason and answer.verdict.startswith("Starts"):
             headline += ", with some of its pods"
+        if (answer.reason or "").startswith(SUSPENDED):
+            headline = "is suspended"
         title = printable(f"{answer.kind} {answer.namespace}/{answer.name} {headline}.")
         click.echo(f"\n{title}" if number else title)
         print_fields(_fields(answer, now))
         by_node: dict[str, list[str]] = {}
-        for pod in sorted(answer.placements, key=lambda name: (len(name), name)):
+        for pod in sorted(answer.placements, key=natural):
             by_node.setdefault(answer.placements[pod], []).append(pod)
-        nodes = [[node, few(pods)] for node, pods in by_node.items()]
+        nodes = [[node, few(by_node[node])] for node in sorted(by_node, key=natural)]
         _print_first_rows("Placement", ["NODE", "PODS"], nodes)
         victims = [[victim.pod, victim.node, victim.reason] for victim in answer.evictions]
         _print_first_rows("Evictions", ["POD", "NODE", "REASON"], victims)

@@ -7,15 +7,13 @@ from typing import Any, TypeVar
 import click
 import uvloop
 
-from volcano_py.api.base import VALID_NAME, Json, Metadata
-from volcano_py.api.command import COMMAND
+from volcano_py.api.base import VALID_NAME, Json
 from volcano_py.api.kinds import Kind
 from volcano_py.errors import UserError
 from volcano_py.kube.client import Client
 from volcano_py.kube.credentials import Credentials
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-_MAX_PREFIX = 200  # A generateName is held to the 253 characters of a name.
 
 
 def namespace_option(command: _F) -> _F:
@@ -84,14 +82,3 @@ async def fetch_all(
 ) -> list[Json]:
     """Check every name first, so that a mistake in one leaves all as they were."""
     return [await fetch(client, kind, name, namespace) for name in dict.fromkeys(names)]
-
-
-async def send_command(client: Client, kind: Kind[Any], target: Metadata, action: str) -> None:
-    """Create a Command. Its target owns it, so one that is never taken goes with the target."""
-    reference = kind.as_controller(target.name, target.uid)
-    metadata = {
-        "generateName": f"{target.name[:_MAX_PREFIX].rstrip('.-')}-{action.lower()}-",
-        "namespace": target.namespace or "default",
-        "ownerReferences": [reference],
-    }
-    await client.create(COMMAND, {"metadata": metadata, "action": action, "target": reference})

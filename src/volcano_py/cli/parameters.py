@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from volcano_py.api.duration import parse_duration
+from volcano_py.api.quantity import CPU, parse_amount
 from volcano_py.errors import suggest
 from volcano_py.operator.options import FEATURE_GATES, Address
 
@@ -31,6 +32,17 @@ def lease_seconds(text: str) -> int:
     if not (seconds.is_integer() and 3 <= seconds <= 3600):
         raise ValueError(f"{text!r} is not a whole number of seconds from 3s to 1h")
     return int(seconds)
+
+
+def duration(text: str) -> str:
+    if not parse_duration(text):
+        raise ValueError(f"{text!r} is no time at all")
+    return text
+
+
+def quantity(text: str) -> str:
+    parse_amount(CPU, text)
+    return text
 
 
 def names_from(known: Collection[str]) -> Callable[[str], frozenset[str]]:

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
+from volcano_py.api.natural import natural
 from volcano_py.cli.printing import age, printable, table_lines
+from volcano_py.explanation.line import Line
 from volcano_py.explanation.overview import NodeRow, Overview
 
 _BAR_WIDTH = 8
@@ -18,6 +20,7 @@ def draw(overview: Overview, now: float, width: int, height: int | None) -> list
     """With no height, nothing is left out or cut."""
     queues, waiting, nodes = overview.queues(), overview.waiting, overview.nodes
     cell_width = max((cell_len(node.name) for node in nodes), default=0)
+    nodes = sorted(nodes, key=lambda node: natural(node.name))
     cells = [_cell(node, cell_width) for node in nodes]
     widest = max((cell.cell_len for cell in cells), default=1)
     across = max(1, (width + len(_GAP)) // (widest + len(_GAP)))
@@ -32,12 +35,7 @@ def draw(overview: Overview, now: float, width: int, height: int | None) -> list
     )
     if unusable:
         summary += f"; {_number(unusable)} more on nodes that take no work"
-    gangs = map(overview.gang_row, waiting[: room[1]])
-    lines = [Text(printable(summary), "bold"), Text()]
-    header = [_title("QUEUE", room[0], len(queues)), "STATE", "RUNNING", "WAITING", "USED", "LIMIT"]
-    lines += _table(header, queues[: room[0]])
-    header = [_title("WAITING", room[1], len(waiting)), "QUEUE", "PODS", "WANTS", "AGE", "REASON"]
-    lines += _table(header, ([*row[:4], age(row.since, now), row.reason] for row in gangs))
+    lines = [Text(printable(summary), "bold"), Text(), *_queues_and_gangs(overview, now, room)]
     if room[2] * across < len(cells):  # Then those with most to give are worth the space.
         order = sorted(range(len(nodes)), key=lambda n: nodes[n].used - nodes[n].total)
         cells = [cells[n] for n in order[: room[2] * across]]
@@ -45,6 +43,28 @@ def draw(overview: Overview, now: float, width: int, height: int | None) -> list
     for cell in cells:
         cell.pad_right(widest - cell.cell_len)
     lines += [Text(_GAP).join(cells[n : n + across]) for n in range(0, len(cells), across)]
+    return _fitted(lines, width, height)
+
+
+def draw_line(line: Line, now: float, width: int, height: int | None) -> list[Text]:
+    """As `draw`, without nodes."""
+    wanted = [len(line.queues()), len(line.waiting)]
+    room = wanted if height is None else _shared(wanted, height - _FRAME_LINES - len(wanted))
+    summary = f"{len(line.waiting)} waiting; amounts are of {', '.join(line.resources)}"
+    lines = [Text(printable(summary), "bold"), Text(), *_queues_and_gangs(line, now, room)]
+    return _fitted(lines, width, height)
+
+
+def _queues_and_gangs(overview: Overview, now: float, room: Sequence[int]) -> list[Text]:
+    queues, waiting = overview.queues(), overview.waiting
+    gangs = map(overview.gang_row, waiting[: room[1]])
+    header = [_title("QUEUE", room[0], len(queues)), "STATE", "RUNNING", "WAITING", "USED", "LIMIT"]
+    lines = _table(header, queues[: room[0]]) if queues else []
+    header = [_title("WAITING", room[1], len(waiting)), "QUEUE", "PODS", "WANTS", "AGE", "REASON"]
+    return lines + _table(header, ([*row[:4], age(row.since, now), row.reason] for row in gangs))
+
+
+def _fitted(lines: list[Text], width: int, height: int | None) -> list[Text]:
     for line in lines:
         line.rstrip()
         if height is not None:

@@ -7,10 +7,10 @@ from volcano_py.api.command import COMMAND
 from volcano_py.api.job import JOB
 from volcano_py.api.job_status import FINISHED
 from volcano_py.api.kinds import Kind
-from volcano_py.api.namespace_queue import NAMESPACE_QUEUE, NamespaceQueue
+from volcano_py.api.namespace_queue import NamespaceQueue
 from volcano_py.api.pod import POD
-from volcano_py.api.queue import QUEUE, QueueObject
-from volcano_py.controllers.queue.commands import CLOSE, OPEN, objection
+from volcano_py.api.queue import QueueObject
+from volcano_py.controllers.queue.commands import CLOSE, OPEN, request_action
 from volcano_py.controllers.queue.directory import AnyQueue, kind_of
 from volcano_py.dashboard.access.users import Right, User
 from volcano_py.dashboard.owners import BATCH_JOB
@@ -18,12 +18,11 @@ from volcano_py.dashboard.picture import Work
 from volcano_py.dashboard.source import Source
 from volcano_py.dashboard.views.context import Forbidden, NotFound
 from volcano_py.errors import UserError
-from volcano_py.kube.commands import send_command
+from volcano_py.kube.job_controls import delete_job, set_suspended
 
 _KINDS: dict[tuple[str, str], Kind[Any]] = {
     (kind.api_version, kind.name): kind for kind in (JOB, BATCH_JOB, POD)
 }
-_JOB_COMMANDS = {"suspend": "AbortJob", "resume": "ResumeJob"}
 
 
 class Order(Model, extra="forbid"):
@@ -39,16 +38,12 @@ async def job_actions(user: User, work: Work) -> list[str]:
 async def control_job(user: User, work: Work, order: Order) -> None:
     await _check(user, order, work.uid, _job_rights(work))
     kind = _KINDS[work.api_version, work.kind]
-    path = kind.path(work.namespace, work.name)
+    target = Metadata(namespace=work.namespace, name=work.name, uid=work.uid)
     async with user.client() as client:
         if order.action == "delete":
-            await client.delete(path, work.uid, propagationPolicy="Background")
-        elif kind is JOB:
-            target = Metadata(namespace=work.namespace, name=work.name, uid=work.uid)
-            await send_command(client, JOB, target, _JOB_COMMANDS[order.action])
+            await delete_job(client, kind, target)
         else:
-            spec = {"suspend": order.action == "suspend"}
-            await client.patch(path, {"metadata": {"uid": work.uid}, "spec": spec})
+            await set_suspended(client, kind, target, suspended=order.action == "suspend")
 
 
 def find_queue(source: Source, name: str) -> AnyQueue | None:
@@ -64,16 +59,8 @@ async def control_queue(user: User, queue: AnyQueue | None, order: Order) -> Non
     if queue is None:
         raise NotFound("that queue does not exist")
     await _check(user, order, queue.metadata.uid, _queue_rights(queue))
-    command = OPEN if order.action == "open" else CLOSE
     async with user.client() as client:
-        if isinstance(queue, NamespaceQueue):
-            spec = {"state": "Open" if command == OPEN else "Closed"}
-            patch = {"metadata": {"uid": order.uid}, "spec": spec}
-            await client.patch(NAMESPACE_QUEUE.path_of(queue.metadata.key), patch)
-        elif problem := await objection(client, queue, command):
-            raise UserError(problem)
-        else:
-            await send_command(client, QUEUE, queue.metadata, command)
+        await request_action(client, queue, OPEN if order.action == "open" else CLOSE)
 
 
 def _job_rights(work: Work) -> dict[str, list[Right]]:

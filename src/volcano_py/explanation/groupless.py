@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from volcano_py.api.base import Json
-from volcano_py.api.builtin import WORKLOADS
+from volcano_py.api.foreign_jobs import BATCH_JOB
 from volcano_py.api.job import JOB
 from volcano_py.api.job_status import FINISHED
 from volcano_py.api.keys import AGENT_SCHEDULER_NAMES, BATCH_SCHEDULER_NAMES
@@ -12,7 +12,8 @@ from volcano_py.api.kinds import Kind
 from volcano_py.errors import UserError
 from volcano_py.explanation.answer import Answer
 
-_BATCH_JOB = next(kind for kind in WORKLOADS if kind.name == JOB.name)
+SUSPENDED = "it is suspended"
+"""How the reason of a suspended Job begins."""
 
 
 def _volcano_job(job: Json) -> Answer:
@@ -22,7 +23,7 @@ def _volcano_job(job: Json) -> Answer:
     if phase in FINISHED:
         return _answer(job, reason, None)
     if phase in ("Aborting", "Aborted"):
-        return _answer(job, reason, f"`volcano-py job resume {_target(job)}`")
+        return _suspended(job, state.get("message"))
     return _answer(job, reason, f"see `volcano-py job describe {_target(job)}`")
 
 
@@ -35,8 +36,13 @@ def _batch_job(job: Json) -> Answer:
         if condition["type"] in ("Complete", "Failed") and condition["status"] == "True":
             return _answer(job, f"it is {condition['type']}", None)
     if job["spec"].get("suspend"):
-        return _answer(job, "it is suspended", "setting its spec.suspend to false")
+        return _suspended(job, None)
     return _answer(job, "no pod of it was found", f"see `kubectl describe job {_target(job)}`")
+
+
+def _suspended(job: Json, why: str | None) -> Answer:
+    reason = f"{SUSPENDED}: {why}" if why else SUSPENDED
+    return _answer(job, reason, f"`volcano-py job resume {_target(job)}`")
 
 
 def _target(job: Json) -> str:
@@ -54,4 +60,4 @@ def _answer(job: Json, reason: str, remedy: str | None) -> Answer:
     )
 
 
-ANSWERS: dict[Kind[Any], Callable[[Json], Answer]] = {JOB: _volcano_job, _BATCH_JOB: _batch_job}
+ANSWERS: dict[Kind[Any], Callable[[Json], Answer]] = {JOB: _volcano_job, BATCH_JOB: _batch_job}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from volcano_py.api.natural import natural
 from volcano_py.api.quantity import Resources, add_to, excess, format_amount
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold, Purpose
@@ -93,7 +94,7 @@ class Outlook:
         if hold is None:
             return f"{_USUAL[Cause.NODES]}; it would not fit even if all batch work ended"
         self.start = hold.expected_start
-        nodes = sorted({seat.node for seat in hold.seats})
+        nodes = sorted({seat.node for seat in hold.seats}, key=natural)
         there = (pod for node in nodes for pod in cluster.nodes.by_name[node].pods.values())
         # If no resource is short, a device or a rule on neighbours is, and anyone may be to blame.
         pods = list(self._competitors(hold)) or there

@@ -120,9 +120,14 @@ class Rehearsal:
         ordered = sorted(
             line, key=place_in_line if gang.queue.fifo else self.scheduler.policy.gang_key
         )
-        ahead = ordered[: ordered.index(gang)]
-        return {
-            "position": len(ahead) + 1,
-            "waiting": len(ordered),
-            "ahead": [other.title for other in ahead[:_AHEAD_NAMED]],
-        }
+        return place_among(ordered, gang)
+
+
+def place_among(line: list[Gang], gang: Gang) -> dict[str, Any]:
+    """The fields of an answer that say where the gang stands in its queue's line."""
+    ahead = line[: line.index(gang)]
+    return {
+        "position": len(ahead) + 1,
+        "waiting": len(line),
+        "ahead": [other.title for other in ahead[:_AHEAD_NAMED]],
+    }

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from volcano_py.api.base import Object, split_key
 from volcano_py.api.keys import AGENT_SCHEDULER_NAMES, BATCH_SCHEDULER_NAMES, GROUP_NAME
+from volcano_py.api.namespace_queue import queue_identity
 from volcano_py.api.outage import REMEDY
 from volcano_py.api.pod import PodObject
 from volcano_py.api.podgroup import PodGroup
@@ -79,7 +80,7 @@ class Subject:
         start = group.status.expected_start_time if group else None
         known = {
             "reason": self.known_reason or "the scheduler has recorded none yet",
-            "queue": group.spec.queue if group else None,
+            "queue": queue_identity(self.namespace, group.spec.queue) if group else None,
             "expected_start": start,
             "expected_start_learned": group.status.expected_start_learned if group else None,
             "learned_run_time": group.status.learned_run_time if group else None,

@@ -179,16 +179,19 @@ class Client:
         return True
 
     async def stream(
-        self, path: str, params: Mapping[str, str], seconds: float
+        self, path: str, params: Mapping[str, str], seconds: float | None, *, text: bool = False
     ) -> AsyncGenerator[list[bytes]]:
-        """Yield a response's lines as they come, and fail if it outlasts `seconds`."""
+        """Yield a response's lines as they come, and fail if it outlasts `seconds`.
+
+        With `text`, a last line that lacks its newline is a line too, and not a broken event.
+        """
         timeout, pool = aiohttp.ClientTimeout(total=seconds), self._requests
         try:
             url = self.credentials.server + path
             async with self._streams.get(url, params=params, timeout=timeout) as response:
                 if not response.ok:
                     raise _refusal(response, await response.read())
-                async for lines in lines_of(response.content):
+                async for lines in lines_of(response.content, text=text):
                     yield lines
         except (aiohttp.ClientError, OSError) as error:
             if isinstance(error, TimeoutError) and pool is self._requests:
@@ -207,12 +210,16 @@ class Client:
         return ApiError(0, f"cannot reach the API server at {self.credentials.server}: {cause}")
 
 
-async def lines_of(content: aiohttp.StreamReader) -> AsyncIterator[list[bytes]]:
+async def lines_of(
+    content: aiohttp.StreamReader, *, text: bool = False
+) -> AsyncIterator[list[bytes]]:
     # aiohttp's own line reader refuses lines as long as a large object.
     partial = b""
     async for chunk in content.iter_any():
         *lines, partial = (partial + chunk).split(b"\n")
         yield lines
+    if text and partial:
+        yield [partial]
 
 
 def _decoded(answer: bytes) -> Json:

@@ -61,7 +61,7 @@ class Informer(Generic[T]):
                     "`volcano-py crds | kubectl apply --server-side -f -`"
                 ) from error
             if error.status == HTTPStatus.FORBIDDEN:
-                raise UserError(f"missing permission: {error}") from error
+                raise ApiError(error.status, f"missing permission: {error}") from error
 
     async def catch_up(self) -> None:
         """A watch can lag without a sign, but a list is consistent."""

@@ -13,11 +13,14 @@ from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cli import kubectl, printing
 from volcano_py.cli.answers import print_answers
+from volcano_py.cli.line import with_place_in_line
 from volcano_py.cli.live import read_objects, take_snapshot, with_config
 from volcano_py.cli.parameters import FILE
+from volcano_py.cli.reader import ASK_FOR_VIEWER
+from volcano_py.cluster.pods.pod import DEMANDING
 from volcano_py.errors import UserError
 from volcano_py.explanation.answer import Answer
-from volcano_py.explanation.groupless import ANSWERS
+from volcano_py.explanation.groupless import ANSWERS, SUSPENDED
 from volcano_py.explanation.manifests import Manifest, read_manifests
 from volcano_py.explanation.rehearsal import Rehearsal
 from volcano_py.explanation.subject import Neighbourhood, split_name
@@ -93,7 +96,7 @@ async def _ask(
 ) -> list[Answer]:
     async with Client(credentials) as client:
         # One's own namespace comes first: it is quick, and may be all that one can read.
-        known = None if name is None else await _on_record(client, namespace, name)
+        known, gang_key = (None, "") if name is None else await _on_record(client, namespace, name)
         if known and (known.verdict != "Waits" or known.remedy):
             return [known]
         try:
@@ -104,12 +107,17 @@ async def _ask(
             if known is None:
                 advice = "ask for a `volcano-py snapshot`, and pass it as --snapshot"
                 raise UserError(f"a dry run reads the whole cluster; {advice} ({error})") from error
-            printing.warn("You may not read the whole cluster, so this is what is on record.")
+            known = await with_place_in_line(client, known, gang_key)
+            advice = "" if known.position else f" For a place in the line, {ASK_FOR_VIEWER}."
+            printing.warn(
+                f"You may not read the whole cluster, so this is what is on record.{advice}"
+            )
             return [known]
     return _try(state, namespace, manifests) if name is None else [_explain(state, namespace, name)]
 
 
-async def _on_record(client: Client, namespace: str, text: str) -> Answer:
+async def _on_record(client: Client, namespace: str, text: str) -> tuple[Answer, str]:
+    """Also give the key of the gang, which is empty if there is none."""
     kinds, name = split_name(text)
     kubectl.checked_name(name)
     objects: list[Object] = []
@@ -124,11 +132,14 @@ async def _on_record(client: Client, namespace: str, text: str) -> Answer:
     near = Neighbourhood(namespace, objects, BATCH_SCHEDULER_NAMES)
     for wanted in kinds:
         if subject := near.find(wanted, name):
-            return subject.recorded()
+            # A suspended batch/v1 Job keeps its PodGroup, which cannot say why it has no pods.
+            idle = wanted == JOB.name and not any(p.state in DEMANDING for p in subject.pods)
+            own = await _suspension(client, namespace, name) if idle else None
+            return own or subject.recorded(), subject.gang_key
     # One who can list neither kind cannot tell that a Job has none.
     could_be_job = JOB.name in kinds and len(refusals) < len(_NEAR)
     if could_be_job and (answer := await _job_without_group(client, namespace, name)):
-        return answer
+        return answer, ""
     raise refusals[0] if refusals else near.not_found(kinds, name)
 
 
@@ -140,6 +151,11 @@ async def _job_without_group(client: Client, namespace: str, name: str) -> Answe
             if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
                 raise
     return None
+
+
+async def _suspension(client: Client, namespace: str, name: str) -> Answer | None:
+    answer = await _job_without_group(client, namespace, name)
+    return answer if answer and (answer.reason or "").startswith(SUSPENDED) else None
 
 
 def _explain(state: Snapshot, namespace: str, text: str) -> Answer:

@@ -1,35 +1,33 @@
-import asyncio
 from collections.abc import Iterator
-from http import HTTPStatus
-from typing import Any
 
 import click
-from pydantic import ValidationError
 
 from volcano_py.api.base import Json
-from volcano_py.api.kinds import Change, Kind
+from volcano_py.api.kinds import Change
 from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE, NamespaceQueue
+from volcano_py.api.natural import natural
 from volcano_py.api.quantity import Resources, format_amount, headline_resources, parse_resources
 from volcano_py.api.queue import QUEUE, QueueObject
 from volcano_py.cli import kubectl, printing
+from volcano_py.cli.queue_edits import create, delete, edit
+from volcano_py.cli.queue_requests import fetch_queue, place_option, queue_name, read_queue, switch
+from volcano_py.cli.reader import ASK_FOR_VIEWER, Reader
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.queues.queues import Queues
-from volcano_py.controllers.queue.commands import CLOSE, OPEN, objection
+from volcano_py.controllers.queue.commands import CLOSE, OPEN
 from volcano_py.controllers.queue.directory import AnyQueue, kind_of, parent_key
 from volcano_py.controllers.queue.groups import PHASES
 from volcano_py.controllers.queue.status import complaint
-from volcano_py.errors import UserError, first_problem
-from volcano_py.kube.client import ApiError, Client
+from volcano_py.errors import UserError
+from volcano_py.kube.client import Client
 
 _BAR_WIDTH = 20
 _LEGEND = "█ used   ▓ used beyond deserved   ▒ deserved and idle   · up to the limit"
-_PATIENCE_SECONDS = 30
-_POLL_SECONDS = 0.1
 
 
-@click.group("queue")
+@click.group("queue", commands=[create, edit, delete])
 def command() -> None:
-    """List, inspect, open and close queues. A NamespaceQueue is named NAMESPACE/NAME."""
+    """Inspect and manage queues. A NamespaceQueue is named NAMESPACE/NAME."""
 
 
 @command.command("list")
@@ -42,29 +40,34 @@ async def list_(client: Client, resource: str | None, only: str | None, output: 
     if only:
         items = await client.items(NAMESPACE_QUEUE, kubectl.checked_name(only))
     else:
-        items = await client.items(QUEUE) + await _namespace_queues(client)
+        items = await _visible_queues(client)
     if output:
         printing.print_list(items, output)
     elif not items:
         click.echo("No queues found.", err=True)
     else:
-        _print_tree([_read(item) for item in items], resource, whole=not only)
+        _print_tree(
+            [read_queue(item) for item in items],
+            resource,
+            whole=any("namespace" not in i["metadata"] for i in items),
+        )
 
 
 @command.command()
-@click.argument("name")
+@queue_name
+@place_option
 @kubectl.output_option
 @kubectl.with_client
-async def describe(client: Client, name: str, output: str | None) -> None:
+async def describe(client: Client, name: str, place: str | None, output: str | None) -> None:
     """Show one queue, with every resource."""
-    raw = await _fetch(client, name)
+    raw = await fetch_queue(client, name, place)
     if output:
         printing.print_data(raw, output)
         return
-    seen = _read(raw)
+    seen = read_queue(raw)
     spec, status = seen.spec, seen.status
     fields: dict[str, object] = {
-        "Name": name,
+        "Name": seen.metadata.key,
         "Parent": parent_key(seen) or spec.parent or "<none>",
         "State": status.state,
         "Priority": spec.priority,
@@ -77,9 +80,10 @@ async def describe(client: Client, name: str, output: str | None) -> None:
     else:
         fields["Weight"] = seen.spec.weight
         fields["Namespaces"] = ", ".join(seen.spec.allowed_namespaces) or "<none listed>"
-        tree = _tree([_read(item) for item in await client.items(QUEUE)])
         fields |= {"Minimum run time": seen.spec.min_runtime} if seen.spec.min_runtime else {}
-        fields |= {"Problem": note} if (note := _note(seen, tree.find("", name))) else {}
+        if others := await Reader(client, client.credentials.namespace).items(QUEUE):
+            tree = _tree([read_queue(item) for item in others])
+            fields["Problem"] = _note(seen, tree.find("", seen.metadata.name))
     fields |= {"Ignored": "; ".join(map(str, status.ignored))} if status.ignored else {}
     printing.print_fields(fields.items())
     columns = [
@@ -96,63 +100,38 @@ async def describe(client: Client, name: str, output: str | None) -> None:
 
 
 @command.command("open")
-@click.argument("name")
+@queue_name
+@place_option
 @kubectl.with_client
-async def open_(client: Client, name: str) -> None:
+async def open_(client: Client, name: str, place: str | None) -> None:
     """Let a queue take work again, with the descendants that closed with it."""
-    await _switch(client, name, OPEN)
+    await _switch(client, name, place, OPEN)
 
 
 @command.command()
-@click.argument("name")
+@queue_name
+@place_option
 @kubectl.with_client
-async def close(client: Client, name: str) -> None:
+async def close(client: Client, name: str, place: str | None) -> None:
     """Stop a queue and its descendants from taking work. What runs keeps running."""
-    await _switch(client, name, CLOSE)
+    await _switch(client, name, place, CLOSE)
 
 
-async def _switch(client: Client, name: str, action: str) -> None:
-    seen = _read(await _fetch(client, name))
-    if isinstance(seen, NamespaceQueue):
-        spec = {"state": "Open" if action == OPEN else "Closed"}
-        await client.patch(NAMESPACE_QUEUE.path_of(name), {"spec": spec})
-    elif problem := await objection(client, seen, action):
-        raise UserError(problem)
-    else:
-        await kubectl.send_command(client, QUEUE, seen.metadata, action)
-    for _ in range(int(_PATIENCE_SECONDS / _POLL_SECONDS)):
-        state = _read(await _fetch(client, name)).status.state
-        if (state == "Open") == (action == OPEN):
-            click.echo(f"queue {name} is {state}")
-            return
-        await asyncio.sleep(_POLL_SECONDS)
-    raise UserError(f"the request is stored, but {name} is still {state}; do the controllers run?")
+async def _switch(client: Client, name: str, place: str | None, action: str) -> None:
+    seen = read_queue(await fetch_queue(client, name, place))
+    click.echo(f"queue {seen.metadata.key} is {await switch(client, seen, action)}")
 
 
-async def _fetch(client: Client, name: str) -> Json:
-    namespace, slash, rest = name.rpartition("/")
-    place = kubectl.checked_name(namespace) if slash else ""
-    return await kubectl.fetch(client, kind_of(name), rest, place)
-
-
-async def _namespace_queues(client: Client) -> list[Json]:
-    try:
-        return await client.items(NAMESPACE_QUEUE)
-    except ApiError as error:
-        if error.status == HTTPStatus.FORBIDDEN:
-            click.echo("NamespaceQueues are left out; try --namespace.", err=True)
-        elif error.status != HTTPStatus.NOT_FOUND:
-            raise
-        return []
-
-
-def _read(raw: Json) -> AnyQueue:
-    kind: Kind[Any] = NAMESPACE_QUEUE if raw["metadata"].get("namespace") else QUEUE
-    try:
-        seen: AnyQueue = kind.model.model_validate(raw)
-    except ValidationError as error:
-        raise UserError(f"{kind.name} {raw['metadata']['name']}: {first_problem(error)}") from error
-    return seen
+async def _visible_queues(client: Client) -> list[Json]:
+    reader = Reader(client, client.credentials.namespace)
+    items = await reader.items(QUEUE) + await reader.items(NAMESPACE_QUEUE)
+    if QUEUE in reader.hidden and not items:
+        raise UserError(f"you may not list Queues; {ASK_FOR_VIEWER}")
+    if QUEUE in reader.hidden:
+        printing.warn(f"Only your namespace's queues are shown; for the others, {ASK_FOR_VIEWER}.")
+    elif NAMESPACE_QUEUE in reader.refused:
+        printing.warn("Other namespaces' NamespaceQueues are left out; try --namespace.")
+    return items
 
 
 def _tree(objects: list[AnyQueue]) -> Queues:
@@ -223,7 +202,7 @@ def _branches(
         return
     drawn.add(queue)
     yield twig + queue.name, queue
-    children = sorted(set(queue.children) - drawn, key=lambda child: child.name)
+    children = sorted(set(queue.children) - drawn, key=lambda child: natural(child.name))
     for child in children:
         joint, below = ("└─ ", "   ") if child is children[-1] else ("├─ ", "│  ")
         yield from _branches(child, drawn, trunk + joint, trunk + below)

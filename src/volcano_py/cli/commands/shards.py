@@ -4,6 +4,7 @@ from http import HTTPStatus
 import click
 
 from volcano_py.api.devices import RESOURCE_SLICE, ResourceSlice
+from volcano_py.api.natural import natural
 from volcano_py.api.node import NODE, NodeObject
 from volcano_py.api.nodeshard import NODE_SHARD, NodeShard
 from volcano_py.api.quantity import PODS, accelerators, parse_resources
@@ -34,7 +35,7 @@ async def command(client: Client, by_node: bool, output: str | None) -> None:
     if not shards:
         click.echo("No NodeShards: sharding is off, or no sharded scheduler runs.")
     elif by_node:
-        _print_nodes(shards, sorted(sizes))
+        _print_nodes(shards, sorted(sizes, key=natural))
     else:
         for each in await _slices(client):
             if each.spec.node_name in sizes:

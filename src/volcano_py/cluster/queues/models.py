@@ -8,13 +8,14 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from volcano_py.api.keys import GPU_MODEL
 from volcano_py.api.quantity import MODEL_PREFIX, Resources, accelerators, is_accelerator, is_model
 from volcano_py.cluster.arrays import Counts, Mask
 from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.pods.pod import NONE
 from volcano_py.cluster.queues.queue import Queue
 
-DEFAULT_MODEL_LABEL = "nvidia.com/gpu.product"
+DEFAULT_MODEL_LABEL = GPU_MODEL
 
 
 class Models:

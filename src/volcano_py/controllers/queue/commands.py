@@ -1,11 +1,15 @@
 """Opens and closes Queues as Commands ask. A Command is deleted once its effect is stored."""
 
 from volcano_py.api.command import COMMAND, Command
+from volcano_py.api.namespace_queue import NAMESPACE_QUEUE, NamespaceQueue
 from volcano_py.api.queue import CLOSED_BY_PARENT, QUEUE, ROOT_QUEUE, QueueObject
 from volcano_py.controllers.base import Controller
 from volcano_py.controllers.queue.authors import distrust
+from volcano_py.controllers.queue.directory import AnyQueue
 from volcano_py.controllers.queue.status import closed_by_parent
+from volcano_py.errors import UserError
 from volcano_py.kube.client import Client
+from volcano_py.kube.commands import send_command
 from volcano_py.kube.context import Context
 from volcano_py.kube.involved import InvolvedObject
 from volcano_py.kube.watches import Store
@@ -26,6 +30,18 @@ async def objection(client: Client, seen: QueueObject, action: str) -> str | Non
     if above and above.status.state != "Open":
         return f"the queue {name} cannot open while its parent {parent} is {above.status.state}"
     return None
+
+
+async def request_action(client: Client, seen: AnyQueue, action: str) -> None:
+    """Ask that a queue be opened or closed, for the command line and the dashboard."""
+    if isinstance(seen, NamespaceQueue):
+        spec = {"state": "Open" if action == OPEN else "Closed"}
+        patch = {"metadata": {"uid": seen.metadata.uid}, "spec": spec}
+        await client.patch(NAMESPACE_QUEUE.path_of(seen.metadata.key), patch)
+    elif problem := await objection(client, seen, action):
+        raise UserError(problem)
+    else:
+        await send_command(client, QUEUE, seen.metadata, action)
 
 
 class QueueCommands(Controller):

@@ -1,10 +1,10 @@
 """The map. A large area is drawn as its parts' totals, and only a small one node by node."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from volcano_py.api.base import Json
+from volcano_py.api.natural import natural
 from volcano_py.dashboard.picture import NodeFacts, Work
 from volcano_py.dashboard.views.context import (
     OTHERS,
@@ -29,11 +29,6 @@ class _Area:
     nodes: list[NodeFacts] = field(default_factory=list)
     """All that are in it, at any depth."""
     direct: list[NodeFacts] = field(default_factory=list)
-
-
-def natural(name: str) -> list[tuple[int, str]]:
-    """A sort key by which node-2 comes before node-10."""
-    return [(len(p), p) if p.isdecimal() else (0, p) for p in re.split(r"([0-9]+)", name)]
 
 
 def cluster(context: Context) -> Json:

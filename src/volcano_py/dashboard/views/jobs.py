@@ -6,9 +6,10 @@ from typing import Any
 
 from volcano_py.api.attempt import Attempt
 from volcano_py.api.base import Json
+from volcano_py.api.natural import natural
 from volcano_py.cluster.pods.pod import Pod, State
 from volcano_py.dashboard.picture import Work
-from volcano_py.dashboard.views.cluster import natural, placement
+from volcano_py.dashboard.views.cluster import placement
 from volcano_py.dashboard.views.context import Context
 from volcano_py.errors import UserError, suggest
 

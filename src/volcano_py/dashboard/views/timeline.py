@@ -6,8 +6,8 @@ from datetime import datetime
 
 from volcano_py.api.base import Json
 from volcano_py.api.maintenance import Window
+from volcano_py.api.natural import natural
 from volcano_py.dashboard.picture import NodeFacts, Work
-from volcano_py.dashboard.views.cluster import natural
 from volcano_py.dashboard.views.context import Context
 from volcano_py.explanation.answer import few
 
