@@ -87,6 +87,17 @@ def test_forbid_waits_and_replace_deletes_but_not_for_a_job_that_is_refused(clus
     assert "reason" not in status(cluster, "cronvj", "nightly")
 
 
+def test_replace_frees_the_quota_that_the_new_job_needs(cluster, operator):
+    owner = cluster.create(cron_job(schedule="@yearly", concurrencyPolicy="Replace"))
+    cluster.create(owned_by(CRON_JOB, owner, "earlier"))
+    one_job = {"count/jobs.batch.volcano.sh": "1"}
+    typed = {"apiVersion": "v1", "kind": "ResourceQuota"}
+    cluster.create(typed | {"metadata": {"name": "jobs"}, "spec": {"hard": one_job}})
+    eventually(lambda: status(cluster, "resourcequota", "jobs")["used"], one_job)
+    make_due(cluster)
+    eventually(lambda: cluster.names("vcjob"), {THIS_YEARS})
+
+
 def test_the_history_is_trimmed_and_a_strangers_job_is_left_alone(cluster, operator):
     cluster.add_nodes(1)
     cluster.create(job(name=THIS_YEARS))

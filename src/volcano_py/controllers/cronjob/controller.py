@@ -1,9 +1,11 @@
 """The CronJob controller: carries out the plan, stores the status, and trims the history."""
 
+from volcano_py.api.base import Json
 from volcano_py.api.cronjob import CRON_JOB, CronJob
 from volcano_py.api.job import Job
 from volcano_py.controllers.cronjob import plan
 from volcano_py.controllers.job.owners import RETRY_SECONDS, JobOwnerController, store_status
+from volcano_py.controllers.job.quota import exceeded_quota
 from volcano_py.controllers.job.requests import Blocked, refusal_as
 
 _LONGEST_SLEEP_SECONDS = 600  # Timers do not follow the wall clock when that is set.
@@ -42,7 +44,7 @@ class CronJobController(JobOwnerController[CronJob]):
         """Keeps `jobs` in step. No Job is deleted for a successor that would be refused."""
         manifest = plan.build_job(cron_job, slot)
         if replaced:
-            await self.create_job(cron_job, manifest, dry_run=True)
+            await self._rehearse(cron_job, manifest)
         for job in replaced:
             with refusal_as("FailedDelete"):
                 await self.delete_job(job)
@@ -50,3 +52,11 @@ class CronJobController(JobOwnerController[CronJob]):
             message = f"deleted the Job {job.metadata.name}, which had not finished"
             self.context.events.normal(self.involved(cron_job), "ReplaceConcurrent", message)
         jobs[cron_job.job_name(slot)] = await self.create_job(cron_job, manifest)
+
+    async def _rehearse(self, cron_job: CronJob, manifest: Json) -> None:
+        """A full ResourceQuota is no obstacle, since the Job to be replaced holds a part of it."""
+        try:
+            await self.create_job(cron_job, manifest, dry_run=True)
+        except Blocked as blocked:
+            if exceeded_quota(blocked.obstacle) is None:
+                raise
