@@ -2,7 +2,7 @@
 
 from volcano_py.accounting.ledger import UsageLedger
 from volcano_py.api.base import rfc3339
-from volcano_py.api.budget import Budget, BudgetStatus, day_of, period_of, start_of
+from volcano_py.api.budget import BudgetStatus, QueueBudget, day_of, period_of, start_of
 from volcano_py.api.queue import QueueObject
 
 _DIGITS = 6
@@ -12,7 +12,9 @@ def budget_statuses(queue: QueueObject, ledger: UsageLedger, now: float) -> list
     return [_status(queue, budget, ledger, now) for budget in queue.spec.budgets]
 
 
-def _status(queue: QueueObject, budget: Budget, ledger: UsageLedger, now: float) -> BudgetStatus:
+def _status(
+    queue: QueueObject, budget: QueueBudget, ledger: UsageLedger, now: float
+) -> BudgetStatus:
     first, following = period_of(day_of(now), budget.period)
     used = round(ledger.used(queue.metadata.name, budget.model, first), _DIGITS)
     status = BudgetStatus(

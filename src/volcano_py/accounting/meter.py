@@ -8,13 +8,13 @@ from typing import NamedTuple
 from volcano_py.accounting.usage import Account, Hours
 
 WHOLE = 1_000_000
-"""One accelerator, or one CPU, in a Level. Integers add up and cancel exactly."""
+"""One accelerator, or one CPU, in `Held`. Integers add up and cancel exactly."""
 
 _PER_HOUR = 3600 * WHOLE
 _MAX_STEPS = 200_000
 
 
-class Level(NamedTuple):
+class Held(NamedTuple):
     """What is held, in millionths."""
 
     accelerators: int = 0
@@ -31,22 +31,22 @@ class UsageMeter:
     def __init__(self) -> None:
         self.start = -math.inf
         """Earlier times have been forgotten."""
-        self._levels: dict[Account, Level] = {}
-        self._steps: defaultdict[int, dict[Account, Level]] = defaultdict(dict)
-        self._losses: defaultdict[int, dict[Account, Level]] = defaultdict(dict)
+        self._levels: dict[Account, Held] = {}
+        self._steps: defaultdict[int, dict[Account, Held]] = defaultdict(dict)
+        self._losses: defaultdict[int, dict[Account, Held]] = defaultdict(dict)
         """Held times seconds, at the second of the loss."""
         self._count = 0
 
-    def take(self, account: Account, level: Level, time: int) -> None:
+    def take(self, account: Account, level: Held, time: int) -> None:
         self._note(self._steps[time], account, level)
 
-    def release(self, account: Account, level: Level, time: int) -> None:
-        self._note(self._steps[time], account, Level(-level.accelerators, -level.cpu))
+    def release(self, account: Account, level: Held, time: int) -> None:
+        self._note(self._steps[time], account, Held(-level.accelerators, -level.cpu))
 
-    def lose(self, account: Account, level: Level, seconds: int, time: int) -> None:
+    def lose(self, account: Account, level: Held, seconds: int, time: int) -> None:
         """Count so many seconds of the level's work as lost."""
         booked = int(max(time, self.start + 1))
-        self._note(self._losses[booked], account, Level(level.accelerators * seconds))
+        self._note(self._losses[booked], account, Held(level.accelerators * seconds))
 
     def bill(
         self, since: int, until: int, share_of: Callable[[str], float]
@@ -83,7 +83,7 @@ class UsageMeter:
             del self._losses[time]
         self._count = sum(map(len, (*self._steps.values(), *self._losses.values())))
 
-    def _note(self, second: dict[Account, Level], account: Account, change: Level) -> None:
+    def _note(self, second: dict[Account, Held], account: Account, change: Held) -> None:
         self._count += account not in second
         _add(second, account, change)
         if self._count > _MAX_STEPS:  # Nobody bills, as on a standby.
@@ -95,7 +95,7 @@ class _QueueBill:
     """The accounts of one Queue. They share what it borrows in proportion to what they hold."""
 
     def __init__(self, since: int, share: float) -> None:
-        self.levels: dict[Account, Level] = {}
+        self.levels: dict[Account, Held] = {}
         self.hours: dict[Account, Hours] = {}
         self._time = since
         self._share = share * WHOLE
@@ -112,9 +112,9 @@ class _QueueBill:
             self.hours[account] = self.hours.get(account, Hours()).plus(more)
 
 
-def _add(levels: dict[Account, Level], account: Account, change: Level) -> None:
-    old = levels.pop(account, Level())
-    if any(new := Level(old.accelerators + change.accelerators, old.cpu + change.cpu)):
+def _add(levels: dict[Account, Held], account: Account, change: Held) -> None:
+    old = levels.pop(account, Held())
+    if any(new := Held(old.accelerators + change.accelerators, old.cpu + change.cpu)):
         levels[account] = new
 
 

@@ -5,7 +5,6 @@ from datetime import date
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from volcano_py.api.base import Json
-from volcano_py.api.queue import ROOT_QUEUE
 
 Dimension: TypeAlias = Literal["queue", "namespace", "model", "day"]
 DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
@@ -29,9 +28,6 @@ class Account(NamedTuple):
     def cluster_queue(self) -> str:
         """The queue or, for a NamespaceQueue, the Queue that it draws on."""
         return next((name for name in (self.queue, *self.ancestors) if "/" not in name), self.queue)
-
-    def is_under(self, queue: str) -> bool:
-        return queue in (self.queue, ROOT_QUEUE) or queue in self.ancestors
 
 
 class Hours(NamedTuple):

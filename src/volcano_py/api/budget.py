@@ -14,7 +14,7 @@ MAX_BUDGETS = 32
 WARNING_SHARE = 0.8
 
 
-class Budget(Model):
+class QueueBudget(Model):
     """What a queue and all queues under it may use in each period."""
 
     accelerator_hours: float = Field(ge=0, description="The hours of each period.")

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from volcano_py.api.allotment_rules import allotment_rules
 from volcano_py.api.base import Count, Model, Name, Object, stored
-from volcano_py.api.budget import MAX_BUDGETS, Budget, BudgetStatus
+from volcano_py.api.budget import MAX_BUDGETS, BudgetStatus, QueueBudget
 from volcano_py.api.duration import CheckedDuration
 from volcano_py.api.kinds import Column, Definition, Kind
 from volcano_py.api.pod import Preferred, Required
@@ -102,7 +102,7 @@ class QueueSpec(Allotment):
         " The parent's if unset.",
     )
     affinity: QueueAffinity | None = None
-    budgets: tuple[Budget, ...] = Field(
+    budgets: tuple[QueueBudget, ...] = Field(
         (), max_length=MAX_BUDGETS, description="Accelerator-hours for a day, a week or a month."
     )
     type: Name = Field("", description="Stored only.")

@@ -11,7 +11,7 @@ from pytest import approx
 
 from volcano_py.accounting.budgets import budget_statuses
 from volcano_py.accounting.ledger import OTHER, Page, UsageLedger
-from volcano_py.accounting.meter import WHOLE, Level, UsageMeter
+from volcano_py.accounting.meter import WHOLE, Held, UsageMeter
 from volcano_py.accounting.usage import Account, Hours
 from volcano_py.api.budget import start_of
 from volcano_py.api.queue import QueueObject
@@ -55,8 +55,8 @@ class Shelf:
 def meter_of(jobs):
     meter = UsageMeter()
     for start, end, gpus in jobs:
-        meter.take(VISION, Level(gpus * WHOLE), start)
-        meter.release(VISION, Level(gpus * WHOLE), end)
+        meter.take(VISION, Held(gpus * WHOLE), start)
+        meter.release(VISION, Held(gpus * WHOLE), end)
     return meter
 
 

@@ -12,7 +12,7 @@ from volcano_py.api.kinds import Kind
 from volcano_py.api.podgroup import POD_GROUP, PodGroup
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
-from volcano_py.runtime.accounting.runs import Run
+from volcano_py.runtime.accounting.runs import TrackedRun
 
 _TRIES = 5
 
@@ -27,10 +27,10 @@ class AttemptWriter:
         self._client = context.client
         self._lane = context.writer.events
 
-    def log(self, run: Run) -> None:
+    def log(self, run: TrackedRun) -> None:
         log.info("attempt finished", extra={"attempt": run.log_record()})
 
-    def save(self, run: Run) -> None:
+    def save(self, run: TrackedRun) -> None:
         gang, owner, attempt = run.gang, run.owner, run.attempt()
         if gang.group:
             write = partial(self._save_in_group, run, gang.group.metadata.uid, attempt)
@@ -40,7 +40,7 @@ class AttemptWriter:
             write = partial(self._save_in, JOB, key, owner.uid, attempt, None)
             self._lane.submit((owner.uid, attempt.started_at), write)
 
-    async def _save_in_group(self, run: Run, uid: str, attempt: Attempt) -> None:
+    async def _save_in_group(self, run: TrackedRun, uid: str, attempt: Attempt) -> None:
         if cached := run.gang.group:
             await self._save_in(POD_GROUP, run.gang.key, uid, attempt, cached)
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from datetime import date, timedelta
+from http import HTTPStatus
 
 from volcano_py.accounting.ledger import OTHER, UsageLedger
 from volcano_py.accounting.meter import UsageMeter, summed
 from volcano_py.accounting.usage import Account, Hours
 from volcano_py.api.budget import day_of, period_of, start_of
+from volcano_py.kube.client import ApiError
 from volcano_py.runtime.accounting.store import UsageStore
 
 _DAY = timedelta(days=1)
@@ -60,12 +62,17 @@ class Bookkeeper:
         return billed
 
     async def save_next_statement(self) -> None:
-        """Statements take turns. One that fails is written again with its next hours."""
+        """Statements take turns. One that is refused for good waits for its next hours."""
         if self._stale_statements:
             namespace, month = key = next(iter(self._stale_statements))
             del self._stale_statements[key]
             usage = self.ledger.usage_of(namespace, *period_of(month, "month"))
-            await self._store.save_statement(namespace, month, usage, {each.day for each in usage})
+            try:
+                await self._store.save_statement(namespace, month, usage)
+            except ApiError as error:
+                if error.transient or error.status == HTTPStatus.CONFLICT:
+                    self._stale_statements[key] = None
+                raise
 
     def _note_statements(self, day: date, hours: Mapping[Account, Hours]) -> None:
         namespaces = dict.fromkeys(each.namespace for each in hours if each.namespace != OTHER)

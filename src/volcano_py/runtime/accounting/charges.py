@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
-from volcano_py.accounting.meter import WHOLE, Level
+from volcano_py.accounting.meter import WHOLE, Held
 from volcano_py.accounting.usage import Account
 from volcano_py.api import vgpu
 from volcano_py.api.quantity import CPU, Resources, is_accelerator, is_accelerator_driver, is_model
@@ -22,7 +22,7 @@ _DEVICE_CLASS = "deviceclass/"
 
 class Charge(NamedTuple):
     account: Account
-    level: Level
+    level: Held
     claim: Hashable = None
     """Pods that share a claim are billed for it once."""
 
@@ -32,7 +32,7 @@ def charges_of(cluster: Cluster, gang: Gang, pod: Pod) -> list[Charge]:
     node = cluster.nodes.by_name.get(pod.node)
     labels = node.description.labels if node and node.description else {}
     requested = dict(_requested(pod.shape.request, labels))
-    if pod in cluster.vgpus.counted and (parts := cluster.vgpus.parts(pod)):
+    if parts := cluster.vgpus.parts(pod):
         requested[vgpu.NUMBER] = sum(parts)
     claimed = [
         (claim, sum(claimed_parts(cluster.devices, [claim])))
@@ -45,8 +45,8 @@ def charges_of(cluster: Cluster, gang: Gang, pod: Pod) -> list[Charge]:
     account = Account(pod.namespace, gang.queue.name, model, above)
     cpu = pod.shape.request.get(CPU, 0) * WHOLE // 1000
     return [
-        Charge(account, Level(round(sum(requested.values()) * WHOLE), cpu)),
-        *(Charge(account, Level(round(amount * WHOLE)), claim.cost) for claim, amount in claimed),
+        Charge(account, Held(round(sum(requested.values()) * WHOLE), cpu)),
+        *(Charge(account, Held(round(amount * WHOLE)), claim.cost) for claim, amount in claimed),
     ]
 
 
@@ -57,8 +57,6 @@ def _requested(request: Resources, labels: Mapping[str, str]) -> Iterator[tuple[
             continue
         if profile := _MIG_PROFILE.search(name):
             yield name, amount * int(profile[1]) / _MIG_SLICES
-        elif name == vgpu.NUMBER:  # For a pod that has ended, whose shares are no longer known.
-            yield name, amount * min(request.get(vgpu.CORES, 0) / vgpu.ALL_CORES or 1, 1)
         elif name.startswith("nvidia.com/gpu"):
             yield name, amount / max(integer(labels.get(_REPLICAS_LABEL), 1), 1)
         else:

@@ -26,10 +26,10 @@ class Tenure:
     ending: Ending | None = None
     """Set once it has begun to leave, or has ended."""
     charges: list[Charge] = field(default_factory=list)
-    run: "Run | None" = None
+    run: "TrackedRun | None" = None
 
 
-class Run:
+class TrackedRun:
     """It lasts while any of its pods works, or until a pod that it lost is replaced."""
 
     def __init__(self, first: Tenure, started: int, waiting_since: float) -> None:

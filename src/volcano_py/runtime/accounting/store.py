@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Collection
 from dataclasses import replace
 from datetime import date
 from http import HTTPStatus
@@ -61,10 +60,8 @@ class UsageStore:
         stored = await self._put(metadata, page.resource_version, page.spec())
         return replace(page, resource_version=stored["metadata"]["resourceVersion"])
 
-    async def save_statement(
-        self, namespace: str, month: date, usage: list[Usage], days: Collection[date]
-    ) -> None:
-        """Replace what the statement says of `days`. The ledger may no longer have the others."""
+    async def save_statement(self, namespace: str, month: date, usage: list[Usage]) -> None:
+        """Replace what the statement says of these days. The ledger may have lost the others."""
         name = f"{STATEMENT}-{month_of(month)}-{self._writer}"
         raw = await self._client.find(USAGE_RECORD.path(namespace, name))
         try:
@@ -73,6 +70,7 @@ class UsageStore:
             assert raw
             self._report(raw, str(error))
             return
+        days = {each.day for each in usage}
         kept = [each for each in stored if each.day not in days]
         spec = {"version": FORMAT_VERSION, "entries": list(map(entry_of, sorted(kept + usage)))}
         if raw and raw["spec"] == spec:

@@ -16,7 +16,7 @@ from volcano_py.cluster.faults import Fault, identity_of
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.runtime.accounting import endings
 from volcano_py.runtime.accounting.charges import Charge, charges_of
-from volcano_py.runtime.accounting.runs import Run, Tenure
+from volcano_py.runtime.accounting.runs import Tenure, TrackedRun
 from volcano_py.scheduling.framework import progress
 
 _Handler: TypeAlias = Callable[[Tenure, int], None]
@@ -31,12 +31,12 @@ class Tracker:
 
     def __init__(self, cluster: Cluster) -> None:
         self.meter = UsageMeter()
-        self.unsaved: OrderedDict[Run, None] = OrderedDict()
+        self.unsaved: OrderedDict[TrackedRun, None] = OrderedDict()
         """The runs that have changed, oldest first. Whoever writes attempts empties it."""
         self._cluster = cluster
         self._tenures: dict[str, Tenure] = {}
         self._notes: list[tuple[int, _Handler, Tenure]] = []
-        self._runs: dict[str, Run] = {}
+        self._runs: dict[str, TrackedRun] = {}
         """The open run of each gang."""
         self._last_runs: WeakKeyDictionary[Gang, tuple[int, int]] = WeakKeyDictionary()
         """When each gang's last run started and ended."""
@@ -146,7 +146,7 @@ class Tracker:
                 self.meter.lose(billed.account, billed.level, lost_seconds, time)
         tenure.charges, tenure.run = [], None
 
-    def _open(self, first: Tenure, time: int) -> Run:
+    def _open(self, first: Tenure, time: int) -> TrackedRun:
         gang = first.gang
         started, ended = self._last_runs.get(gang, (0, 0))
         stored = _last_stored(gang)
@@ -154,21 +154,21 @@ class Tracker:
             ended = min(_seconds(stored.ended_at), time)
         waiting_since = ended or gang.spec.created or first.pod.created
         # Attempts are told apart by the second in which they started.
-        run = self._runs[gang.key] = Run(first, max(time, ended, started + 1), waiting_since)
+        run = self._runs[gang.key] = TrackedRun(first, max(time, ended, started + 1), waiting_since)
         return run
 
-    def _close(self, run: Run, time: int) -> None:
+    def _close(self, run: TrackedRun, time: int) -> None:
         run.ended = max(time, run.started)
         del self._runs[run.gang.key]
         self._last_runs[run.gang] = run.started, run.ended
         self._changed(run, time)
 
-    def _adopt(self, run: Run) -> None:
+    def _adopt(self, run: TrackedRun) -> None:
         """Go on with the attempt that a predecessor began, whose first pods may be gone."""
         if (stored := _last_stored(run.gang)) and not stored.ended_at and not stored.reason:
             run.started = _seconds(stored.started_at)
 
-    def _changed(self, run: Run, time: int) -> None:
+    def _changed(self, run: TrackedRun, time: int) -> None:
         run.changed = time
         self.unsaved[run] = None
         if len(self.unsaved) > _MAX_UNSAVED:
