@@ -30,6 +30,7 @@ from volcano_py.api.pod import POD
 from volcano_py.api.quantity import CPU
 from volcano_py.cluster.arrays import Counts, Rows, Scores
 from volcano_py.cluster.pods.shape import Shape
+from volcano_py.cluster.queues.models import DEFAULT_MODEL_LABEL
 from volcano_py.cluster.supplies.devices.gpus import IdleParts
 from volcano_py.errors import UserError
 from volcano_py.sandbox import devices
@@ -40,7 +41,8 @@ from volcano_py.scheduling.framework.policy import PluginChoice
 
 PRESET = Path(__file__).parents[1] / "examples/gpu-cluster.conf"
 POLICIES = ("bestfit", "fragmentation", "gpu-cluster")
-WORKLOADS = ("default", "multigpu50")
+WORKLOADS = ("default", "multigpu50", "gpuspec20")
+FILTERS = "{actions: allocate, tiers: [plugins: [name: predicates]]}"
 DEMAND = 1.3
 FIRST_SEED = 42
 WHOLE = 1000
@@ -58,6 +60,8 @@ class Size(NamedTuple):
     gpus: int
     part: int = WHOLE
     """Of each GPU, in thousandths."""
+    models: tuple[str, ...] = ()
+    """A node's own, or those that a pod accepts. Empty for all."""
 
     @property
     def gpu_milli(self) -> int:
@@ -92,20 +96,29 @@ class BestFit(Plugin[Arguments]):
 
 def config_of(policy: str) -> Config:
     if policy == "bestfit":
-        tiers = ((PluginChoice(BestFit, Arguments(), {}),),)
+        tiers = (*parse_config(FILTERS).tiers, (PluginChoice(BestFit, Arguments(), {}),))
         return replace(parse_config("actions: allocate"), tiers=tiers)
     if policy == "fragmentation":
-        return parse_config("{actions: allocate, tiers: [plugins: [name: fragmentation]]}")
+        return parse_config(
+            "{actions: allocate, tiers: [plugins: [name: predicates, name: fragmentation]]}"
+        )
     path = PRESET if policy == "gpu-cluster" else Path(policy)
     config = parse_config(path.read_bytes(), str(path))
     return replace(config, actions=("enqueue", "allocate"))  # Nothing is evicted or moved.
+
+
+def models_in(row: dict[str, str]) -> tuple[str, ...]:
+    return tuple(filter(None, (row.get("model") or row.get("gpu_spec") or "").split("|")))
 
 
 def read_sizes(path: Path, *gpu_columns: str) -> list[Size]:
     columns = ("cpu_milli", "memory_mib", *gpu_columns)
     try:
         with path.open() as lines:
-            return [Size(*(int(row[name]) for name in columns)) for row in csv.DictReader(lines)]
+            return [
+                Size(*(int(row[name]) for name in columns), models=models_in(row))
+                for row in csv.DictReader(lines)
+            ]
     except OSError as error:
         raise click.ClickException(f"cannot read {path}: {error.strerror}") from error
     except (KeyError, TypeError, ValueError) as error:
@@ -132,7 +145,10 @@ def build(nodes: list[Size], policy: str) -> Core:
     core.put(DEVICE_CLASS, devices.DRIVER, spec=devices.device_class()["spec"])
     for number, node in enumerate(nodes):
         name = node_name(number)
-        core.put(NODE, name, status={"allocatable": node.resources | {"pods": "110"}})
+        labels = {DEFAULT_MODEL_LABEL: node.models[0]} if node.models else {}
+        core.put(
+            NODE, name, {"labels": labels}, status={"allocatable": node.resources | {"pods": "110"}}
+        )
         gpus = devices.gpu_slice(name, node.gpus, memory=str(WHOLE), shared=True)
         core.put(RESOURCE_SLICE, name, spec=gpus["spec"])
     return core
@@ -143,7 +159,13 @@ def place(core: Core, name: str, pod: Size) -> bool:
     if pod.gpus:
         share = devices.request(pod.gpus, capacity={"memory": str(pod.part)})
         core.put(RESOURCE_CLAIM, name, spec=devices.claim(name, share)["spec"])
-    core.add_pod(name, pod.resources, **(devices.using(name) if pod.gpus else {}))
+    spec = devices.using(name) if pod.gpus else {}
+    if pod.models:
+        accepted = {"key": DEFAULT_MODEL_LABEL, "operator": "In", "values": list(pod.models)}
+        required = {"nodeSelectorTerms": [{"matchExpressions": [accepted]}]}
+        affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+        spec = spec | {"affinity": affinity}
+    core.add_pod(name, pod.resources, **spec)
     if [plan for plan in core.scheduler.session(core.now) if plan and plan.binds]:
         return True
     for kind in (POD, RESOURCE_CLAIM):

@@ -44,6 +44,7 @@ def print_answers(answers: Sequence[Answer], now: float, *, dry_run: bool) -> No
 
 
 def _fields(answer: Answer, now: float) -> Iterator[tuple[str, str | None]]:
+    yield "Warning", " ".join(answer.warnings)
     yield "Reason", answer.reason
     yield "On record", answer.recorded_reason
     needs = answer.needs or {}

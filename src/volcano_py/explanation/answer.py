@@ -15,6 +15,19 @@ class Victim(Model):
     reason: str
 
 
+class Blocker(Model):
+    """Running work that is in a waiting gang's way."""
+
+    name: str
+    """Its gang's, or the pod's own if that is another scheduler's."""
+    pods: list[str]
+    queue: str | None = None
+    borrowed: bool = False
+    """Whether its queue is over its share, and the waiting gang's is within its own."""
+    shield: str | None = None
+    """The rule that keeps the waiting gang from evicting it, if that gang has a claim on it."""
+
+
 class Answer(Model):
     kind: str
     namespace: str
@@ -39,6 +52,11 @@ class Answer(Model):
     placements: dict[str, str] = Field(default_factory=dict)
     """The node of each pod."""
     evictions: list[Victim] = Field(default_factory=list)
+    blockers: list[Blocker] = Field(default_factory=list)
+    """If all of these ended it would fit now, and it needs every one of them to."""
+    rivals: list[str] = Field(default_factory=list)
+    """The waiting gangs that would take that room first."""
+    warnings: list[str] = Field(default_factory=list)
 
 
 def few(names: list[str], most: int = 5) -> str:

@@ -6,19 +6,24 @@ from volcano_py.api.natural import natural
 from volcano_py.api.quantity import Resources, add_to, excess, format_amount
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold, Purpose
-from volcano_py.cluster.pods.pod import Pod
+from volcano_py.cluster.nodes.usable import unusable_free
+from volcano_py.cluster.pods.pod import Pod, total_charge
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.trial import Trial
-from volcano_py.explanation.answer import few
+from volcano_py.explanation.answer import Blocker, few
+from volcano_py.explanation.blockers import Way, WayFinder
 from volcano_py.explanation.subject import Hindrance
 from volcano_py.scheduling.eviction.nomination import look_past_leaving
 from volcano_py.scheduling.eviction.preemptor import Preemptor
 from volcano_py.scheduling.eviction.start_estimate import StartEstimate
+from volcano_py.scheduling.framework.progress import worth
 from volcano_py.scheduling.framework.spent_budgets import awaited_budget, only_borrows
+from volcano_py.scheduling.plan import finish
 from volcano_py.scheduling.session import Session, unsupported
 
 _ADMITTED = "it is admitted, and waits for its pods to be created"
 _NO_PODS = "its controller creating the pods, or a lower minimum; see the controller's Events"
+_SHIELDS_NAMED = 3
 _USUAL = {
     Cause.NODES: "more nodes that suit it, or a smaller request",
     Cause.QUOTA: "the end of other work of its namespace in the queue",
@@ -37,6 +42,9 @@ class Outlook:
     ) -> None:
         self._session, self._gang = session, gang
         self.start: float | None = None
+        self.blockers: list[Blocker] = []
+        self._named: list[Pod] = []
+        """The pods of the work that the remedy has named so far."""
         self.needs: Resources = gang.spec.min_resources
         if hindrance and (refusal is None or refusal.cause in (Cause.MEMBERS, Cause.ROLE_MEMBERS)):
             self.reason, self.remedy = hindrance
@@ -60,13 +68,36 @@ class Outlook:
             return f"the return of the budget, or a larger one for queue/{budget.queue}"
         if refusal.cause is Cause.NODES and (budget := only_borrows(gang)):
             return f"idle accelerators, which are all that it may use: {budget}"
+        way = None
+        if whole and refusal.cause in (Cause.NODES, Cause.QUOTA, Cause.SHARE):
+            session.victim_table.refresh(session.now)
+            way = WayFinder(preemptor).way()
+            self.blockers = way.blockers if way else []
         if refusal.cause is Cause.NODES and whole:
-            return self._room(preemptor)
-        if refusal.resource:
-            return self._amount(refusal)
-        if gang.queue.fifo and refusal.cause is Cause.QUOTA:
-            return "the start of the gangs ahead of it, or a higher priority"
-        return _USUAL[refusal.cause]
+            remedy = self._room(preemptor, way)
+        elif refusal.resource:
+            remedy = self._amount(refusal)
+        elif gang.queue.fifo and refusal.cause is Cause.QUOTA:
+            remedy = "the start of the gangs ahead of it, or a higher priority"
+        else:
+            remedy = _USUAL[refusal.cause]
+        return ". ".join([remedy, *self._in_the_way()])
+
+    def _in_the_way(self) -> Iterator[str]:
+        by_name = {blocker.name: blocker for blocker in self.blockers}
+        if by_name and not (self._named and _size(self._named) <= _size(self._blocking_pods())):
+            yield f"It would fit now without {few(sorted(by_name))}"
+        claimed = [blocker for blocker in by_name.values() if blocker.borrowed or blocker.shield]
+        for blocker in claimed[:_SHIELDS_NAMED]:
+            loan = (
+                f" has borrowed for queue/{blocker.queue} what is due to {self._gang.queue.scope}"
+            )
+            parts = [loan] * blocker.borrowed + [f" stays: {blocker.shield}"] * bool(blocker.shield)
+            yield blocker.name + ", and".join(parts)
+
+    def _blocking_pods(self) -> list[Pod]:
+        pods = self._session.cluster.pods
+        return [pods[key] for blocker in self.blockers for key in blocker.pods]
 
     def _amount(self, refusal: Refusal) -> str:
         cluster, name = self._session.cluster, refusal.resource
@@ -80,17 +111,23 @@ class Outlook:
                     f"raising the capability of {queue.scope} from {amount(limit)} to at least "
                     f"{format_amount(name, refusal.needed)}, or a smaller request"
                 )
-        short, total = refusal.needed - refusal.available, cluster.nodes.total.get(name, 0)
+        short = refusal.needed - refusal.available
+        total = cluster.nodes.total.get(name, 0)
+        if name in cluster.nodes.resources:
+            total -= int(unusable_free(cluster.nodes)[cluster.nodes.resources[name]].sum())
         if refusal.needed > total and (refusal.cause is Cause.NODES or total):
             return f"more nodes or a smaller request: the whole cluster has {amount(total)}"
         more = "more nodes" if refusal.cause is Cause.NODES else "a larger share or limit"
         return f"{amount(short)} more for {refusal.scope}, from work that ends or from {more}"
 
-    def _room(self, preemptor: Preemptor) -> str:
+    def _room(self, preemptor: Preemptor, way: Way | None) -> str:
         cluster = self._session.cluster
         hold = cluster.holds.of(preemptor.gang, Purpose.RESERVATION) or self._soonest_room(
             preemptor
         )
+        if hold is None and way and way.blockers:  # Servers or other schedulers' pods are there.
+            self._named, names = self._blocking_pods(), {each.name for each in way.blockers}
+            return f"room on {few(way.nodes)}, now used by {few(sorted(names))}"
         if hold is None:
             return f"{_USUAL[Cause.NODES]}; it would not fit even if all batch work ended"
         self.start = hold.expected_start
@@ -98,8 +135,9 @@ class Outlook:
         there = (pod for node in nodes for pod in cluster.nodes.by_name[node].pods.values())
         # If no resource is short, a device or a rule on neighbours is, and anyone may be to blame.
         pods = list(self._competitors(hold)) or there
-        users = {gang.title for pod in pods if (gang := cluster.gangs.of(pod))}
-        users.discard(preemptor.gang.title)
+        gangs = {gang for pod in pods if (gang := cluster.gangs.of(pod))} - {preemptor.gang}
+        users = {gang.title for gang in gangs}
+        self._named = [pod for gang in gangs for pod in gang.pods.values() if pod.node]
         holders = {
             other.gang.title
             for other in cluster.holds.by_gang.values()
@@ -132,10 +170,8 @@ class Outlook:
             look_past_leaving(session, future)
             for holder in list(session.cluster.holds.by_gang):
                 future.borrow_hold(holder)
-            steps = StartEstimate(preemptor, False).hold(0)
-            try:
-                while True:
-                    next(steps)
-            except StopIteration as end:
-                hold: Hold | None = end.value
-                return hold
+            return finish(StartEstimate(preemptor, False).hold(0))
+
+
+def _size(pods: list[Pod]) -> float:
+    return worth(total_charge(pods))

@@ -1,6 +1,7 @@
 """Runs the scheduler on a snapshot, and keeps its plans instead of carrying them out."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -10,9 +11,11 @@ from volcano_py.api.pod import POD
 from volcano_py.api.quantity import format_resources
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Purpose
-from volcano_py.explanation.answer import Answer, Victim
+from volcano_py.errors import suggest
+from volcano_py.explanation.answer import Answer, Victim, few
 from volcano_py.explanation.outlook import Outlook
-from volcano_py.explanation.subject import Subject
+from volcano_py.explanation.playthrough import Playthrough
+from volcano_py.explanation.subject import Hindrance, Subject
 from volcano_py.scheduling.ordering.fifo import place_in_line
 from volcano_py.scheduling.plan import Bind, Plan
 from volcano_py.scheduling.recovery.unready import ready_timeout, shield
@@ -21,6 +24,7 @@ from volcano_py.simulation.snapshot import Snapshot
 # The core lets a second pass before it places a new constrained gang, or looks again for victims.
 _SECONDS = 2
 _AHEAD_NAMED = 10
+MAX_PODS_PLAYED = 20_000
 
 
 class Rehearsal:
@@ -29,10 +33,13 @@ class Rehearsal:
         self.cluster = self.scheduler.cluster
         self.now = snapshot.taken
         self.objects = {(change.kind, change.key): change.object for change in snapshot.objects}
+        self._snapshot = snapshot
+        self._future: Playthrough | None = None
         self._plans: dict[str, list[Plan]] = {}
         self.run()
 
     def put(self, changes: Iterable[Change[Any]]) -> None:
+        self._future = None
         for change in changes:
             self.objects[change.kind, change.key] = change.object
             if change.kind in self.cluster.handlers:
@@ -71,16 +78,24 @@ class Rehearsal:
         }
         if left or not coming:
             refusal = (left[0].refusal if left and subject.kind == "Pod" else None) or gang.refusal
-            outlook = Outlook(self.scheduler.open(self.now), gang, refusal, subject.hindrance)
-            start = recorded.expected_start or (outlook.start and rfc3339(outlook.start))
+            hindrance = subject.hindrance or self._missing_class(gang)
+            outlook = Outlook(self.scheduler.open(self.now), gang, refusal, hindrance)
+            keys = [pod.key for pod in left]
+            # Only the running scheduler has learned how long work runs.
+            start = None if recorded.expected_start_learned else self._start(gang, keys, outlook)
+            rivals = self._rivals(gang, keys, outlook)
+            first = f". {few(rivals)} would take that room first" if rivals else ""
             said |= self._place_in_queue(gang) | {
                 "reason": outlook.reason,
                 "needs": format_resources(outlook.needs) or None,
-                "remedy": outlook.remedy,
-                "expected_start": start or None,
+                "remedy": outlook.remedy + first,
+                "blockers": outlook.blockers,
+                "rivals": rivals,
+                "expected_start": rfc3339(start) if start else recorded.expected_start,
+                "reserved": gang in self.cluster.holds.by_gang
+                or (recorded.reserved and not gang.promised_start),
                 "expected_start_learned": recorded.expected_start_learned,
                 "learned_run_time": recorded.learned_run_time,
-                "reserved": recorded.reserved or gang in self.cluster.holds.by_gang,
             }
             if outlook.reason in (subject.recorded_reason or ""):
                 said["recorded_reason"] = None
@@ -96,6 +111,35 @@ class Rehearsal:
             for evict in plan.evictions
         ]
         return subject.answer("StartsAfterEvictions" if seats else "Starts").model_copy(update=said)
+
+    def _start(self, gang: Gang, pods: list[str], outlook: Outlook) -> float | None:
+        """By playing the future through or, where that is too dear, by the room alone."""
+        if pods and len(self.cluster.pods) <= MAX_PODS_PLAYED:
+            self._future = self._future or self._playthrough()
+            start = self._future.start_of(pods)
+            if start or (outlook.blockers and not self._future.exhausted):
+                return start
+        return min(filter(None, (outlook.start, gang.promised_start)), default=None)
+
+    def _rivals(self, gang: Gang, pods: list[str], outlook: Outlook) -> list[str]:
+        contested = any(other is not gang for other in self.cluster.scheduling_queue.unschedulable)
+        if not (outlook.blockers and contested) or len(self.cluster.pods) > MAX_PODS_PLAYED:
+            return []
+        ended = (key for blocker in outlook.blockers for key in blocker.pods)
+        return self._playthrough().rivals(gang.key, pods, ended)
+
+    def _playthrough(self) -> Playthrough:
+        objects = [Change(*identity, seen) for identity, seen in self.objects.items() if seen]
+        return Playthrough(replace(self._snapshot, taken=self.now, objects=objects))
+
+    def _missing_class(self, gang: Gang) -> Hindrance | None:
+        """A Job's pods get its class, and the API server refuses a pod whose class is missing."""
+        classes = self.cluster.gangs.priorities.classes
+        name = gang.group.spec.priority_class_name if gang.group else ""
+        if not name or name in classes or gang.pods:
+            return None
+        reason = f"its priorityClassName is {name!r}, and no such PriorityClass exists"
+        return Hindrance(reason, f"that class, or another name; {suggest(name, classes)}")
 
     def _if_never_ready(self, gang: Gang) -> str:
         session = self.scheduler.open(self.now)

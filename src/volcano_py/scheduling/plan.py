@@ -43,3 +43,13 @@ _T = TypeVar("_T")
 
 Steps: TypeAlias = Generator[Plan | None, None, _T]
 """Work that yields its plans, and None wherever its caller may pause. Closing it is safe."""
+
+
+def finish(steps: Steps[_T]) -> _T:
+    """Run work that makes no plans to its end, for a caller that has no need to pause."""
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        result: _T = end.value
+        return result

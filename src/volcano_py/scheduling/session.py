@@ -28,6 +28,7 @@ from volcano_py.scheduling.framework.policy import Policy
 from volcano_py.scheduling.framework.progress import longest_run_time
 from volcano_py.scheduling.framework.spent_budgets import awaited_budget
 from volcano_py.scheduling.framework.time_limit import time_limit_refusal
+from volcano_py.scheduling.placement.demand import Demand
 from volcano_py.scheduling.placement.node_scores import NodeFinder
 from volcano_py.scheduling.placement.pods import Placement
 from volcano_py.scheduling.plan import Bind, Evict, Plan, Steps
@@ -72,7 +73,21 @@ class Session:
             or ends <= hold.lend_until
             or (own and own.position <= hold.position)
             or (evictable and may_take_back(hold, gang))
+            or self._is_owed(gang, hold.gang)
         ]
+
+    def _is_owed(self, gang: Gang, holder: Gang) -> bool:
+        """Room that a would-be borrower has reserved keeps no queue from what it deserves."""
+        shares = self.policy.shares
+        if not shares or holder.queue is gang.queue or not gang.queue.has_stated_share:
+            return False
+
+        def within_share(each: Gang) -> bool:
+            pods = list(each.pending.values())
+            demand = Demand(pods, 1) if each.ready else Demand.minimum_of(each, pods)
+            return shares.may_reclaim(each, demand.least_charge())
+
+        return within_share(gang) and not within_share(holder)
 
     def may_borrow(self, gang: Gang) -> bool:
         """Whether some held room may be open to a gang of this unschedulable one's class."""
@@ -81,6 +96,7 @@ class Session:
             any(holder.key == gang.key or priority > holder.spec.priority for holder in holders)
             or self.cluster.scheduling_queue.ends_within(gang, self.lendable(math.inf))
             or gives_way(gang)
+            or any(self._is_owed(gang, holder) for holder in holders)
         )
 
     def lendable(self, run_time: float) -> float:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import uvloop
 
-from volcano_py.api.base import Object
+from volcano_py.api.base import Json, Object
 from volcano_py.api.job import JOB
 from volcano_py.api.keys import BATCH_SCHEDULER_NAMES
 from volcano_py.api.pod import POD
@@ -22,11 +22,13 @@ from volcano_py.errors import UserError
 from volcano_py.explanation.answer import Answer
 from volcano_py.explanation.groupless import ANSWERS, SUSPENDED
 from volcano_py.explanation.manifests import Manifest, read_manifests
+from volcano_py.explanation.outside import stopped_roles, with_job_status
 from volcano_py.explanation.rehearsal import Rehearsal
-from volcano_py.explanation.subject import Neighbourhood, split_name
+from volcano_py.explanation.subject import Neighbourhood, Subject, split_name
 from volcano_py.explanation.submission import Submission
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.credentials import Credentials
+from volcano_py.kube.lease import LEASE
 from volcano_py.scheduling.framework.hooks import Feed
 from volcano_py.simulation.snapshot import Snapshot, load
 
@@ -95,24 +97,45 @@ async def _ask(
     manifests: Sequence[Manifest],
 ) -> list[Answer]:
     async with Client(credentials) as client:
-        # One's own namespace comes first: it is quick, and may be all that one can read.
-        known, gang_key = (None, "") if name is None else await _on_record(client, namespace, name)
-        if known and (known.verdict != "Waits" or known.remedy):
-            return [known]
-        try:
-            state = await take_snapshot(client, config)
-        except ApiError as error:
-            if error.status != HTTPStatus.FORBIDDEN:
-                raise
-            if known is None:
-                advice = "ask for a `volcano-py snapshot`, and pass it as --snapshot"
-                raise UserError(f"a dry run reads the whole cluster; {advice} ({error})") from error
-            known = await with_place_in_line(client, known, gang_key)
-            advice = "" if known.position else f" For a place in the line, {ASK_FOR_VIEWER}."
-            printing.warn(
-                f"You may not read the whole cluster, so this is what is on record.{advice}"
-            )
-            return [known]
+        answers = await _answers(client, config, namespace, name, manifests)
+        unplaced = any(answer.verdict not in ("Placed", "Ended") for answer in answers)
+        warnings = list(stopped_roles(await _leases(client), time.time())) if unplaced else []
+    return [answer.model_copy(update={"warnings": warnings}) for answer in answers]
+
+
+async def _leases(client: Client) -> list[Json]:
+    """Without those of the nodes, of which there are thousands."""
+    try:
+        return await client.items(LEASE, fieldSelector="metadata.namespace!=kube-node-lease")
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        return []
+
+
+async def _answers(
+    client: Client,
+    config: str | None,
+    namespace: str,
+    name: str | None,
+    manifests: Sequence[Manifest],
+) -> list[Answer]:
+    # One's own namespace comes first: it is quick, and may be all that one can read.
+    known, gang_key = (None, "") if name is None else await _on_record(client, namespace, name)
+    if known and (known.verdict != "Waits" or known.remedy):
+        return [known]
+    try:
+        state = await take_snapshot(client, config)
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        if known is None:
+            advice = "ask for a `volcano-py snapshot`, and pass it as --snapshot"
+            raise UserError(f"a dry run reads the whole cluster; {advice} ({error})") from error
+        known = await with_place_in_line(client, known, gang_key)
+        advice = "" if known.position else f" For a place in the line, {ASK_FOR_VIEWER}."
+        printing.warn(f"You may not read the whole cluster, so this is what is on record.{advice}")
+        return [known]
     return _try(state, namespace, manifests) if name is None else [_explain(state, namespace, name)]
 
 
@@ -135,12 +158,24 @@ async def _on_record(client: Client, namespace: str, text: str) -> tuple[Answer,
             # A suspended batch/v1 Job keeps its PodGroup, which cannot say why it has no pods.
             idle = wanted == JOB.name and not any(p.state in DEMANDING for p in subject.pods)
             own = await _suspension(client, namespace, name) if idle else None
-            return own or subject.recorded(), subject.gang_key
+            return own or await _with_job_status(client, subject), subject.gang_key
     # One who can list neither kind cannot tell that a Job has none.
     could_be_job = JOB.name in kinds and len(refusals) < len(_NEAR)
     if could_be_job and (answer := await _job_without_group(client, namespace, name)):
         return answer, ""
     raise refusals[0] if refusals else near.not_found(kinds, name)
+
+
+async def _with_job_status(client: Client, subject: Subject) -> Answer:
+    answer, owner = subject.recorded(), subject.group and subject.group.metadata.controller
+    if not owner or (owner.api_version, owner.kind) != (JOB.api_version, JOB.name):
+        return answer
+    try:
+        return with_job_status(answer, await client.get(JOB.path(subject.namespace, owner.name)))
+    except ApiError as error:
+        if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+            raise
+        return answer
 
 
 async def _job_without_group(client: Client, namespace: str, name: str) -> Answer | None:

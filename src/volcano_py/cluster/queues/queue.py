@@ -109,6 +109,11 @@ class Queue:
         return 0
 
     @property
+    def has_stated_share(self) -> bool:
+        """Whether it or an ancestor sets `deserved` or a guarantee, and not only a weight."""
+        return any(queue.deserved or queue.guarantee for queue in self.lineage)
+
+    @property
     def fifo(self) -> bool:
         return self.spec is not None and self.spec.dequeue_strategy == "fifo"
 

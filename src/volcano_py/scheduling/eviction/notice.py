@@ -39,6 +39,13 @@ class EvictionArguments(Arguments):
         alias="noticeSeconds",
         description="How long a gang waits before maxLostHours stops shielding its victims.",
     )
+    weighted_notice_seconds: Number | None = Field(
+        None,
+        le=10**9,
+        alias="weightedNoticeSeconds",
+        description="Replaces noticeSeconds for a gang whose queue has only a weight: neither it"
+        " nor an ancestor sets `deserved` or a guarantee.",
+    )
     max_domains: int = Field(
         8,
         ge=1,
@@ -55,6 +62,16 @@ class EvictionArguments(Arguments):
         alias="trimSurplus",
         description="Whether an elastic gang may lose some pods and run on.",
     )
+
+
+def notice_ends(preemptor: Preemptor, arguments: EvictionArguments) -> float:
+    """It counts from a time that is stored, so a restart of the scheduler does not renew it."""
+    gang, seconds = preemptor.gang, arguments.notice_seconds
+    if seconds is None:
+        return math.inf
+    if not gang.queue.has_stated_share and arguments.weighted_notice_seconds is not None:
+        seconds = arguments.weighted_notice_seconds
+    return seconds + (preemptor.pods[0].created if gang.started else gang.spec.created)
 
 
 class Among(Enum):
@@ -87,7 +104,7 @@ class GivesNotice(ABC):
     ) -> Steps[Eviction | None]: ...
 
     def plan(self, planner: Planner, preemptor: Preemptor) -> Steps[Eviction | None]:
-        over = self._notice_ends(preemptor) <= self._session.now
+        over = notice_ends(preemptor, self._arguments) <= self._session.now
         eviction = yield from (
             self.plan_without_notice(planner, preemptor)
             if over
@@ -115,7 +132,7 @@ class GivesNotice(ABC):
             self.forget()
             for gang in self._firsts_in_order():
                 preemptor = self._unserved[gang]
-                if session.now < (ends := self._notice_ends(preemptor)) < math.inf:
+                if session.now < (ends := notice_ends(preemptor, self._arguments)) < math.inf:
                     session.cluster.scheduling_queue.set_alarm(gang, ends)
                 with isolating(session.cluster, gang):
                     yield from self._promise(planner, preemptor)
@@ -153,20 +170,13 @@ class GivesNotice(ABC):
         parts = ([e for e in victim_table.entries_of(g) if e in entries] for g in gangs)
         # What is cheap now may not be by the time that its protection ends.
         if self._gives_notice and not all(self._affords(part, evicts_at) for part in parts):
-            evicts_at = max(evicts_at, self._notice_ends(preemptor))
+            evicts_at = max(evicts_at, notice_ends(preemptor, self._arguments))
         return evicts_at + float(victim_table["grace"][entries].max())
 
     @property
     def _gives_notice(self) -> bool:
         arguments = self._arguments
         return arguments.max_lost_hours is not None and arguments.notice_seconds is not None
-
-    def _notice_ends(self, preemptor: Preemptor) -> float:
-        """It counts from a time that is stored, so a restart of the scheduler does not renew it."""
-        if (seconds := self._arguments.notice_seconds) is None:
-            return math.inf
-        gang = preemptor.gang
-        return seconds + (preemptor.pods[0].created if gang.started else gang.spec.created)
 
     def _evictable(self, among: Among) -> Mask:
         victim_table = self._session.victim_table

@@ -116,12 +116,14 @@ def test_plans_come_close_to_exhaustive_search(cases):
         tally["possible"] += bool(best)
         if victims and rank(gangs, victims)[0] == best[0]:
             tally["found at the best priority"] += 1
+            tally["stops where trimming would do"] += best[1] == 0 < rank(gangs, victims)[1]
             if rank(gangs, victims)[1] == best[1]:
                 tally["equally ranked"] += 1
                 tally["lost"] += rank(gangs, victims)[2]
                 tally["least lost"] += best[2]
     print(dict(tally))
     assert tally["possible"] > cases / 3
+    assert not tally["stops where trimming would do"]
     assert tally["found at the best priority"] >= 0.99 * tally["possible"]
     assert tally["equally ranked"] >= 0.99 * tally["possible"]
     assert tally["lost"] <= 1.05 * tally["least lost"]

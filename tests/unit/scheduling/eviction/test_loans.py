@@ -1,8 +1,10 @@
 """Under the preset, a queue gets what it deserves, and can call in what it has lent."""
 
+from random import Random
+
 import pytest
 
-from tests.unit.support.history import PRESET
+from tests.unit.support.history import PRESET, all_features
 from tests.unit.support.making_room import config
 from tests.unit.support.sim import GPU, Sim
 from volcano_py.api.base import rfc3339
@@ -120,6 +122,26 @@ def test_a_promise_is_withdrawn_with_the_share_that_it_rested_on():
     assert promised(sim, "more") is None
 
 
+def test_a_share_by_weight_alone_is_called_in_after_a_day():
+    sim = lender_and_borrower()
+    sim.allot("owner")
+    sim.submit("more", 2, queue="owner", gpus=8)
+    sim.run()
+    assert promised(sim, "more") == rfc3339(sim.now + 24 * HOUR + GRACE)
+    sim.run(24 * HOUR)
+    assert losers(sim) == {"loan"}
+
+
+def test_priority_evicts_costly_work_only_after_its_own_notice():
+    sim = Sim(PRESET)
+    sim.start("costly", sim.add_nodes(1, gpus=8), gpus=8, age=2 * HOUR)
+    sim.submit("urgent", gpus=8, priority=100)
+    sim.run()
+    assert (sim.evicted, promised(sim, "urgent")) == ([], rfc3339(sim.now + 12 * HOUR + GRACE))
+    sim.run(12 * HOUR)
+    assert sim.evicted == ["costly-0"]
+
+
 def test_without_a_notice_period_lost_work_shields_for_good():
     sim = lender_and_borrower(PRESET.replace("8, noticeSeconds: 3600", "8"))
     sim.submit("more", 2, queue="owner", gpus=8)
@@ -153,3 +175,29 @@ def test_a_minimum_run_time_is_inherited_and_holds_against_both_actions(queue):
     assert losers(sim) == {"young"}
     sim.let_victims_go()
     assert sim.queue(queue).allocated[GPU] == 8
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(4, 100))]
+)
+def test_a_queue_below_its_share_gets_it_within_the_stated_time(seed):
+    pick, sim = Random(seed).choice, Sim(all_features())
+    sim.add_nodes(4, gpus=8)
+    sim.add_node("odd", spec=pick([{"unschedulable": True}, {}]), gpus=8)
+    sim.allot("owner", deserved=16)
+    for name in "ab":
+        sim.allot(name, **pick([{}, {"deserved": 8}, {"weight": 5}, {"minRuntime": "30m"}]))
+    for number in range(8):
+        size = pick([1, 2, 4])
+        options = {"queue": pick("ab"), "minimum": pick([1, size]), "priority": pick([0, 9])}
+        sim.submit(f"g{number}", size, gpus=pick([2, 4, 8]), **options)
+    sim.run()
+    sim.run(pick([10, 9 * HOUR]))
+    sim.submit("due", pick([1, 2]), queue="owner", gpus=pick([4, 8]))
+    deadline = sim.now + HOUR + GRACE
+    while "due-0" not in sim.run():
+        assert sim.now < deadline
+        leaving = [pod.leaves_by for pod in sim.cluster.leaving.values()]
+        sim.now = min(deadline, *leaving, max(sim.scheduler.next_wakeup, sim.now + 1))
+        if leaving and sim.now >= min(leaving):
+            sim.replace_terminating()

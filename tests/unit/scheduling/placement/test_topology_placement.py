@@ -262,7 +262,8 @@ def test_candidate_domains_ignore_load_and_each_confines_the_placement(sim):
 
 @pytest.mark.parametrize("minimum", [0, 1, 2])
 def test_preemption_evicts_only_in_the_rack_that_the_gang_will_use(minimum):
-    sim = topology_sim(PACKING.replace("allocate,", "allocate, preempt,"))
+    text = PACKING.replace("allocate,", "allocate, preempt,")
+    sim = topology_sim(text.replace("name: gang", "{name: gang, enableJobStarving: false}"))
     sim.add_tree(2, 2)
     for number in range(4):
         sim.add_pod(f"low-{number}", node=f"node{number}", cpu=4, owner=True)

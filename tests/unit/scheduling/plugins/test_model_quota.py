@@ -124,3 +124,12 @@ def test_running_pods_are_charged_anew_when_a_quota_or_a_label_appears():
     sim.patch(NODE, "h100", metadata={"labels": {"model": "H200"}})
     sim.run()
     assert H100 not in sim.queue("default").allocated
+
+
+@pytest.mark.parametrize("scarce", ["A100", "H100"])
+def test_packing_leaves_a_model_to_the_pods_that_need_it(scarce):
+    sim = mixed()
+    sim.submit("choosy", gpus=1, spec={"nodeSelector": {LABEL: scarce}})
+    sim.run()
+    sim.submit("easy", gpus=1)
+    assert sim.run()["easy-0"] != scarce.lower()

@@ -50,10 +50,10 @@ def no_room(
     tree = placement.cluster.topology.tree
     capacity = DomainCapacity(placement, within)
     fitting = capacity.fitting(goal.loose) + capacity.fitting_together(capacity.fitting_parts(goal))
-    closest = _closest(placement, goal, capacity, tree.widest(allowed), fitting)
+    closest = _closest(placement, goal, tree.widest(allowed), fitting)
     rows = tree.rows(closest) if within is None else np.intersect1d(tree.rows(closest), within)
     refusal = (
-        _short_in_total(placement, goal, capacity, closest)
+        _short_in_total(placement, goal, closest)
         or placement.too_few_slots(goal.least, rows)
         or _short_of_subgroups(tree, goal, capacity, closest)
         or tried
@@ -68,19 +68,27 @@ def no_room(
     return _with_faults(tree, replace(refusal, eviction_helps=bool(ever.any())))
 
 
-def _closest(
-    placement: Placement, goal: Goal, capacity: DomainCapacity, among: Mask, fitting: Counts
-) -> int:
+def _closest(placement: Placement, goal: Goal, among: Mask, fitting: Counts) -> int:
     asked = placement.cluster.topology.column(goal.least.least_request())
-    covered = np.where(capacity.room < asked, capacity.room / np.maximum(asked, 1), 1).min(axis=0)
-    return int(np.lexsort((-covered, -fitting, ~among))[0])
+    room = _usable_room(placement, goal)
+    covered = np.where(room < asked, room / np.maximum(asked, 1), 1).min(axis=0)
+    # Among full domains, one that no pod may use is not close at all.
+    ever = DomainCapacity(placement, None, if_empty=True).fitting(goal.least.pods)
+    return int(np.lexsort((-covered, -fitting, ever == 0, ~among))[0])
 
 
-def _short_in_total(
-    placement: Placement, goal: Goal, capacity: DomainCapacity, domain: int
-) -> Refusal | None:
+def _usable_room(placement: Placement, goal: Goal) -> Counts:
+    """Resource by domain: what is free on the nodes that some of the pods may use."""
+    shapes = {pod.shape for pod in goal.least.pods}
+    usable = np.logical_or.reduce([placement.finder.eligible(shape) for shape in shapes])
+    cluster = placement.cluster
+    return cluster.topology.tree.totals(cluster.nodes.free.clip(0) * usable)
+
+
+def _short_in_total(placement: Placement, goal: Goal, domain: int) -> Refusal | None:
     cluster, request = placement.cluster, goal.least.least_request()
-    offered = dict(zip(cluster.nodes.resources, capacity.room[:, domain].tolist(), strict=True))
+    room = _usable_room(placement, goal)[:, domain]
+    offered = dict(zip(cluster.nodes.resources, room.tolist(), strict=True))
     name = min(request, key=lambda name: offered.get(name, 0) / request[name])
     if domain == ROOT or offered.get(name, 0) >= request[name]:
         return None
