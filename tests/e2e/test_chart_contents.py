@@ -162,3 +162,8 @@ def test_a_tag_from_a_values_file_reaches_the_image_unchanged(tmp_path, tag):
 def test_a_wrong_value_is_refused_with_its_cause(values, cause):
     with pytest.raises(ValueError, match=cause):
         render(f"--set={values}")
+
+
+def test_the_values_of_release_0_1_0_still_render_every_component():
+    values = CHART.parents[1] / "tests/data/v0.1.0/values.yaml"
+    assert render(f"--values={values}", *EVERY_COMPONENT).keys() == render(*EVERY_COMPONENT).keys()

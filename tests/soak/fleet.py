@@ -150,7 +150,7 @@ class Fleet:
         elif status == 1 and provoked and re.search(_PASSING_ERRORS, last_words):
             self.exits["starts that met a fault"] += 1
         else:
-            evidence = f"{replica.name} ended with status {status}: {last_words}"
+            evidence = f"{replica.name} ended with status {status}: {replica.process.log[-3000:]}"
             self.findings.append(Finding("process", now, evidence))
 
     def _webhooks(self):

@@ -5,6 +5,9 @@ import runpy
 from pathlib import Path
 
 import pytest
+import yaml
+
+from volcano_py.scheduling.config import DEFAULT_CONFIG, review_config
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").rglob("*.md"))]
@@ -35,6 +38,27 @@ def test_links_and_named_files_exist(page):
             broken.append(link)
     named = re.findall(r"`((?:tests|src|examples|benchmarks|charts)/[\w/.-]+)`", prose(page))
     assert broken + [path for path in named if not (ROOT / path).exists()] == []
+
+
+def test_every_scheduler_config_is_accepted():
+    blocks = [
+        text for page in PAGES for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
+    ]
+    whole = [text for text in blocks if re.match("actions|configurations|metrics", text)]
+    plugins = [text for text in blocks if text.startswith("- name:")]
+    assert len(whole) > 5 and plugins
+    usual = yaml.safe_load(DEFAULT_CONFIG)
+    for config in (
+        *(usual | yaml.safe_load(text) for text in whole),
+        *(usual | {"tiers": [{"plugins": yaml.safe_load(text)}]} for text in plugins),
+    ):
+        assert review_config(yaml.safe_dump(config), "config").errors == []
+
+
+def test_troubleshooting_has_a_row_for_each_alert():
+    alerts = (ROOT / "charts/volcano-py/monitoring/alerts.yaml").read_text()
+    rows = re.findall(r"^\| `(VolcanoPy\w+)`", prose(ROOT / "docs/how-to/troubleshooting.md"), re.M)
+    assert sorted(rows) == sorted(re.findall(r"alert: (\w+)", alerts))
 
 
 def test_the_index_lists_every_page():

@@ -1,5 +1,6 @@
 """Reads a cluster as the scheduler does, but with the caller's credentials. It never writes."""
 
+import os
 import time
 from collections.abc import Iterable
 from dataclasses import replace
@@ -50,6 +51,8 @@ async def take_snapshot(client: Client, scheduler_conf: str | None) -> Snapshot:
     except UserError as error:
         if isinstance(error, ApiError) and error.transient:
             raise
+        # The sandbox has no release, and has its user export this.
+        scheduler_conf = scheduler_conf or os.environ.get("VOLCANO_PY_SCHEDULER_CONF")
         if scheduler_conf is None:
             advice = "Assuming the default; pass --scheduler-conf for another."
             warn(f"The scheduler's config is unknown: {error}. {advice}")

@@ -38,6 +38,7 @@ To use it, in another terminal:
 
   export KUBECONFIG={kubeconfig}
   export PATH={programs}:"$PATH"
+  export VOLCANO_PY_SCHEDULER_CONF={config}
   kubectl get nodes
   kubectl run hello --image=busybox --restart=Never \\
     --overrides='{{"spec": {{"schedulerName": "volcano-py"}}}}' -- sleep 30
@@ -227,6 +228,7 @@ def command(
                     nodes=nodes,
                     resources=", ".join(f"{name}={amount}" for name, amount in capacity.items()),
                     kubeconfig=shlex.quote(str(sandbox.kubeconfig)),
+                    config=shlex.quote(str(config.resolve())),
                     programs=shlex.quote(str(sandbox.programs)),
                     dashboard=dashboard.address,
                     dead=DEAD,
@@ -254,6 +256,8 @@ def _scheduler_config(name: str, *, namespace_queues: bool) -> str | Path:
     config = yaml.safe_load(known[name])
     for tier in config["tiers"]:
         for plugin in tier["plugins"]:
+            if plugin["name"] == "proportion":
+                plugin.pop("arguments", None)
             if plugin["name"] in ("proportion", "capacity"):
                 plugin.update(name="capacity", enableHierarchy=True)
     return yaml.safe_dump(config)
