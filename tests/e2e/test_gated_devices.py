@@ -148,7 +148,7 @@ def test_limits_partitions_and_taints_are_met_as_under_kube_scheduler(
         cluster.create(pinned(f"after-{name}", other, name, gpus=2))
         eventually(lambda name=name: cluster.condition("pod", f"after-{name}", "PodScheduled"))
     assert len(cluster.bound()) == 4
-    cluster.finish(*SCHEDULERS)
+    cluster.delete("pod", KUBE_SCHEDULER, wait=True)  # In 1.34, a finished pod keeps its claim.
     eventually(lambda: f"after-{KUBE_SCHEDULER}" in cluster.running())
     for name in cluster.pods():
         cluster.delete("pod", name, wait=True)

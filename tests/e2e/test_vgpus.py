@@ -89,6 +89,7 @@ class Nodes:
         self.cluster.patch("pod", name, {"status": status}, subresource="status")
 
 
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize(
     ("pods", "nodes", "kills"), [(60, 4, 2), pytest.param(2000, 25, 20, marks=pytest.mark.long)]
 )
@@ -114,10 +115,11 @@ def test_each_pod_gets_its_own_shares_and_no_card_is_overfull_through_kills(
             cluster.create(add_pods(f"after-{name}" for name in world.rejected[known:]))
 
     cluster.create((EXAMPLE / "notebook.yaml").read_text())
-    cluster.create_all(add_pods(range(1, pods)))
     operator = start_operator(config=(EXAMPLE / "scheduler.conf").read_text())
-    for kill in range(1, kills + 1):
-        start(pods * kill // (kills + 1))
+    wave = pods // kills
+    for first in range(0, pods, wave):
+        cluster.create_all(add_pods(range(first or 1, first + wave)))
+        start(first + wave // 2)
         operator.kill()
         operator.start()
     start(pods)
