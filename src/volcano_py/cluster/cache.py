@@ -4,7 +4,7 @@ Changes come in through `apply`, `settle` works out what follows from them, and 
 owns the cache until it ends.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,7 @@ from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.gangs.gangs import Gangs
 from volcano_py.cluster.holds import Holds
 from volcano_py.cluster.nodes.affinity_index import AffinityIndex
-from volcano_py.cluster.nodes.nodes import Nodes
+from volcano_py.cluster.nodes.nodes import Description, Nodes
 from volcano_py.cluster.odd_pods import checked_record
 from volcano_py.cluster.pending.hints import ClusterEvent
 from volcano_py.cluster.pending.neighbours import ANY_NAMESPACE
@@ -147,27 +147,30 @@ class Cluster:
                     self.scheduling_queue.set_alarm(gang, gang.gathering_until)
 
     def _settle_nodes(self) -> None:
-        nodes, waiting, rows = self.nodes, self.scheduling_queue, self.nodes.rows
-        # A short backlog is tried again at any change, so that the reasons on show stay true.
-        everyone = (
-            nodes.stale or self.topology.stale or len(waiting.unschedulable) <= _SHORT_BACKLOG
-        )
+        nodes, rows = self.nodes, self.nodes.rows
+        if nodes.stale or self.topology.stale:
+            self.scheduling_queue.wake_all()
         edited = nodes.catch_up()
         if renumbered := rows is not nodes.rows:
             self.affinity_index.forget_counts()
         self.topology.catch_up(edited, renumbered=renumbered)
-        if everyone:
+        self._notify_nodes(edited)
+
+    def _notify_nodes(self, before: Mapping[str, Description | None]) -> None:
+        """Tell the scheduling queue that these nodes, given as they were, have changed."""
+        waiting = self.scheduling_queue
+        # A short backlog is tried again at any change, so that the reasons on show stay true.
+        if len(waiting.unschedulable) <= _SHORT_BACKLOG:
             waiting.wake_all()
         waiting.notify(ClusterEvent.NODES)
-        for name, old in edited.items():
-            new = node.description if (node := nodes.by_name.get(name)) else None
-            waiting.notify_use(old.allocatable if old else {})
+        for name, old in before.items():
+            new = node.description if (node := self.nodes.by_name.get(name)) else None
             if new:
                 waiting.notify_room(name, None)
-                # Admission may count a node several times over, as overcommit does.
-                waiting.notify_quota(
-                    {name: _OVERCOUNT * size for name, size in new.allocatable.items()}
-                )
+            # A node that goes frees quota too, since its pods no longer count as of its model.
+            sizes = (old.allocatable if old else {}) | (new.allocatable if new else {})
+            # Admission may count a node several times over, as overcommit does.
+            waiting.notify_quota({resource: _OVERCOUNT * size for resource, size in sizes.items()})
 
     def _settle_queues(self) -> None:
         waiting = self.scheduling_queue
@@ -185,10 +188,10 @@ class Cluster:
             )
 
     def _charge_models_anew(self) -> None:
-        before = self.models.of_node
+        before, counted = self.models.of_node, self.models.masks.keys()
         with self.holds.charged_anew():
             self.models.rebuild(self.queues)
-        if before != self.models.of_node:
+        if counted != self.models.masks.keys():
             self.scheduling_queue.wake_all()
         for name in {name for name, _ in before.items() ^ self.models.of_node.items()}:
             for pod in node.pods.values() if (node := self.nodes.by_name.get(name)) else ():
@@ -216,6 +219,13 @@ class Cluster:
         self.scheduling_queue.wake_all()
         if self.policy.has_traits:
             self.gangs.touch_all(lambda gang: bool(gang.pending))
+
+    def verdicts_changed(self, names: Collection[str]) -> None:
+        """As `rules_changed`, if a plugin's filters and scores have changed only for some nodes."""
+        self.changes += 1
+        self.nodes.edits += 1
+        self.nodes.revision += 1
+        self._notify_nodes(dict.fromkeys(sorted(names)))
 
     def bind_failed(self, key: str, uid: str, error: str, now: float) -> None:
         """Give back the room of a bind that is known not to have happened."""
@@ -283,6 +293,7 @@ class Cluster:
             if old.member:
                 gang = self.gangs.touch(old.member.gang_key)
                 gang.remove(old)
+                waiting.notify_use(gang.allocated)  # The pod may have shielded its whole gang.
                 queue = gang.queue
                 waiting.notify_use(old.shape.request)
                 if old.needs and old.state in DEMANDING:
@@ -355,6 +366,7 @@ class Cluster:
                 self.gangs.touch(gang.key)  # A plugin may read any annotation.
             if pod.state is not seen.state or reannotated:
                 self.scheduling_queue.notify_use(pod.shape.request, pod.node)
+                self.scheduling_queue.notify_use(gang.allocated)  # Its mates may go with it.
             if pod.state is not seen.state:
                 gang.advance(pod, seen.state)
                 gang.note_progress()

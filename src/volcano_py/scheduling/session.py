@@ -207,6 +207,8 @@ class Session:
 
     def _hints(self, gang: Gang, refusal: Refusal) -> Iterable[Hint]:
         """What could end its wait, besides a change to itself or to its queue."""
+        if refusal.cause is Cause.QUEUE and any(budget.model for budget in gang.queue.spent):
+            yield ClusterEvent.NODES  # One of another model may come.
         if not gang.admitted:
             if refusal.cause in SHORTAGES:
                 yield from admission_hints(gang, refusal, self.policy)

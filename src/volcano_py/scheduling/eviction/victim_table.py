@@ -161,8 +161,9 @@ class VictimTable:
             waiting.stir_all()
             return
         for entry in released.tolist():
-            pod = self.member(entry)[1]
+            gang, pod = self.member(entry)
             waiting.notify_use(pod.shape.request, pod.node)
+            waiting.notify_use(gang.allocated)  # Its mates may go with it.
 
     def _judge(self, scope: NodeScope, now: float) -> None:
         evictable = self["willing"].copy()

@@ -97,7 +97,7 @@ class Equivalence:
     def gang_key(self, gang: Gang) -> Hashable:
         """Equal for waiting gangs that fare alike, but for their age and their run time.
 
-        A gang that has begun, holds room, or may start in part is like no other.
+        A gang that has begun, holds room, may start in part, or has claims is like no other.
         """
         spec, pods = gang.spec, list(gang.pending.values())
         if (
@@ -106,7 +106,7 @@ class Equivalence:
             or spec.subgroups
             or gang.collected
             or not len(gang.pods) == len(pods) <= max(spec.min_member, 1)
-            or any(pod.needs for pod in pods)
+            or any(supply is not self.cluster.vgpus for pod in pods for supply in pod.needs)
             or any(holder.key == gang.key for holder in self.cluster.holds.by_gang)
         ):
             return gang

@@ -1,7 +1,8 @@
 """Works out the queueing hints of a refused gang. Each is as narrow as is safe."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol, runtime_checkable
 
 from volcano_py.api.quantity import PODS, is_accelerator
 from volcano_py.cluster.gangs.gang import Gang
@@ -20,6 +21,12 @@ from volcano_py.scheduling.framework.policy import Policy
 
 SHORTAGES = (Cause.NODES, Cause.QUOTA, Cause.SHARE)
 """The causes that the end of other work can cure."""
+
+
+@runtime_checkable
+class Rationing(Protocol):
+    def rationed(self) -> Iterable[str]:
+        """The resources for which this plugin keeps some queues off some of the nodes."""
 
 
 def admission_hints(gang: Gang, refusal: Refusal, policy: Policy) -> Iterator[Hint]:
@@ -50,9 +57,7 @@ def room_hints(gang: Gang, shortages: Sequence[Refusal], policy: Policy) -> Iter
     for shape, count in shapes.items():
         yield RoomFor(shape, count, mixed=len(shapes) > 1)
         yield from map(UseOf, _scarce(shape.request, shortages))
-    if policy.equivalence.cluster.models.masks:  # Quota of a model may be what bars some nodes.
-        for name in filter(is_accelerator, total_charge(pods)):
-            yield from (QuotaOf(name), UseOf(name))
+    yield from map(UseOf, _rationed(gang, policy))
     if needy:  # A volume or a claim may be freed on any node.
         yield from (ClusterEvent.ROOM, UseOf(ANY_RESOURCE))
     over_quota = [refusal for refusal in shortages if refusal.cause is not Cause.NODES]
@@ -70,11 +75,25 @@ def room_hints(gang: Gang, shortages: Sequence[Refusal], policy: Policy) -> Iter
 
 
 def neighbour_hints(gang: Gang, policy: Policy) -> Iterator[Hint]:
+    """What could open to the gang a node that has room for it already."""
     equivalence = policy.equivalence
+    filters = [rule for rule in equivalence.pod_rules if rule in policy.neighbour_filters]
+    yield from map(QuotaOf, _rationed(gang, policy))
     for pod in gang.pending.values():
         yield from awaited_by(pod, equivalence.cluster.affinity_index)
-        if any(rule.applies_to(pod) for rule in equivalence.pod_rules):
-            yield from (ClusterEvent.NEIGHBOURS, ClusterEvent.NODES, UseOf(ANY_RESOURCE))
+        if any(rule.applies_to(pod) for rule in filters):
+            yield from (ClusterEvent.NEIGHBOURS, ClusterEvent.NODES, ClusterEvent.ROOM)
+            yield UseOf(ANY_RESOURCE)
+
+
+def _rationed(gang: Gang, policy: Policy) -> list[str]:
+    """The gang's resources for which a quota by model, or a guarantee, may bar some nodes."""
+    by_model = bool(policy.equivalence.cluster.models.masks)
+    guaranteed = {name for plugin in policy.having(Rationing) for name in plugin.rationed()}
+    if not (by_model or guaranteed):
+        return []
+    names = total_charge(gang.pending.values())
+    return [name for name in names if name in guaranteed or (by_model and is_accelerator(name))]
 
 
 def _scarce(request: dict[str, int], shortages: Sequence[Refusal]) -> list[str]:

@@ -87,23 +87,36 @@ class DeviceReach:
         self.held: dict[str, Counter[DeviceDemand]] = {}
         """By node, the demands that room is held for."""
         self._nodes = nodes
+        self._described: object = None
         self._rows: object = None
         self.rebuild()
 
-    @property
-    def stale(self) -> bool:
-        return self._rows is not self._nodes.described
+    def catch_up(self) -> bool:
+        """Follow the nodes, and say whether the sites were built anew. Most edits move none."""
+        if self._described is self._nodes.described:
+            return False
+        moved = self._described is None or self._rows is not self._nodes.rows
+        self._described = self._nodes.described
+        if moved := moved or self._layout != self._current_layout():
+            self.rebuild()
+        return moved
+
+    def _current_layout(self) -> tuple[list[frozenset[str]], list[list[bool]]]:
+        """By row, the resources that devices serve, and whether it reaches each remote run."""
+        nodes = self._nodes
+        reach = [_reached(nodes, run[0].reach).tolist() for run in self.inventory.remote]
+        return [node.backed for node in nodes.described], reach
 
     def take_inventory(self) -> None:
         """This may change the nodes, so rebuild those next, and then the sites."""
         self.inventory.rebuild(self.usage)
         self._nodes.back_with_devices(self.inventory.backing())
-        self._rows = None
+        self._described = None
 
     def rebuild(self) -> None:
         nodes, inventory = self._nodes, self.inventory
-        self._rows = nodes.described
-        reach = [_reached(nodes, run[0].reach) for run in inventory.remote]
+        self._rows, self._described = nodes.rows, nodes.described
+        self._layout = _, reach = self._current_layout()
         numbers: dict[tuple[str, tuple[int, ...], frozenset[str]], int] = {("", (), frozenset()): 0}
         self.site_of = np.zeros(len(nodes), np.intp)
         """By row."""

@@ -67,10 +67,9 @@ class Devices(Supply):
 
     def settle(self) -> bool:
         """Call once the nodes are rebuilt. Says whether `imply` now gives other answers."""
-        if not self.reach.stale:
-            return False
         served = self.reach.served
-        self.reach.rebuild()
+        if not self.reach.catch_up():
+            return False
         self.nodes.offer_devices(self.reach.totals())
         if self._republished or served != self.reach.served:
             self._republished = False

@@ -139,8 +139,8 @@ class NodeHealth(Plugin[HealthArguments]):
         cap = self._cap() if line else 0
         unfit = {name: faults[name].cause for name in line[:cap]}
         beyond_cap = {name: faults[name].cause for name in line[cap:]}
-        if (unfit.keys(), beyond_cap.keys()) != (self.unfit.keys(), self.beyond_cap.keys()):
-            self.answers_changed()
+        if changed := (unfit.keys() ^ self.unfit) | (beyond_cap.keys() ^ self.beyond_cap):
+            self.cluster.verdicts_changed(changed)
         self.unfit, self.beyond_cap = unfit, beyond_cap
         self.evacuation.look_again()
         ends = (each.since + self.arguments.lost_seconds for each in self._shortfalls.values())

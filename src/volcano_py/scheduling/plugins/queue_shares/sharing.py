@@ -4,10 +4,10 @@ They differ only in what a queue deserves, and in when it counts as within that.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from volcano_py.api.quantity import PODS, Resources, accelerators, add_to, is_model
+from volcano_py.api.quantity import PODS, Resources, accelerators, add_to, excess, is_model
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.nodes.usable import unusable_free
@@ -32,6 +32,8 @@ class Sharing(Plugin[A], ABC):
         self.limits = self._limits()
         self.common = CommonRoom(cluster)
         self._usable_limits: Limits | None = None
+        self._free_elsewhere: Resources = {}
+        """Of the guaranteed resources, at the start of the session."""
 
     @abstractmethod
     def deserved(self, queue: Queue) -> Mapping[str, float]: ...
@@ -54,6 +56,17 @@ class Sharing(Plugin[A], ABC):
         capacity, models = self.cluster.nodes.capacity, self.cluster.models
         self.limits.resize(capacity | models.capacity() if models.masks else capacity)
         self._usable_limits = None
+        self._announce_use_elsewhere()
+
+    def _announce_use_elsewhere(self) -> None:
+        """A queue that uses its guarantee on its own nodes leaves the common ones to the others."""
+        before = self._free_elsewhere
+        free = {name: self.common.free_elsewhere(name) for name in self.limits.guaranteed_names}
+        self._free_elsewhere = {name: amount for name, amount in free.items() if amount}
+        self.cluster.scheduling_queue.notify_quota(excess(before, self._free_elsewhere))
+
+    def rationed(self) -> Iterable[str]:
+        return self._free_elsewhere.keys()
 
     def _limits(self) -> Limits:
         return Limits(self.cluster.queues, nested=self.nested, tenants=self.divides_tenants)
