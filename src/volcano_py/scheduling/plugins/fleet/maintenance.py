@@ -99,6 +99,8 @@ class Maintenance(Plugin[MaintenanceArguments]):
         self.cluster.gangs.followers[Maintenance] = self._note
 
     def inherit(self, previous: Self) -> None:
+        """Pods must keep their traits through a reload, or their held room would be dropped."""
+        self.windows, self._starts, self._now = previous.windows, previous._starts, previous._now
         self.evacuation = previous.evacuation
 
     def open_session(self, now: float) -> None:
