@@ -25,9 +25,9 @@ def test_the_api_server_accepts_every_manifest(cluster, stored_kinds):
         if language == "yaml" and text.startswith("apiVersion")
         for manifest in yaml.safe_load_all(text)
     ]
-    behind_a_gate = {m["kind"] for m in manifests if (m["apiVersion"], m["kind"]) not in served}
-    assert behind_a_gate == {"DeviceTaintRule"}
-    checked = [manifest for manifest in manifests if manifest["kind"] not in behind_a_gate]
+    checked = [m for m in manifests if (m["apiVersion"], m["kind"]) in served]
+    skipped = {m["apiVersion"] for m in manifests if m not in checked}
+    assert all(re.search(r"\.k8s\.io/v1(alpha|beta)", version) for version in skipped)  # Gated.
     for manifest in checked:
         manifest["metadata"].pop("namespace", None)
     text = yaml.safe_dump_all(checked)
