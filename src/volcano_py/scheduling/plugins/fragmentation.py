@@ -81,7 +81,8 @@ class _Mix:
 
     def models_of(self, nodes: Nodes, label: str) -> Rows:
         def compute() -> Rows:
-            known, domains = {m: i for i, m in enumerate(self.models)}, nodes.domains(label)
+            known: dict[str | None, int] = {model: i for i, model in enumerate(self.models)}
+            domains = nodes.domains(label)
             positions = np.array([known.get(m, len(known)) for m in (*domains.values, None)])
             by_row: Rows = positions[domains.codes]
             return by_row
