@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from volcano_py.api.base import Metadata, Model, Object
 from volcano_py.api.command import COMMAND
+from volcano_py.api.foreign_jobs import BATCH_JOB, FOREIGN_JOBS
 from volcano_py.api.job import JOB
 from volcano_py.api.job_status import FINISHED
 from volcano_py.api.kinds import Kind
@@ -13,16 +14,16 @@ from volcano_py.api.queue import QueueObject
 from volcano_py.controllers.queue.commands import CLOSE, OPEN, request_action
 from volcano_py.controllers.queue.directory import AnyQueue, kind_of
 from volcano_py.dashboard.access.users import Right, User
-from volcano_py.dashboard.owners import BATCH_JOB
 from volcano_py.dashboard.picture import Work
 from volcano_py.dashboard.source import Source
 from volcano_py.dashboard.views.context import Forbidden, NotFound
 from volcano_py.errors import UserError
 from volcano_py.kube.job_controls import delete_job, set_suspended
 
-_KINDS: dict[tuple[str, str], Kind[Any]] = {
-    (kind.api_version, kind.name): kind for kind in (JOB, BATCH_JOB, POD)
-}
+_DELETABLE: list[Kind[Any]] = [JOB, POD, *(each.kind for each in FOREIGN_JOBS.values())]
+_KINDS = {(kind.api_version, kind.name): kind for kind in _DELETABLE}
+# The dashboard watches no other kind, so it would lose sight of one that it had suspended.
+_SUSPENDABLE = (JOB, BATCH_JOB)
 
 
 class Order(Model, extra="forbid"):
@@ -68,7 +69,7 @@ def _job_rights(work: Work) -> dict[str, list[Right]]:
     if (kind := _KINDS.get((work.api_version, work.kind))) is None:
         return {}
     actions = {}
-    if kind is not POD and work.state not in FINISHED:
+    if kind in _SUSPENDABLE and work.state not in FINISHED:
         rights = [Right("patch", kind, work.namespace, work.name)]
         rights += [Right("create", COMMAND, work.namespace)] if kind is JOB else []
         actions["resume" if work.state == "Suspended" else "suspend"] = rights

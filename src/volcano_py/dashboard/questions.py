@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from volcano_py.api.base import split_key
+from volcano_py.api.job import JOB
 from volcano_py.api.keys import GROUP_NAME
 from volcano_py.api.pod import PodObject
 from volcano_py.cluster.gangs.gang import Gang
@@ -14,6 +15,7 @@ from volcano_py.dashboard.picture import Picture, Work
 from volcano_py.dashboard.source import Source
 from volcano_py.errors import UserError
 from volcano_py.explanation.answer import Answer
+from volcano_py.explanation.outside import with_job_status
 from volcano_py.explanation.rehearsal import Rehearsal
 from volcano_py.explanation.subject import Subject
 from volcano_py.scheduling.framework.progress import run_time
@@ -83,6 +85,9 @@ def explain(source: Source, work: Work) -> Answer:
         raise UserError(f"{work.kind} {work.name} has just changed")
     subject = Subjects(source).of(work, gang)
     known = subject.recorded()
+    job = source.objects.get((JOB, f"{work.namespace}/{work.name}"))
+    if job and job.metadata.uid == work.uid:
+        known = with_job_status(known, job.wire())
     if source.client and (known.verdict != "Waits" or known.remedy):
         return known
     return Rehearsal(snapshot).answer(subject)
@@ -110,7 +115,8 @@ def forecast(source: Source, picture: Picture) -> Forecast:
     for subject in sorted(subjects, key=lambda subject: subject.gang_key not in holders):
         if time.process_time() > deadline:
             break
-        answer, gang = rehearsal.answer(subject), cluster.gangs.by_key[subject.gang_key]
+        answer = rehearsal.answer(subject, with_rivals=False)
+        gang = cluster.gangs.by_key[subject.gang_key]
         seconds = max((run_time(gang, pod) for pod in subject.pods), default=float("inf"))
         found.expected[gang.key] = Expectation(answer.expected_start, answer.reserved, seconds)
     return found

@@ -16,11 +16,11 @@ from volcano_py.api.pod import POD, PodObject
 from volcano_py.cluster.cache import Cluster
 from volcano_py.dashboard.owners import BATCH_JOB, Owner, owner_of
 from volcano_py.errors import UserError
+from volcano_py.explanation.rehearsal import MAX_PODS_PLAYED
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.watches import Watches
 from volcano_py.simulation.snapshot import Snapshot
 
-MAX_PODS_PLAYED = 20_000
 _HEARTBEAT_SECONDS = 2
 _PATIENCE_SECONDS = 5
 _SETTINGS_SECONDS = 30

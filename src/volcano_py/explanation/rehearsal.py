@@ -55,7 +55,8 @@ class Rehearsal:
             self._plans.setdefault(plan.gang, []).append(plan)
             self.put(map(self._bound, plan.binds))
 
-    def answer(self, subject: Subject) -> Answer:
+    def answer(self, subject: Subject, *, with_rivals: bool = True) -> Answer:
+        """Finding the rivals fills a new cache each time, which is too dear for a whole list."""
         recorded, gang = subject.recorded(), self.cluster.gangs.by_key.get(subject.gang_key)
         if gang is None or subject.outage:
             return recorded
@@ -83,7 +84,7 @@ class Rehearsal:
             keys = [pod.key for pod in left]
             # Only the running scheduler has learned how long work runs.
             start = None if recorded.expected_start_learned else self._start(gang, keys, outlook)
-            rivals = self._rivals(gang, keys, outlook)
+            rivals = self._rivals(gang, keys, outlook) if with_rivals else []
             first = f". {few(rivals)} would take that room first" if rivals else ""
             said |= self._place_in_queue(gang) | {
                 "reason": outlook.reason,

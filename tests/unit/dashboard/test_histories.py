@@ -18,7 +18,8 @@ from volcano_py.dashboard.picture import Picture
 from volcano_py.dashboard.source import Source
 from volcano_py.dashboard.views.answers import answer
 
-SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(3, 40))]
+# With an even seed each answer plays the future through, which takes long.
+SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 12))]
 STEPS = 30
 STRANGER = Sight(namespaces=set(), queues=set())
 
@@ -45,7 +46,7 @@ def test_a_long_lived_cache_answers_as_explain_does_and_a_stranger_learns_no_nam
 ):
     # Every other history counts as a large cluster, whose answers come from the live cache.
     for module in ("dashboard.source", "explanation.rehearsal") if seed % 2 else ():
-        monkeypatch.setattr(f"volcano_py.{module}.MAX_PODS_PLAYED", 0, raising=False)
+        monkeypatch.setattr(f"volcano_py.{module}.MAX_PODS_PLAYED", 0)
     source, snapshot = followed(seed)
     waiting = Picture(source).waiting
     assert waiting

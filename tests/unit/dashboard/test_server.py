@@ -83,7 +83,7 @@ def test_more_nodes_and_more_quota_start_waiting_gangs_and_change_nothing(
 ):
     """In a large cluster, the dry run works on the child's copy of the live cache."""
     for module in ("dashboard.source", "explanation.rehearsal") if large else ():
-        monkeypatch.setattr(f"volcano_py.{module}.MAX_PODS_PLAYED", 0, raising=False)
+        monkeypatch.setattr(f"volcano_py.{module}.MAX_PODS_PLAYED", 0)
 
     def starts(**proposal):
         return {each["name"] for each in send("/api/what-if", proposal)[1]["unblocked"]}

@@ -16,6 +16,7 @@ export function reasons(answer) {
     facts([
       ["Unblocked by", answer.remedy],
       ["Expected start", answer.verdict === "Waits" && start(answer)],
+      ["Run time", answer.learnedRunTime && `${answer.learnedRunTime} (learned)`],
       ["Needs", needs.join(", ")],
       ["Queue", answer.queue && answer.queue + (answer.position ? `, place ${answer.position} of ${answer.waiting}` : "")],
       ["Behind", answer.ahead?.length > 0 && answer.ahead.join(", ") + (unnamed ? ` and ${unnamed} more` : "")],
@@ -24,10 +25,11 @@ export function reasons(answer) {
   ];
 }
 
-function start({ expectedStart, reserved }) {
+function start({ expectedStart, expectedStartLearned, reserved }) {
   if (!expectedStart) return reserved ? "Unknown; room is reserved" : "Unknown";
   const time = seconds(expectedStart);
-  return `${clock(time)} (${until(time)}; ${reserved ? "room is reserved" : "if nothing else takes the room"})`;
+  const terms = reserved ? "room is reserved" : "if nothing else takes the room";
+  return `${clock(time)} (${until(time)}; ${terms}${expectedStartLearned ? "; by learned run times" : ""})`;
 }
 
 export function placements(answer) {
