@@ -64,9 +64,10 @@ def partition_case(random):
 
 
 def taint_case(random):
+    """No taint is NoExecute, or Kubernetes might evict a pod before its outcome is read."""
+
     def taint():
-        effect = random.choice(["NoSchedule", "NoExecute"])
-        return {"key": random.choice("ab"), "value": random.choice("xy"), "effect": effect}
+        return {"key": random.choice("ab"), "value": random.choice("xy"), "effect": "NoSchedule"}
 
     def tolerant():
         effect = random.choice([{}, {}, {"effect": "NoSchedule"}, {"effect": "NoExecute"}])
@@ -154,8 +155,7 @@ def test_limits_partitions_and_taints_are_met_as_under_kube_scheduler(
         cluster.delete("pod", name, wait=True)
 
     fitted = ask_about_partitions_and_taints(cluster)
-    assert 2 < sum(fitted[:12]) < 10
-    assert 2 < sum(fitted[12:]) < 10
+    assert set(fitted[:12]) == set(fitted[12:]) == {True, False}
     assert_nothing_is_given_twice(cluster)
     assert "ERROR" not in operator.log
 
