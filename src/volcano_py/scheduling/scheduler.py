@@ -65,7 +65,10 @@ class Scheduler:
 
         # 1. Work out what follows from the changes. A new leader also finds evictions under way.
         yield from self._settle(now)
-        session = self.open(now)
+        self.policy.open_session(now)
+        if self.cluster.gangs.unsettled:  # A plugin has said that its answers changed.
+            yield from self._settle(now)
+        session = self._new_session(now)
         if self._evicts and not self._resumed:
             restore_nominations(session)
         self._resumed = True
@@ -121,8 +124,11 @@ class Scheduler:
         self.policy.open_session(now)
         if cluster.gangs.unsettled:  # A plugin has said that its answers changed.
             cluster.settle(now)
+        return self._new_session(now)
+
+    def _new_session(self, now: float) -> Session:
         return Session(
-            cluster,
+            self.cluster,
             self.policy,
             self.finder,
             self.config.actions,

@@ -11,6 +11,7 @@ from tests.unit.support.history import PRESET
 from tests.unit.support.sim import GPU, Sim
 from tests.unit.support.work import next_session
 from tests.vgpu_cards import card, limits, registration
+from volcano_py.api import keys
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
 from volcano_py.cluster.holds import Hold, Purpose, Seat
@@ -65,21 +66,17 @@ def test_a_guarantee_that_is_withdrawn_wakes_a_gang_that_it_kept_off_some_nodes(
     assert sim.run(2).get("waits") == "common"
 
 
-def test_a_deleted_node_no_longer_counts_against_the_limit_in_its_group():
-    sim = _with_plugin("nodegroup")
-    sim.add_nodes(2, labels={"volcano.sh/nodegroup-name": "own"}, gpus=8)
-    sim.add_queue(
-        "tied",
-        {"volcano.sh/nodegroup-resource-limits": json.dumps({"own": {GPU: "8"}})},
-        affinity={"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": ["own"]}},
-    )
-    sim.add_pod("runs", queue="tied", node="n0", gpus=8)
-    sim.add_pod("waits", queue="tied", gpus=8)
-    assert "waits" not in sim.run()
+def test_a_deleted_node_no_longer_counts_against_the_quota_of_its_model():
+    sim = _with_plugin("gang")
+    sim.add_nodes(2, labels={MODEL: "H100"}, gpus=8)
+    sim.allot("a", capability={"accelerator/H100": "8"})
+    sim.add_pod("runs", queue="a", node="n0", gpus=8)
+    sim.add_gang("waits", 1, queue="a", gpus=8)
+    assert "waits-0" not in sim.run()
 
     sim.delete(NODE, "n0")
 
-    assert sim.run(2).get("waits") == "n1"
+    assert sim.run(2).get("waits-0") == "n1"
 
 
 def test_a_hold_that_ends_wakes_a_pod_that_had_to_leave_cpus_for_idle_gpus():
@@ -90,11 +87,11 @@ def test_a_hold_that_ends_wakes_a_pod_that_had_to_leave_cpus_for_idle_gpus():
     sim.run()
     pod = sim.cluster.pods[f"team/{seated}"]
     seats = (Seat("n", pod.shape, pod.key),)
-    sim.cluster.holds.put(Hold(sim.gang("holder"), seats, Purpose.PROVISIONING, None, sim.now + 60))
+    sim.cluster.holds.put(Hold(sim.gang("holder"), seats, Purpose.PROVISIONING, None, sim.now + 10))
     sim.add_pod("plain", cpu=20)
     assert not sim.run()
 
-    assert sim.run(61) == {"plain": "n"}
+    assert sim.run(11) == {"plain": "n"}
 
 
 @pytest.mark.parametrize(
@@ -141,6 +138,17 @@ def test_a_node_that_is_mended_or_has_its_model_changed_takes_the_gang_that_wait
 
     sim.patch(NODE, "n0", metadata={"labels": {MODEL: "A100"}})
     assert sim.run(2).get("over-quota") == "n1"
+
+
+def test_a_node_that_leaves_a_shared_maintenance_window_takes_the_gang_that_waits():
+    sim = Sim(PRESET)
+    sim.plan_maintenance(*sim.add_nodes(2, gpus=8), after=3600)
+    sim.add_pod("waits", gpus=8)
+    assert not sim.run()
+
+    sim.annotate_node("n1", keys.MAINTENANCE, None)
+
+    assert sim.run(2) == {"waits": "n1"}
 
 
 def test_a_node_of_another_model_wakes_a_gang_whose_budget_for_one_is_spent():
@@ -221,6 +229,23 @@ def test_wishes_of_task_topology_do_not_have_a_gang_tried_at_every_pod_that_land
     sim.run(2)
 
     assert sim.cluster.scheduling_queue.revision == parked_at
+
+
+def test_a_new_maintenance_window_pauses_and_a_further_node_in_it_wakes_few(monkeypatch):
+    monkeypatch.setattr("volcano_py.scheduling.scheduler._GANGS_PER_PAUSE", 5)
+    sim = Sim(PRESET)
+    sim.add_nodes(2, gpus=8)
+    for number in range(100):
+        sim.add_pod(f"waits-{number}", gpus=8, spec={"nodeSelector": {"pool": "none"}})
+    sim.run()
+
+    sim.plan_maintenance("n0", after=86400)
+    first = next_session(sim)
+    sim.run()
+    sim.plan_maintenance("n1", after=86400)
+
+    assert first.longest_step < first.calls / 10
+    assert next_session(sim).calls < first.calls / 5
 
 
 def test_a_cordon_costs_no_more_for_the_devices_of_other_nodes():

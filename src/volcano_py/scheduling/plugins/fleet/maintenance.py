@@ -190,6 +190,7 @@ class Maintenance(Plugin[MaintenanceArguments]):
             else:
                 if window := next((each for each in windows if each.end > now), None):
                     self.windows[node.name] = window
+        starts_before = self._starts
         self._starts = sorted({window.start for window in self.windows.values()})
         lead = max(self._notice, _LONGEST_GRACE_SECONDS)
         self._closing = {
@@ -205,8 +206,10 @@ class Maintenance(Plugin[MaintenanceArguments]):
         )
         self._review_at = min((moment for moment in moments if moment > now), default=math.inf)
         self.evacuation.look_again()
-        if self.windows != before:
+        if self._starts != starts_before:  # Every pod's traits go by those.
             self.answers_changed()
+        elif changed := before.items() ^ self.windows.items():
+            self.cluster.verdicts_changed({name for name, _ in changed})
 
 
 def _is_exempt(pod: Pod) -> bool:
