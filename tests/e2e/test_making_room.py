@@ -121,7 +121,7 @@ def test_reclaim_takes_back_a_share_once_also_for_a_job_without_pods(cluster, st
     npu = "huawei.com/Ascend910"
     # Each story contends for another resource, and so has the queues' shares of it to itself.
     cluster.create(node("all", cpu=8, gpus=8, resources={npu: 8}))
-    start_operator(config=PRESET.replace("proportion", "capacity\n    enableHierarchy: true"))
+    start_operator(config=PRESET.replace("name: proportion", "name: capacity"))
     for name, deserved in {"a": {"cpu": 3}, "b": {"cpu": 5}, "c": {GPU: 4}, "d": {GPU: 4}}.items():
         cluster.add_queue(name, deserved=deserved)
     for name in "ef":

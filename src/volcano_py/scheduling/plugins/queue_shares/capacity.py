@@ -23,6 +23,8 @@ class CapacityArguments(Arguments):
     )
     devices: bool = ignored(True, "capacity.DynamicResourceAllocationEnable", _CLAIMS)
     device_capacity: bool = ignored(True, "capacity.DRAConsumableCapacityEnable", _CLAIMS)
+    # So that this plugin can take the place of `proportion` in the preset.
+    use_deserved: bool = ignored(True, "proportion.useDeserved", "capacity always uses `deserved`")
 
 
 class Capacity(Sharing[CapacityArguments]):
