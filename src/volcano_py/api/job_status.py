@@ -1,6 +1,6 @@
 """A Job's status, which is also all that its controller remembers."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, get_args
 
 from pydantic import Field
 
@@ -50,6 +50,11 @@ class JobState(Model):
     reason: str = ""
     message: str = ""
     last_transition_time: Timestamp | None = None
+
+    @property
+    def suspended(self) -> bool:
+        """Whether a Command aborted the Job. A policy that does leaves its event as the reason."""
+        return self.phase in ("Aborting", "Aborted") and self.reason not in get_args(Event)
 
 
 class JobCondition(Model):

@@ -6,7 +6,7 @@ from typing import Any
 from volcano_py.api.base import Json
 from volcano_py.api.foreign_jobs import BATCH_JOB
 from volcano_py.api.job import JOB
-from volcano_py.api.job_status import FINISHED
+from volcano_py.api.job_status import FINISHED, JobState
 from volcano_py.api.keys import AGENT_SCHEDULER_NAMES, BATCH_SCHEDULER_NAMES
 from volcano_py.api.kinds import Kind
 from volcano_py.errors import UserError
@@ -22,8 +22,10 @@ def _volcano_job(job: Json) -> Answer:
     reason = ": ".join(filter(None, (f"it is {phase}, with no PodGroup", state.get("message"))))
     if phase in FINISHED:
         return _answer(job, reason, None)
-    if phase in ("Aborting", "Aborted"):
+    if JobState.model_validate(state).suspended:
         return _suspended(job, state.get("message"))
+    if phase in ("Aborting", "Aborted"):
+        return _answer(job, reason, f"`volcano-py job resume {_target(job)}`")
     return _answer(job, reason, f"see `volcano-py job describe {_target(job)}`")
 
 

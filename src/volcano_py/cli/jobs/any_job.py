@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -11,7 +11,6 @@ from volcano_py.api import keys
 from volcano_py.api.base import Json, Metadata, Object
 from volcano_py.api.foreign_jobs import BATCH_JOB, FOREIGN_JOBS, ForeignJobKind, result_of
 from volcano_py.api.job import JOB, Job
-from volcano_py.api.job_status import Event
 from volcano_py.api.kinds import Kind
 from volcano_py.api.namespace_queue import queue_identity
 from volcano_py.api.pod import POD, PodObject
@@ -83,8 +82,7 @@ class AnyJob:
         """A Volcano Job's phase, or the nearest to it. Aborted means by one of its own policies."""
         if job := self.volcano_job:
             state = job.status.state
-            by_policy = state.reason in get_args(Event)
-            return state.phase if by_policy else _BY_COMMAND.get(state.phase, state.phase)
+            return _BY_COMMAND[state.phase] if state.suspended else state.phase
         counts = self.counts
         if self.raw and (foreign := self.foreign_kind):
             # Its controller may replace failed pods, so only it can say that the job has ended.
