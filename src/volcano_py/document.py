@@ -17,6 +17,7 @@ _MAX_VALUES = 100_000
 _MAX_DEPTH = 32
 _MAX_EXPANDED_MIB = 8
 _MAX_NUMBER_LENGTH = 64  # YAML reads 1:1:1 in base 60, in quadratic time.
+_NULL_TAG = "tag:yaml.org,2002:null"
 _NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 
 
@@ -28,6 +29,19 @@ class _Loader(yaml.SafeLoader):
     """Counts an alias as a copy, since a few of them can stand for billions of values."""
 
     _depth = _values = _characters = 0
+
+    def scan_to_next_token(self) -> None:
+        """Skips a tab that is not indentation, as Volcano and kubectl do. PyYAML refuses it."""
+        super().scan_to_next_token()
+        while self.peek() == "\t" and (self.flow_level or not self.allow_simple_key):
+            self.forward()
+            super().scan_to_next_token()
+
+    def documents(self) -> Iterator[yaml.Node]:
+        """Leaves out the empty ones, as after a `---` at the end of a file."""
+        while self.check_node():
+            if (root := self.get_node()) and root.tag != _NULL_TAG:
+                yield root
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         if self.check_event(yaml.AliasEvent):
@@ -94,7 +108,11 @@ class Document:
         self._name, self._secret = name, secret
         with self._reading(source):
             loader = _Loader(source)
-            self._take(loader, loader.get_single_node())
+            roots = loader.documents()
+            self._take(loader, next(roots, None))
+            if second := next(roots, None):
+                problem = "a second document begins here, and there may be only one"
+                raise _Refused(problem=problem, problem_mark=second.start_mark)
 
     @classmethod
     def each(cls, source: str, name: str) -> list["Document"]:
@@ -102,10 +120,9 @@ class Document:
         reader, documents = cls("", name), []
         with reader._reading(source):
             loader = _Loader(source)
-            while loader.check_node():
-                reader._take(loader, loader.get_node())
-                if reader.value is not None:
-                    documents.append(copy(reader))
+            for root in loader.documents():
+                reader._take(loader, root)
+                documents.append(copy(reader))
         if not documents:
             raise UserError(f"{name}: is empty")
         return documents

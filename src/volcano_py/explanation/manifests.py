@@ -41,8 +41,6 @@ def read_manifests(path: Path) -> list[Manifest]:
 
 
 def parse_manifests(text: str, name: str) -> list[Manifest]:
-    if text.lstrip().startswith("{"):
-        text = text.replace("\t", " ")  # JSON may be indented with them, and YAML may not.
     documents = Document.each(text, name)
     return [found for each in documents for found in _objects(cleaned(each.value), each, ())]
 

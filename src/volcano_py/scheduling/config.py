@@ -16,7 +16,13 @@ from volcano_py.scheduling.framework.flags import FLAGS, why_flag_is_ignored
 from volcano_py.scheduling.framework.installed import Catalogue, misspelt_hook, takes_no_part
 from volcano_py.scheduling.framework.metrics_source import UNREAD_TYPES, MetricsSource
 from volcano_py.scheduling.framework.policy import PluginChoice, is_built_in
-from volcano_py.scheduling.framework.review import Review, TooManyFindings, keys_of, resembles
+from volcano_py.scheduling.framework.review import (
+    NO_VALUE,
+    Review,
+    TooManyFindings,
+    keys_of,
+    resembles,
+)
 from volcano_py.scheduling.framework.volcano_only import HIERARCHICAL_DRF
 
 DEFAULT_CONFIG = """\
@@ -210,6 +216,9 @@ class _Reader:
         self._check_further_keys(entry, place, keys_of(plugin.arguments_model), known)
         for flag, value in (entry.model_extra or {}).items():
             if flag not in known:
+                continue
+            if value is None:
+                review.note((*place, flag), NO_VALUE)
                 continue
             try:
                 flags[flag] = _BOOLEAN.validate_python(value)

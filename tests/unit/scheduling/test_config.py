@@ -42,6 +42,9 @@ WRONG = {
     "repeated key": (("tiers:", "actions: allocate\ntiers:"), "2:1: 'actions' is given twice"),
     "repeated plugin": (("  - name", "  - name: binpack\n  - name"), "is listed twice"),
     "indentation": (("    arguments", "   arguments"), "6:4: broken YAML"),
+    "indented by a tab": (("  - name", "\t- name"), "4:1: broken YAML"),
+    "two documents": (("tiers:", "---\ntiers:"), "3:1: a second document begins here"),
+    "no name": (("name: binpack", "name:"), "plugins[0].name: is required"),
     "tag": (("true", "!!bool x"), "broken YAML"),
     "empty": ((GOOD, "# nothing\n"), "is empty"),
     "a list": ((GOOD, "- allocate"), "should be a mapping"),
@@ -68,8 +71,10 @@ def test_a_wrong_config_is_refused_in_one_line_with_its_place(edit, message):
         GOOD.replace("\n", "\r\n").encode(),
         GOOD.encode("utf-8-sig"),
         GOOD.encode("utf-16"),
+        GOOD.replace(": ", ":\t").replace("\n", "\t# why\n").encode(),
+        f"---\n{GOOD}---\n# end\n".encode(),
     ],
-    ids=["plain", "quoted", "CRLF", "BOM", "UTF-16"],
+    ids=["plain", "quoted", "CRLF", "BOM", "UTF-16", "tabs", "document marks"],
 )
 def test_spellings_of_one_config_read_the_same(source):
     config = parse_config(source)
@@ -103,6 +108,11 @@ def with_predicates(more):
 
 SKIPPED = {
     "a stray key": (GOOD + "logLevel: 4\n", "10:1: logLevel: has no effect"),
+    "a flag with no value": (with_predicates("enablePredicate:"), "it has no value"),
+    "an argument with no value": (
+        with_predicates("arguments: {predicate.NodePortsEnable: }"),
+        "it has no value",
+    ),
     "a stray mapping": (GOOD + "owner: {team: ml}\n", "owner: has no effect"),
     "a tier's name": (GOOD.replace("- plugins", "- name: first\n  plugins"), "tiers[0].name: has"),
     "a feature that is off": (

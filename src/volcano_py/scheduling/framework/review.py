@@ -17,6 +17,8 @@ _MAX_FINDINGS = 200
 _TYPO = 0.8
 """How alike two keys must be for one to count as a misspelling of the other."""
 _OFF = (False, None, "", "false", "False", "0")
+NO_VALUE = "it has no value"
+"""Templates write such keys for what is not set, and Volcano then takes the default."""
 
 
 class TooManyFindings(Exception):
@@ -87,7 +89,9 @@ class Review:
         inner, given = problem["loc"], problem["input"]
         if problem["type"] == "extra_forbidden":
             self.unknown_key((*place, *inner), given, keys_of(_holder(model, inner[:-1])))
-        elif isinstance(given, dict | list):
+        elif given is None and len(inner) == 1 and inner[0] in keys_of(model):
+            self.note((*place, *inner), NO_VALUE)
+        elif given is None or isinstance(given, dict | list):
             self.error((*place, *inner), wording(problem))
         else:
             self.error((*place, *inner), f"{wording(problem)}, not {str(given)[:40]!r}")
