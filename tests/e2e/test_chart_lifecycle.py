@@ -62,6 +62,17 @@ def test_an_upgrade_renews_the_crds_and_the_config_and_uninstalling_keeps_work(b
     release.install()  # Over the CRDs that it kept.
 
 
+def volcanos_deployment(name, app):
+    labels = {"app": app}
+    template = {"metadata": {"labels": labels}, "spec": pod("", restartPolicy="Always")["spec"]}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name, "labels": labels},
+        "spec": {"selector": {"matchLabels": labels}, "template": template},
+    }
+
+
 def leave_volcano(cluster):
     """Stand-ins for what Volcano's chart installs, owned as they would be by its release."""
     anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
@@ -70,15 +81,8 @@ def leave_volcano(cluster):
     for crd in objects:
         crd["metadata"] |= {"annotations": owner}
         crd["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": anything}
-    labels = {"app": "volcano-scheduler"}
-    template = {"metadata": {"labels": labels}, "spec": pod("", restartPolicy="Always")["spec"]}
     objects += [
-        {
-            "apiVersion": "apps/v1",
-            "kind": "Deployment",
-            "metadata": {"name": "upstream-scheduler", "labels": labels},
-            "spec": {"selector": {"matchLabels": labels}, "template": template},
-        },
+        volcanos_deployment("upstream-scheduler", "volcano-scheduler"),
         {
             "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": "MutatingWebhookConfiguration",
@@ -91,6 +95,7 @@ def leave_volcano(cluster):
 
 def test_it_refuses_a_running_volcano_and_then_takes_over_what_that_left(bare):
     leave_volcano(bare)
+    bare.create(volcanos_deployment("upstream-agent", "agent-scheduler"))
     bare.kubectl("wait", "--for=condition=Established", "crd", "--all")
     bare.add_queue("research", weight=3)
     bare.create(job(task(container={"command": ["true"]}), name="left", queue="research"))
@@ -98,11 +103,13 @@ def test_it_refuses_a_running_volcano_and_then_takes_over_what_that_left(bare):
 
     refusal = release.install("--take-ownership", "--force-conflicts", check=False).stderr
     steps = re.findall(r"^ +kubectl (.*)", refusal, re.MULTILINE)
-    assert len(steps) == 2, refusal
+    assert len(steps) == 3, refusal
     for step in steps:
         bare.kubectl(*step.split())
     assert "cannot be imported" in release.install(check=False).stderr
-    release.install("--take-ownership", "--force-conflicts")
+    keeps_label = "--set=custom.scheduler_labels.app=volcano-scheduler"
+    release.install("--take-ownership", "--force-conflicts", keeps_label)
+    release.upgrade(keeps_label, "--dry-run=server")  # It does not take itself for Volcano.
 
     (version,) = bare.get("crd", JOBS)["spec"]["versions"]
     assert "spec" in version["schema"]["openAPIV3Schema"]["properties"]

@@ -3,15 +3,17 @@ Two schedulers that serve the same names would both fill the same nodes. Upgrade
 since the release being upgraded may be Volcano's own.
 */}}
 {{- $steps := list }}
+{{- $volcano := list "volcano-scheduler" "volcano-controller" "volcano-admission" "agent-scheduler" "volcano-hypernode-controller" }}
 {{- range (lookup "apps/v1" "Deployment" "" "").items }}
   {{- $labels := .metadata.labels | default dict }}
   {{- $release := get $labels "app.kubernetes.io/instance" }}
-  {{- if has (get $labels "app") (list "volcano-scheduler" "volcano-controller" "volcano-admission") }}
-    {{- if or .spec.replicas (.status).replicas }}
-      {{- $steps = append $steps (printf "kubectl delete deployment -n %s %s" .metadata.namespace .metadata.name) }}
+  {{- /* Ours come first, since the values may give them Volcano's labels as well. */}}
+  {{- if eq (get $labels "app.kubernetes.io/name") "volcano-py" }}
+    {{- if or (ne $release $.Release.Name) (ne .metadata.namespace $.Release.Namespace) }}
+      {{- fail (printf "volcano-py is already installed, as the release %s in %s. Upgrade or uninstall that one." $release .metadata.namespace) }}
     {{- end }}
-  {{- else if and (eq (get $labels "app.kubernetes.io/name") "volcano-py") (or (ne $release $.Release.Name) (ne .metadata.namespace $.Release.Namespace)) }}
-    {{- fail (printf "volcano-py is already installed, as the release %s in %s. Upgrade or uninstall that one." $release .metadata.namespace) }}
+  {{- else if and (has (get $labels "app") $volcano) (or .spec.replicas (.status).replicas) }}
+    {{- $steps = append $steps (printf "kubectl delete deployment -n %s %s" .metadata.namespace .metadata.name) }}
   {{- end }}
 {{- end }}
 {{- range $kind := list "MutatingWebhookConfiguration" "ValidatingWebhookConfiguration" }}

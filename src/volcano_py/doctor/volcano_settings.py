@@ -22,7 +22,10 @@ from volcano_py.errors import UserError
 from volcano_py.kube.client import Client
 from volcano_py.scheduling.framework.volcano_only import ASCEND
 
-VOLCANO_SELECTOR = "app in (volcano-scheduler,volcano-controller,volcano-admission,agent-scheduler)"
+VOLCANO_SELECTOR = (
+    "app in (volcano-scheduler,volcano-controller,volcano-admission,agent-scheduler,"
+    "volcano-hypernode-controller)"
+)
 NO_NODE_AGENT = "give such pods ordinary requests and a low priority, and remove the agent"
 
 _DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets", Object)
