@@ -18,20 +18,20 @@ from volcano_py.errors import UserError, located
 from volcano_py.scheduling.config import review_config
 
 AGENT_CONFIG_KEY = "agent-scheduler.conf"
+_HELM_SECTIONS = ("basic", "custom", "image", "scheduler", "controllers")
 
 
 def check_file(text: str, name: str, *, agent: bool = False) -> Iterator[Finding]:
-    """The text is one config, or a ConfigMap that holds some."""
-    value: Any = None
+    """The text is one config, or manifests with ConfigMaps that hold some."""
+    values: list[Any] = []
     with contextlib.suppress(UserError):  # The config's own reader will say what is wrong.
-        value = Document(text, name).value
-    keys = value if isinstance(value, dict) else {}
-    if keys.get("kind") == "ConfigMap":
-        data = keys.get("data")
-        if not isinstance(data, dict) or not any(_check_for(str(key)) for key in data):
-            yield Finding(Level.ERROR, f"{name}: the ConfigMap holds none of {', '.join(_CHECKS)}")
-        else:
-            yield from check_data(data, name)
+        values = [document.value for document in Document.each(text, name)]
+    keys = values[0] if values and isinstance(values[0], dict) else {}
+    if "kind" in keys:
+        yield from _check_manifests(values, name)
+    elif keys.keys() & _HELM_SECTIONS and "actions" not in keys:
+        remedy = "check what they render: helm template ... | volcano-py config check -"
+        yield Finding(Level.ERROR, f"{name}: these are Helm values, and not a config", remedy)
     elif "schedulerConfigs" in keys:
         yield from _run(_sharding, text, name)
     elif "networkTopologyDiscovery" in keys:
@@ -41,10 +41,27 @@ def check_file(text: str, name: str, *, agent: bool = False) -> Iterator[Finding
         yield from _run(check, text, name)
 
 
+def _check_manifests(manifests: list[Any], name: str) -> Iterator[Finding]:
+    holders = [data for data in _config_map_data(manifests) if any(map(_check_for, data))]
+    if not holders:
+        yield Finding(Level.ERROR, f"{name}: no ConfigMap holds any of {', '.join(_CHECKS)}")
+    # The chart's hook has a copy of each config, which would repeat every finding.
+    yield from dict.fromkeys(finding for data in holders for finding in check_data(data, name))
+
+
+def _config_map_data(manifests: list[Any]) -> Iterator[dict[Any, Any]]:
+    for manifest in manifests:
+        match manifest:
+            case {"kind": "ConfigMap", "data": dict(data)}:
+                yield data
+            case {"items": list(items)}:  # What kubectl prints for several objects.
+                yield from _config_map_data(items)
+
+
 def check_data(data: dict[Any, Any], name: str) -> Iterator[Finding]:
     """Check the configs among a ConfigMap's data."""
     for key, text in data.items():
-        if check := _check_for(str(key)):
+        if check := _check_for(key):
             yield from _run(check, str(text or ""), f"{name}[{key}]")
 
 
@@ -78,9 +95,10 @@ _CHECKS: dict[str, _Check] = {
 """By the key that each has in its ConfigMap."""
 
 
-def _check_for(key: str) -> _Check | None:
+def _check_for(key: object) -> _Check | None:
     """Volcano's chart names this key after a file, such as volcano-scheduler-ci.conf."""
-    return _CHECKS.get(key) or (_scheduler if key.startswith("volcano-scheduler") else None)
+    name = str(key)
+    return _CHECKS.get(name) or (_scheduler if name.startswith("volcano-scheduler") else None)
 
 
 def _run(check: _Check, text: str, name: str) -> Iterator[Finding]:

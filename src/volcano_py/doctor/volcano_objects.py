@@ -1,5 +1,6 @@
 """On a cluster that runs Volcano: the objects that would be refused, or would fare differently."""
 
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -8,21 +9,23 @@ from pydantic import ValidationError
 from volcano_py.api import keys, vgpu
 from volcano_py.api.base import Json, Object
 from volcano_py.api.crds import own_kinds
-from volcano_py.api.cronjob import CRON_JOB
+from volcano_py.api.cronjob import CRON_JOB, CronJob
 from volcano_py.api.hypernode import HyperNode
 from volcano_py.api.job import JOB, Job
-from volcano_py.api.jobflow import JOB_FLOW, JobFlow
+from volcano_py.api.jobflow import JOB_FLOW, JOB_TEMPLATE, JobFlow
 from volcano_py.api.kinds import Kind
 from volcano_py.api.namespace_queue import NAMESPACE_QUEUE
 from volcano_py.api.node import NODE, NodeObject
 from volcano_py.api.pod import POD
 from volcano_py.api.queue import QUEUE
+from volcano_py.controllers.cronjob.plan import build_job
+from volcano_py.controllers.cronjob.schedule import parse_schedule
 from volcano_py.controllers.job.admission import own_problems
 from volcano_py.controllers.jobflow.steps import step_problems
 from volcano_py.doctor.findings import Finding, Level, about
 from volcano_py.doctor.reading import annotations, flag_values, listed, pods_of, title
 from volcano_py.doctor.volcano_settings import NO_NODE_AGENT
-from volcano_py.errors import first_problem
+from volcano_py.errors import UserError, first_problem
 from volcano_py.kube.client import Client
 from volcano_py.scheduling.framework.volcano_only import HIERARCHICAL_DRF, NUMA, SHARED_GPUS
 
@@ -46,6 +49,13 @@ def _asks_for(*resources: str) -> Callable[[Json], bool]:
         return any(name in limits for limits in amounts for name in resources)
 
     return asks
+
+
+def _has_topology_policy(body: Json) -> bool:
+    """For a Job, and for a CronJob or a JobTemplate, which hold a Job's spec."""
+    spec = body.get("spec", {})
+    tasks = spec.get("jobTemplate", body).get("spec", {}).get("tasks", ())
+    return any(task.get("topologyPolicy", "none") != "none" for task in tasks)
 
 
 def _has_zero_device_quota(queue: Json) -> bool:
@@ -86,14 +96,9 @@ _DIFFERENCES = (
         "nothing would take Volcano's finalizer off",
         "remove it after the move, and set custom.namespace_queue_enable=true",
     ),
-    _Difference(
-        JOB,
-        lambda job: any(
-            task.get("topologyPolicy", "none") != "none"
-            for task in job.get("spec", {}).get("tasks", ())
-        ),
-        "topologyPolicy would not affect placement",
-        NUMA,
+    *(
+        _Difference(kind, _has_topology_policy, "topologyPolicy would not affect placement", NUMA)
+        for kind in (JOB, CRON_JOB, JOB_TEMPLATE)
     ),
     _Difference(
         CRON_JOB,
@@ -171,8 +176,20 @@ def _problem(kind: Kind[Any], body: Json) -> str | None:
         read = kind.model.model_validate(body)
     except ValidationError as error:
         return first_problem(error)
+    if isinstance(read, CronJob):
+        return _cron_job_problem(read)
     if isinstance(read, JobFlow):
         return next(step_problems(read), None)
     if isinstance(read, HyperNode):
         return next(iter(read.spec.problems()), None)
     return next(iter(own_problems(read)), None) if isinstance(read, Job) else None
+
+
+def _cron_job_problem(cron_job: CronJob) -> str | None:
+    """Its template counts too, since no Job of it may exist at the moment."""
+    try:
+        parse_schedule(cron_job.spec.schedule, cron_job.spec.time_zone)
+    except UserError as error:
+        return str(error)
+    problem = _problem(JOB, build_job(cron_job, time.time()))
+    return problem and f"jobTemplate: {problem}"

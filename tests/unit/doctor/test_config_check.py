@@ -7,6 +7,7 @@ from volcano_py.cli.main import main
 from volcano_py.scheduling.config import DEFAULT_CONFIG
 
 WRONG = "actions: alocate\nlogLevel: 3\ntiers: [plugins: [name: gnag, name: extender]]\n"
+CONFIG_MAP = json.dumps({"kind": "ConfigMap", "data": {"volcano-scheduler.conf": WRONG}})
 
 
 @pytest.fixture
@@ -45,13 +46,20 @@ def test_the_agents_config_is_known_by_a_flag_or_by_its_name(check):
         ("schedulerConfigs: [name: A, {name: b, polices: []}]", "2 errors"),
         ("networkTopologyDiscovery: [{source: ufm, enabled: true, config: {url: x}}]", "2 errors"),
         ("networkTopologyDiscovery: []", "0 errors"),
-        (json.dumps({"kind": "ConfigMap", "data": {"volcano-scheduler.conf": WRONG}}), "3 errors"),
+        (CONFIG_MAP, "3 errors"),
+        (f"kind: Service\n---\n{CONFIG_MAP}\n---\nkind: ConfigMap\n---\n", "3 errors"),
+        (f"kind: List\nitems: [7, {CONFIG_MAP}, {CONFIG_MAP}]", "3 errors"),
         ("kind: ConfigMap\ndata: {other: x}", "1 error,"),
         *((text, "1 error,") for text in ("", "[", "- a", "7", "kind: ConfigMap", "a: b")),
     ],
 )
 def test_each_kind_of_file_is_checked_as_what_it_is(check, text, summary):
     assert check(text)[1].splitlines()[-1].startswith(summary)
+
+
+def test_helm_values_are_not_mistaken_for_a_config(check):
+    status, output = check("custom: {scheduler_replicas: 2}")
+    assert (status, "helm template" in output, "allocate" in output) == (1, True, False)
 
 
 def test_a_missing_file_does_not_hide_the_others(check):

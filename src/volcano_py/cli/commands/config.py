@@ -23,7 +23,7 @@ def command() -> None:
 def check(files: tuple[str, ...], agent: bool, output: str | None) -> None:
     """List every error and every ignored setting. It needs no cluster.
 
-    A FILE is a scheduler, sharding or discovery config, or a ConfigMap that holds one; - is
+    A FILE is a scheduler, sharding or discovery config, or manifests with their ConfigMaps; - is
     standard input. It exits with 1 if there is an error.
     """
     report_and_exit({name: _findings(name, agent) for name in files}, output)
