@@ -119,6 +119,11 @@ Shares: TypeAlias = tuple[tuple[Share, ...], ...]
 """For each of a pod's containers, in their order."""
 
 
+def needs_device_plugin(container: Container) -> bool:
+    request = CardRequest.of(container)
+    return request is not None and request.served
+
+
 def registered_cards(node: NodeObject) -> tuple[RegisteredCard, ...]:
     """Empty while the device plugin offers nothing. An entry that cannot be read is left out."""
     if not (text := node.metadata.annotations.get(REGISTER)):

@@ -44,6 +44,7 @@ class VgpuNeed(NamedTuple):
     apart_from_gang: bool
     assigned: vgpu.Shares
     """Empty until the pod is bound."""
+    for_init_container: bool
 
 
 class Vgpus(Supply):
@@ -75,12 +76,14 @@ class Vgpus(Supply):
     # Pods
 
     def read(self, pod: PodObject) -> VgpuNeed | None:
-        if not any(requests := tuple(map(vgpu.CardRequest.of, pod.spec.containers))):
+        requests = tuple(map(vgpu.CardRequest.of, pod.spec.containers))
+        for_init = any(map(vgpu.needs_device_plugin, pod.spec.init_containers))
+        if not (any(requests) or for_init):
             return None
         notes = pod.metadata.annotations
         assigned = vgpu.parse_shares(notes.get(vgpu.ASSIGNED, "")) if pod.spec.node_name else ()
         apart = notes.get(vgpu.GROUP_POLICY) == "spread"
-        return VgpuNeed(requests, vgpu.CardFilter.of(notes), apart, assigned)
+        return VgpuNeed(requests, vgpu.CardFilter.of(notes), apart, assigned, for_init)
 
     def follow(self, pod: Pod, *, present: bool) -> None:
         if not present:
@@ -136,6 +139,10 @@ class Vgpus(Supply):
     # Where a pod may go
 
     def obstacle(self, pod: Pod) -> Refusal | None:
+        # The protocol has no place for its shares, so it would be handed another container's.
+        if pod.needs[self].for_init_container:
+            detail = f"an init container cannot have {vgpu.NUMBER}; remove it there"
+            return Refusal(Cause.UNSUPPORTED, detail)
         for request in filter(None, pod.needs[self].requests):
             limits = (vgpu.CORES, request.cores), (vgpu.MEMORY_PERCENTAGE, request.percentage)
             for name, percent in limits:

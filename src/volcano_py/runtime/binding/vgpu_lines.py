@@ -37,7 +37,7 @@ class _Unserved(NamedTuple):
         if not any(vgpu.parse_shares(notes.get(vgpu.TO_ALLOCATE, ""))):
             return None
         node, status = notes.get(vgpu.ASSIGNED_NODE, ""), pod.status
-        served = any(each and each.served for each in map(vgpu.CardRequest.of, pod.spec.containers))
+        served = any(map(vgpu.needs_device_plugin, pod.spec.containers))
         live = served and pod.spec.node_name == node and status.phase in ("Pending", "Running")
         return cls(node, vgpu.assigned_time(notes), live and not status.start_time, not live)
 

@@ -159,6 +159,22 @@ def test_shares_that_volcano_gave_count_but_those_that_a_waiting_pod_claims_to_h
     assert cards_of(sim)["late"] == ["a"]
 
 
+@pytest.mark.parametrize("main", [{}, limits(memory=1000)])
+def test_a_pod_whose_init_container_wants_a_card_waits_and_says_so(main):
+    sim = sim_with(card("a"))
+    init = [{"name": "warm-up", "resources": {"limits": limits(memory=1000)}}]
+    sim.add_pod("p", spec=asking(main) | {"initContainers": init})
+    assert not sim.run()
+    assert f"an init container cannot have {NUMBER}" in str(sim.refusal("p"))
+
+
+def test_such_a_pod_that_is_bound_already_takes_no_card():
+    sim = sim_with(card("a"))
+    init = [{"name": "warm-up", "resources": {"limits": limits()}}]
+    sim.add_pod("p", spec=asking({}) | {"initContainers": init, "nodeName": "n"})
+    assert add(sim, "next", memory=16000) == [("a", 16000, 0)]
+
+
 def test_a_gang_gets_all_its_shares_or_none():
     sim = sim_with(card("a"), card("b"))
     sim.add_gang("large", 3, spec=asking(limits(memory=9000)))
