@@ -20,6 +20,13 @@ from volcano_py.scheduling.plan import Plan
 from volcano_py.simulation.snapshot import Snapshot
 
 _MAX_INSTANTS = 1000
+# A step is one pause of a session: a gang tried, or a node searched for victims.
+_MAX_STEPS = 10_000
+_MORE_STEPS_PER_POD = 5
+# Some alarms recur for ever, such as those of tdm's daily windows. If this many instants and this
+# much time have both passed without a change, later alarms are taken to change nothing either.
+_QUIET_INSTANTS = 8
+_QUIET_SECONDS = 2 * 86400
 _MAX_ROUNDS_OF_RIVALS = 50
 _HORIZON_SECONDS = 366 * 86400
 _SETTLE_SECONDS = 2  # The core lets a second pass before it places a new constrained gang.
@@ -33,6 +40,8 @@ class Playthrough:
         self._cluster = self._scheduler.cluster
         self._now, self._horizon = snapshot.taken, snapshot.taken + _HORIZON_SECONDS
         self._instants = 0
+        self._steps_left = _MAX_STEPS + _MORE_STEPS_PER_POD * len(self._cluster.pods)
+        self._changed_at, self._changed_in_instant = self._now, 0
         self._pods: dict[str, PodObject] = {
             change.key: change.object
             for change in snapshot.objects
@@ -52,14 +61,23 @@ class Playthrough:
     @property
     def exhausted(self) -> bool:
         """Whether it gave up before all that is foreseen had happened."""
-        return self._instants >= _MAX_INSTANTS
+        return self._instants >= _MAX_INSTANTS or self._steps_left <= 0
+
+    @property
+    def _at_rest(self) -> bool:
+        """Whether no pod is expected to end, and the scheduler's alarms have long done nothing."""
+        return (
+            not self._events
+            and self._instants - self._changed_in_instant >= _QUIET_INSTANTS
+            and self._now - self._changed_at >= _QUIET_SECONDS
+        )
 
     def start_of(self, pods: Collection[str]) -> float | None:
         """When the first of these pending pods is placed."""
         while not (times := [self.starts[key] for key in pods if key in self.starts]):
             alarm = max(self._scheduler.next_wakeup, self._now + 1) if self._instants else self._now
             time = min(alarm, self._events[0][0] if self._events else math.inf)
-            if self.exhausted or time > self._horizon:
+            if self.exhausted or self._at_rest or time > self._horizon:
                 return None
             self._advance(time)
         return min(times)
@@ -85,13 +103,15 @@ class Playthrough:
                         self._put(key, None)
                 if not other.pods and (group := other.definition):
                     self._cluster.apply(Change(group.kind, other.key, None))
+            if self.exhausted:
+                break
         return list(dict.fromkeys(titles))
 
     def _advance(self, time: float) -> None:
         self._now, self._instants = time, self._instants + 1
         while self._events and self._events[0][0] <= time:
             heapq.heappop(self._events)[2]()
-        self._scheduler.run_until_idle(time, self._carry_out)
+        self._steps_left -= self._scheduler.run_until_idle(time, self._carry_out)
 
     def _carry_out(self, plans: list[Plan]) -> None:
         for plan in plans:
@@ -101,10 +121,8 @@ class Playthrough:
                 self.starts.setdefault(bind.pod, self._now)
                 self._start(bind.pod, bind.node)
             for eviction in plan.evictions:
-                seen, gone = (
-                    self._pods[eviction.pod],
-                    self._now + self._cluster.pods[eviction.pod].grace,
-                )
+                seen = self._pods[eviction.pod]
+                gone = self._now + self._cluster.pods[eviction.pod].grace
                 metadata = seen.metadata.model_copy(update={"deletion_timestamp": _moment(gone)})
                 self._change(eviction.pod, metadata=metadata)
                 self._at(gone, partial(self._replace, seen))
@@ -139,6 +157,7 @@ class Playthrough:
         self._put(key, self._pods[key].model_copy(update=fields))
 
     def _put(self, key: str, pod: PodObject | None) -> None:
+        self._changed_at, self._changed_in_instant = self._now, self._instants
         if pod:
             self._pods[key] = pod
         self._cluster.apply(Change(POD, key, pod))

@@ -155,15 +155,19 @@ class Scheduler:
         recheck = self._preemptors.next_check if self._evicts else math.inf
         return min(self.cluster.scheduling_queue.next_alarm, self.policy.expires_at, recheck)
 
-    def run_until_idle(self, now: float, carry_out: Callable[[list[Plan]], None]) -> None:
+    def run_until_idle(self, now: float, carry_out: Callable[[list[Plan]], None]) -> int:
         """Run sessions at one instant until nothing is left to do. For callers with no API server.
 
         `carry_out` gets each session's plans, and applies to the cache what would come of them.
+        Returns how many steps the sessions took, which measures their work without a clock.
         """
+        work = 0
         for _ in range(_MAX_SESSIONS_AT_ONCE):
-            carry_out(plans := [plan for plan in self.session(now) if plan])
+            steps = list(self.session(now))
+            work += len(steps)
+            carry_out(plans := [plan for plan in steps if plan])
             if not (plans or self.unfinished):
-                return
+                return work
         raise RuntimeError(f"the cluster has not settled after {_MAX_SESSIONS_AT_ONCE} sessions")
 
     def configure(self, config: Config) -> None:
