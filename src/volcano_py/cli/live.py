@@ -12,9 +12,11 @@ from volcano_py.api.job_kinds import CONFIG_MAP
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE
 from volcano_py.cli.printing import warn
+from volcano_py.cluster.cache import Cluster
 from volcano_py.errors import UserError
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.mirror import Mirror
+from volcano_py.operator.options import FEATURE_GATES
 from volcano_py.scheduling.config import parse_config
 from volcano_py.simulation.presets import config_text
 from volcano_py.simulation.snapshot import Snapshot, kinds
@@ -22,6 +24,8 @@ from volcano_py.simulation.snapshot import Snapshot, kinds
 _DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments", Object)
 _CHART = "app.kubernetes.io/name=volcano-py"
 _CONFIG_KEY = "volcano-scheduler.conf"
+# The sandbox has no release of the chart, so its user exports this.
+_CONFIG_VARIABLE = "VOLCANO_PY_SCHEDULER_CONF"
 
 
 async def read_objects(
@@ -51,12 +55,24 @@ async def take_snapshot(client: Client, scheduler_conf: str | None) -> Snapshot:
     except UserError as error:
         if isinstance(error, ApiError) and error.transient:
             raise
-        # The sandbox has no release, and has its user export this.
-        scheduler_conf = scheduler_conf or os.environ.get("VOLCANO_PY_SCHEDULER_CONF")
+        scheduler_conf = scheduler_conf or os.environ.get(_CONFIG_VARIABLE)
         if scheduler_conf is None:
             advice = "Assuming the default; pass --scheduler-conf for another."
             warn(f"The scheduler's config is unknown: {error}. {advice}")
     return with_config(snapshot, scheduler_conf)
+
+
+async def empty_cache(client: Client) -> Cluster:
+    """A cache with the scheduler's settings, or with the defaults if those cannot be read."""
+    settings = Snapshot(time.time(), ())
+    try:
+        settings = await as_installed(client, settings)
+    except UserError as error:
+        if isinstance(error, ApiError) and error.transient:
+            raise
+        settings = with_config(settings, os.environ.get(_CONFIG_VARIABLE))
+    settings.configure(cluster := Cluster(feature_gates=FEATURE_GATES))
+    return cluster
 
 
 def with_config(snapshot: Snapshot, name: str | None) -> Snapshot:

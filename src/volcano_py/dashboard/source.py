@@ -3,7 +3,7 @@
 import asyncio
 import time
 import zlib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -51,7 +51,7 @@ class Source:
         self.settings = replace(settings, objects=())
         self.name, self.client = name, client
         self.cluster = Cluster(settings.scheduler_names, settings.feature_gates)
-        self._take_config()
+        self.settings.configure(self.cluster)
         self.objects: dict[tuple[Kind[Any], str], Object] = {}
         self._packed_pods: dict[str, bytes] = {}
         self.owners: dict[str, Owner] = {}
@@ -131,14 +131,8 @@ class Source:
                 continue
             if text != self.settings.config_text:
                 self.settings = replace(self.settings, config_text=text)
-                self._take_config()
+                self.settings.configure(self.cluster)
                 self.revision += 1
-
-    def _take_config(self) -> None:
-        """What a scheduler would tell the cache. It also imports the plugins, once for all."""
-        arguments: Mapping[str, Any] = self.settings.config.action_arguments
-        self.cluster.models.set_label(arguments["allocate"].model_label)
-        self.cluster.gangs.set_queue_from_namespace(arguments["enqueue"].queue_from_namespace)
 
     def apply(self, change: Change[Any]) -> None:
         self.revision += 1

@@ -1,7 +1,7 @@
 """All that the scheduler knows of a cluster at one moment, and the file that holds it."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -55,6 +55,12 @@ class Snapshot:
                 raise UserError(f"{change.kind.name} {change.key}: {error}") from error
         cluster.settle(self.taken)
         return cluster
+
+    def configure(self, cluster: Cluster) -> None:
+        """Give a cache that has no scheduler the settings that decide which queue pays for what."""
+        arguments: Mapping[str, Any] = self.config.action_arguments
+        cluster.models.set_label(arguments["allocate"].model_label)
+        cluster.gangs.set_queue_from_namespace(arguments["enqueue"].queue_from_namespace)
 
     def scheduler(self) -> Scheduler:
         return Scheduler(self.cluster(), self.config)

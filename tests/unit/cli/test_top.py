@@ -1,9 +1,18 @@
+import asyncio
+
+import pytest
+
 from tests.unit.support.devices import GPUS
+from tests.unit.support.explaining import snapshot_of
 from tests.unit.support.sim import GPU, device_sim
+from volcano_py.api import keys
+from volcano_py.api.builtin import NAMESPACE
 from volcano_py.api.quantity import headline_resources
+from volcano_py.cli.live import empty_cache
 from volcano_py.cli.screen import draw
 from volcano_py.explanation.overview import Overview
 from volcano_py.sandbox.devices import request
+from volcano_py.scheduling.config import DEFAULT_CONFIG
 
 
 def screen(sim, width=200, height=None):
@@ -76,3 +85,33 @@ def test_a_resource_that_only_resembles_an_accelerator_is_not_counted_as_one():
     real = ["google.com/tpu", "gpu.intel.com/i915", "huawei.com/npu"]
     others = ["a.io/uinput", "a.io/video-output", "gpu.intel.com/millicores"]
     assert headline_resources(real + others) == real
+
+
+class ChartReleases:
+    """A client that finds so many releases of the chart, each with queueFromNamespace on."""
+
+    def __init__(self, count):
+        self.count = count
+
+    async def items(self, kind, **selectors):
+        spec = {"template": {"spec": {"containers": [{"args": ["--roles=batch"]}]}}}
+        return [{"metadata": {"namespace": "system", "name": "volcano"}, "spec": spec}] * self.count
+
+    async def get(self, path):
+        setting = "configurations: [{name: enqueue, arguments: {queueFromNamespace: true}}]"
+        return {"data": {"volcano-scheduler.conf": DEFAULT_CONFIG + setting}}
+
+
+@pytest.mark.parametrize(("releases", "queue"), [(1, "ours"), (0, "default")])
+def test_work_is_shown_in_the_queue_that_the_installed_config_gives_it(
+    sim, monkeypatch, releases, queue
+):
+    monkeypatch.delenv("VOLCANO_PY_SCHEDULER_CONF", raising=False)
+    sim.put(NAMESPACE, "team", metadata={"annotations": {keys.QUEUE_NAME: "ours"}})
+    sim.add_queue("ours")
+    sim.add_gang("unnamed", 1, gpus=1)
+    cluster = asyncio.run(empty_cache(ChartReleases(releases)))
+    for change in snapshot_of(sim).objects:
+        cluster.apply(change)
+    cluster.settle(sim.now)
+    assert [gang.queue.name for gang in Overview(cluster).waiting] == [queue]

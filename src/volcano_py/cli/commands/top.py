@@ -18,15 +18,13 @@ from rich.text import Text
 
 from volcano_py.cli.kubectl import with_client
 from volcano_py.cli.line import read_line, what_is_left_out
-from volcano_py.cli.live import read_objects
+from volcano_py.cli.live import empty_cache, read_objects
 from volcano_py.cli.printing import printable, warn
 from volcano_py.cli.reader import Reader
 from volcano_py.cli.screen import draw, draw_line
-from volcano_py.cluster.cache import Cluster
 from volcano_py.explanation.overview import Overview
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.watches import Watches
-from volcano_py.operator.options import FEATURE_GATES
 
 _FIRST_REFRESH_SECONDS = 0.1
 _REFRESH_SECONDS = 1
@@ -54,7 +52,7 @@ async def command(client: Client) -> None:
 
 
 async def _print(client: Client, console: Console) -> None:
-    cluster = Cluster(feature_gates=FEATURE_GATES)
+    cluster = await empty_cache(client)
     for change in await read_objects(client, cluster.handlers):
         cluster.apply(change)
     cluster.settle(now := time.time())
@@ -63,10 +61,10 @@ async def _print(client: Client, console: Console) -> None:
 
 
 async def _watch(client: Client, console: Console) -> None:
-    cluster, watches, footer = Cluster(feature_gates=FEATURE_GATES), Watches(client), _Footer()
+    await client.get("/version")  # A watch would wait for a server that is not there.
+    cluster, watches, footer = await empty_cache(client), Watches(client), _Footer()
     for kind in cluster.handlers:
         watches.subscribe(kind, cluster.apply)
-    await client.get("/version")  # A watch would wait for a server that is not there.
     await watches.check()
     logging.getLogger().addHandler(footer)
 
