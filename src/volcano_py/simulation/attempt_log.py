@@ -5,6 +5,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from pydantic import AwareDatetime, Field, ValidationError
 
@@ -14,6 +16,8 @@ from volcano_py.errors import UserError, first_problem
 from volcano_py.simulation.trace_job import MAX_GPUS, MAX_PODS, MAX_SECONDS, TraceJob
 
 _RECORD = re.compile(r'"attempt":\s*\{')
+# A job that is restarted waits again at once. A later one only has the same name.
+_RESTART_WITHIN = timedelta(minutes=15)
 _INTERRUPTIONS = (
     EndReason.EVICTED,
     EndReason.MOVED,
@@ -40,25 +44,34 @@ class _Record(Model):
     time_limit_seconds: float = Field(math.inf, ge=0)
 
 
+class _Interrupted(NamedTuple):
+    line: int
+    job: TraceJob
+    ended_at: datetime
+
+
 def is_attempt_log(text: str) -> bool:
     return _RECORD.search(text) is not None
 
 
 def jobs_in_log(name: str, text: str, liberties: Counter[str]) -> Iterator[tuple[int, TraceJob]]:
-    """Each job with its line. Attempts that the cluster interrupted count only by their wait."""
+    """Each job with its line. An interrupted attempt and its restart make one job."""
     # After a failover, the last few seconds' attempts are logged by both leaders.
     records = {(r.started_at, r.gang): (line, r) for line, r in _records(name, text)}
-    interrupted: dict[str, tuple[int, TraceJob]] = {}
+    interrupted: dict[str, _Interrupted] = {}
     for _, (line, record) in sorted(records.items()):
         job = _job(record, liberties)
-        if earlier := interrupted.pop(record.gang, None):
+        earlier = interrupted.pop(record.gang, None)
+        if earlier and record.waiting_since - earlier.ended_at > _RESTART_WITHIN:
+            yield earlier.line, earlier.job
+        elif earlier:
             liberties["interrupted attempts that count as part of the next"] += 1
-            job = job._replace(submit=earlier[1].submit)
+            job = job._replace(submit=earlier.job.submit)
         if record.reason in _INTERRUPTIONS:
-            interrupted[record.gang] = line, job
+            interrupted[record.gang] = _Interrupted(line, job, record.ended_at)
         else:
             yield line, job
-    yield from interrupted.values()
+    yield from ((each.line, each.job) for each in interrupted.values())
 
 
 def _records(name: str, text: str) -> Iterator[tuple[int, _Record]]:

@@ -42,8 +42,10 @@ def read_trace(path: Path, *, day_first: bool | None = None) -> Trace:
     text, liberties, remarks = sheet_text(path), Counter[str](), list[str]()
     if is_attempt_log(text):
         jobs = _within_limits(path, jobs_in_log(str(path), text, liberties))
+    elif sacct.lacks_columns(text):
+        raise UserError(f"{path}: lacks columns that a trace needs; {sacct.ADVICE}")
     else:
-        sheet = Sheet(path, _LAYOUTS, text=sacct.with_delimiters(text), day_first=day_first)
+        sheet = Sheet(path, _LAYOUTS, text=sacct.as_csv(text), day_first=day_first)
         del text  # The sheet has its own copy, and a trace can be large.
         reader = _Reader(sheet, liberties)
         read = next(read for needed, read in _LAYOUTS.items() if set(needed) <= set(sheet.columns))
@@ -148,8 +150,8 @@ class _Reader:
 
     def slurm(self, row: Row) -> TraceJob | None:
         read, cells = partial(self._sheet.read, row), row.cells
-        if "." in (cells.get("jobid") or cells.get("jobidraw", "")):
-            return None  # A step of a job.
+        if sacct.is_step(cells):
+            return None
         column = next((c for c in ("alloctres", "reqtres", "allocgres") if cells.get(c)), "")
         never_ran = cells.get("start", "ran").lower() in sacct.NO_TIME or (
             "alloctres" in self._sheet.columns and not cells.get("alloctres")

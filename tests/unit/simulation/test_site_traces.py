@@ -64,6 +64,27 @@ def test_sacct_gives_the_jobs_that_ran_without_their_steps(saved, text):
     assert trace.notes == ["jobs left out, since they never ran or have not ended: 2"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("line_end", ["\n", "|\r\n"])
+@pytest.mark.parametrize("name", ['"bért', "cat a|wc", '"a"b'])
+def test_sacct_quotes_nothing_so_a_name_may_hold_anything(saved, name, line_end, encoding):
+    text = SACCT.replace("bert", name).replace("prep", name).replace("\n", line_end)
+    jobs = read_trace(saved(text, encoding=encoding)).jobs
+    assert jobs == [job._replace(name=name) for job in SACCT_JOBS]
+
+
+def test_steps_are_left_out_also_without_job_ids(saved):
+    text = "".join(line.partition("|")[2] for line in SACCT.splitlines(keepends=True))
+    assert read_trace(saved(text)).jobs == SACCT_JOBS
+
+
+def test_the_default_format_of_sacct_is_refused_with_the_one_to_use(saved):
+    text = "JobID|JobName|Partition|Account|AllocCPUS|State|ExitCode\n1|a|gpu|nlp|8|FAILED|1:0\n"
+    for form in (text, aligned(text)):
+        with pytest.raises(UserError, match="run sacct with --parsable2 --format JobID,"):
+            read_trace(saved(form))
+
+
 def test_resources_that_sacct_cut_short_are_refused(saved):
     with pytest.raises(UserError, match=r":5: alloctres: .* run sacct with --parsable2"):
         read_trace(saved(SACCT.replace("cpu=4,node=1", "billing=4+")))
@@ -100,6 +121,14 @@ def test_the_log_gives_each_job_once_however_it_was_collected(saved, log):
     prefixed = "".join(f"[pod/scheduler-0/main] {line}\r\n" for line in log.splitlines())
     for file in (saved(log, "a"), saved(log + log, "b"), saved(prefixed, "c", "utf-16")):
         assert read_trace(file).jobs == jobs
+
+
+def test_a_namesake_of_an_evicted_job_is_a_job_of_its_own(saved, log):
+    evicted = next(line for line in log.splitlines() if '"Evicted"' in line)
+    year = json.loads(evicted)["attempt"]["startedAt"][:4]
+    namesake = evicted.replace(f'"{year}-', f'"{int(year) + 1}-')
+    first, second = read_trace(saved(f"{evicted}\n{namesake}\n")).jobs
+    assert second.submit - first.submit >= 365 * 24 * HOUR
 
 
 @pytest.mark.parametrize(
