@@ -7,9 +7,12 @@ from collections.abc import Sequence
 
 from volcano_py.accounting.usage import HOUR_FIELDS, Dimension, Total
 
-_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTHS = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    "|nov(ember)?|dec(ember)?"
+)
 # What a spreadsheet would take for a formula, a number, a truth value or a date.
-_NOT_TEXT = re.compile(rf"[^a-z]|(true|false)$|({_MONTHS})[a-z]*[-. ]?\d+$", re.IGNORECASE)
+_NOT_TEXT = re.compile(rf"[^a-z]|(true|false)$|({_MONTHS})[-./ ]?\d[-./ \d]*$", re.IGNORECASE)
 
 
 def as_csv(rows: Sequence[Total], by: Sequence[Dimension]) -> str:

@@ -26,7 +26,14 @@ def test_a_wrong_option_is_refused_with_the_expected_form(arguments, expected):
     assert expected in " ".join(result.output.split())
 
 
-@pytest.mark.parametrize("name", ["=1+1", "+x", "-x", "@x", "\tx", "007", "1e5", "true", "sep-1"])
+@pytest.mark.parametrize("name", ["marketing-1", "decoder2", "junior-3", "may"])
+def test_a_name_that_only_begins_like_a_month_is_unchanged(name):
+    assert f"\n{name}," in as_csv([Total({"queue": name}, Hours())], ["queue"])
+
+
+@pytest.mark.parametrize(
+    "name", ["=1+1", "+x", "-x", "@x", "\tx", "007", "1e5", "true", "sep-1", "march-1-2026"]
+)
 def test_a_name_stays_text_in_a_spreadsheet(name):
     total = Total({"model": name, "queue": 'marketing,"b"', "day": "2026-03-01"}, Hours(1e-6))
     (row,) = csv.DictReader(io.StringIO(as_csv([total], list(total.group))))
