@@ -11,6 +11,7 @@ from volcano_py.cluster.pods.pod import Pod
 from volcano_py.runtime.accounting.charges import Charge
 from volcano_py.runtime.accounting.endings import DELETED, Ending
 from volcano_py.scheduling.framework import progress
+from volcano_py.scheduling.framework.time_limit import gang_time_limit
 
 
 @dataclass(eq=False, slots=True)
@@ -70,8 +71,8 @@ class TrackedRun:
         self._last = ending
         self._succeeded |= ending.reason is EndReason.COMPLETED
         timed_out = ending.reason is EndReason.TIME_LIMIT
-        if timed_out and self.gang.timed_out:  # The limit may have been edited since the start.
-            self._limit = self.gang.timed_out.limit
+        if timed_out:  # The limit may have been edited since the start.
+            self._limit = self._limit_reached(tenure.pod)
         if timed_out or not (ending.ordinary or self.trouble):
             self.trouble, self.trouble_at = ending, time
 
@@ -107,6 +108,13 @@ class TrackedRun:
             "priority": self._priority,
             **({"estimateSeconds": self._estimate} if self._estimate < math.inf else {}),
         }
+
+    def _limit_reached(self, pod: Pod) -> float:
+        """Only the replica that ended the gang has noted it. A standby takes the present limit."""
+        if self.gang.timed_out:
+            return self.gang.timed_out.limit
+        present = min(progress.time_limit(self.gang, pod), gang_time_limit(self.gang))
+        return present if present < math.inf else self._limit
 
     def _ending(self) -> Ending | None:
         trouble = self.trouble

@@ -7,8 +7,9 @@ from tests.unit.support.accounting import HOUR, TrackedSim
 from tests.unit.support.job_world import World
 from tests.unit.support.making_room import config
 from volcano_py.api import keys
-from volcano_py.api.attempt import Attempt
+from volcano_py.api.attempt import EVICTED_BY, TIME_LIMIT_ACTION, Attempt
 from volcano_py.api.job_rules import spec_problems
+from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.api.queue import QUEUE
 
@@ -65,6 +66,23 @@ def test_its_replacements_do_not_start_even_under_a_new_leader_until_the_limit_i
     sim.patch(QUEUE, "research", spec={"maxRunTime": "2d"})
     assert len(sim.run()) == 1
     assert len(sim.run(47 * HOUR)) == len(sim.evicted) == 1
+
+
+@pytest.mark.parametrize("first_limit", ["1h", "0"])
+def test_a_standby_records_the_limit_as_it_was_edited(sim, first_limit):
+    sim.patch(QUEUE, "default", spec={"maxRunTime": first_limit})
+    sim.submit("train", gpus=8)
+    sim.run()
+    sim.patch(QUEUE, "default", spec={"maxRunTime": "2h"})
+    sim.run(2 * HOUR - 1)
+    by_the_leader = [
+        {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"},
+        {"type": EVICTED_BY, "status": "True", "reason": TIME_LIMIT_ACTION},
+    ]
+    sim.patch(POD, "train-0", status={"conditions": by_the_leader})
+    sim.terminate("train-0")
+    (attempt,) = sim.attempts("train")
+    assert (attempt.reason, attempt.time_limit_seconds) == ("TimeLimit", 2 * HOUR)
 
 
 def test_a_namesake_starts_afresh(sim):
