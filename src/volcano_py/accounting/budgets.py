@@ -32,7 +32,7 @@ def _status(
 
 
 def standing(status: BudgetStatus) -> tuple[object, ...]:
-    """All of a status that matters at once, which the count of hours does not."""
+    """A status without its used hours. A change to any of these parts is written at once."""
     return status.period, status.model, status.accelerator_hours, status.state, status.resets_at
 
 

@@ -20,7 +20,7 @@ from volcano_py.api.queue import ROOT_QUEUE
 from volcano_py.api.usage_record import FORMAT_VERSION, LEDGER, WRITER_LABEL
 
 OTHER = "(other)"
-"""Stands for the namespaces, and at last the queues, that a full page has no room for."""
+"""Stands for a namespace or queue that a full page has no room for, or a malformed queue name."""
 
 _DAY_SECONDS = 86400
 _NAMESPACE_BYTES = 16_000
@@ -156,7 +156,10 @@ def _seconds(timestamp: str | None) -> int:
 
 
 def _coarsened(account: Account, known: set[Account], namespace_size: int, total: int) -> Account:
-    """A budget is a Queue's, so the Queue is the last thing to be given up."""
+    """As a page fills, drop the NamespaceQueue, then the namespace, and last the Queue.
+
+    The Queue is kept longest because budgets are counted from it.
+    """
     if total < _PAGE_BYTES and namespace_size < _NAMESPACE_BYTES:
         return account
     above = tuple(name for name in (account.queue, *account.ancestors) if "/" not in name)

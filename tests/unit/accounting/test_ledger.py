@@ -31,13 +31,19 @@ class Shelf:
     """Keeps pages as records. A write may be cut off before it lands, or after."""
 
     def __init__(self):
-        self.records, self.fate = {}, None
+        self.records, self.fate, self.statements = {}, None, []
 
     def ledger(self):
         return UsageLedger("default", json.loads(json.dumps(list(self.records.values()))))
 
     def books(self, meter, now):
         return Bookkeeper(self, meter, self.ledger(), now)
+
+    async def load(self, since, until):
+        return self.ledger()
+
+    async def save_statement(self, namespace, month, usage):
+        self.statements.append(namespace)
 
     async def save_page(self, page):
         stored = self.records.get(page.name, {"metadata": {"resourceVersion": ""}})
@@ -89,6 +95,20 @@ def test_hours_are_split_at_midnight():
     bill(shelf.books(meter, MIDNIGHT), MIDNIGHT + 30 * 3600)
     by_day = {str(p.day): p.hours[VISION].accelerator for p in shelf.ledger().pages.values()}
     assert by_day == {"2026-03-31": 1, "2026-04-01": 2}
+
+
+def test_reading_other_writers_counts_their_hours_and_lets_every_statement_have_its_turn():
+    shelf, meter = Shelf(), UsageMeter()
+    for namespace in "abc":
+        meter.take(VISION._replace(namespace=namespace), Held(WHOLE), MIDNIGHT)
+    books = shelf.books(meter, MIDNIGHT)
+    bill(books, MIDNIGHT + 3600)
+    asyncio.run(shelf.save_page(Page("theirs", "second", DAY, MIDNIGHT + 1, {VISION: Hours(5)})))
+    for _ in range(3):
+        asyncio.run(books.read_other_writers(MIDNIGHT + 3600))
+        asyncio.run(books.save_next_statement())
+    assert shelf.statements == ["a", "b", "c"]
+    assert books.ledger.used("vision", "", DAY) == approx(8)
 
 
 def test_an_idle_cluster_writes_nothing():

@@ -160,3 +160,10 @@ def test_a_vgpu_counts_as_its_part_of_the_card():
     sim.add_pod("one", spec={"containers": [{"name": "main", "resources": {"limits": asked}}]})
     sim.run(), sim.run(HOUR)
     assert total(sim).accelerator == approx(0.25, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["x" * 200_000, "x;=1+1", "x\r=1+1"], ids=["long", ";", "CR"])
+def test_text_that_is_no_queues_name_stays_out_of_the_ledger(sim, name):
+    sim.add_pod("placed-itself", gpus=1, queue=name, spec={"nodeName": "n0"})
+    sim.run(), sim.run(HOUR)
+    assert list(sim.hours()) == [Account("team", "(other)", "H100")]

@@ -40,6 +40,14 @@ class Bookkeeper:
         today = day_of(now)
         return cls(store, meter, await store.load(_first_day_needed(today), today + _DAY), now)
 
+    async def read_other_writers(self, now: int) -> None:
+        """Refresh the pages of schedulers that run beside this one. Budgets count them too."""
+        today = day_of(now)
+        stored = await self._store.load(_first_day_needed(today), today + _DAY)
+        for name, page in stored.pages.items():
+            if page.writer != self.ledger.writer:
+                self.ledger.pages[name] = page
+
     @property
     def write_seconds(self) -> float:
         """The pause between two writes. A large page is written less often."""

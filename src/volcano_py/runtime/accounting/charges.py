@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
+from volcano_py.accounting.ledger import OTHER
 from volcano_py.accounting.meter import WHOLE, Held
 from volcano_py.accounting.usage import Account
 from volcano_py.api import vgpu
@@ -18,6 +19,7 @@ _REPLICAS_LABEL = "nvidia.com/gpu.replicas"
 _MIG_PROFILE = re.compile(r"/mig-(?:\d+c\.)?(\d)g\.")
 _MIG_SLICES = 7
 _DEVICE_CLASS = "deviceclass/"
+_QUEUE_NAME = re.compile(r"([a-z0-9-]{1,63}/)?[a-z0-9.-]{1,253}")
 
 
 class Charge(NamedTuple):
@@ -42,12 +44,17 @@ def charges_of(cluster: Cluster, gang: Gang, pod: Pod) -> list[Charge]:
     kinds = [*requested, *(name for claim, _ in claimed for name in claim.cost.amounts)]
     model = (labels.get(cluster.models.label) or kinds[0]) if kinds else ""
     above = tuple(q.name for q in gang.queue.lineage[1:] if q is not cluster.queues.root)
-    account = Account(pod.namespace, gang.queue.name, model, above)
+    account = Account(pod.namespace, _billed_name(gang.queue), model, above)
     cpu = pod.shape.request.get(CPU, 0) * WHOLE // 1000
     return [
         Charge(account, Held(round(sum(requested.values()) * WHOLE), cpu)),
         *(Charge(account, Held(round(amount * WHOLE)), claim.cost) for claim, amount in claimed),
     ]
+
+
+def _billed_name(queue: Queue) -> str:
+    """A pod that names its own node can give any text as its queue, enough to overfill a page."""
+    return queue.name if queue.spec or _QUEUE_NAME.fullmatch(queue.name) else OTHER
 
 
 def _requested(request: Resources, labels: Mapping[str, str]) -> Iterator[tuple[str, float]]:
@@ -84,7 +91,7 @@ def accelerator_shares(cluster: Cluster) -> dict[str, float]:
 
 
 def _count(amounts: Resources) -> int:
-    """A quota by model is another way to state the same accelerators."""
+    """The accelerators in a quota, which may state the same ones by model and by resource."""
     by_model = sum(amount for name, amount in amounts.items() if is_model(name))
     return max(by_model, _by_resource(amounts))
 

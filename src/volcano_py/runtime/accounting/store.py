@@ -61,7 +61,7 @@ class UsageStore:
         return replace(page, resource_version=stored["metadata"]["resourceVersion"])
 
     async def save_statement(self, namespace: str, month: date, usage: list[Usage]) -> None:
-        """Replace what the statement says of these days. The ledger may have lost the others."""
+        """Replace what the statement says of these days, and keep its entries for other days."""
         name = f"{STATEMENT}-{month_of(month)}-{self._writer}"
         raw = await self._client.find(USAGE_RECORD.path(namespace, name))
         try:

@@ -125,9 +125,7 @@ class Accountant(BackgroundTask, CacheObserver):
             self._next_bill = time.monotonic() + books.write_seconds
 
     async def _open_books(self) -> Bookkeeper:
-        # Other instances' pages count toward budgets too.
-        outdated = self._cluster.ownership.beside_instances and time.monotonic() > self._next_reload
-        if self._books is None or outdated:
+        if self._books is None:
             self._next_reload = time.monotonic() + _RELOAD_SECONDS
             books = await Bookkeeper.open(self._store, self._tracker.meter, int(time.time()))
             if "bill usage" in self._complaints:  # The watch may have been down as well.
@@ -136,6 +134,9 @@ class Accountant(BackgroundTask, CacheObserver):
             if self._logged_until is None:
                 self._logged_until = books.ledger.billed_until or self._began
             self._books = books
+        elif self._cluster.ownership.beside_instances and time.monotonic() > self._next_reload:
+            self._next_reload = time.monotonic() + _RELOAD_SECONDS
+            await self._books.read_other_writers(int(time.time()))
         return self._books
 
     async def _save_attempts(self) -> None:
