@@ -48,11 +48,11 @@ def read_trace(path: Path, *, day_first: bool | None = None) -> Trace:
         sheet = Sheet(path, _LAYOUTS, text=sacct.as_csv(text), day_first=day_first)
         del text  # The sheet has its own copy, and a trace can be large.
         reader = _Reader(sheet, liberties)
-        read = next(read for needed, read in _LAYOUTS.items() if set(needed) <= set(sheet.columns))
+        layout = next(needed for needed in _LAYOUTS if set(needed) <= set(sheet.columns))
+        read = _LAYOUTS[layout]
         jobs = _within_limits(path, ((r.line, job) for r in sheet if (job := read(reader, r))))
-        if read in (_Reader.own, _Reader.helios, _Reader.philly):
-            column = "timestamp" if read is _Reader.philly else "submit_time"
-            _refuse_dates_as_numbers(sheet, column)
+        if read is not _Reader.openb:
+            _refuse_dates_as_numbers(sheet, column=layout[0])
         for column in sheet.columns if read is _Reader.own else ():
             if column and column not in (*next(iter(_LAYOUTS)), *_OPTIONAL):
                 remarks.append(f"column {column!r} is ignored; {suggest(column, _OPTIONAL)}")
@@ -78,8 +78,8 @@ def _within_limits(path: Path, by_line: Iterable[tuple[int, TraceJob]]) -> list[
 
 def _refuse_dates_as_numbers(sheet: Sheet, column: str) -> None:
     """Read as seconds, they would press months of submissions into a minute."""
-    if all(_DATE_AS_NUMBER.fullmatch(row.cells[column]) for row in sheet):
-        first = next(iter(sheet))
+    if all(_DATE_AS_NUMBER.fullmatch(row.cells[column]) for row in sheet if row.cells.get(column)):
+        first = next(row for row in sheet if row.cells.get(column))
         problem = f"{column}: {first.cells[column]!r} and the rest could be dates or seconds"
         advice = "format them as 2025-03-31 14:00:00, or count the seconds from 0"
         raise sheet.error(first.line, f"{problem}; {advice}")
@@ -240,6 +240,7 @@ class _Reader:
         return int(seconds)
 
 
+# Except in openb's layout, the first column is the time of submission.
 _LAYOUTS: dict[tuple[str, ...], Callable[[_Reader, Row], TraceJob | None]] = {
     ("submit_time", "duration", "gpus"): _Reader.own,
     ("timestamp", "duration", "num_gpus", "cluster"): _Reader.philly,

@@ -85,6 +85,12 @@ def test_the_default_format_of_sacct_is_refused_with_the_one_to_use(saved):
             read_trace(saved(form))
 
 
+def test_submit_times_that_a_spreadsheet_turned_into_day_numbers_are_refused(saved):
+    text = "Submit,Elapsed,AllocTRES\n45733.375,10:00,gres/gpu=1\n45740.5,10:00,gres/gpu=1\n"
+    with pytest.raises(UserError, match=r":2: submit: .* could be dates or seconds"):
+        read_trace(saved(text))
+
+
 def test_resources_that_sacct_cut_short_are_refused(saved):
     with pytest.raises(UserError, match=r":5: alloctres: .* run sacct with --parsable2"):
         read_trace(saved(SACCT.replace("cpu=4,node=1", "billing=4+")))
