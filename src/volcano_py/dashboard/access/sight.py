@@ -15,7 +15,12 @@ _NAME = r"[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?"
 # The core names work as NAMESPACE/NAME and a queue as queue/NAME or queue/NAMESPACE/NAME. An
 # owner's name is free text, so the part after the slash runs to the next space or comma.
 _REFERENCE = re.compile(rf"(?<![\w.-])({_NAME})/([^\s,']*[^\s,'.:;)\"])|\bnamespace ({_NAME})")
-_IMPERSONAL = ("hypernode", "node", "deviceclass", "accelerator")
+# These scopes name no tenant. A ResourceQuota in a reason is of the waiting gang's own namespace.
+_IMPERSONAL = ("hypernode", "node", "deviceclass", "accelerator", "resourcequota")
+_API_VERSION = re.compile(r"v\d+((alpha|beta)\d+)?")
+_API_GROUPS = ("apps", "batch", "policy")
+# What follows one of these is a gang's own part, a file's path, or a quoted image or label.
+_BEFORE_OTHER_SLASHES = ("subgroup ", "/", '"')
 _REPEATED = re.compile(rf"({OTHER_WORK}|{OTHER_QUEUE})(?:(?:, | and )\1)+")
 
 
@@ -27,7 +32,7 @@ class Sight:
     """The Queues whose names the user may see. None for all."""
     nodes: bool = True
     others: Set[str] = frozenset()
-    """The namespaces that exist and are hidden, since one may be called `node`."""
+    """The hidden namespaces. They are masked even if named like a harmless scope, as `node`."""
 
     @property
     def everything(self) -> bool:
@@ -53,7 +58,7 @@ class Sight:
             return _REPEATED.sub(r"\1", _REFERENCE.sub(self._mask, value))
         if isinstance(value, dict):
             shown = {key: self.masked(inner) for key, inner in value.items()}
-            # Only in a field of this name does a queue's name stand bare.
+            # A field called `queue` holds a queue's name without the prefix `queue/`.
             return shown | ({"queue": self.queue(value["queue"])} if value.get("queue") else {})
         return list(map(self.masked, value)) if isinstance(value, list | tuple) else value
 
@@ -66,6 +71,16 @@ class Sight:
             return OTHER_WORK
         if scope == "queue":
             return found[0] if self.sees_queue(name) else OTHER_QUEUE
-        is_resource, is_fraction = "." in scope, scope.isdecimal() and name.isdecimal()
-        harmless = is_resource or is_fraction or scope in _IMPERSONAL or self.sees(scope)
-        return found[0] if harmless else OTHER_WORK
+        return found[0] if self.sees(scope) or _names_no_work(found) else OTHER_WORK
+
+
+def _names_no_work(found: re.Match[str]) -> bool:
+    scope, name, _ = found.groups()
+    is_resource, is_fraction = "." in scope, scope.isdecimal() and name.isdecimal()
+    return (
+        is_resource
+        or is_fraction
+        or scope in _IMPERSONAL
+        or (scope in _API_GROUPS and _API_VERSION.fullmatch(name) is not None)
+        or found.string.endswith(_BEFORE_OTHER_SLASHES, 0, found.start())
+    )
