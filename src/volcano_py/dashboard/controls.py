@@ -10,7 +10,9 @@ from volcano_py.api.job_status import FINISHED
 from volcano_py.api.kinds import Kind
 from volcano_py.api.namespace_queue import NamespaceQueue
 from volcano_py.api.pod import POD
+from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.api.queue import QueueObject
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.controllers.queue.commands import CLOSE, OPEN, request_action
 from volcano_py.controllers.queue.directory import AnyQueue, kind_of
 from volcano_py.dashboard.access.users import Right, User
@@ -20,7 +22,7 @@ from volcano_py.dashboard.views.context import Forbidden, NotFound
 from volcano_py.errors import UserError
 from volcano_py.kube.job_controls import delete_job, set_suspended
 
-_DELETABLE: list[Kind[Any]] = [JOB, POD, *(each.kind for each in FOREIGN_JOBS.values())]
+_DELETABLE: list[Kind[Any]] = [JOB, POD, POD_GROUP, *(each.kind for each in FOREIGN_JOBS.values())]
 _KINDS = {(kind.api_version, kind.name): kind for kind in _DELETABLE}
 # The dashboard watches no other kind, so it would lose sight of one that it had suspended.
 _SUSPENDABLE = (JOB, BATCH_JOB)
@@ -32,17 +34,22 @@ class Order(Model, extra="forbid"):
     """Of the object that the user was shown, so that a newer namesake is left alone."""
 
 
-async def job_actions(user: User, work: Work) -> list[str]:
-    return await _allowed(user, _job_rights(work))
+async def job_actions(user: User, work: Work, gang: Gang | None) -> list[str]:
+    return await _allowed(user, _job_rights(work, gang))
 
 
-async def control_job(user: User, work: Work, order: Order) -> None:
-    await _check(user, order, work.uid, _job_rights(work))
+async def control_job(user: User, work: Work, gang: Gang | None, order: Order) -> None:
+    await _check(user, order, work.uid, _job_rights(work, gang))
     kind = _KINDS[work.api_version, work.kind]
+    # The pods of a PodGroup that was made by hand have no owner to be collected with.
+    pods = list(gang.pods.values()) if gang and kind is POD_GROUP else []
     target = Metadata(namespace=work.namespace, name=work.name, uid=work.uid)
     async with user.client() as client:
         if order.action == "delete":
             await delete_job(client, kind, target)
+            for pod in pods:
+                named = Metadata(namespace=pod.namespace, name=pod.name, uid=pod.uid)
+                await delete_job(client, POD, named)
         else:
             await set_suspended(client, kind, target, suspended=order.action == "suspend")
 
@@ -64,16 +71,26 @@ async def control_queue(user: User, queue: AnyQueue | None, order: Order) -> Non
         await request_action(client, queue, OPEN if order.action == "open" else CLOSE)
 
 
-def _job_rights(work: Work) -> dict[str, list[Right]]:
+def _job_rights(work: Work, gang: Gang | None) -> dict[str, list[Right]]:
     """The actions that make sense for it now, each with the rights that it takes."""
     if (kind := _KINDS.get((work.api_version, work.kind))) is None:
         return {}
+    delete = [Right("delete", kind, work.namespace, work.name)]
+    if kind is POD_GROUP:
+        by_hand = gang is not None and _is_made_by_hand(gang)
+        return {"delete": [*delete, Right("delete", POD, work.namespace)]} if by_hand else {}
     actions = {}
     if kind in _SUSPENDABLE and work.state not in FINISHED:
         rights = [Right("patch", kind, work.namespace, work.name)]
         rights += [Right("create", COMMAND, work.namespace)] if kind is JOB else []
-        actions["resume" if work.state == "Suspended" else "suspend"] = rights
-    return actions | {"delete": [Right("delete", kind, work.namespace, work.name)]}
+        actions["resume" if work.state in ("Suspended", "Aborted") else "suspend"] = rights
+    return actions | {"delete": delete}
+
+
+def _is_made_by_hand(gang: Gang) -> bool:
+    """Whether no controller would replace its PodGroup or its pods."""
+    controlled = any(pod.member and pod.member.controller for pod in gang.pods.values())
+    return gang.group is not None and not (gang.group.metadata.controller or controlled)
 
 
 def _queue_rights(queue: AnyQueue) -> dict[str, list[Right]]:

@@ -56,7 +56,7 @@ class Engine:
         self._trying: set[str] = set()
 
     def picture(self) -> Picture:
-        """Rests as long as the last one took to make, so that the watches get half of the time."""
+        """Each is kept for at least as long as it took to make, to leave time for the watches."""
         began = time.monotonic()
         if self._picture is None or (
             began >= self._picture_rests_until
@@ -67,7 +67,7 @@ class Engine:
         return self._picture
 
     def revision(self) -> str:
-        """Changes whenever a view may have. Asking keeps the forecast current."""
+        """A value that changes whenever a view may have changed. Also renews a stale forecast."""
         picture = self.picture()
         idle = self._forecasting is None or self._forecasting.done()
         if idle and not self._is_current(*self._forecast_of):
@@ -137,4 +137,5 @@ class Engine:
         if self.forecast.faults != faults:
             self._picture = None
         self._forecasts += 1
-        await asyncio.sleep(2 * (time.monotonic() - began))  # So it takes a third of a core.
+        # Resting twice as long as it ran keeps forecasting to a third of a core.
+        await asyncio.sleep(2 * (time.monotonic() - began))

@@ -9,9 +9,10 @@ from volcano_py.api.attempt import Attempt
 from volcano_py.api.base import Json, Metadata, Model, Object
 from volcano_py.api.builtin import WorkloadStatus
 from volcano_py.api.job import JOB, Job
-from volcano_py.api.job_status import FINISHED
+from volcano_py.api.job_status import FINISHED, JobState
 from volcano_py.api.keys import QUEUE_NAME
 from volcano_py.api.kinds import Kind
+from volcano_py.api.namespace_queue import queue_identity
 from volcano_py.api.queue import DEFAULT_QUEUE
 from volcano_py.explanation.answer import Answer
 from volcano_py.explanation.groupless import ANSWERS
@@ -46,28 +47,37 @@ class Owner(NamedTuple):
     created: float
     queue: str
     state: str | None
-    """Suspended, or how it ended. None while its gang says more."""
+    """Suspended, Aborted, or how it ended. None if its state is that of its gang."""
     answer: Answer
     """What `explain` says of it while it has no gang."""
     attempts: tuple[Attempt, ...] = ()
+    job_state: JobState | None = None
+    """A Volcano Job's own record, which says whether the API server refuses its pods."""
 
 
 def owner_of(seen: Job | _BatchJob, scheduler_names: Collection[str]) -> Owner | None:
     """None for another scheduler's Job."""
     metadata = seen.metadata
     if isinstance(seen, Job):
-        phase = seen.status.state.phase
-        state = phase if phase in FINISHED else "Suspended" if phase.startswith("Abort") else None
-        body = {"status": {"state": seen.status.state.wire()}}
-        owner = _owner(JOB.api_version, metadata, seen.spec.queue_name, state, body)
-        return owner._replace(attempts=seen.status.attempts or ())
+        recorded = seen.status.state
+        body = {"status": {"state": recorded.wire()}}
+        queue = queue_identity(metadata.namespace, seen.spec.queue_name)
+        owner = _owner(JOB.api_version, metadata, queue, _state_of(recorded), body)
+        return owner._replace(attempts=seen.status.attempts or (), job_state=recorded)
     if seen.spec.template.spec.scheduler_name not in scheduler_names:
         return None
     holding = {each.type for each in seen.status.conditions or () if each.status == "True"}
     state = "Suspended" if seen.spec.suspend else None
     state = "Completed" if "Complete" in holding else "Failed" if "Failed" in holding else state
-    queue = metadata.annotations.get(QUEUE_NAME, DEFAULT_QUEUE)
+    queue = queue_identity(metadata.namespace, metadata.annotations.get(QUEUE_NAME, DEFAULT_QUEUE))
     return _owner(BATCH_JOB.api_version, metadata, queue, state, seen.wire())
+
+
+def _state_of(state: JobState) -> str | None:
+    """As in `job list`, Aborted means by one of the Job's own policies."""
+    if state.phase in ("Aborting", "Aborted"):
+        return "Suspended" if state.suspended else "Aborted"
+    return state.phase if state.phase in FINISHED else None
 
 
 def _owner(version: str, metadata: Metadata, queue: str, state: str | None, body: Json) -> Owner:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from volcano_py.api.base import split_key
-from volcano_py.api.job import JOB
 from volcano_py.api.keys import GROUP_NAME
 from volcano_py.api.pod import PodObject
 from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.pods.pod import DEMANDING
 from volcano_py.dashboard.picture import Picture, Work
 from volcano_py.dashboard.source import Source
 from volcano_py.errors import UserError
@@ -85,9 +85,12 @@ def explain(source: Source, work: Work) -> Answer:
         raise UserError(f"{work.kind} {work.name} has just changed")
     subject = Subjects(source).of(work, gang)
     known = subject.recorded()
-    job = source.objects.get((JOB, f"{work.namespace}/{work.name}"))
-    if job and job.metadata.uid == work.uid:
-        known = with_job_status(known, job.wire())
+    job = next((job for job in source.owners.values() if job.uid == work.uid), None)
+    # A suspended batch/v1 Job keeps its PodGroup, which cannot say why it has no pods.
+    if job and job.state == "Suspended" and not any(p.state in DEMANDING for p in subject.pods):
+        return job.answer
+    if job and job.job_state:
+        known = with_job_status(known, {"status": {"state": job.job_state.wire()}})
     if source.client and (known.verdict != "Waits" or known.remedy):
         return known
     return Rehearsal(snapshot).answer(subject)

@@ -16,6 +16,7 @@ from volcano_py.dashboard import controls
 from volcano_py.dashboard.access.guard import add_headers, guard, refusal
 from volcano_py.dashboard.access.users import Gate, User
 from volcano_py.dashboard.engine import Busy, Engine
+from volcano_py.dashboard.roles import Roles
 from volcano_py.dashboard.source import Source
 from volcano_py.dashboard.views import (
     answers,
@@ -30,6 +31,7 @@ from volcano_py.dashboard.views import (
 from volcano_py.dashboard.views.context import Context, Forbidden, NotFound
 from volcano_py.dashboard.what_if import Proposal
 from volcano_py.errors import UserError, first_problem
+from volcano_py.explanation.outside import with_warnings
 from volcano_py.kube.client import ApiError
 
 _M = TypeVar("_M", bound=BaseModel)
@@ -66,6 +68,7 @@ class Dashboard:
         """Set once a known user has asked for something."""
         self._source, self._engine = source, Engine(source)
         self._ledger = usage.Ledger(source.client)
+        self._roles = Roles(source.client)
         self._gate, self._token_header = gate, token_header
 
     def application(self, hosts: Collection[str]) -> web.Application:
@@ -94,7 +97,7 @@ class Dashboard:
         return app
 
     async def _user(self, request: web.Request) -> User:
-        """An SSO proxy's header counts if it is there. Else the page sends what was pasted."""
+        """By the SSO proxy's header if there is one, else by the token or key from the page."""
         headers = request.headers
         secret = headers.get(self._token_header) or headers.get("Authorization", "")
         if user := await self._gate.user(secret.removeprefix("Bearer ").strip()):
@@ -144,18 +147,20 @@ class Dashboard:
         user, context = await self._context(request)
         work = context.find(request.match_info["id"])
         shown = jobs.job(context, work) | {"uid": work.uid}
-        return web.json_response(shown | {"actions": await controls.job_actions(user, work)})
+        actions = await controls.job_actions(user, work, context.gang_of(work))
+        return web.json_response(shown | {"actions": actions})
 
     async def _explanation(self, request: web.Request) -> web.Response:
         _, context = await self._context(request)
         said = await self._engine.explain(context.find(request.match_info["id"]))
+        (said,) = with_warnings([said], await self._roles.stopped())
         return web.json_response(answers.answer(said, context.sight))
 
     async def _control_job(self, request: web.Request) -> web.Response:
         user, context = await self._context(request)
         order = await _read(request, controls.Order)
         work = context.find(request.match_info["id"])
-        await controls.control_job(user, work, order)
+        await controls.control_job(user, work, context.gang_of(work), order)
         log.info("%s asked to %s %s", user.name or "the user", order.action, work.id)
         return web.json_response({})
 
@@ -189,7 +194,8 @@ class Dashboard:
             found = await self._engine.what_if(user.name, proposal, context.sight)
         except UserError as error:
             raise type(error)(context.sight.masked(str(error))) from error
-        return web.json_response(what_if.outcome(context, found))
+        submitted = with_warnings(found.submitted, await self._roles.stopped())
+        return web.json_response(what_if.outcome(context, found._replace(submitted=submitted)))
 
 
 async def _read(request: web.Request, model: type[_M]) -> _M:

@@ -22,6 +22,16 @@ def stopped_roles(leases: Sequence[Json], now: float) -> Iterator[str]:
             yield f"The role {role} is not running, since nobody holds its Lease. So {effect}."
 
 
+def any_unplaced(answers: Sequence[Answer]) -> bool:
+    return any(answer.verdict not in ("Placed", "Ended") for answer in answers)
+
+
+def with_warnings(answers: Sequence[Answer], warnings: list[str]) -> list[Answer]:
+    """A stopped role matters only to work that has yet to be placed."""
+    update = {"warnings": warnings} if any_unplaced(answers) else {}
+    return [answer.model_copy(update=update) for answer in answers]
+
+
 def _is_held(spec: Json, now: float) -> bool:
     if not (spec.get("holderIdentity") and spec.get("renewTime")):
         return False

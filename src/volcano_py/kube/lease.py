@@ -166,3 +166,13 @@ def holder(stored: Json) -> str:
 def micro_time() -> str:
     """Now, as Kubernetes' MicroTime."""
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+async def readable_leases(client: Client) -> list[Json]:
+    """Empty for a user who may not list them. The nodes' thousands are left out."""
+    try:
+        return await client.items(LEASE, fieldSelector="metadata.namespace!=kube-node-lease")
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        return []

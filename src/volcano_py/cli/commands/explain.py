@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import uvloop
 
-from volcano_py.api.base import Json, Object
+from volcano_py.api.base import Object
 from volcano_py.api.job import JOB
 from volcano_py.api.keys import BATCH_SCHEDULER_NAMES
 from volcano_py.api.pod import POD
@@ -22,13 +22,18 @@ from volcano_py.errors import UserError
 from volcano_py.explanation.answer import Answer
 from volcano_py.explanation.groupless import ANSWERS, SUSPENDED
 from volcano_py.explanation.manifests import Manifest, read_manifests
-from volcano_py.explanation.outside import stopped_roles, with_job_status
+from volcano_py.explanation.outside import (
+    any_unplaced,
+    stopped_roles,
+    with_job_status,
+    with_warnings,
+)
 from volcano_py.explanation.rehearsal import Rehearsal
 from volcano_py.explanation.subject import Neighbourhood, Subject, split_name
 from volcano_py.explanation.submission import Submission
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.credentials import Credentials
-from volcano_py.kube.lease import LEASE
+from volcano_py.kube.lease import readable_leases
 from volcano_py.scheduling.framework.hooks import Feed
 from volcano_py.simulation.snapshot import Snapshot, load
 
@@ -98,19 +103,8 @@ async def _ask(
 ) -> list[Answer]:
     async with Client(credentials) as client:
         answers = await _answers(client, config, namespace, name, manifests)
-        unplaced = any(answer.verdict not in ("Placed", "Ended") for answer in answers)
-        warnings = list(stopped_roles(await _leases(client), time.time())) if unplaced else []
-    return [answer.model_copy(update={"warnings": warnings}) for answer in answers]
-
-
-async def _leases(client: Client) -> list[Json]:
-    """Without those of the nodes, of which there are thousands."""
-    try:
-        return await client.items(LEASE, fieldSelector="metadata.namespace!=kube-node-lease")
-    except ApiError as error:
-        if error.status != HTTPStatus.FORBIDDEN:
-            raise
-        return []
+        leases = await readable_leases(client) if any_unplaced(answers) else []
+    return with_warnings(answers, list(stopped_roles(leases, time.time())))
 
 
 async def _answers(

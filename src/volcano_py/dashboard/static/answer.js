@@ -12,6 +12,7 @@ export function reasons(answer) {
   );
   const unnamed = answer.position - 1 - (answer.ahead?.length ?? 0);
   return [
+    answer.warnings.map((warning) => h("p.alarm", warning)),
     answer.reason && h("p.reason", sentence(answer.reason)),
     facts([
       ["Unblocked by", answer.remedy],

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from volcano_py.api.base import Json
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.dashboard.access.sight import Sight
 from volcano_py.dashboard.picture import NodeFacts, Picture, Work
 from volcano_py.dashboard.questions import Forecast
@@ -16,7 +17,7 @@ OTHERS = "(others)"
 
 
 class NotFound(UserError):
-    """Also for what the user may not see, so that asking tells nothing."""
+    """Also raised for what is hidden, so that a user cannot find out whether it exists."""
 
 
 class Forbidden(UserError):
@@ -38,6 +39,9 @@ class Context:
         if work is None or not self.sight.sees(work.namespace):
             raise NotFound("there is no such job, or you may not see it")
         return work
+
+    def gang_of(self, work: Work) -> Gang | None:
+        return self.picture.cluster.gangs.by_key.get(work.gang_key)
 
     def row(self, work: Work) -> Json:
         """One of the user's own jobs."""

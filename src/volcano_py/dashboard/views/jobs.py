@@ -54,7 +54,7 @@ def jobs(context: Context) -> Json:
 
 
 def job(context: Context, work: Work) -> Json:
-    gang = context.picture.cluster.gangs.by_key.get(work.gang_key)
+    gang = context.gang_of(work)
     pods = list(gang.pods.values()) if gang else []
     # Those in trouble come first, since a large job's list is cut short.
     pods.sort(key=lambda pod: (pod.state in (State.RUNNING, State.SUCCEEDED), natural(pod.name)))
