@@ -80,6 +80,9 @@ class Source:
         objects = [Change(kind, key, seen) for (kind, key), seen in self.objects.items()]
         names, gates = settings.scheduler_names, settings.feature_gates
         if len(self.cluster.pods) > MAX_PODS_PLAYED:
+            # No object says how long a gang has been idle, so `explain` counts from now as well.
+            for gang in self.cluster.gangs:
+                gang.admission.restart_idle_time(now)
             return _CachedSnapshot(now, objects, settings.config_text, names, gates, self.cluster)
         for key, packed in self._packed_pods.items():
             objects.append(Change(POD, key, PodObject.model_validate_json(zlib.decompress(packed))))

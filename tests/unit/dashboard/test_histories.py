@@ -9,7 +9,9 @@ import pytest
 
 from tests.unit.support.explaining import snapshot_of
 from tests.unit.support.history import History, all_features
+from tests.unit.support.sim import Sim
 from volcano_py.api.kinds import Change
+from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cli.commands.explain import _explain
 from volcano_py.dashboard import questions
 from volcano_py.dashboard.access.sight import Sight
@@ -28,8 +30,10 @@ def followed(seed):
     """Give a source that has followed a history step by step, and a snapshot of its end."""
     history = History(seed)
     before, source = {}, Source(replace(snapshot_of(history.sim, all_features()), objects=()), "")
-    for _ in range(STEPS):
+    for step in range(1, STEPS + 1):
         history.step()
+        if step == STEPS:  # Too large to start, so that every history ends with a gang that waits.
+            history.sim.submit("g0", 7, gpus=8)
         snapshot = snapshot_of(history.sim, all_features())
         after = {(change.kind, change.key): change.object for change in snapshot.objects}
         for identity in before | after:
@@ -56,3 +60,15 @@ def test_a_long_lived_cache_answers_as_explain_does_and_a_stranger_learns_no_nam
         masked = json.dumps(answer(said, STRANGER))
         assert set(re.findall(r"\bg\d+", masked)) <= {work.name}, masked
         assert not re.search(r"queue/|\b(fifo|tied)\b(?! queue)", masked), masked
+
+
+def test_a_cache_that_only_watches_follows_admission():
+    sim = Sim()
+    sim.add_group("train", 2)
+    source = Source(snapshot_of(sim), "")
+    for phase, admitted in (("Inqueue", True), ("Pending", False)):
+        sim.patch(POD_GROUP, "train", status={"phase": phase})
+        for change in snapshot_of(sim).objects:
+            source.apply(change)
+        source.cluster.settle(sim.now)
+        assert source.cluster.gangs.by_key["team/train"].admitted == admitted

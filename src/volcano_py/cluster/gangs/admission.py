@@ -54,6 +54,10 @@ class AdmissionState:
         self.admitted, self.idle_since = admitted, None
         self.lapse = None if ours else Lapse.NOT_OURS
 
+    def restart_idle_time(self, now: float) -> None:
+        if self.idle_since is not None:
+            self.idle_since = now
+
     def release_quota(self, why: Lapse) -> None:
         self.lapse = why
 

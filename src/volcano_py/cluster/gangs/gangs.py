@@ -261,8 +261,17 @@ class Gangs:
                 if not self.deciding and new.status.phase != "Pending":
                     gang.admission.admit()
                 gang.met_minimum = gang.met_minimum or new.status.started_min_member
+        if same and old and new and not self.deciding:
+            self._follow_phase(gang, old, new)
         gang.group = new
         self.unreported[gang] = None
+
+    def _follow_phase(self, gang: Gang, old: PodGroup, new: PodGroup) -> None:
+        """A cache that only watches, as the dashboard's does, learns of admission this way."""
+        admitted = new.status.phase != "Pending"
+        if admitted != (old.status.phase != "Pending"):
+            gang.admission.take_over(admitted=admitted, ours=gang.ours)
+            self.touch(gang.key)
 
     def _put_other_group(self, change: Change[Object]) -> None:
         gang, new = self.touch(change.key), change.object
