@@ -92,6 +92,30 @@ def test_a_gang_that_checkpoints_is_evicted_whole_and_in_time_to_save(grace, not
     assert not sim.let_victims_go(recreate=True)
 
 
+@pytest.mark.parametrize("mate", [{}, CHECKPOINTS | {keys.PREEMPTABLE: "false"}])
+@pytest.mark.parametrize("running", [True, False])
+def test_a_gang_is_not_cheap_if_one_member_would_lose_work(mate, running):
+    sim = cluster(nodes=2)
+    sim.add_group("train", 2)
+    for name, node, annotations in (("saves", "n0", CHECKPOINTS), ("mate", "n1", mate)):
+        where = {"node": node} if running else {}
+        sim.add_pod(name, group="train", owner=True, gpus=8, annotations=annotations, **where)
+    sim.run()
+    assert len(sim.run(5)) == (2 if running else 0)
+    sim.run(2 * HOUR)
+    assert not sim.evicted
+
+
+def test_overlapping_windows_keep_the_node_closed_until_the_last_ends():
+    sim = cluster()
+    spans = [(-60, HOUR), (60, 120), (HOUR - 60, 2 * HOUR)]
+    windows = (Window(sim.now + start, sim.now + end) for start, end in spans)
+    sim.annotate_node("n0", keys.MAINTENANCE, format_windows(windows))
+    sim.submit("job", gpus=8, annotations=lasting("1s"))
+    assert not any(sim.run(seconds) for seconds in (0, 120, HOUR - 120, HOUR - 1))
+    assert sim.run(1)
+
+
 @pytest.mark.parametrize(("evict_all", "evicted"), [("false", ["web"]), ("true", ["web", "old-0"])])
 def test_work_that_would_be_lost_is_evicted_only_if_the_config_says_so(evict_all, evicted):
     sim = cluster(arguments=f"{{maintenance.evictAll: {evict_all}}}")

@@ -1,5 +1,7 @@
 """Faulty nodes are emptied, and are on probation once they are back."""
 
+import time
+
 import pytest
 
 from tests.unit.support.fleet import lasting
@@ -87,13 +89,52 @@ def test_a_faulty_monitor_empties_no_more_than_the_cap(signal):
         else:
             sim.patch(NODE, f"n{number}", status={"allocatable": {GPU: "0"}})
     for _ in range(3):
-        sim.run(100)
+        sim.run(1000)
         sim.let_victims_go(recreate=True)
         sim.configure(config("node-health"))
     if signal == "condition":
         sim.restart()
         sim.run(100)
     assert len(sim.evicted) == 4
+
+
+def test_pods_outlast_a_slow_upgrade_of_the_device_plugin_but_not_its_loss():
+    sim = cluster()
+    sim.start("a", ["n0", "n1"], gpus=8)
+    for name in ("n0", "n1"):
+        sim.patch(NODE, name, status={"allocatable": {GPU: "0"}})
+    sim.run()
+    sim.run(600)
+    sim.patch(NODE, "n1", status={"allocatable": {GPU: "8"}})
+    sim.run()
+    assert (sim.evicted, sim.scheduler.next_wakeup) == ([], sim.now + 300)
+    sim.run(300)
+    assert sim.evicted == ["a-0"]
+
+
+def test_faulty_nodes_without_accelerators_do_not_use_up_the_cap():
+    sim = cluster()
+    sim.start("a", ["n0"], gpus=8)
+    for name in ("cpu0", "cpu1", "cpu2"):
+        sim.add_node(name)
+        sim.break_node(name, condition="ReadonlyFilesystem")
+    sim.run(60)
+    sim.break_node("n0")
+    sim.run()
+    assert sim.evicted == ["a-0"]
+
+
+def test_replicas_leave_as_fast_as_their_budget_allows():
+    sim = cluster("node-health", "pdb")
+    for name in ("web-0", "web-1"):
+        sim.add_pod(name, node="n0", gpus=1, labels={"app": "web"}, owner=True)
+    selector = {"matchLabels": {"app": "web"}}
+    status = {"disruptionsAllowed": 1, "currentHealthy": 2}
+    sim.put(DISRUPTION_BUDGET, "web", spec={"selector": selector}, status=status)
+    sim.break_node("n0")
+    sim.run()
+    sim.run(60)
+    assert sim.evicted == ["web-0"]
 
 
 def test_a_node_beyond_the_cap_is_the_last_choice():
@@ -184,3 +225,14 @@ def test_removing_the_annotation_ends_a_probation():
     save(sim)
     sim.annotate_node("n0", keys.REPAIRED_AT, None)
     assert nodes_of(sim, "large", 2) == {"n0", "n1"}
+
+
+def test_a_repair_time_without_a_zone_is_utc_wherever_the_scheduler_runs(monkeypatch):
+    sim = on_probation()
+    sim.annotate_node("n0", keys.REPAIRED_AT, rfc3339(sim.now).removesuffix("Z"))
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "JST-9")
+        time.tzset()
+        sim.run()
+    time.tzset()
+    assert sim.plugin("probation").repaired == {"n0": sim.now}

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from volcano_py.api.base import OwnerReference
@@ -41,14 +41,18 @@ class Evacuation:
     def run(
         self, session: Session, nodes: Mapping[str, str], leaves_at: Callable[[Gang, Pod], float]
     ) -> Steps[None]:
-        """`nodes` gives the cause for each node, such as "has the condition GpuMemWatch"."""
+        """Evict the pods on these nodes whose time to leave has come.
+
+        `nodes` gives the cause for each, such as "has the condition GpuMemWatch". `leaves_at` gives
+        a pod's time, which is infinite if it may stay.
+        """
         if session.now < self._look_at:
             return
         cluster, leaving = session.cluster, dict[Gang, list[Pod]]()
         looks: dict[Gang, float] = {}
         for name in sorted(nodes):
             for _, pod in sorted(cluster.nodes.by_name[name].pods.items()):
-                gang = cluster.gangs.of(pod) if pod.state in ACTIVE and is_recreated(pod) else None
+                gang = cluster.gangs.of(pod) if _can_be_moved(pod) else None
                 if not (gang and gang.ours) or (time := leaves_at(gang, pod)) == math.inf:
                     continue
                 if time <= session.now:
@@ -65,21 +69,35 @@ class Evacuation:
     def _evict(
         self, session: Session, gang: Gang, pods: list[Pod], causes: Mapping[str, str]
     ) -> Plan | None:
+        if self._whole_gangs and not independent(gang):
+            members = (pod for _, pod in sorted(gang.pods.items()))
+            victims = [pod for pod in members if _can_be_moved(pod)]
+            if not _may_evict(session, gang, victims, ()):
+                return None
+        else:
+            # One by one, or a budget that allows one eviction would never let two replicas go.
+            victims = []
+            for pod in pods:
+                if _may_evict(session, gang, [pod], victims):
+                    victims.append(pod)
+            if not (pods := victims):
+                return None
         first, *others = dict.fromkeys(pod.node for pod in pods)
         message = f"evicted since node {first} {causes[first]}"
         if others:
             message += f", and it must leave {len(others)} more of its nodes"
-        if self._whole_gangs and not independent(gang):
-            pods = [pod for _, pod in sorted(gang.pods.items()) if pod.state in ACTIVE]
-        policy = session.policy
-        vetoed = any(policy.vetoes(gang, pod) for pod in pods)
-        if (
-            vetoed
-            or any(pod.state is State.BINDING for pod in pods)
-            or not policy.may_disrupt(pods)
-        ):
-            return None
         if (member := pods[0].member) and member.controller:
             self.unreported.append(Notice(gang.namespace, member.controller, message))
-        evictions = tuple(session.evict(pod, self._action, message) for pod in pods)
+        evictions = tuple(session.evict(pod, self._action, message) for pod in victims)
         return Plan(gang.key, evictions=evictions)
+
+
+def _can_be_moved(pod: Pod) -> bool:
+    return pod.state in ACTIVE and is_recreated(pod)
+
+
+def _may_evict(session: Session, gang: Gang, pods: Sequence[Pod], earlier: Sequence[Pod]) -> bool:
+    policy = session.policy
+    if any(pod.state is State.BINDING or policy.vetoes(gang, pod) for pod in pods):
+        return False
+    return policy.may_disrupt(pods, earlier)

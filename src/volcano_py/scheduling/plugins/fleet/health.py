@@ -53,6 +53,11 @@ class HealthArguments(Arguments):
         alias="node-health.lostAcceleratorSeconds",
         description="How long a node may offer fewer accelerators than its pods run on.",
     )
+    all_lost_seconds: Number = Field(
+        900,
+        alias="node-health.allLostSeconds",
+        description="The same if it offers none, which most often means its device plugin is down.",
+    )
     max_share: Number = Field(
         0.1,
         le=1,
@@ -134,25 +139,43 @@ class NodeHealth(Plugin[HealthArguments]):
         nodes = self._changes.take(*self.unfit, *self.beyond_cap, *self._shortfalls)
         self._note_shortfalls(nodes, now)
         faults = {d.name: min(found) for d in nodes if (found := [*self._faults(d, now)])}
-        # An emptied node keeps its place, or a faulty monitor could empty all nodes in turn.
-        line = sorted(faults, key=lambda name: (name not in self.unfit, faults[name].since, name))
-        cap = self._cap() if line else 0
-        unfit = {name: faults[name].cause for name in line[:cap]}
-        beyond_cap = {name: faults[name].cause for name in line[cap:]}
+        within_cap = self._within_cap(faults) if faults else []
+        unfit = {name: faults[name].cause for name in within_cap}
+        beyond_cap = {name: fault.cause for name, fault in faults.items() if name not in unfit}
         if changed := (unfit.keys() ^ self.unfit) | (beyond_cap.keys() ^ self.beyond_cap):
             self.cluster.verdicts_changed(changed)
         self.unfit, self.beyond_cap = unfit, beyond_cap
         self.evacuation.look_again()
-        ends = (each.since + self.arguments.lost_seconds for each in self._shortfalls.values())
+        ends = (self._lost_at(node) for node in nodes if node.name in self._shortfalls)
         self._review_at = min((end for end in ends if end > now), default=math.inf)
 
-    def _cap(self) -> int:
-        """Nodes without accelerators do not count, unless all claim theirs through DRA."""
-        described, arguments = self.cluster.nodes.described, self.arguments
-        offering = (d for d in described if any(map(is_accelerator, d.allocatable)))
-        count = sum(1 for _ in offering) or len(described)
-        by_share = math.ceil(round(arguments.max_share * count, 6))
-        return max(by_share, min(arguments.min_cap, count // 2))
+    def _within_cap(self, faults: dict[str, _Fault]) -> list[str]:
+        """Nodes that offer no accelerators have a cap of their own, so they crowd out no other.
+
+        They cannot be left out, since their accelerators may be claimed through DRA.
+        """
+        described = self.cluster.nodes.described
+        offering = {d.name for d in described if any(map(is_accelerator, d.allocatable))}
+        offering |= self._shortfalls.keys()
+        # An emptied node keeps its place, or a faulty monitor could empty all nodes in turn.
+        line = sorted(faults, key=lambda name: (name not in self.unfit, faults[name].since, name))
+        first = [name for name in line if name in offering]
+        rest = [name for name in line if name not in offering]
+        return first[: self._cap(len(offering))] + rest[: self._cap(len(described) - len(offering))]
+
+    def _cap(self, nodes: int) -> int:
+        by_share = math.ceil(round(self.arguments.max_share * nodes, 6))
+        return max(by_share, min(self.arguments.min_cap, nodes // 2))
+
+    def _lost_at(self, node: Description) -> float:
+        """When the node's shortfall becomes a fault.
+
+        While a device plugin is down, its node offers no accelerators, but running pods work on.
+        """
+        lost, arguments = self._shortfalls[node.name], self.arguments
+        if node.allocatable.get(lost.resource) or node.name in self.unfit:
+            return lost.since + arguments.lost_seconds
+        return lost.since + max(arguments.lost_seconds, arguments.all_lost_seconds)
 
     def _faults(self, node: Description, now: float) -> Iterator[_Fault]:
         for condition in node.conditions:
@@ -163,13 +186,13 @@ class NodeHealth(Plugin[HealthArguments]):
             if taint.key in self._taints:
                 yield _Fault(0, f"has the taint {taint.key}")
         lost = self._shortfalls.get(node.name)
-        if lost and now >= lost.since + self.arguments.lost_seconds:
+        if lost and now >= self._lost_at(node):
             offered = node.allocatable.get(lost.resource, 0)
             cause = f"offers {offered} {lost.resource}, where pods ran on {lost.in_use}"
             yield _Fault(lost.since, cause)
 
     def _note_shortfalls(self, nodes: list[Description], now: float) -> None:
-        """One lasts until the node offers as many again, also once its pods have gone."""
+        """A shortfall lasts until the node offers as many again, even if its pods have gone."""
         before, self._shortfalls = self._shortfalls, {}
         for node in nodes:
             lost = before.get(node.name)
@@ -200,6 +223,6 @@ def _is_affected(shape: Shape) -> bool:
 
 
 def _leaves_at(gang: Gang, pod: Pod) -> float:
-    """`preemptable: false` is no shield: it protects work, and this pod can do none."""
+    """At once or never. `preemptable: false` does not count, since the pod cannot work there."""
     claims_devices = bool(pod.costs) and not tolerates_by_name(pod.shape, UNFIT)
     return -math.inf if claims_devices or _is_affected(pod.shape) else math.inf

@@ -20,8 +20,9 @@ from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.scheduling.framework.arguments import Arguments, Period
 from volcano_py.scheduling.framework.base import Plugin
+from volcano_py.scheduling.framework.checkpoints import gives_way
 from volcano_py.scheduling.framework.hooks import Verdicts
-from volcano_py.scheduling.framework.progress import run_time, tied_to_a_node
+from volcano_py.scheduling.framework.progress import independent, run_time, tied_to_a_node
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.plugins.fleet.evacuation import Evacuation
 from volcano_py.scheduling.plugins.fleet.work import (
@@ -53,7 +54,7 @@ class MaintenanceArguments(Arguments):
 
 
 class _Work(Enum):
-    """Each value ends the reason for which a node is ruled out."""
+    """The kinds of work. Each value is the last part of the message that rules a node out."""
 
     ESTIMATED = "before this work would end"
     CHEAP = "too soon to start this work"
@@ -89,10 +90,12 @@ class Maintenance(Plugin[MaintenanceArguments]):
         self._closing: dict[str, str] = {}
         """The nodes that pods may have to leave by now, each with the cause to give."""
         self._last_closing = 0.0
-        """Until then, a pod may still come to one of those."""
+        """The last start among their windows. Until then, new pods may be placed on them."""
         self._outdated: list[tuple[float, str]] = []
-        """A heap of the last moments at which gangs' traits hold."""
+        """A heap of times and gang keys. After its time, a gang may use fewer nodes than now."""
         self._in_heap: set[tuple[float, str]] = set()
+        self._saves_whole: dict[Gang, bool] = {}
+        """Whether all of a gang's pods checkpoint, kept so that each pod need not ask them all."""
         self._reviewed: list[Description] | None = None
         self._review_at = math.inf
         self._now = 0.0
@@ -105,6 +108,7 @@ class Maintenance(Plugin[MaintenanceArguments]):
 
     def open_session(self, now: float) -> None:
         self._now = now
+        self._saves_whole.clear()
         if self._reviewed is not self.cluster.nodes.described or now >= self._review_at:
             self._review(now)
         # No alarm is needed: a pod that may use fewer nodes has no reason to be tried again.
@@ -124,7 +128,7 @@ class Maintenance(Plugin[MaintenanceArguments]):
         # Cheap work should run for a while before it is given notice, unless it ends in time.
         least = self._notice + self._notice_for(pod)
         ends_in_time = self._now + seconds <= self._first_start_after(0) or seconds <= least
-        if is_cheap_to_evict(gang, pod) and not ends_in_time:
+        if self._is_cheap(gang, pod) and not ends_in_time:
             work, seconds = _Work.CHEAP, least
         elif seconds == math.inf:
             work, seconds = _Work.OPEN_ENDED, self._horizon
@@ -155,11 +159,22 @@ class Maintenance(Plugin[MaintenanceArguments]):
         yield from self.evacuation.run(session, self._closing, self._leaves_at)
 
     def _note(self, gang: Gang) -> None:
+        self._saves_whole.pop(gang, None)
         if self._now < self._last_closing and gang.active:
             self.evacuation.look_again()
 
+    def _is_cheap(self, gang: Gang, pod: Pod) -> bool:
+        """A gang is evicted whole, so one member that would lose work makes all of them dear."""
+        if not is_cheap_to_evict(gang, pod):
+            return False
+        if independent(gang):
+            return True
+        if gang not in self._saves_whole:
+            self._saves_whole[gang] = gives_way(gang)
+        return self._saves_whole[gang]
+
     def _leaves_at(self, gang: Gang, pod: Pod) -> float:
-        start, cheap = self.windows[pod.node].start, is_cheap_to_evict(gang, pod)
+        start, cheap = self.windows[pod.node].start, self._is_cheap(gang, pod)
         if _is_exempt(pod) or not (cheap or self.arguments.evict_all):
             return math.inf
         ends_in_time = (pod.started or self._now) + run_time(gang, pod) <= start

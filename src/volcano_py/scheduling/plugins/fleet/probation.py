@@ -1,7 +1,7 @@
 """The plugin `probation`."""
 
 import math
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Self, cast
 
 import numpy as np
@@ -85,7 +85,7 @@ class Probation(Plugin[ProbationArguments]):
             self._review(now)
 
     def pod_traits(self, gang: Gang, pod: Pod) -> bool | None:
-        """True if it should keep off such nodes."""
+        """True if it should keep off nodes on probation."""
         each = accelerators(pod.shape.request)
         claimed = sum(asked_parts(self.cluster.devices, pod)) if pod.costs else 0
         if not (each or claimed):
@@ -143,6 +143,7 @@ def _read(annotation: str | None) -> float:
     if annotation is None:
         return _NEVER
     try:
-        return datetime.fromisoformat(annotation).timestamp()
+        moment = datetime.fromisoformat(annotation.strip().upper())
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         return _UNDER_REPAIR  # So "pending", or any other word, starts a probation once it is fit.
