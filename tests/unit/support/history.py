@@ -68,7 +68,7 @@ class History:
     def step(self):
         """One event, and then some time. Gives what was decided."""
         events = [self.submit] * 6 + [self.end] * 3 + [self.let_victims_go] * 4
-        events += [self.submit_without_gpus, self.spend_budget]
+        events += [self.submit_without_gpus, self.spend_budget, self.trouble_node]
         event = self.random.choice([*events, self.edit_node, self.edit_queue, self.lose_pod])
         what, seconds = event(), self.random.choice([1, 1, 1, 20, 100, 400])
         before = len(self.sim.plans)
@@ -90,6 +90,7 @@ class History:
                 {keys.RUNNING_ESTIMATE: pick(["1m", "10m"])},
                 {"volcano.sh/cooldown-time": "2m"},
                 {keys.MAX_RUN_TIME: "15m"},
+                {keys.CHECKPOINTS_ON_TERMINATION: "true"},
             ]
         )
         minimum = pick([size, size, 1])
@@ -157,6 +158,16 @@ class History:
         else:
             sim.delete(NODE, name)
         return f"{name} {change}"
+
+    def trouble_node(self):
+        name, what = self.random.choice(NODES), self.random.choice(["break", "mend", "service"])
+        if (NODE, name) not in self.sim.objects:
+            return None
+        if what == "service":
+            self.sim.plan_maintenance(name, after=self.random.choice([300, 1500]), lasting=400)
+        else:
+            self.sim.break_node(name, status=str(what == "break"))
+        return f"{name} {what}"
 
     def edit_queue(self):
         self._add_queue(name := self.random.choice(QUEUES[1:]))
