@@ -48,7 +48,7 @@ def test_without_reclaim_it_waits_for_room(sharing):
 
 def test_work_is_admitted_once_a_rival_stops_wanting_the_share(reclaiming):
     sim = lent_out("proportion", actions=reclaiming)
-    sim.add_group("rival", 9, minResources={GPU: 9})
+    sim.add_group("rival", 8, minResources={GPU: 8})
     sim.add_group("job", 4, queue="b", minResources={GPU: 4})
     sim.run()
     assert sim.gang("job").phase == "Pending"

@@ -107,6 +107,22 @@ def test_work_that_fits_nowhere_has_no_share():
     assert settled(sim, "default", "late") == [4, 4]
 
 
+@pytest.mark.parametrize("pods", [0, 3], ids=["not admitted", "pending pods"])
+def test_a_gang_has_no_share_while_it_is_larger_than_the_cluster(pods):
+    sim = Sim(PRESET)
+    sim.add_node("n0", gpus=8)
+    sim.allot("large", deserved=12)
+    sim.add_queue("late")
+    sim.hold("default", 8, owner=True)
+    group = {} if pods else {"minResources": {GPU: 12}}
+    sim.submit("huge", pods, minimum=3, queue="large", gpus=4, group=group)
+    sim.submit_to("late", 8, owner=True)
+    assert settled(sim, "default", "late") == [4, 4]
+    sim.add_node("n1", gpus=8)
+    sim.run()
+    assert sim.shares.deserved(sim.queue("large"))[GPU] == 12
+
+
 def test_a_job_with_no_pods_yet_is_admitted_to_take_its_share():
     sim = two_nodes(PRESET, CORDONED)
     sim.add_queue("late")

@@ -12,6 +12,7 @@ from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.scheduling.framework.arguments import Arguments
 from volcano_py.scheduling.framework.shares import dominant_share
+from volcano_py.scheduling.plugins.queue_shares.oversized import exceeds
 from volcano_py.scheduling.plugins.queue_shares.sharing import Sharing
 from volcano_py.scheduling.plugins.queue_shares.usable_room import UsableRoom
 from volcano_py.scheduling.plugins.queue_shares.weighted_shares import WeightedShares
@@ -44,8 +45,8 @@ class Proportion(Sharing[ProportionArguments]):
         super().__init__(cluster, arguments, flags)
         self._shares = WeightedShares(self.limits, use_deserved=arguments.use_deserved)
         self._parked: dict[Queue, Resources] = {}
-        """What unschedulable gangs without pods want, as counted at these revisions."""
-        self._counted_at: tuple[int, int] | None = None
+        """What unschedulable gangs without pods want, as of these revisions and this capacity."""
+        self._counted_at: tuple[int, int, Resources] | None = None
         self._room = UsableRoom(cluster, self.common)
 
     def open_session(self, now: float) -> None:
@@ -63,11 +64,13 @@ class Proportion(Sharing[ProportionArguments]):
 
     def _without_pods(self) -> dict[Queue, Resources]:
         """A Job has no pods until it is admitted, but wants its share all the same."""
-        waiting = self.cluster.scheduling_queue
-        if self._counted_at != (revisions := (waiting.revision, self.cluster.queues.revision)):
+        waiting, capacity = self.cluster.scheduling_queue, dict(self.cluster.nodes.total)
+        if self._counted_at != (
+            state := (waiting.revision, self.cluster.queues.revision, capacity)
+        ):
             classes = ((first, waiting.class_size(first)) for first in waiting.firsts())
-            self._counted_at, self._parked = revisions, _wanted_without_pods(classes)
-        wanted = _wanted_without_pods((gang, 1) for gang in waiting.active)
+            self._counted_at, self._parked = state, _wanted_without_pods(classes, capacity)
+        wanted = _wanted_without_pods(((gang, 1) for gang in waiting.active), capacity)
         for queue in wanted.keys() & self._parked.keys():
             add_to(wanted[queue], self._parked[queue])
         return self._parked | wanted
@@ -152,10 +155,12 @@ class Proportion(Sharing[ProportionArguments]):
         )
 
 
-def _wanted_without_pods(gangs: Iterable[tuple[Gang, int]]) -> dict[Queue, Resources]:
+def _wanted_without_pods(
+    gangs: Iterable[tuple[Gang, int]], capacity: Resources
+) -> dict[Queue, Resources]:
     """Each gang comes with the number of equal gangs that it stands for."""
     wanted: dict[Queue, Resources] = {}
     for gang, count in gangs:
-        if not gang.pods and not gang.admitted:
+        if not gang.pods and not gang.admitted and not exceeds(gang.spec.min_resources, capacity):
             add_to(wanted.setdefault(gang.queue.anchor, {}), gang.spec.min_resources, count)
     return wanted

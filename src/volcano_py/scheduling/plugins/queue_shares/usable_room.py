@@ -24,6 +24,7 @@ from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.scheduling.plugins.queue_shares.common_room import CommonRoom
 from volcano_py.scheduling.plugins.queue_shares.limits import capability
+from volcano_py.scheduling.plugins.queue_shares.oversized import Oversized
 
 _K = TypeVar("_K")
 _MAX_POOLS = 64
@@ -70,6 +71,7 @@ class UsableRoom:
         self._keys: WeakKeyDictionary[Shape, Hashable] = WeakKeyDictionary()
         self._parts: dict[Gang, _Part] = {}
         self._unborn: dict[Queue, Resources] = {}
+        self._oversized = Oversized()
         self.changed = dict.fromkeys(cluster.gangs)
         self._edits = -1
         self._foreign: Counts = cluster.nodes.free
@@ -79,24 +81,30 @@ class UsableRoom:
         cluster.gangs.followers[UsableRoom] = lambda gang: _note(this(), gang)
 
     def has_no_nodes(self, gang: Gang) -> bool:
-        """Whether only new nodes could help some pod of the gang."""
+        """Whether only new nodes could help the gang, or some pod of it."""
         pools = (self._pools.get(self._key(pod.shape)) for pod in gang.pending.values())
-        return any(pool and not self._nodes_of(pool).any() for pool in pools)
+        return gang in self._oversized.gangs or any(
+            pool and not self._nodes_of(pool).any() for pool in pools
+        )
 
     def divide(
         self, capacity: Resources, without_pods: Mapping[Queue, Resources], promised: Resources
     ) -> Division:
         """`promised` is the sum of the guarantees that no pod asks for yet."""
+        self.changed |= dict.fromkeys(self._oversized.resize(self._cluster.nodes.total))
         self._catch_up()
+        hopeless: dict[Queue, Resources] = {}
+        for gang, request in self._oversized.gangs.items():
+            add_to(hopeless.setdefault(gang.queue, {}), request)
         if len(self._pools) > _MAX_POOLS:
-            return Division(capacity)
+            return Division(capacity, hopeless=hopeless)
         nodes, waiting = self._cluster.nodes, [p for p in self._pools.values() if p.pending]
         room = nodes.allocatable - self._foreign if nodes.foreign else nodes.allocatable
         reach = {pool: self._large_enough(pool, room) for pool in waiting}
         if all(
             mask.all() for mask in (*reach.values(), *map(self._nodes_of, self._pools.values()))
         ):
-            return Division(capacity)
+            return Division(capacity, hopeless=hopeless)
 
         # A Job has no pods until it is admitted. They are taken to be like those of its queue that
         # wait already or, if there are none, like any pod.
@@ -111,7 +119,6 @@ class UsableRoom:
             if amount := unknown.get(name, 0) + promised.get(name, 0):
                 reached[column] = self._common.nodes(name)
                 wanted[column] = min(amount, idle[column] @ reached[column])
-        hopeless: dict[Queue, Resources] = {}
         for pool, mask in reach.items():
             reached |= mask
             wanted += np.minimum(self._vector(self._within_capability(pool)), idle @ mask)
@@ -186,7 +193,9 @@ class UsableRoom:
     def _catch_up(self) -> None:
         changed, self.changed = self.changed, {}
         for gang in changed:
-            old, new = self._parts.pop(gang, None), _part_of(gang)
+            self._oversized.note(gang)
+            old = self._parts.pop(gang, None)
+            new = _part_of(gang, with_pending=gang not in self._oversized.gangs)
             if new:
                 self._parts[gang] = new
             for part, step in ((new, 1), (old, -1)) if old != new else ():
@@ -234,15 +243,15 @@ def _note(room: UsableRoom | None, gang: Gang) -> None:
         room.changed[gang] = None
 
 
-def _part_of(gang: Gang) -> _Part | None:
+def _part_of(gang: Gang, *, with_pending: bool) -> _Part | None:
     pods: dict[tuple[Shape, bool], int] = {}
     for pod in gang.pods.values():
-        if pod.state in DEMANDING:
+        pending = pod.state is State.PENDING
+        if pod.state in DEMANDING and (with_pending or not pending):
             # Only a pending pod's traits are kept up to date.
-            pending = pod.state is State.PENDING
             kind = pod.shape if pending else pod.shape.base or pod.shape, pending
             pods[kind] = pods.get(kind, 0) + 1
-    unborn = {} if pods else gang.inqueue
+    unborn = gang.inqueue if with_pending and not pods else {}
     return _Part(gang.queue, pods, unborn) if pods or unborn else None
 
 
