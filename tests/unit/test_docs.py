@@ -1,7 +1,9 @@
 """The manual is in step with the code, and its links lead somewhere."""
 
+import json
 import re
-import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -23,9 +25,12 @@ def anchors(page):
 
 
 def test_the_reference_is_what_make_docs_would_write():
-    generator = runpy.run_path(str(ROOT / "docs/generate.py"))
-    for name, text in generator["pages"]().items():
-        assert (generator["FOLDER"] / name).read_text() == text, f"{name} is stale; run `make docs`"
+    # In a new process, since click remembers how an earlier test spelt a command's --help.
+    script = "import generate, json; print(json.dumps(generate.pages()))"
+    pages = subprocess.check_output([sys.executable, "-Bc", script], cwd=ROOT / "docs")
+    for name, text in json.loads(pages).items():
+        written = (ROOT / "docs/reference" / name).read_text()
+        assert written == text, f"{name} is stale; run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

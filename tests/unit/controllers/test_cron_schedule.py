@@ -59,7 +59,7 @@ def test_the_days_are_those_of_volcanos_parser(text, days):
         ("*,x * * * *", None, "is no minute"),
         (", * * * *", None, "is no minute"),
         ("@dayly", None, "did you mean '@daily'"),
-        ("@every 1d", None, "'1d' is not a duration"),
+        ("@every 1w", None, "'1w' is not a duration"),
         ("@every 9999999h", None, "longer than 100 years"),
         ("1," * 600 + "1 * * * *", None, "longer than 1,000"),
         ("CRON_TZ=UTC 0 0 * * *", None, "set timeZone instead"),
