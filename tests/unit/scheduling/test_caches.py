@@ -12,7 +12,7 @@ from volcano_py.cluster.audit import drifts, recount
 from volcano_py.scheduling.placement.node_scores import NodeFinder
 
 STEPS = 40
-SEEDS = [*range(1, 5), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(5, 100))]
+SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(3, 100))]
 
 
 @pytest.fixture(autouse=True)
