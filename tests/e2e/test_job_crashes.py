@@ -14,7 +14,7 @@ from tests.e2e.harness import eventually
 from tests.job_manifests import job, on, task
 from volcano_py.api.base import Metadata
 from volcano_py.api.job import JOB
-from volcano_py.cli.kubectl import send_command
+from volcano_py.kube.commands import send_command
 from volcano_py.sandbox.manifests import pod
 
 SIZE = 3
