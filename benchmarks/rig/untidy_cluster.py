@@ -95,7 +95,7 @@ class UntidyCluster:
         elif number % 20 == 2:
             amounts |= _spread(name)
         queue = self._queues[number % len(self._queues)]
-        yield manifests.pod_group(name, 2, queue=queue)
+        yield manifests.pod_group(name, 2, namespace=NAMESPACE, queue=queue)
         for index in range(2):
             yield self._pod(f"{name}-{index}", name, size, group=name, **amounts)
 

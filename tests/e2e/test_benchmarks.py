@@ -68,6 +68,12 @@ def test_a_feature_is_measured_in_the_core_under_the_preset(name, flags, lines):
     assert len(benchmark(name, *flags, "--repeats=1", PRESET).stdout.splitlines()) == lines
 
 
+def test_untidy_times_both_schedulers_through_the_api_server():
+    assert (
+        benchmark("untidy", "live", "--nodes=10", "--seconds=1", PRESET).stdout.count(" ms ") == 4
+    )
+
+
 def test_gang_start_reports_each_size():
     done = benchmark("gang_start", "--nodes=2", "--size=2", "--size=4", "--gangs=2")
 
