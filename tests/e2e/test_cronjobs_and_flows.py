@@ -199,6 +199,7 @@ def test_the_webhook_refuses_what_could_never_run(cluster, start_operator):
     assert cluster.patch("cronvj", "nightly", {"spec": changed})["spec"]["suspend"] is False
 
 
+@pytest.mark.long
 def test_the_commands_create_show_and_delete(cluster, operator, tmp_path):
     cluster.add_nodes(1)
     *templates, flow = yaml.safe_load_all(EXAMPLE.read_text())

@@ -17,6 +17,7 @@ def nested_job(depth):
     return f'{{{head}, "spec": {spec}}}'
 
 
+@pytest.mark.long
 def test_large_jobs_pass_the_webhook_and_odd_ones_stop_nothing(cluster, start_operator):
     cluster.add_nodes(1)
     operator = start_operator(webhook=["vcjob"])

@@ -76,6 +76,7 @@ def test_the_printed_instructions_work_and_ctrl_c_leaves_nothing(start_sandbox, 
     assert not Path(re.search(r"KUBECONFIG=(\S+)", sandbox.log)[1]).parent.exists()
 
 
+@pytest.mark.long
 def test_it_takes_a_preset_gates_labels_and_models_and_runs_the_webhook(start_sandbox):
     sandbox = start_sandbox(
         *("--scheduler-conf=gpu-cluster", "--node-label=zone=a,b,c,d", "--devices=1"),
