@@ -22,10 +22,9 @@ class Drift(NamedTuple):
 
 def comparisons(cluster: Cluster) -> Iterator[Drift | None]:
     """Each total that is wrong, and None wherever one may pause. Call on a settled cache."""
-    for check in chain(_node_totals(cluster), _gang_and_queue_totals(cluster)):
-        yield check if check and check.cached != check.counted else None
     devices = Drift("devices in use", cluster.devices.reach.usage, _devices_in_use(cluster))
-    yield devices if devices.cached != devices.counted else None
+    for check in chain(_node_totals(cluster), _gang_and_queue_totals(cluster), [devices]):
+        yield check if check and check.cached != check.counted else None
 
 
 def drifts(cluster: Cluster) -> Iterator[Drift]:

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from volcano_py.api.base import Json
+from volcano_py.api.keys import GPU_MODEL
 from volcano_py.errors import UserError
 from volcano_py.sandbox import devices, manifests
-
-GPU_PRODUCT = "nvidia.com/gpu.product"
-"""The label by which NVIDIA's GPU Feature Discovery names a node's model."""
 
 _T = TypeVar("_T")
 
@@ -57,7 +55,7 @@ class NodeSet:
     @property
     def _labels(self) -> dict[str, Sequence[str]]:
         models = [model.name for model in self.gpu_models]
-        return dict(self.labels) | ({GPU_PRODUCT: models} if models else {})
+        return dict(self.labels) | ({GPU_MODEL: models} if models else {})
 
     def _share(self, choices: Sequence[_T], number: int) -> _T:
         """Of A and B on four nodes, the first two get A."""

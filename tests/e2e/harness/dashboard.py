@@ -11,10 +11,9 @@ from volcano_py.accounting.records import month_of
 from volcano_py.api import usage_record
 from volcano_py.api.base import rfc3339
 from volcano_py.api.budget import day_of
-from volcano_py.api.keys import MAINTENANCE, RUNNING_ESTIMATE
+from volcano_py.api.keys import GPU_MODEL, MAINTENANCE, RUNNING_ESTIMATE
 from volcano_py.sandbox import manifests
 from volcano_py.sandbox.network import racks_and_spines
-from volcano_py.sandbox.node_set import GPU_PRODUCT
 
 GPU = manifests.GPU
 TEAMS = {"vision": 64, "speech": 32, "robotics": 32}
@@ -59,8 +58,8 @@ def job(name, team, pods, gpus=8, estimate=None, **spec):
 def set_scene(cluster):
     """Of 16 nodes with 8 GPUs, 13 are in use, one is dead, one is cordoned and one is idle."""
     nodes = [
-        *cluster.add_nodes(8, gpus=8, labels={GPU_PRODUCT: "H100"}),
-        *cluster.add_nodes(8, gpus=8, labels={GPU_PRODUCT: "A100"}),
+        *cluster.add_nodes(8, gpus=8, labels={GPU_MODEL: "H100"}),
+        *cluster.add_nodes(8, gpus=8, labels={GPU_MODEL: "A100"}),
     ]
     cluster.create(racks_and_spines(nodes, 4, 2))
     cluster.add_priority_class("urgent", 1000)

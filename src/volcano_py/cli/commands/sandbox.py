@@ -9,6 +9,7 @@ import click
 import yaml
 
 from volcano_py.api.base import Json
+from volcano_py.api.keys import GPU_MODEL
 from volcano_py.api.namespace_queue import FEATURE_GATE
 from volcano_py.api.quantity import CPU, MEMORY, parse_amount
 from volcano_py.api.queue import DEFAULT_QUEUE, QUEUE
@@ -22,7 +23,7 @@ from volcano_py.sandbox.interrupts import interrupt_on_termination
 from volcano_py.sandbox.kubelet.health import DEAD
 from volcano_py.sandbox.kubelet.script import LIFELIKE, Pace
 from volcano_py.sandbox.network import racks_and_spines
-from volcano_py.sandbox.node_set import GPU_PRODUCT, GpuModel, NodeSet
+from volcano_py.sandbox.node_set import GpuModel, NodeSet
 from volcano_py.sandbox.operator_process import OperatorProcess
 from volcano_py.sandbox.process import LOOPBACK, free_port
 from volcano_py.sandbox.webhook import register_webhook
@@ -143,7 +144,7 @@ def _feature_gates(text: str) -> dict[str, bool]:
     type=_gpu_model,
     multiple=True,
     metavar="NAME[=MEMORY]",
-    help=f"Sets the label {GPU_PRODUCT}, and the model and memory of --devices. "
+    help=f"Sets the label {GPU_MODEL}, and the model and memory of --devices. "
     "Repeat it to divide the nodes evenly.",
 )
 @click.option(
