@@ -46,13 +46,16 @@ def test_a_gang_waits_whole_says_why_and_runs_to_completion(cluster, operator):
 
     cluster.finish("job-0")
     eventually(lambda: status(cluster, "job")["succeeded"], 1)
-    eventually(lambda: status(cluster, "job")["attempts"])
-    version = cluster.get("pg", "job")["metadata"]["resourceVersion"]
+    eventually(lambda: status(cluster, "job")["attempts"][0]["pods"], 2)
+    before = status(cluster, "job")
+    assert before["phase"] == "Running"
     operator.restart()
-    consistently(lambda: cluster.get("pg", "job")["metadata"]["resourceVersion"], version)
-    assert status(cluster, "job")["phase"] == "Running"
+    consistently(lambda: status(cluster, "job"), before)
     cluster.finish("job-1")
     eventually(lambda: status(cluster, "job")["phase"], "Completed")
+    eventually(
+        lambda: [each["reason"] for each in status(cluster, "job")["attempts"]], ["Completed"]
+    )
 
 
 def test_pods_may_come_before_their_group(cluster, operator):

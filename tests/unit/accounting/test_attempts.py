@@ -95,6 +95,17 @@ def test_a_new_leader_goes_on_with_the_attempt_that_is_stored(sim):
     assert [attempt.started_at for attempt in sim.attempts("train")] == [earlier.started_at]
 
 
+@pytest.mark.parametrize("quick", ["short-0", "short-1"])
+def test_a_new_leader_finds_one_attempt_though_a_pod_ended_in_its_first_second(sim, quick):
+    sim.submit("short", 2, cpu=1)
+    sim.run()
+    sim.exit(quick)
+    before = sim.attempts("short")
+    sim.run(60)
+    sim.restart()
+    assert sim.attempts("short") == before and len(before) == 1
+
+
 def attempt(start, reason=""):
     return Attempt(
         started_at=rfc3339(start), ended_at=(reason and rfc3339(start + 5)) or None, reason=reason

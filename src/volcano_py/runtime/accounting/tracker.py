@@ -3,7 +3,6 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from datetime import datetime
-from operator import itemgetter
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -68,7 +67,7 @@ class Tracker:
         """Call after the cache has settled."""
         notes, self._notes = self._notes, []
         if self._first_list:  # It comes in the order of names, and the watch in that of time.
-            notes.sort(key=itemgetter(0))
+            notes.sort(key=self._order_of_events)
         for time, handle, tenure in notes:
             try:
                 handle(tenure, time)
@@ -80,6 +79,16 @@ class Tracker:
             self._first_list = False
             for run in self._runs.values():
                 self._adopt(run)
+
+    def _order_of_events(self, note: tuple[int, _Handler, Tenure]) -> tuple[int, int]:
+        """Times are whole seconds. Within one, a pod that was lost goes before its replacement
+        comes, and a gang's pods all come before a quick one ends, or it would seem to run twice.
+        """
+        time, handle, tenure = note
+        if handle == self._arrive:
+            return time, 1
+        lost_earlier_pod = tenure.since < time and tenure.ending and not tenure.ending.ordinary
+        return time, 0 if lost_earlier_pod else 2
 
     # Taking notes
 

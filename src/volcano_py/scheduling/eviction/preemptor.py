@@ -91,7 +91,8 @@ class Preemptor:
         fitting = (min(n, self.slots(s, room, within).sum()) for s, n in self.shapes.items())
         if (enough := sum(fitting) >= self.demand.needed) and self._parting_label is not None:
             rows = np.arange(room.shape[1]) if within is None else within
-            slots = np.sum([self.slots(shape, room, within) for shape in self.shapes], axis=0)
+            each = [self.slots(shape, room, within) for shape in self.shapes]
+            slots = np.sum(each, axis=0).astype(np.int64)
             apart = self.session.policy.equivalence.one_to_a_domain(
                 slots, self._parting_label, rows
             )
