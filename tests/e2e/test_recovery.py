@@ -5,7 +5,7 @@ from tests.job_manifests import job, on, requests, task
 from volcano_py.api import keys
 from volcano_py.api.outage import MEMBER_LOST, NODE_DOWN, OUT_OF_SERVICE
 from volcano_py.scheduling.config import DEFAULT_CONFIG
-from volcano_py.scheduling.recovery.retries import RETRY_AT, RETRY_REASON
+from volcano_py.scheduling.memory.retries import RETRY_AT, RETRY_REASON
 
 WHOLE_NODE = {"resources": requests(**{GPU: 8})["resources"] | {"limits": {GPU: 8}}}
 

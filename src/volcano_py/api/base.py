@@ -41,6 +41,15 @@ def rfc3339(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def read_time(text: str | None) -> float | None:
+    """Seconds since 1970, or None if the text is no RFC 3339 time. One with no zone is in UTC."""
+    try:
+        moment = datetime.fromisoformat((text or "").strip().upper())
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
 def object_key(namespace: str, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
 

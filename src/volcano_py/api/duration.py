@@ -5,6 +5,9 @@ from typing import Annotated, TypeAlias
 
 from pydantic import AfterValidator, WithJsonSchema
 
+CENTURY_SECONDS = 3e9
+"""The longest duration that counts. Adding a much longer one to a time would give no date."""
+
 _FRACTIONS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3}
 _SECONDS = {**_FRACTIONS, "s": 1, "m": 60, "h": 3600, "d": 86400}
 # A number must match in one way only, or a near miss of many terms takes exponential time.

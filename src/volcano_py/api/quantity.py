@@ -115,6 +115,11 @@ def is_model(resource: str) -> bool:
     return resource.startswith(MODEL_PREFIX)
 
 
+def is_device_class(resource: str) -> bool:
+    """Whether it is a queue's key for claimed devices, such as `deviceclass/gpu.nvidia.com`."""
+    return "deviceclass/" in resource
+
+
 def is_extended(resource: str) -> bool:
     """Whether it is none of Kubernetes' own, as nvidia.com/gpu is not."""
     return "/" in resource

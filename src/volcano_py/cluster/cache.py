@@ -74,7 +74,7 @@ class Cluster:
         """The terminating pods."""
         self._victims: dict[str, tuple[tuple[Queue, ...], Resources]] = {}
         """For each eviction that has not shown yet, the queues that still pay, and how much."""
-        self.budgets: dict[str, dict[str, DisruptionBudget]] = {}
+        self.disruption_budgets: dict[str, dict[str, DisruptionBudget]] = {}
         """By namespace. Without those that we make for gangs, which are meant for others."""
         self.changes = 0
         self.rules_revision = 0
@@ -102,7 +102,7 @@ class Cluster:
             NODE: self._put_node,
             HYPER_NODE: lambda change: self.topology.put(change.key, change.object),
             NAMESPACE: self._put_namespace,
-            DISRUPTION_BUDGET: self._put_budget,
+            DISRUPTION_BUDGET: self._put_disruption_budget,
             **self.queues.handlers,
             **self.gangs.handlers,
             **{kind: put for supply in self.supplies for kind, put in supply.handlers.items()},
@@ -376,14 +376,14 @@ class Cluster:
         self.nodes.put(change.key, change.object)
         self.devices.reach.inventory.put_cards(change.key, change.object)
 
-    def _put_budget(self, change: Change[DisruptionBudget]) -> None:
+    def _put_disruption_budget(self, change: Change[DisruptionBudget]) -> None:
         namespace, name = split_key(change.key)
-        budgets = self.budgets.pop(namespace, {})
+        budgets = self.disruption_budgets.pop(namespace, {})
         budgets.pop(name, None)
         if change.object and keys.BUDGET_OF not in change.object.metadata.labels:
             budgets[name] = change.object
         if budgets:
-            self.budgets[namespace] = budgets
+            self.disruption_budgets[namespace] = budgets
 
     def _put_namespace(self, change: Change[Object]) -> None:
         old, new = self.namespaces.pop(change.key, None), change.object

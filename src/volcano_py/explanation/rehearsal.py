@@ -163,7 +163,7 @@ class Rehearsal:
             other for other in chain(waiting.unschedulable, [gang]) if other.queue is gang.queue
         }
         ordered = sorted(
-            line, key=place_in_line if gang.queue.fifo else self.scheduler.policy.gang_key
+            line, key=place_in_line if gang.queue.fifo else self.scheduler.policy.gang_sort_key
         )
         return place_among(ordered, gang)
 

@@ -8,12 +8,12 @@ from volcano_py.api.keys import PREEMPTABLE
 from volcano_py.api.quantity import PODS, Resources
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod, total_charge
-from volcano_py.scheduling.actions.reclaim import RECLAIM_ACTIONS, claims_of
+from volcano_py.scheduling.actions.reclaim import RECLAIM_ACTIONS, entitlements_of
 from volcano_py.scheduling.eviction.notice import EvictionArguments, notice_ends
 from volcano_py.scheduling.eviction.preemptor import Preemptor
-from volcano_py.scheduling.eviction.preemptors import may_evict
 from volcano_py.scheduling.framework import progress
 from volcano_py.scheduling.framework.hooks import Protection, Starving, TimedProtection
+from volcano_py.scheduling.memory.preemptors import may_evict
 from volcano_py.scheduling.session import Session
 
 _PREEMPT_ACTIONS = ("preempt", "gangpreempt")
@@ -24,7 +24,7 @@ def has_borrowed(preemptor: Preemptor, holder: Gang, held: Resources) -> bool:
     session, gang = preemptor.session, preemptor.gang
     if not (shares := session.policy.shares) or holder.queue is gang.queue:
         return False
-    claims = claims_of(session.cluster, shares, gang, preemptor.demand.least_charge())
+    claims = entitlements_of(session.cluster, shares, gang, preemptor.demand.least_charge())
     deserved, used = shares.deserved(holder.queue), holder.queue.allocated
     names = {name for claim in claims for name in claim.request.keys() & held.keys() - {PODS}}
     judged = names & deserved.keys() or names

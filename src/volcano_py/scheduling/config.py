@@ -64,29 +64,29 @@ class Config:
     """For each setting that is accepted and has no effect, its place and the reason."""
 
 
-class _Part(Arguments, extra="allow"):
+class _Section(Arguments, extra="allow"):
     """A mapping of the file. The reader judges the keys that it does not know."""
 
     __pydantic_extra__: dict[str, Any]
 
 
-class _Entry(_Part):
+class _NamedEntry(_Section):
     name: str
     arguments: dict[str, Any] | None = None
 
 
-class _Tier(_Part):
+class _Tier(_Section):
     plugins: list[Any] | None = None
 
 
-class _File(_Part):
+class _ConfigFile(_Section):
     actions: str = ""
     tiers: list[Any] | None = None
     configurations: list[Any] | None = None
     metrics: dict[str, Any] | None = None
 
 
-_WORDS = {*keys_of(_File), *keys_of(_Tier), "arguments", *FLAGS}
+_WORDS = {*keys_of(_ConfigFile), *keys_of(_Tier), "arguments", *FLAGS}
 """Keys that mean something somewhere. One that turns up elsewhere is wrongly indented."""
 
 
@@ -116,15 +116,17 @@ def _read(
         raise UserError(f"{file_name}: is empty")
     review = Review(document)
     with contextlib.suppress(TooManyFindings):
-        if file := review.validated(_File, document.value, ()):
-            return _Reader(file, review, catalogue, agent=agent).read(), review
+        if file := review.validated(_ConfigFile, document.value, ()):
+            return _ConfigReader(file, review, catalogue, agent=agent).read(), review
     return None, review
 
 
-class _Reader:
+class _ConfigReader:
     """Goes on after an error, so what it gives is valid only if the review has none."""
 
-    def __init__(self, file: _File, review: Review, catalogue: Catalogue, *, agent: bool) -> None:
+    def __init__(
+        self, file: _ConfigFile, review: Review, catalogue: Catalogue, *, agent: bool
+    ) -> None:
         self._file = file
         self._review = review
         self._agent = agent
@@ -157,7 +159,7 @@ class _Reader:
     def _action_arguments(self) -> Iterator[tuple[str, Arguments]]:
         for index, given in enumerate(self._file.configurations or ()):
             place = ("configurations", index)
-            if not (entry := self._review.validated(_Entry, given, place)):
+            if not (entry := self._review.validated(_NamedEntry, given, place)):
                 continue
             if action := ACTIONS.get(name := entry.name):
                 self._check_further_keys(entry, place, keys_of(action.arguments_model))
@@ -176,11 +178,11 @@ class _Reader:
         self._check_further_keys(tier, place, () if tier.plugins else ["name"])
         for position, listed in enumerate(tier.plugins or ()):
             inner = (*place, "plugins", position)
-            entry = self._review.validated(_Entry, listed, inner)
+            entry = self._review.validated(_NamedEntry, listed, inner)
             if entry and (choice := self._choice(entry, inner)):
                 yield choice
 
-    def _choice(self, entry: _Entry, place: Place) -> PluginChoice | None:
+    def _choice(self, entry: _NamedEntry, place: Place) -> PluginChoice | None:
         name, error = entry.name, self._review.error
         if not (plugin := self._catalogue.plugins.get(name)):
             error((*place, "name"), self._catalogue.why_not(name))
@@ -210,7 +212,9 @@ class _Reader:
             return f"{name} does nothing without the action {plugin.needs_action!r}; add it"
         return None if is_built_in(plugin) else misspelt_hook(plugin)
 
-    def _flags(self, plugin: type[Plugin[Any]], entry: _Entry, place: Place) -> dict[str, bool]:
+    def _flags(
+        self, plugin: type[Plugin[Any]], entry: _NamedEntry, place: Place
+    ) -> dict[str, bool]:
         flags, review = {}, self._review
         known = {flag: why_flag_is_ignored(plugin, flag) or "" for flag in FLAGS}
         self._check_further_keys(entry, place, keys_of(plugin.arguments_model), known)
@@ -232,7 +236,9 @@ class _Reader:
             review.error((*place, "enableHierarchy"), message)
         return flags
 
-    def _arguments(self, model: type[Arguments], entry: _Entry, place: Place) -> Arguments | None:
+    def _arguments(
+        self, model: type[Arguments], entry: _NamedEntry, place: Place
+    ) -> Arguments | None:
         return self._review.validated(model, entry.arguments or {}, (*place, "arguments"))
 
     def _metrics(self) -> MetricsSource | None:
@@ -245,7 +251,11 @@ class _Reader:
         return self._review.validated(MetricsSource, given, ("metrics",))
 
     def _check_further_keys(
-        self, part: _Part, place: Place, inner: Collection[str] = (), flags: Mapping[str, str] = {}
+        self,
+        part: _Section,
+        place: Place,
+        inner: Collection[str] = (),
+        flags: Mapping[str, str] = {},
     ) -> None:
         """`inner` has the keys that belong one level further in."""
         for key, value in (part.model_extra or {}).items():

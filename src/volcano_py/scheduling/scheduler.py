@@ -13,16 +13,16 @@ from volcano_py.scheduling.actions import ACTIONS
 from volcano_py.scheduling.actions.enqueue import admit_all
 from volcano_py.scheduling.actions.repair import repair
 from volcano_py.scheduling.config import Config
-from volcano_py.scheduling.eviction.backoff import Backoff
 from volcano_py.scheduling.eviction.nomination import restore_nominations
 from volcano_py.scheduling.eviction.notice import publish_promises
-from volcano_py.scheduling.eviction.preemptors import Preemptors
 from volcano_py.scheduling.eviction.revocation import revoke
-from volcano_py.scheduling.eviction.victim_table import VictimTable
 from volcano_py.scheduling.framework.policy import Policy
+from volcano_py.scheduling.memory.backoff import Backoff
+from volcano_py.scheduling.memory.preemptors import Preemptors
+from volcano_py.scheduling.memory.retries import Retries
+from volcano_py.scheduling.memory.victim_table import VictimTable
 from volcano_py.scheduling.placement.node_scores import NodeFinder
 from volcano_py.scheduling.plan import Plan, Steps
-from volcano_py.scheduling.recovery.retries import Retries
 from volcano_py.scheduling.recovery.survivors import Survivors
 from volcano_py.scheduling.recovery.time_limits import TimeLimits
 from volcano_py.scheduling.recovery.unready import UnreadyGangs

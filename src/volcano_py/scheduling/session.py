@@ -14,8 +14,6 @@ from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.supplies.base import delays
 from volcano_py.cluster.trial import Trial
-from volcano_py.scheduling.eviction.backoff import Backoff
-from volcano_py.scheduling.eviction.victim_table import VictimTable
 from volcano_py.scheduling.framework.checkpoints import gives_way, may_take_back
 from volcano_py.scheduling.framework.hinting import (
     SHORTAGES,
@@ -28,11 +26,13 @@ from volcano_py.scheduling.framework.policy import Policy
 from volcano_py.scheduling.framework.progress import longest_run_time
 from volcano_py.scheduling.framework.spent_budgets import awaited_budget
 from volcano_py.scheduling.framework.time_limit import time_limit_refusal
+from volcano_py.scheduling.memory.backoff import Backoff
+from volcano_py.scheduling.memory.retries import Retries
+from volcano_py.scheduling.memory.victim_table import VictimTable
 from volcano_py.scheduling.placement.demand import Demand
 from volcano_py.scheduling.placement.node_scores import NodeFinder
 from volcano_py.scheduling.placement.pods import Placement
 from volcano_py.scheduling.plan import Bind, Evict, Plan, Steps
-from volcano_py.scheduling.recovery.retries import Retries
 
 
 @dataclass
@@ -116,7 +116,7 @@ class Session:
     def placeable(self, gang: Gang) -> list[Pod]:
         """The pending pods in order, without those that no node could take."""
         pods = [pod for pod in gang.pending.values() if not unsupported(pod)]
-        return sorted(pods, key=self.policy.pod_key) if len(pods) > 1 else pods
+        return sorted(pods, key=self.policy.pod_sort_key) if len(pods) > 1 else pods
 
     def obstacle(self, gang: Gang) -> Refusal | None:
         """Say why the gang is not worth placing, whatever room there is."""

@@ -22,8 +22,8 @@ from volcano_py.cluster.scope.node_scope import named
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.actions import ACTIONS
 from volcano_py.scheduling.eviction.planner import Planner
-from volcano_py.scheduling.eviction.preemptors import may_evict
 from volcano_py.scheduling.eviction.turns import preemptors_of
+from volcano_py.scheduling.memory.preemptors import may_evict
 from volcano_py.scheduling.placement.demand import Demand
 from volcano_py.scheduling.placement.gang import candidate_domains, place_minimum, place_surplus
 from volcano_py.scheduling.placement.node_scores import NodeFinder
@@ -67,7 +67,7 @@ def shard_demand(
     for shape, count in Counter(p.shape for gang in gangs for p in gang.pending.values()).items():
         add_to(waiting, shape.charge, count)
     oldest = min(gang.spec.created for gang in gangs)
-    gangs.sort(key=session.policy.gang_key)
+    gangs.sort(key=session.policy.gang_sort_key)
     reasons = [(pod, pod.refusal) for gang in gangs for pod in gang.pending.values()]
     try:
         barred = closed(oldest)

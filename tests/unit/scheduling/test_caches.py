@@ -18,7 +18,7 @@ SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(3,
 @pytest.fixture(autouse=True)
 def _no_throttle(monkeypatch):
     """Otherwise an eviction may come a second later in one history than in the other."""
-    monkeypatch.setattr("volcano_py.scheduling.eviction.preemptors._RECHECK_SECONDS", 0)
+    monkeypatch.setattr("volcano_py.scheduling.memory.preemptors._RECHECK_SECONDS", 0)
     monkeypatch.setattr("volcano_py.cluster.cache._SHORT_BACKLOG", 0)
 
 

@@ -152,6 +152,16 @@ class Gang:
         """How many of its pods are placed, and neither ending nor ended."""
         return self.started - self.counts[State.SUCCEEDED] - len(self.collected)
 
+    def active_pods(self) -> list[Pod]:
+        """The pods that `active` counts, in the order of their keys."""
+        return [pod for _, pod in sorted(self.pods.items()) if pod.state in ACTIVE]
+
+    @property
+    def may_preempt(self) -> bool:
+        """False if its class, or one of its pending pods, has `preemptionPolicy: Never`."""
+        pods = self.pending.values()
+        return self.spec.may_preempt and all(pod.member and pod.member.may_preempt for pod in pods)
+
     @property
     def waits(self) -> bool:
         """Whether users would call it waiting. A Job has no pods until it is admitted."""
@@ -219,7 +229,7 @@ class Gang:
 
     def stranded(self) -> list[Pod]:
         """The placed pods that a broken gang cannot use: all, unless its minimum stands."""
-        placed = [pod for _, pod in sorted(self.pods.items()) if pod.state in ACTIVE]
+        placed = self.active_pods()
         if not (self.at_minimum and self.torn):
             return placed
         torn = [pod for pod in placed if self.subgroups.of(pod) in self.subgroups.torn]

@@ -76,6 +76,10 @@ class Gangs:
     def __iter__(self) -> Iterator[Gang]:
         return iter(self.by_key.values())
 
+    def __contains__(self, gang: Gang) -> bool:
+        """False once the gang has gone, even if a new one has its key."""
+        return self.by_key.get(gang.key) is gang
+
     def of(self, pod: Pod) -> Gang | None:
         return self.by_key[pod.member.gang_key] if pod.member else None
 

@@ -16,6 +16,7 @@ from volcano_py.api.quantity import (
     PODS,
     Resources,
     add_to,
+    is_accelerator,
     parse_resources,
 )
 from volcano_py.cluster.arrays import Counts, Mask, Rows, Scores
@@ -28,7 +29,7 @@ _MAX_DERIVED = 1024
 _MAX_PATCHED = 200
 
 
-class Condition(NamedTuple):
+class TrueCondition(NamedTuple):
     type: str
     reason: str
     since: float
@@ -43,7 +44,7 @@ class Description(NamedTuple):
     taints: tuple[Taint, ...]
     cordoned: bool
     allocatable: Resources
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[TrueCondition, ...] = ()
     """Those that are True, but for Ready."""
     created: float = 0.0
     backed: frozenset[str] = frozenset()
@@ -63,7 +64,7 @@ class Description(NamedTuple):
         allocatable = parse_resources(node.status.allocatable)
         metadata, cordoned = node.metadata, node.spec.unschedulable
         conditions = sorted(
-            Condition(c.type, c.reason, at.timestamp() if (at := c.last_transition_time) else 0)
+            TrueCondition(c.type, c.reason, at.timestamp() if (at := c.last_transition_time) else 0)
             for c in node.status.conditions
             if c.status == "True" and c.type != "Ready"
         )
@@ -160,6 +161,11 @@ class Nodes:
     def capacity(self) -> Resources:
         """What our pods can share: all that is allocatable, less other schedulers' pods."""
         return {n: max(0, amount - self.foreign.get(n, 0)) for n, amount in self.total.items()}
+
+    @property
+    def accelerator_columns(self) -> list[int]:
+        """The positions in `resources` of GPUs and the like."""
+        return [column for name, column in self.resources.items() if is_accelerator(name)]
 
     def put(self, name: str, seen: NodeObject | None) -> None:
         node = self._node(name)

@@ -1,9 +1,8 @@
 """Reads from a bound pod's status that it is not doing its work, since when, and why."""
 
-from datetime import datetime
 from typing import NamedTuple
 
-from volcano_py.api.base import rfc3339
+from volcano_py.api.base import read_time, rfc3339
 from volcano_py.api.pod import ContainerStatus, PodCondition, PodStatus
 
 _CRASH_LOOP = "CrashLoopBackOff"
@@ -60,7 +59,4 @@ def _error(container: ContainerStatus) -> str:
 def _changed_at(condition: PodCondition | None, status: str) -> float | None:
     if condition is None or condition.status != status:
         return None
-    try:
-        return datetime.fromisoformat(condition.last_transition_time or "").timestamp()
-    except ValueError:
-        return None
+    return read_time(condition.last_transition_time)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from volcano_py.api.keys import GPU_MODEL
-from volcano_py.api.quantity import MODEL_PREFIX, Resources, accelerators, is_accelerator, is_model
+from volcano_py.api.quantity import MODEL_PREFIX, Resources, accelerators, is_model
 from volcano_py.cluster.arrays import Counts, Mask
 from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.pods.pod import NONE
@@ -76,6 +76,6 @@ class Models:
         if name in columns:
             amounts: Counts = table[columns[name]]
         else:
-            of_any_model = table[[c for n, c in columns.items() if is_accelerator(n)]].sum(axis=0)
+            of_any_model = table[self._nodes.accelerator_columns].sum(axis=0)
             amounts = of_any_model * self.masks.get(name, False)
         return amounts

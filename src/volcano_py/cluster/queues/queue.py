@@ -6,20 +6,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from volcano_py.api.base import split_key
-from volcano_py.api.duration import parse_duration
-from volcano_py.api.namespace_queue import (
-    NamespaceQueueSpec,
-)
-from volcano_py.api.quantity import Resources, add_to
-from volcano_py.api.queue import (
-    EVERY_NAMESPACE,
-    QueueAffinity,
-    QueueSpec,
-)
+from volcano_py.api.duration import CENTURY_SECONDS, parse_duration
+from volcano_py.api.namespace_queue import NamespaceQueueSpec
+from volcano_py.api.quantity import Resources, add_to, is_device_class
+from volcano_py.api.queue import EVERY_NAMESPACE, QueueAffinity, QueueSpec
 from volcano_py.cluster.queues.spent_budget import SpentBudget
 from volcano_py.cluster.refusal import Cause, Refusal
-
-_MAX_MIN_RUNTIME = 3e9  # A century. Much more would give an expected start that is no date.
 
 
 class QueueFault(NamedTuple):
@@ -105,7 +97,7 @@ class Queue:
         """In seconds, from the nearest Queue that sets it. A tenant cannot shield its own work."""
         for queue in self.lineage:
             if isinstance(queue.spec, QueueSpec) and queue.spec.min_runtime:
-                return min(parse_duration(queue.spec.min_runtime), _MAX_MIN_RUNTIME)
+                return min(parse_duration(queue.spec.min_runtime), CENTURY_SECONDS)
         return 0
 
     @property
@@ -154,6 +146,13 @@ class Queue:
                 add_to(used, child.usage(admitting=admitting), -1)
         return used
 
+    def keeps_guarantee(self, freed: Resources) -> bool:
+        """Whether it would still hold all that it is guaranteed after giving this much up."""
+        return not any(
+            freed.get(name) and self.allocated.get(name, 0) - freed[name] < floor
+            for name, floor in self.guarantee.items()
+        )
+
     def allows(self, namespace: str) -> bool:
         return namespace in self.allowed_namespaces or EVERY_NAMESPACE in self.allowed_namespaces
 
@@ -166,7 +165,7 @@ class Queue:
                     left += queue.beyond_share.get(name, 0)
                 if name in request and request[name] > left:
                     detail = "over the queue's capability"
-                    if "deviceclass/" in name:
+                    if is_device_class(name):
                         detail += " (dra-resource-exceeded)"
                     helps = request[name] <= limit
                     return Refusal(

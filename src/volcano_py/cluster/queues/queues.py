@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from volcano_py.api.duration import parse_duration
+from volcano_py.api.duration import CENTURY_SECONDS, parse_duration
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.namespace_queue import (
     FEATURE_GATE,
@@ -20,7 +20,6 @@ from volcano_py.cluster.queues.resource_quotas import ResourceQuotas
 from volcano_py.cluster.queues.spent_budget import spent_budgets
 from volcano_py.cluster.queues.tree import link, parent_name
 
-_CENTURY_SECONDS = 3e9
 _DRAINING = "draining, since it was moved or deleted while pods ran in it"
 
 
@@ -178,7 +177,7 @@ class Queues:
 def _own_max_run_time(queue: Queue) -> float:
     """Zero, or more than a century, is no limit."""
     seconds = parse_duration(queue.spec.max_run_time or "0") if queue.spec else 0
-    return seconds if 0 < seconds <= _CENTURY_SECONDS else math.inf
+    return seconds if 0 < seconds <= CENTURY_SECONDS else math.inf
 
 
 def _matters_to_others(queue: Queue) -> bool:

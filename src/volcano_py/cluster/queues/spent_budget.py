@@ -1,10 +1,9 @@
 """The budgets that a Queue's status shows to be spent."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from typing import NamedTuple
 
-from volcano_py.api.base import rfc3339
+from volcano_py.api.base import read_time, rfc3339
 from volcano_py.api.queue import QueueObject
 
 
@@ -33,21 +32,14 @@ def spent_budgets(queue: QueueObject) -> Iterator[SpentBudget]:
         for status in queue.status.budgets:
             same = (status.period, status.model) == (budget.period, budget.model)
             if same and budget.state(status.used_hours) == "Spent":
-                until = _seconds(status.resets_at, 0)
+                until = read_time(status.resets_at) or 0
                 yield SpentBudget(
                     queue.metadata.name,
                     budget.accelerator_hours,
                     budget.period,
                     budget.model,
                     budget.when_spent == "Wait",
-                    _seconds(status.spent_at, until),
+                    read_time(status.spent_at) or until,
                     until,
                 )
                 break
-
-
-def _seconds(timestamp: str | None, default: float) -> float:
-    try:
-        return datetime.fromisoformat(timestamp or "").timestamp()
-    except ValueError:
-        return default

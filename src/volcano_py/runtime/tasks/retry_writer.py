@@ -5,7 +5,7 @@ from functools import partial
 
 from volcano_py.runtime.tasks.base import BackgroundTask
 from volcano_py.runtime.tasks.group_annotations import annotate_group
-from volcano_py.scheduling.recovery.retries import RETRY_AT
+from volcano_py.scheduling.memory.retries import RETRY_AT
 from volcano_py.scheduling.scheduler import Scheduler
 
 _LOOK_SECONDS = 1

@@ -44,7 +44,7 @@ def preempt(session: Session, action: str) -> Steps[None]:
     preemptors = (
         [gang for gang in session.preemptors if strategy.victim_filter_of(gang)] if outranks else []
     )
-    for gang in sorted((g for g in preemptors if not g.admitted), key=session.policy.gang_key):
+    for gang in sorted((g for g in preemptors if not g.admitted), key=session.policy.gang_sort_key):
         for each in list(session.cluster.scheduling_queue.equivalent_to(gang)):
             if not (strategy.could_free_quota_for(each) and admit_to_make_room(session, each)):
                 break

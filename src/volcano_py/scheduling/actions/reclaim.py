@@ -29,7 +29,7 @@ class ReclaimArguments(BackfillArguments, EvictionArguments):
     pass
 
 
-class Claim(NamedTuple):
+class Entitlement(NamedTuple):
     """One ground on which a gang may take room back."""
 
     request: Resources
@@ -38,12 +38,17 @@ class Claim(NamedTuple):
     """The models whose nodes this ground does not cover."""
 
 
-def claims_of(cluster: Cluster, shares: QueueShares, gang: Gang, request: Resources) -> list[Claim]:
+def entitlements_of(
+    cluster: Cluster, shares: QueueShares, gang: Gang, request: Resources
+) -> list[Entitlement]:
     """A queue that has a share of a model takes that model back on the strength of it alone."""
-    claims = [Claim(request)]
+    claims = [Entitlement(request)]
     if cluster.models.masks and (count := accelerators(request)):
         own = tuple(model for model in cluster.models.masks if model in shares.deserved(gang.queue))
-        claims = [*(Claim({model: count}) for model in cluster.models.masks), Claim(request, own)]
+        claims = [
+            *(Entitlement({model: count}) for model in cluster.models.masks),
+            Entitlement(request, own),
+        ]
     return [claim for claim in claims if shares.may_reclaim(gang, claim.request)]
 
 
@@ -111,12 +116,12 @@ class Reclaiming(GivesNotice):
     def _yields(self, queue: Queue, request: Resources, victim: Gang, freed: Resources) -> bool:
         return self._shares.may_give_up(victim.queue, freed, queue, request)
 
-    def _claims(self, preemptor: Preemptor) -> list[Claim]:
+    def _claims(self, preemptor: Preemptor) -> list[Entitlement]:
         request = preemptor.demand.least_charge()
-        return claims_of(self._session.cluster, self._shares, preemptor.gang, request)
+        return entitlements_of(self._session.cluster, self._shares, preemptor.gang, request)
 
     def _borrowers(
-        self, queue: Queue | None, claim: Claim, among: Among
+        self, queue: Queue | None, claim: Entitlement, among: Among
     ) -> tuple[list[Queue], VictimFilter | None]:
         """Those that may have to yield what is claimed to the queue or, with None, to any."""
         names = frozenset(claim.request)
@@ -137,7 +142,7 @@ class Reclaiming(GivesNotice):
         return [queue for queue, number in victim_table.queues.items() if number in numbers]
 
     def _victim_filter(
-        self, key: Hashable, borrowers: list[Queue], claim: Claim, among: Among
+        self, key: Hashable, borrowers: list[Queue], claim: Entitlement, among: Among
     ) -> VictimFilter | None:
         victim_table = self._session.victim_table
         yielding, precedence = np.zeros((2, len(victim_table.queues)), np.int64)

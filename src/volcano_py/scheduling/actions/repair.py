@@ -27,7 +27,7 @@ def repair(session: Session) -> Steps[None]:
         if not hold.gang.broken or session.obstacle(hold.gang):
             cluster.holds.drop(hold.gang)
     broken = [g for g in cluster.scheduling_queue.active if g.broken_since is not None and g.broken]
-    for gang in sorted(broken, key=session.policy.gang_key):
+    for gang in sorted(broken, key=session.policy.gang_sort_key):
         if session.obstacle(gang) or gang.broken_since is None:
             continue
         since = gang.broken_since

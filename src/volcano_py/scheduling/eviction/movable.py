@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from volcano_py.api.quantity import is_accelerator
 from volcano_py.cluster.arrays import Mask, Rows, Scores
 from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.scheduling.eviction.victims import VictimFilter
@@ -45,19 +44,15 @@ def movable_victims(session: Session, candidates: Mask, key: object = None) -> V
     )
 
 
-def accelerator_columns(nodes: Nodes) -> list[int]:
-    return [column for name, column in nodes.resources.items() if is_accelerator(name)]
-
-
 def accelerators_in_use(nodes: Nodes) -> Scores:
-    columns = accelerator_columns(nodes)
+    columns = nodes.accelerator_columns
     used: Scores = (nodes.allocatable[columns] - nodes.free[columns]).sum(axis=0, dtype=np.float64)
     return used
 
 
 def not_idle(nodes: Nodes) -> Mask:
     """All nodes but those that have accelerators and use none."""
-    plain = ~nodes.allocatable[accelerator_columns(nodes)].any(axis=0)
+    plain = ~nodes.allocatable[nodes.accelerator_columns].any(axis=0)
     busy: Mask = plain | (accelerators_in_use(nodes) > 0)
     return busy
 

@@ -11,8 +11,8 @@ from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.moves import evict
 from volcano_py.scheduling.eviction.planner import Eviction
 from volcano_py.scheduling.eviction.preemptor import Preemptor
-from volcano_py.scheduling.eviction.victim_table import RETRY_SECONDS
 from volcano_py.scheduling.framework.isolation import isolating
+from volcano_py.scheduling.memory.victim_table import RETRY_SECONDS
 from volcano_py.scheduling.placement.gang import place_minimum, place_surplus
 from volcano_py.scheduling.plan import Bind, Plan, Steps
 from volcano_py.scheduling.session import Session

@@ -142,7 +142,7 @@ class GivesNotice(ABC):
         waiting = self._session.cluster.scheduling_queue
         parked = (gang for gang in self._unserved if gang in waiting.unschedulable)
         firsts = (gang for gang in parked if waiting.first_like(gang) is gang)
-        return sorted(firsts, key=self._session.policy.gang_key)
+        return sorted(firsts, key=self._session.policy.gang_sort_key)
 
     def may_promise(self, preemptor: Preemptor, gang: Gang) -> bool:
         """Whether this gang of the preemptor's class can evict too, after those promised so far."""

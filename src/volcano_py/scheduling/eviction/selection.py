@@ -9,8 +9,8 @@ from volcano_py.cluster.holds import Seat
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Cause
 from volcano_py.scheduling.eviction.preemptor import Preemptor
-from volcano_py.scheduling.eviction.victim_table import VictimTable
 from volcano_py.scheduling.eviction.victims import Victims
+from volcano_py.scheduling.memory.victim_table import VictimTable
 from volcano_py.scheduling.plan import Steps
 
 _PRICED_NODES = 32

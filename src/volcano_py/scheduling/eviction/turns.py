@@ -22,8 +22,8 @@ from volcano_py.scheduling.eviction.nomination import (
 )
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
 from volcano_py.scheduling.eviction.preemptor import Preemptor
-from volcano_py.scheduling.eviction.preemptors import may_evict
 from volcano_py.scheduling.framework.isolation import isolating
+from volcano_py.scheduling.memory.preemptors import may_evict
 from volcano_py.scheduling.ordering.gang_queue import GangQueue
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session

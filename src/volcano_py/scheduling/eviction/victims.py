@@ -8,8 +8,8 @@ from volcano_py.cluster.arrays import Counts, Mask
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod, total_charge
 from volcano_py.cluster.trial import Trial
-from volcano_py.scheduling.eviction.victim_table import VictimTable
 from volcano_py.scheduling.framework.policy import Policy
+from volcano_py.scheduling.memory.victim_table import VictimTable
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,12 @@ from volcano_py.api import keys
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold
 from volcano_py.cluster.pods.pod import Pod
-from volcano_py.scheduling.framework.progress import is_recreated, opts_out_of_eviction, worth
+from volcano_py.scheduling.framework.progress import (
+    annotation_of,
+    is_recreated,
+    opts_out_of_eviction,
+    worth,
+)
 
 RESTART_SECONDS = 120
 """What an eviction is taken to cost such a pod: the time to save, start again and load."""
@@ -14,8 +19,7 @@ SMALLER = 0.99
 
 def checkpoints_on_termination(gang: Gang, pod: Pod) -> bool:
     """The promise counts only if we may evict the pod, and its owner would then recreate it."""
-    key = keys.CHECKPOINTS_ON_TERMINATION
-    promise = (pod.member and pod.member.annotations.get(key)) or gang.spec.annotations.get(key)
+    promise = annotation_of(gang, pod, keys.CHECKPOINTS_ON_TERMINATION)
     return promise == "true" and is_recreated(pod) and not opts_out_of_eviction(gang, pod)
 
 
@@ -29,5 +33,4 @@ def may_take_back(hold: Hold, borrower: Gang) -> bool:
     """Whether the holder could evict this gang, which gives way, from its room."""
     size = sum(worth(pod.shape.request) for pod in borrower.pods.values())
     held = sum(worth(seat.shape.request) for seat in hold.seats)
-    preempts = all(pod.member and pod.member.may_preempt for pod in hold.gang.pending.values())
-    return hold.gang.spec.may_preempt and preempts and size < held * SMALLER
+    return hold.gang.may_preempt and size < held * SMALLER

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from volcano_py.cluster.arrays import Counts, Rows
+from volcano_py.cluster.arrays import Counts, Rows, Scores
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod
@@ -85,7 +85,7 @@ class Equivalence:
                 return ""
         return None
 
-    def one_to_a_domain(self, slots: Counts, label: str, rows: Rows) -> int:
+    def one_to_a_domain(self, slots: Counts | Scores, label: str, rows: Rows) -> int:
         """How many such pods fit on these rows, given the slots that each has."""
         if not label:
             return int(np.count_nonzero(slots))

@@ -188,10 +188,15 @@ class PlacementEvents(Protocol):
 
 @runtime_checkable
 class NeighbourFilter(Protocol):
-    """Enforces a pod's own affinity, spread and host ports, which the core knows to depend on."""
+    """A built-in `filter_pod`, for rules whose queueing hints the core knows, such as affinity."""
 
     def filter_by_neighbours(self, pod: Pod) -> Verdicts:
         """Asked for every pod: yield nothing, quickly, when there is nothing to say."""
+
+
+@runtime_checkable
+class KeepsPodsApart(NeighbourFilter, Protocol):
+    """Says which rules it enforces, so that a gang that needs too many nodes is refused early."""
 
     def enforces_anti_affinity(self) -> bool: ...
 
@@ -290,6 +295,7 @@ FLAG_OF: Mapping[type, str] = {
     Starving: "enableJobStarving",
     **dict.fromkeys((NodeFilter, PodFilter, NeighbourFilter), "enablePredicate"),
     **dict.fromkeys((NodeScore, LoadScore, RoomScore, PodScore, NeighbourScore), "enableNodeOrder"),
+    KeepsPodsApart: "enablePredicate",
     DomainScore: "enabledHyperNodeOrder",
     Revoker: "enabledVictim",
 }

@@ -21,12 +21,6 @@ class ModelQuota:
         self._models = cluster.models
         self._shares = shares
 
-    def enforces_anti_affinity(self) -> bool:
-        return False
-
-    def enforces_host_ports(self) -> bool:
-        return False
-
     def filter_by_neighbours(self, pod: Pod) -> Verdicts:
         if not self._models.masks or not (gang := self._charged_gang(pod)):
             return ()

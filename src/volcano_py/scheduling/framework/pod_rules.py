@@ -73,12 +73,6 @@ class PodRule:
     def score_by_neighbours(self, pod: Pod, scores: Scores) -> Scores | None:
         return self._plugin.score_pod(pod, scores) if self._prepared_for(pod) else None
 
-    def enforces_anti_affinity(self) -> bool:
-        return False
-
-    def enforces_host_ports(self) -> bool:
-        return False
-
     def _prepared_for(self, pod: Pod) -> bool:
         if (applies := self.applies_to(pod)) and self._log:
             self._log.flush()

@@ -73,7 +73,7 @@ class Policy(PolicyView):
         )
         self.protections: list[hooks.Protection] = self.having(hooks.Protection)
         self._timed_protections: list[hooks.TimedProtection] = self.having(hooks.TimedProtection)
-        self.budgets: list[hooks.Budget] = self.having(hooks.Budget)
+        self.disruption_budgets: list[hooks.Budget] = self.having(hooks.Budget)
         self.deadlines: list[hooks.Deadline] = self.having(hooks.Deadline)
         for chooser in self.having(ChoosesCards):
             self.card_policy = chooser.card_policy()
@@ -88,8 +88,8 @@ class Policy(PolicyView):
             cluster,
             self.having(hooks.GangTraits),
             [*pod_filters, *pod_scores],
-            any(rule.enforces_anti_affinity() for rule in self.having(hooks.NeighbourFilter)),
-            any(rule.enforces_host_ports() for rule in self.having(hooks.NeighbourFilter)),
+            any(rule.enforces_anti_affinity() for rule in self.having(hooks.KeepsPodsApart)),
+            any(rule.enforces_host_ports() for rule in self.having(hooks.KeepsPodsApart)),
             opaque_admission=self._any_opaque(hooks.Admission),
             opaque_gangs=self._any_opaque(hooks.Quota) or self._any_opaque(hooks.Deadline),
         )
@@ -144,14 +144,16 @@ class Policy(PolicyView):
             self._cluster.rules_changed()
         expiries = (plugin.expires_at(now) for plugin in self.having(hooks.Expiry))
         self.expires_at = min((time for time in expiries if time > now), default=math.inf)
-        self._cluster.scheduling_queue.line_up_by(self.gang_key if self._opaque_order else None)
+        self._cluster.scheduling_queue.line_up_by(
+            self.gang_sort_key if self._opaque_order else None
+        )
 
     # Order
 
-    def gang_key(self, gang: Gang) -> tuple[Any, ...]:
+    def gang_sort_key(self, gang: Gang) -> tuple[Any, ...]:
         return *[order.gang_rank(gang) for order in self.gang_orders], gang.spec.created, gang.key
 
-    def pod_key(self, pod: Pod) -> tuple[Any, ...]:
+    def pod_sort_key(self, pod: Pod) -> tuple[Any, ...]:
         suffix = pod.key.rpartition("-")[2]
         index = int(suffix) if suffix.isdecimal() else -1
         return *[order.pod_rank(pod) for order in self.pod_orders], index, pod.created, pod.key
@@ -194,7 +196,7 @@ class Policy(PolicyView):
         return opts_out_of_eviction(gang, pod) or self.vetoes(gang, pod)
 
     def may_disrupt(self, pods: Collection[Pod], earlier: Collection[Pod] = ()) -> bool:
-        return all(budget.may_disrupt(pods, earlier) for budget in self.budgets)
+        return all(budget.may_disrupt(pods, earlier) for budget in self.disruption_budgets)
 
     # What the cache tells and asks
 

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from functools import lru_cache
 
 from volcano_py.api import keys
-from volcano_py.api.duration import parse_duration
+from volcano_py.api.base import read_time
+from volcano_py.api.duration import CENTURY_SECONDS, parse_duration
 from volcano_py.api.quantity import CPU, Resources, accelerators
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod
@@ -14,7 +14,6 @@ from volcano_py.cluster.pods.pod import Pod
 _SERVERS = ("ReplicaSet", "StatefulSet", "DaemonSet")
 _TIED_TO_A_NODE = ("DaemonSet", "Node")
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")
-_MAX_SECONDS = 3e9  # A century. Much more would give an expected start that is no date.
 
 
 def worth(request: Resources) -> float:
@@ -23,7 +22,9 @@ def worth(request: Resources) -> float:
 
 
 def at_risk_since(gang: Gang, pod: Pod, started: float) -> float:
-    return max(started, _timestamp(_annotation(gang, pod, keys.LAST_CHECKPOINT)))
+    """When the pod last saved its work: at its last checkpoint, or else at its start."""
+    checkpoint = annotation_of(gang, pod, keys.LAST_CHECKPOINT)
+    return max(started, read_time(checkpoint) or started) if checkpoint else started
 
 
 def run_time(gang: Gang, pod: Pod) -> float:
@@ -42,7 +43,7 @@ def is_learned(gang: Gang, pod: Pod) -> bool:
 
 
 def stated_estimate(gang: Gang, pod: Pod) -> float:
-    return seconds(_annotation(gang, pod, keys.RUNNING_ESTIMATE))
+    return seconds(annotation_of(gang, pod, keys.RUNNING_ESTIMATE))
 
 
 def time_limit(gang: Gang, pod: Pod | None) -> float:
@@ -103,7 +104,7 @@ def may_move(gang: Gang, pod: Pod) -> bool:
     if not is_recreated(pod) or (pod.member and pod.member.unsupported):
         return False
     promises = (keys.RESTARTABLE, keys.CHECKPOINTS_ON_TERMINATION)
-    return independent(gang) or any(_annotation(gang, pod, key) == "true" for key in promises)
+    return independent(gang) or any(annotation_of(gang, pod, key) == "true" for key in promises)
 
 
 @lru_cache(maxsize=1024)
@@ -113,7 +114,7 @@ def seconds(duration: str | None) -> float:
         length = parse_duration(duration or "")
     except ValueError:
         return math.inf
-    return length if 0 < length <= _MAX_SECONDS else math.inf
+    return length if 0 < length <= CENTURY_SECONDS else math.inf
 
 
 def _enforceable_run_time(gang: Gang, pod: Pod) -> float:
@@ -127,15 +128,6 @@ def _hard_end(gang: Gang, pod: Pod) -> float:
     return min(pod.member.deadline if pod.member else math.inf, time_limit(gang, pod))
 
 
-def _annotation(gang: Gang, pod: Pod, key: str) -> str | None:
+def annotation_of(gang: Gang, pod: Pod, key: str) -> str | None:
+    """The pod's own value, or else its gang's."""
     return (pod.member and pod.member.annotations.get(key)) or gang.spec.annotations.get(key)
-
-
-def _timestamp(text: str | None) -> float:
-    if text is None:
-        return -math.inf
-    try:
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
-        return -math.inf

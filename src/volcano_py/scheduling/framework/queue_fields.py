@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Protocol, runtime_checkable
 
-from volcano_py.api.quantity import MODEL_PREFIX, is_model
+from volcano_py.api.quantity import MODEL_PREFIX, is_device_class, is_model
 from volcano_py.api.queue import IgnoredField, QueueSpec
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.queues.queue import Queue
@@ -63,7 +63,7 @@ def ignored_fields(
 
 def _unmatched(cluster: Cluster, key: str) -> str | None:
     nodes, models = cluster.nodes, cluster.models
-    if not len(nodes) or key in nodes.total or key in models.masks or "deviceclass/" in key:
+    if not len(nodes) or key in nodes.total or key in models.masks or is_device_class(key):
         return None
     if is_model(key):
         label = f"{models.label}={key.removeprefix(MODEL_PREFIX)}"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from volcano_py.api.extended_resources import CLASS_PREFIX
-from volcano_py.api.quantity import PODS, is_model
+from volcano_py.api.quantity import PODS, is_device_class, is_model
 
 
 def water_level(total: float, weights: ArrayLike, floors: ArrayLike, ceilings: ArrayLike) -> float:
@@ -36,7 +36,7 @@ def water_level(total: float, weights: ArrayLike, floors: ArrayLike, ceilings: A
 
 def available(on_nodes: Mapping[str, int], name: str) -> float:
     """How much there is to divide. Devices that are claimed by class are in no node's total."""
-    by_class = "deviceclass/" in name or name.startswith(CLASS_PREFIX)
+    by_class = is_device_class(name) or name.startswith(CLASS_PREFIX)
     return on_nodes.get(name, math.inf if by_class else 0)
 
 

@@ -63,12 +63,6 @@ class SpentModels:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 
-    def enforces_anti_affinity(self) -> bool:
-        return False
-
-    def enforces_host_ports(self) -> bool:
-        return False
-
     def filter_by_neighbours(self, pod: Pod) -> Verdicts:
         cluster = self._cluster
         if not cluster.queues.any_spent or not (gang := cluster.gangs.of(pod)):
@@ -103,8 +97,7 @@ def _any_accelerator(names: Iterable[str]) -> bool:
 
 def _with_accelerators(cluster: Cluster) -> Mask:
     nodes, claimable = cluster.nodes, cluster.devices.reach.inventory.local
-    columns = [column for name, column in nodes.resources.items() if is_accelerator(name)]
-    found: Mask = nodes.allocatable[columns].sum(axis=0) > 0
+    found: Mask = nodes.allocatable[nodes.accelerator_columns].sum(axis=0) > 0
     if claimable:
         found = found | np.array([node.name in claimable for node in nodes.rows], bool)
     return found

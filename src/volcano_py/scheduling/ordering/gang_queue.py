@@ -115,7 +115,7 @@ class GangQueue:
 
     def _fill(self, branch: _Branch, queue: Queue, gangs: list[Gang]) -> None:
         if queue.fifo or not (self._by_namespace and self._by_namespace.ranks_namespaces_in(queue)):
-            branch.order = place_in_line if queue.fifo else self._policy.gang_key
+            branch.order = place_in_line if queue.fifo else self._policy.gang_sort_key
             branch.heap = [(branch.order(gang), gang) for gang in gangs]
             return
         # Serving a gang changes the rank of its whole namespace, so each has a lane.
@@ -130,7 +130,7 @@ class GangQueue:
         return *[rank(queue, self._admitting, direct) for rank in self._rankers], queue.name
 
     def _key_of_first(self, lane: list[tuple[_Key, Any]]) -> _Key:
-        return self._policy.gang_key(lane[0][1])
+        return self._policy.gang_sort_key(lane[0][1])
 
     def _key_in_lane(self, gang: Gang) -> _Key:
         orders = (order for order in self._policy.gang_orders if order is not self._by_namespace)

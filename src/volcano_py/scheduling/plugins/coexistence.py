@@ -53,6 +53,6 @@ class GangBudget(Plugin[Arguments]):
 
     def _has_own_budget(self, gang: Gang, pods: list[Pod]) -> bool:
         """The API server refuses every eviction of a pod that two budgets select."""
-        budgets = self.cluster.budgets.get(gang.namespace, {}).values()
+        budgets = self.cluster.disruption_budgets.get(gang.namespace, {}).values()
         selectors = [b.spec.selector.compile() for b in budgets if b.spec.selector is not None]
         return any(matches(selector, pod.labels) for selector in selectors for pod in pods)

@@ -18,7 +18,7 @@ class DisruptionBudgets(Plugin[Arguments]):
             self.cluster.affinity_index,
             next((pod.namespace for pod in pods), ""),
         )
-        for budget in self.cluster.budgets.get(namespace, {}).values():
+        for budget in self.cluster.disruption_budgets.get(namespace, {}).values():
             if budget.spec.selector is None:
                 continue
             selector, status = budget.spec.selector.compile(), budget.status

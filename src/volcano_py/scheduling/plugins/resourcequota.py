@@ -25,7 +25,7 @@ class NamespaceQuota(Plugin[Arguments]):
         known = gangs if self._expected is None else set().union(*self._expected.values())
         self._expected = {}
         for gang in known:
-            if gang.admitted and gangs.by_key.get(gang.key) is gang and _uncreated(gang):
+            if gang.admitted and gang in gangs and _uncreated(gang):
                 self._expected.setdefault(gang.namespace, set()).add(gang)
 
     def gang_traits(self, gang: Gang) -> Hashable:

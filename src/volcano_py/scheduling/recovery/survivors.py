@@ -5,10 +5,9 @@ replacement at all: the old pod keeps the name, or has no controller. Nothing el
 this gang from one that is being scaled down, so the loss is kept as an annotation on its PodGroup.
 """
 
-from datetime import datetime
 from typing import NamedTuple
 
-from volcano_py.api.base import Object
+from volcano_py.api.base import Object, read_time
 from volcano_py.api.outage import MEMBER_LOST, MEMBER_LOST_AT
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
@@ -31,11 +30,8 @@ class Loss(NamedTuple):
         annotations = group.metadata.annotations if group else {}
         if MEMBER_LOST not in annotations:
             return None
-        try:
-            at = datetime.fromisoformat(annotations.get(MEMBER_LOST_AT, "")).timestamp()
-        except (ValueError, OverflowError):
-            return None
-        return cls(annotations[MEMBER_LOST], at)
+        at = read_time(annotations.get(MEMBER_LOST_AT))
+        return None if at is None else cls(annotations[MEMBER_LOST], at)
 
 
 def is_stranded(gang: Gang) -> bool:

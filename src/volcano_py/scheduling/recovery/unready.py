@@ -11,7 +11,7 @@ from typing import NamedTuple
 from volcano_py.api.quantity import excess
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.pods.pod import ACTIVE, Pod, State, integer
+from volcano_py.cluster.pods.pod import Pod, State, integer
 from volcano_py.cluster.pods.stall import Stall
 from volcano_py.scheduling.plan import Plan, Steps
 from volcano_py.scheduling.session import Session
@@ -39,7 +39,7 @@ def ready_timeout(session: Session, gang: Gang) -> float:
 
 def shield(session: Session, gang: Gang) -> str | None:
     """Say what forbids the gang's release."""
-    pods, policy = _placed(gang), session.policy
+    pods, policy = gang.active_pods(), session.policy
     if not all(pod.member and pod.member.controller for pod in pods):
         return "no controller would create its pods again"
     if any(policy.vetoes(gang, pod) for pod in pods):
@@ -93,13 +93,13 @@ class UnreadyGangs:
         why = overdue[culprit].describe(culprit.name, culprit.node)
         session.retries.schedule(gang, why, now)
         message = f"its gang was not ready within {timeout:g} s and was released: {why}"
-        pods = sorted(_placed(gang), key=lambda pod: pod.key)
+        pods = gang.active_pods()
         return Plan(gang.key, evictions=tuple(session.evict(p, "unready", message) for p in pods))
 
     def _stalls(self, gang: Gang, now: float, steady_seconds: float) -> dict[Pod, Stall]:
         """The stalled pods. One that keeps crashing counts from the first crash of its loop."""
         known, loops, stalls = self._crash_loops.pop(gang, {}), {}, {}
-        for pod in _placed(gang):
+        for pod in gang.active_pods():
             stall, loop = pod.stall, known.get(pod.uid)
             if stall and stall.crashing:
                 if loop and stall.since < loop.ready_since + steady_seconds:
@@ -112,10 +112,6 @@ class UnreadyGangs:
         if loops:
             self._crash_loops[gang] = loops
         return stalls
-
-
-def _placed(gang: Gang) -> list[Pod]:
-    return [pod for pod in gang.pods.values() if pod.state in ACTIVE]
 
 
 def _cannot_work_without(gang: Gang, pods: Collection[Pod]) -> bool:

@@ -8,7 +8,7 @@ from volcano_py.api import keys
 from volcano_py.api.base import rfc3339
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
-from volcano_py.scheduling.eviction.victim_table import VictimTable
+from volcano_py.scheduling.memory.victim_table import VictimTable
 
 
 def reserving(arguments=""):

@@ -8,7 +8,7 @@ from volcano_py.api.base import rfc3339
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.scheduling.config import DEFAULT_CONFIG, parse_config
-from volcano_py.scheduling.recovery.retries import RETRY_AT, RETRY_COUNT
+from volcano_py.scheduling.memory.retries import RETRY_AT, RETRY_COUNT
 from volcano_py.scheduling.recovery.unready import GANG_READY_SECONDS
 from volcano_py.scheduling.scheduler import Scheduler
 from volcano_py.simulation.clock import Clock

@@ -36,7 +36,7 @@ _INHERITED = tuple(
 )
 
 
-class Owner(NamedTuple):
+class OwningWorkload(NamedTuple):
     """What a built-in workload says about its automatic group."""
 
     gang_key: str
@@ -50,7 +50,7 @@ class Owner(NamedTuple):
     """Identifies the Deployment, or the like, of a ReplicaSet whose pods are a gang."""
 
     @classmethod
-    def of(cls, kind: Kind[Workload], workload: Workload) -> "Owner":
+    def of(cls, kind: Kind[Workload], workload: Workload) -> "OwningWorkload":
         metadata = workload.metadata
         inherited = {k: v for k, v in metadata.annotations.items() if k.startswith("volcano.sh/")}
         if deadline := workload.spec.active_deadline_seconds:
@@ -74,7 +74,7 @@ class Automatic(GroupSource):
     def __init__(
         self, gangs: Mapping[str, Gang], namespaces: Mapping[str, Object], priorities: Priorities
     ) -> None:
-        self.owners: dict[str, Owner] = {}
+        self.owners: dict[str, OwningWorkload] = {}
         """By the key of the gang that each would own."""
         self.revisions = Revisions()
         self._owned_gangs: dict[tuple[Kind[Workload], str], str] = {}
@@ -86,7 +86,7 @@ class Automatic(GroupSource):
         """Give the gangs whose spec may have changed."""
         identity = change.kind, change.key
         old = self.owners.pop(self._owned_gangs.pop(identity, ""), None)
-        new = Owner.of(change.kind, change.object) if change.object else None
+        new = OwningWorkload.of(change.kind, change.object) if change.object else None
         if new:
             self.owners[new.gang_key] = new
             self._owned_gangs[identity] = new.gang_key

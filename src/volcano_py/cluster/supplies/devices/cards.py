@@ -10,15 +10,15 @@ from volcano_py.cluster.supplies.devices.device import (
     WHOLE,
     Device,
     DeviceId,
+    DeviceTraits,
     Dimension,
-    Traits,
 )
 
 DRIVER = "vgpu.volcano.sh"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Card(Traits):
+class Card(DeviceTraits):
     """No DeviceClass selects one. Its amounts are in HAMi's units, and not in thousandths."""
 
     registered: vgpu.RegisteredCard
@@ -35,7 +35,7 @@ class Card(Traits):
         # A container that names no cores has no limit on them, and would slow those that did.
         if used.get(vgpu.CORES, 0) >= vgpu.ALL_CORES or not marks.isdisjoint(used):
             return 0
-        room = Traits.room_for(self, used, grant)
+        room = DeviceTraits.room_for(self, used, grant)
         return min(room, 1) if marks else room
 
 

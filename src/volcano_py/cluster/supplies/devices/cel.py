@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 from volcano_py.cluster.supplies.devices import cel_values
 from volcano_py.cluster.supplies.devices.cel_cost import RefusedError, worst_case_steps
 from volcano_py.cluster.supplies.devices.cel_syntax import syntax_tree
-from volcano_py.cluster.supplies.devices.device import Traits
+from volcano_py.cluster.supplies.devices.device import DeviceTraits
 
 MAX_LENGTH = 10 * 1024
 """Of one selector, as in Kubernetes."""
@@ -55,7 +55,7 @@ class CelSelector:
         """Why it can be evaluated on no device."""
         self.steps = _STEPS_TO_START
         """The most that it can take on one device."""
-        self._verdicts: WeakKeyDictionary[Traits, bool | str] = WeakKeyDictionary()
+        self._verdicts: WeakKeyDictionary[DeviceTraits, bool | str] = WeakKeyDictionary()
         if len(expression) > MAX_LENGTH:
             self.problem = f"is longer than {MAX_LENGTH:,} characters, which is the limit"
             return
@@ -68,7 +68,7 @@ class CelSelector:
         except _LIBRARY_ERRORS as error:
             self.problem = f"does not compile: {_brief(error)}"
 
-    def matches(self, traits: Traits) -> bool:
+    def matches(self, traits: DeviceTraits) -> bool:
         verdict = self._verdicts.get(traits)
         if verdict is None:
             verdict = self._verdicts[traits] = self.problem or self._evaluate(traits)
@@ -76,7 +76,7 @@ class CelSelector:
             raise SelectorError(verdict)
         return verdict
 
-    def _evaluate(self, traits: Traits) -> bool | str:
+    def _evaluate(self, traits: DeviceTraits) -> bool | str:
         try:
             result = self._program.eval(data={"device": _as_variable(traits)})
         except _LIBRARY_ERRORS as error:
@@ -96,7 +96,7 @@ def compiled(expression: str) -> CelSelector:
     return CelSelector(expression)
 
 
-def matches_all(expressions: Iterable[str], traits: Traits) -> bool:
+def matches_all(expressions: Iterable[str], traits: DeviceTraits) -> bool:
     """A selector that fails on the device does not match it."""
     try:
         return all(compiled(expression).matches(traits) for expression in expressions)
@@ -156,7 +156,7 @@ def _environment() -> Any:
     )
 
 
-def _as_variable(traits: Traits) -> dict[str, object]:
+def _as_variable(traits: DeviceTraits) -> dict[str, object]:
     def by_domain(values: dict[str, Any]) -> dict[str, dict[str, object]]:
         domains: dict[str, dict[str, object]] = {}
         for qualified, value in values.items():

@@ -17,9 +17,9 @@ from volcano_py.api.selectors import NodeSelector
 from volcano_py.cluster.supplies.devices.cel_values import thousandths, version
 from volcano_py.cluster.supplies.devices.counters import Draw
 
-WHOLE = ""
+WHOLE = "(whole)"
 """Among a device's amounts in use: how many claims have all of it."""
-SHARES = " "
+SHARES = "(shares)"
 """Among a device's amounts in use: how many shares of it are given out."""
 SHARES_PER_DEVICE = 1000
 """There is no real limit, but dividing among queues needs a total."""
@@ -67,7 +67,7 @@ class Dimension(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
-class Traits:
+class DeviceTraits:
     """All that a selector can see. Devices that are alike share one."""
 
     driver: str
@@ -103,7 +103,7 @@ class Traits:
 @dataclass(frozen=True, eq=False, slots=True)
 class Device:
     id: DeviceId
-    traits: Traits
+    traits: DeviceTraits
     node: str
     """Empty if it is reached over a network."""
     reach: NodeSelector | None
@@ -163,17 +163,17 @@ class DeviceUsage(dict[DeviceId, Resources]):
         return 1 - fraction(device.traits, used) if used else 1.0
 
 
-def fraction(traits: Traits, amounts: Resources) -> float:
+def fraction(traits: DeviceTraits, amounts: Resources) -> float:
     if WHOLE in amounts:
         return 1.0
     parts = (amounts.get(name, 0) / (each.size or 1) for name, each in traits.capacity.items())
     return min(1.0, max(parts, default=0.0))
 
 
-_TRAITS: WeakValueDictionary[object, Traits] = WeakValueDictionary()
+_TRAITS: WeakValueDictionary[object, DeviceTraits] = WeakValueDictionary()
 
 
-def _traits(spec: DeviceSpec, driver: str) -> Traits:
+def _traits(spec: DeviceSpec, driver: str) -> DeviceTraits:
     attributes = {
         name if "/" in name else f"{driver}/{name}": value
         for name, attribute in spec.attributes.items()
@@ -182,7 +182,7 @@ def _traits(spec: DeviceSpec, driver: str) -> Traits:
     capacity = {name: Dimension.of(each) for name, each in spec.capacity.items()}
     shareable = spec.allow_multiple_allocations
     key = (driver, repr(attributes), tuple(capacity.items()), shareable)  # As text, 1 is not True.
-    return _TRAITS.setdefault(key, Traits(driver, attributes, capacity, shareable))
+    return _TRAITS.setdefault(key, DeviceTraits(driver, attributes, capacity, shareable))
 
 
 def _value(attribute: Attribute) -> Value | None:

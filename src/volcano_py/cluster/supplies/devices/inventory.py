@@ -17,12 +17,17 @@ from volcano_py.api.devices import (
 from volcano_py.api.extended_resources import CLASS_PREFIX
 from volcano_py.api.kinds import Change
 from volcano_py.api.node import NodeObject
-from volcano_py.api.quantity import Resources, add_to
+from volcano_py.api.quantity import Resources, add_to, is_device_class
 from volcano_py.cluster.supplies.devices.cards import Card, card_device
 from volcano_py.cluster.supplies.devices.cel import matches_all
 from volcano_py.cluster.supplies.devices.counters import CounterSet, Draw, counter_amounts
 from volcano_py.cluster.supplies.devices.demand import expressions
-from volcano_py.cluster.supplies.devices.device import SHARES_PER_DEVICE, Device, DeviceId, Traits
+from volcano_py.cluster.supplies.devices.device import (
+    SHARES_PER_DEVICE,
+    Device,
+    DeviceId,
+    DeviceTraits,
+)
 from volcano_py.cluster.supplies.devices.taint_rules import TaintRules
 
 
@@ -58,7 +63,7 @@ class DeviceInventory:
         """HAMi's, by node."""
         self._taint_rules: dict[tuple[str, str], TaintRuleSpec] = {}
         """By name and API version."""
-        self._last_seen: dict[DeviceId, Traits | None] = {}
+        self._last_seen: dict[DeviceId, DeviceTraits | None] = {}
         """Of the devices in use, which keep their price while a driver withdraws its slices."""
 
     def put_class(self, name: str, seen: DeviceClass | None) -> None:
@@ -101,12 +106,12 @@ class DeviceInventory:
             self._taint_rules[key] = change.object.spec
         self.stale |= old != self._taint_rules.get(key)
 
-    def traits(self, device: DeviceId) -> Traits | None:
+    def traits(self, device: DeviceId) -> DeviceTraits | None:
         return self.by_id[device].traits if device in self.by_id else self._last_seen.get(device)
 
     def may_cost(self, resource: str) -> bool:
         """Whether devices can be charged to a queue under this name."""
-        return "deviceclass/" in resource or resource in (vgpu.MEMORY, vgpu.CORES, *self.extended)
+        return is_device_class(resource) or resource in (vgpu.MEMORY, vgpu.CORES, *self.extended)
 
     def backing(self) -> dict[str | None, Resources]:
         """How much of each extended resource a node's devices could serve. None is any node."""
@@ -183,7 +188,7 @@ def _with_draws(pool: list[_Slice]) -> Iterator[Device]:
 
 
 @lru_cache(maxsize=1024)
-def _servings(traits: Traits, selectors: tuple[str, ...]) -> int:
+def _servings(traits: DeviceTraits, selectors: tuple[str, ...]) -> int:
     """How many requests of a class, with no capacity named, one such device could serve."""
     grant = None if isinstance(traits, Card) else traits.grant({})
     if grant is None or not matches_all(selectors, traits):

@@ -67,7 +67,8 @@ def _asks(claim: Claim) -> list[DeviceAsk]:
 
 def _unsupported_allocation(claim: Claim) -> str:
     results = claim.stored.allocation.devices.results if claim.stored else ()
-    return "devices that have binding conditions" * any(r.binding_conditions for r in results)
+    conditional = any(result.binding_conditions for result in results)
+    return "devices that have binding conditions" if conditional else ""
 
 
 def _bad_request(claim: Claim, reach: DeviceReach) -> str:

@@ -35,12 +35,13 @@ from volcano_py.cluster.supplies.devices.demand import (
     quota_key,
 )
 from volcano_py.cluster.supplies.devices.device import (
+    SHARES,
     SHARES_PER_DEVICE,
     WHOLE,
     Device,
     DeviceId,
+    DeviceTraits,
     DeviceUsage,
-    Traits,
 )
 from volcano_py.cluster.supplies.devices.inventory import DeviceInventory
 
@@ -239,7 +240,7 @@ class DeviceReach:
         if self.selector_problem(every):  # No site is possible, and the pod's obstacle says why.
             stock.offers = [{ask: [] for ask in every}] * len(self.sites)
             return stock
-        grants: dict[DeviceAsk, dict[Traits, Resources | None]] = {ask: {} for ask in every}
+        grants: dict[DeviceAsk, dict[DeviceTraits, Resources | None]] = {ask: {} for ask in every}
         # Counting is enough unless a constraint or another request narrows the choice.
         simple = sum(len(want.asks) + len(want.constraints) for want in variant) <= 1
         for number, site in enumerate(self.sites):
@@ -262,7 +263,7 @@ class DeviceReach:
         return stock
 
     def _offers(
-        self, ask: DeviceAsk, site: DeviceSet, grants: dict[Traits, Resources | None]
+        self, ask: DeviceAsk, site: DeviceSet, grants: dict[DeviceTraits, Resources | None]
     ) -> list[Offer]:
         if ask.share:
             cards = ((d, d.traits) for d in site.devices if isinstance(d.traits, Card))
@@ -341,18 +342,20 @@ def cost_of_picks(picks: Iterable[Pick]) -> Resources:
     return cost
 
 
-def cost_of_grant(device_class: str, traits: Traits | None, grant: Resources) -> Resources:
+def cost_of_grant(device_class: str, traits: DeviceTraits | None, grant: Resources) -> Resources:
     """A device that is not shared costs all its capacity, however little was asked for."""
     if WHOLE in grant:
         return cost_of(device_class, _sizes(traits))
-    return cost_of(device_class, [each for each in grant.items() if each[0].strip()])
+    return cost_of(
+        device_class, [(name, amount) for name, amount in grant.items() if name != SHARES]
+    )
 
 
 def _reached(nodes: Nodes, selector: NodeSelector | None) -> Mask:
     return matching_any(nodes, map(NodeTerm.of, selector.node_selector_terms) if selector else None)
 
 
-def _sizes(traits: Traits | None) -> list[tuple[str, int]]:
+def _sizes(traits: DeviceTraits | None) -> list[tuple[str, int]]:
     return [(name, each.size) for name, each in traits.capacity.items()] if traits else []
 
 

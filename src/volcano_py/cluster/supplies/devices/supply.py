@@ -126,9 +126,8 @@ class Devices(Supply):
 
     def _recount(self, claim: Claim) -> None:
         if self.claims.count(claim):
-            self.waiting.notify_room(
-                "", {}
-            )  # For reservations, which look again when room is freed.
+            # No node is named: this only has reservations planned again.
+            self.waiting.notify_room("", {})
             self.waiting.notify((self.name,))
 
     def _reconsider(self, claim: Claim) -> None:

@@ -231,7 +231,7 @@ class Autoscaling(Plugin[AutoscalingArguments]):
         self._touch(order.gang)
 
     def _touch(self, gang: Gang) -> None:
-        if self.cluster.gangs.by_key.get(gang.key) is gang:
+        if gang in self.cluster.gangs:
             self.cluster.gangs.touch(gang.key)
 
     def _takes_request(self, order: Order) -> bool:

@@ -37,7 +37,7 @@ class DefragArguments(Arguments):
     )
 
 
-class Proposal(NamedTuple):
+class ProposedMove(NamedTuple):
     pod: str
     uid: str
     message: str
@@ -49,7 +49,7 @@ class MoveBudget:
     def __init__(self, arguments: DefragArguments) -> None:
         self.arguments = arguments
         self.rounds = Rounds(arguments.interval)
-        self.proposals: deque[Proposal] = deque(maxlen=arguments.max_moves)
+        self.proposals: deque[ProposedMove] = deque(maxlen=arguments.max_moves)
         """What a dry run would have moved. Whoever publishes them empties it."""
         self._moved: deque[tuple[float, str]] = deque()
         """The time and UID of each move in the last interval."""
@@ -81,7 +81,7 @@ class MoveBudget:
         self._moved.extend((self._now, pod.uid) for pod in moves)
         if self.arguments.dry_run:
             self.proposals.extend(
-                Proposal(pod.key, pod.uid, f"would be {why}, from {pod.node} to {node}")
+                ProposedMove(pod.key, pod.uid, f"would be {why}, from {pod.node} to {node}")
                 for pod, node in moves.items()
             )
         return not self.arguments.dry_run

@@ -14,7 +14,6 @@ from volcano_py.cluster.refusal import Cause
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.movable import (
     MOVE_COST,
-    accelerator_columns,
     accelerators_in_use,
     movable,
     movable_victims,
@@ -188,7 +187,7 @@ class Defragmentation:
     def _emptiable(self, allowed: Mask, tried: Mask) -> list[int]:
         """The nodes on which only movable pods use accelerators, the cheapest last."""
         nodes, victim_table = self._session.cluster.nodes, self._session.victim_table
-        held = victim_table.requests[:, accelerator_columns(nodes)].sum(axis=1)
+        held = victim_table.requests[:, nodes.accelerator_columns].sum(axis=1)
         entries = victim_table.by_node(
             np.flatnonzero(allowed & (held > 0) & (victim_table["row"] >= 0))
         )

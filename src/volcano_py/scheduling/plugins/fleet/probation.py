@@ -1,14 +1,13 @@
 """The plugin `probation`."""
 
 import math
-from datetime import UTC, datetime
 from typing import Any, Self, cast
 
 import numpy as np
 from pydantic import Field
 
 from volcano_py.api import keys
-from volcano_py.api.base import rfc3339
+from volcano_py.api.base import read_time, rfc3339
 from volcano_py.api.duration import parse_duration
 from volcano_py.api.outage import UNREACHABLE
 from volcano_py.api.quantity import accelerators
@@ -142,8 +141,5 @@ def _is_unreachable(node: Description) -> bool:
 def _read(annotation: str | None) -> float:
     if annotation is None:
         return _NEVER
-    try:
-        moment = datetime.fromisoformat(annotation.strip().upper())
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
-        return _UNDER_REPAIR  # So "pending", or any other word, starts a probation once it is fit.
+    # So "pending", or any other word, starts a probation once the node is fit.
+    return _UNDER_REPAIR if (time := read_time(annotation)) is None else time

@@ -157,7 +157,7 @@ class Spares(Plugin[SparesArguments]):
         if self._edits_seen != self.cluster.nodes.edits:
             self._edits_seen = self.cluster.nodes.edits
             self._unsettled |= self._owners.keys()
-        for gang in sorted(self._owners, key=session.policy.gang_key):
+        for gang in sorted(self._owners, key=session.policy.gang_sort_key):
             with isolating(self.cluster, gang):
                 if gang in session.refused or gang in session.preemptors:
                     yield from self._take_back(session, gang)

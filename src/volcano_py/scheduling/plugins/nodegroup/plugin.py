@@ -36,7 +36,7 @@ class NodeGroupArguments(Arguments):
     )
 
 
-class _Traits(NamedTuple):
+class _GroupTraits(NamedTuple):
     affinity: GroupAffinity | None
     limited: Queue | None
     """The pod's queue, if it has limits."""
@@ -75,9 +75,9 @@ class NodeGroup(Plugin[NodeGroupArguments]):
             for placement in self._placed.values():
                 self._count(*placement, 1)
 
-    def pod_traits(self, gang: Gang, pod: Pod) -> _Traits:
+    def pod_traits(self, gang: Gang, pod: Pod) -> _GroupTraits:
         affinity = GroupAffinity.of(gang.queue, inherit=self.flags.get("enableHierarchy", False))
-        return _Traits(affinity, gang.queue if LIMITS in gang.queue.annotations else None)
+        return _GroupTraits(affinity, gang.queue if LIMITS in gang.queue.annotations else None)
 
     def queue_fields(self, queue: Queue) -> set[str]:
         return {"affinity"} if queue.leaf or self.flags.get("enableHierarchy") else set()

@@ -7,7 +7,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from volcano_py.api.quantity import PODS, Resources, accelerators, add_to, excess, is_model
+from volcano_py.api.quantity import (
+    PODS,
+    Resources,
+    accelerators,
+    add_to,
+    excess,
+    is_device_class,
+    is_model,
+)
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.nodes.usable import unusable_free
@@ -144,12 +152,6 @@ class Sharing(Plugin[A], ABC):
         elsewhere = self.common.free_elsewhere(name) - self.common.on_lost_nodes(name)
         return self.limits.short_of(queue, name, needed, elsewhere)
 
-    def enforces_anti_affinity(self) -> bool:
-        return False
-
-    def enforces_host_ports(self) -> bool:
-        return False
-
     def filter_by_neighbours(self, pod: Pod) -> Verdicts:
         """A pod that got past `over_quota` by its queue's own nodes must go to those."""
         if not self.limits.guaranteed_names or not (gang := self.cluster.gangs.of(pod)):
@@ -209,10 +211,8 @@ class Sharing(Plugin[A], ABC):
             )
         if not _reclaimable(losing[0], preemptor_queue) or not self._yields(losing, judged):
             return False
-        for queue in losing:
-            for name, floor in queue.guarantee.items():
-                if freed.get(name) and queue.allocated.get(name, 0) - freed[name] < floor:
-                    return False
+        if not all(queue.keeps_guarantee(freed) for queue in losing):
+            return False
         # Direct work in a Queue has no side of its own against the tenants of that Queue.
         return self._prevails(gaining or self.limits.path(preemptor_queue), losing, judged, request)
 
@@ -272,9 +272,9 @@ class Sharing(Plugin[A], ABC):
 
 def _with_other_classes(queue: Queue, wanted: Resources) -> Resources:
     """The queue may hold the devices that are wanted under another class."""
-    if not any("deviceclass/" in name for name in wanted):
+    if not any(is_device_class(name) for name in wanted):
         return wanted
-    return wanted | {name: 1 for name in queue.allocated if "deviceclass/" in name}
+    return wanted | {name: 1 for name in queue.allocated if is_device_class(name)}
 
 
 def _reclaimable(queue: Queue, preemptor: Queue) -> bool:

@@ -42,7 +42,7 @@ class Division(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class _Pool:
+class _PodPool:
     """The pods that have the same rules about nodes, and the nodes that those rules allow."""
 
     sample: Shape
@@ -53,7 +53,7 @@ class _Pool:
     nodes: Mask | None = None
 
 
-class _Part(NamedTuple):
+class _GangDemand(NamedTuple):
     """What one gang adds."""
 
     queue: Queue
@@ -67,9 +67,9 @@ class UsableRoom:
     def __init__(self, cluster: Cluster, common: CommonRoom) -> None:
         self._cluster = cluster
         self._common = common
-        self._pools: dict[Hashable, _Pool] = {}
+        self._pools: dict[Hashable, _PodPool] = {}
         self._keys: WeakKeyDictionary[Shape, Hashable] = WeakKeyDictionary()
-        self._parts: dict[Gang, _Part] = {}
+        self._parts: dict[Gang, _GangDemand] = {}
         self._unborn: dict[Queue, Resources] = {}
         self._oversized = Oversized()
         self.changed = dict.fromkeys(cluster.gangs)
@@ -146,13 +146,15 @@ class UsableRoom:
                 own[queue] = self._resources(np.minimum(room.astype(np.float64) @ alone, most))
         return own
 
-    def _note_hopeless(self, pool: _Pool, room: Resources, found: dict[Queue, Resources]) -> None:
+    def _note_hopeless(
+        self, pool: _PodPool, room: Resources, found: dict[Queue, Resources]
+    ) -> None:
         for queue, demand in pool.demand.items() if len(pool.demand) <= _MAX_COMPARED else ():
             on_nodes = {name: amount for name, amount in demand.items() if name in room}
             if beyond := excess(on_nodes, room):
                 add_to(found.setdefault(queue, {}), beyond)
 
-    def _within_capability(self, pool: _Pool) -> Resources:
+    def _within_capability(self, pool: _PodPool) -> Resources:
         if len(pool.demand) > _MAX_COMPARED:
             return pool.total_demand
         total: Resources = {}
@@ -162,7 +164,7 @@ class UsableRoom:
                 add_to(total, {name: int(max(min(amount, left), 0))})
         return total
 
-    def _large_enough(self, pool: _Pool, room: Counts) -> Mask:
+    def _large_enough(self, pool: _PodPool, room: Counts) -> Mask:
         """The pool's nodes on which a pending pod would fit beside other schedulers' pods."""
         allowed = self._nodes_of(pool)
         if len(pool.pending) > _MAX_COMPARED:
@@ -171,7 +173,7 @@ class UsableRoom:
         fits: Mask = allowed & (room.clip(0) >= requests).all(axis=1).any(axis=0)
         return fits
 
-    def _nodes_of(self, pool: _Pool) -> Mask:
+    def _nodes_of(self, pool: _PodPool) -> Mask:
         if pool.nodes is None:
             cluster, nodes = self._cluster, self._cluster.nodes
             allowed = cluster.policy.allowed_nodes(pool.sample)
@@ -217,12 +219,12 @@ class UsableRoom:
             foreign = nodes.rows[row].foreign
             self._foreign[:, row] = [min(foreign.get(n, 0), MAX_AMOUNT) for n in nodes.resources]
 
-    def _count(self, part: _Part, step: int) -> None:
+    def _count(self, part: _GangDemand, step: int) -> None:
         queue = part.queue
         _add_for(self._unborn, queue, part.unborn, step)
         for (shape, pending), count in part.pods.items():
             key = self._key(shape)
-            pool = self._pools.get(key) or self._pools.setdefault(key, _Pool(shape))
+            pool = self._pools.get(key) or self._pools.setdefault(key, _PodPool(shape))
             _tally(pool.by_queue, queue, count * step)
             if pending:
                 _tally(pool.pending, shape, count * step)
@@ -243,7 +245,7 @@ def _note(room: UsableRoom | None, gang: Gang) -> None:
         room.changed[gang] = None
 
 
-def _part_of(gang: Gang, *, with_pending: bool) -> _Part | None:
+def _part_of(gang: Gang, *, with_pending: bool) -> _GangDemand | None:
     pods: dict[tuple[Shape, bool], int] = {}
     for pod in gang.pods.values():
         pending = pod.state is State.PENDING
@@ -252,7 +254,7 @@ def _part_of(gang: Gang, *, with_pending: bool) -> _Part | None:
             kind = pod.shape if pending else pod.shape.base or pod.shape, pending
             pods[kind] = pods.get(kind, 0) + 1
     unborn = gang.inqueue if with_pending and not pods else {}
-    return _Part(gang.queue, pods, unborn) if pods or unborn else None
+    return _GangDemand(gang.queue, pods, unborn) if pods or unborn else None
 
 
 def _add_for(totals: dict[Queue, Resources], queue: Queue, amounts: Resources, times: int) -> None:

@@ -23,7 +23,6 @@ from volcano_py.scheduling.eviction.nomination import (
 )
 from volcano_py.scheduling.eviction.planner import Planner
 from volcano_py.scheduling.eviction.preemptor import Preemptor
-from volcano_py.scheduling.eviction.preemptors import may_evict
 from volcano_py.scheduling.eviction.start_estimate import StartEstimate
 from volcano_py.scheduling.eviction.victims import VictimFilter
 from volcano_py.scheduling.framework.checkpoints import SMALLER
@@ -31,6 +30,7 @@ from volcano_py.scheduling.framework.isolation import isolating
 from volcano_py.scheduling.framework.progress import longest_run_time, stated_run_time, worth
 from volcano_py.scheduling.framework.shares import dominant_share
 from volcano_py.scheduling.framework.spent_budgets import only_borrows
+from volcano_py.scheduling.memory.preemptors import may_evict
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.plugins.reservation.arguments import ReservationArguments
 from volcano_py.scheduling.session import Session
@@ -278,11 +278,10 @@ def _in_held_room(session: Session) -> set[Pod]:
 
 
 def _keeps_guarantees(preemptor: Gang, victim: Gang, freed: Resources) -> bool:
-    return not any(
-        freed.get(name) and queue.allocated.get(name, 0) - freed[name] < floor
+    return all(
+        queue.keeps_guarantee(freed)
         for queue in victim.queue.lineage
         if queue not in preemptor.queue.lineage and queue.anchor is queue
-        for name, floor in queue.guarantee.items()
     )
 
 

@@ -27,7 +27,7 @@ class _Resource(Arguments):
     weight: Number = 1
 
 
-class _Policy(Arguments):
+class _ScarceResources(Arguments):
     enable: bool = Field(False, description="Turns this part on.")
     resources: str = Field("", description="The scarce resources, with commas.")
 
@@ -36,14 +36,14 @@ class _Policy(Arguments):
         return list(filter(None, map(str.strip, self.resources.split(",")))) if self.enable else []
 
 
-class ScarceResourceAvoidance(_Policy):
+class ScarceResourceAvoidance(_ScarceResources):
     weight: Number = Field(1, description="The weight of this score.")
     weights: dict[str, Number] = Field(
         {}, alias="resourceWeight", description="By resource; 1 for one that is left out."
     )
 
 
-class Proportional(_Policy):
+class Proportional(_ScarceResources):
     proportions: dict[str, Number] = Field(
         {},
         alias="resourceProportion",

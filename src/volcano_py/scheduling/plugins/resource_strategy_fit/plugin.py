@@ -14,7 +14,7 @@ from volcano_py.scheduling.plugins.resource_strategy_fit.arguments import (
 _POINTS = 100
 
 
-class _Traits(NamedTuple):
+class _StrategyTraits(NamedTuple):
     strategies: tuple[Strategy, ...] | None
     """The pod's own, if it overrides the config."""
     per_pod: bool
@@ -28,12 +28,12 @@ class ResourceStrategyFit(Plugin[ResourceStrategyArguments]):
     arguments_model = ResourceStrategyArguments
     replaceable = True
 
-    def pod_traits(self, gang: Gang, pod: Pod) -> _Traits | None:
+    def pod_traits(self, gang: Gang, pod: Pod) -> _StrategyTraits | None:
         scarce, strategies = self.arguments.proportional.scarce, own_strategies(pod.annotations)
         must_leave_room = bool(scarce) and pod.shape.request.keys().isdisjoint(scarce)
         if strategies is None and not must_leave_room:
             return None
-        return _Traits(strategies, must_leave_room)
+        return _StrategyTraits(strategies, must_leave_room)
 
     def score_load(self, shape: Shape, load: Load) -> Scores | None:
         if not (strategies := self._strategies(shape)):

@@ -123,6 +123,6 @@ class LearnedRunTimes(Plugin[RunTimesArguments]):
             estimate = samples[max(math.ceil(self.arguments.quantile * len(samples)) - 1, 0)]
         old = gang.learned_run_time
         close = old / _WORTH_REVISING <= estimate <= old * _WORTH_REVISING
-        if not close and self.cluster.gangs.by_key.get(gang.key) is gang:
+        if not close and gang in self.cluster.gangs:
             gang.learned_run_time = estimate
             self.cluster.gangs.touch(gang.key)

@@ -14,7 +14,7 @@ _CLOCK = r"\s*([01]?\d|2[0-3]):([0-5]\d)\s*"
 _DAY_MINUTES = 24 * 60
 
 
-class Window(NamedTuple):
+class DailyWindow(NamedTuple):
     """In minutes of the day. One that does not end after it starts runs over midnight."""
 
     start: int
@@ -42,7 +42,7 @@ def _known_zone(name: str) -> str:
 
 
 class TdmArguments(Arguments):
-    windows: dict[str, Annotated[Window, BeforeValidator(Window.parse)]] = Field(
+    windows: dict[str, Annotated[DailyWindow, BeforeValidator(DailyWindow.parse)]] = Field(
         {},
         alias=_BY_ZONE,
         description="When the zone's nodes take pods, such as `10:00-21:00`.",

@@ -64,14 +64,15 @@ class Preemptors:
     ) -> Steps[list[Gang]]:
         """`most_ever` says how many pods of a shape the nodes would hold if they were empty."""
         cluster, waiting = self._cluster, self._cluster.scheduling_queue
-        holders = [gang for gang in refused if gang in cluster.holds.by_gang]
-        if waiting.stirred and now >= self._rest_until:
+        if recheck := waiting.stirred and now >= self._rest_until:
             stirred = waiting.take_stirred()
             self._rest_until = now + _RECHECK_SECONDS * (1 + len(stirred) // _CLASSES_PER_SECOND)
-            holders = list(cluster.holds.by_gang)
             self._enter(stirred)
         # The first of a class stands for the rest, and passes the turn on if it gets room.
         self._enter(dict.fromkeys(map(waiting.first_like, refused)))
+        # Gangs that hold room skip the line, since their holds must be reviewed.
+        holds = cluster.holds.by_gang
+        holders = holds if recheck else (gang for gang in refused if gang in holds)
         due = dict.fromkeys(gang for gang in holders if gang in waiting.unschedulable)
         most = len(due) + _GANGS_PER_SESSION
         while self._line and len(due) < most:
@@ -94,10 +95,8 @@ class Preemptors:
 
 
 def may_evict(gang: Gang) -> bool:
-    if only_borrows(gang):
-        return False
-    pods = gang.pending.values()
-    return gang.spec.may_preempt and all(pod.member and pod.member.may_preempt for pod in pods)
+    """Whether any action may evict pods to make room for the gang."""
+    return gang.may_preempt and not only_borrows(gang)
 
 
 def _room_would_help(gang: Gang, most_ever: Callable[[Shape], int]) -> bool:

@@ -14,16 +14,16 @@ from volcano_py.cluster.arrays import Counts, Mask, Rows, Scores
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.nodes.nodes import Node
-from volcano_py.cluster.pods.pod import ACTIVE, DEFAULT_GRACE_SECONDS, Pod, State
+from volcano_py.cluster.pods.pod import DEFAULT_GRACE_SECONDS, Pod, State
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.scope.node_scope import NodeScope, named
 from volcano_py.cluster.supplies.devices.gpus import asked_parts
-from volcano_py.scheduling.eviction.preemptors import Preemptors
-from volcano_py.scheduling.eviction.trim_order import Standing, standings
 from volcano_py.scheduling.framework import progress
 from volcano_py.scheduling.framework.checkpoints import RESTART_SECONDS, checkpoints_on_termination
 from volcano_py.scheduling.framework.policy import Policy
+from volcano_py.scheduling.memory.preemptors import Preemptors
+from volcano_py.scheduling.memory.trim_order import Standing, standings
 from volcano_py.scheduling.plan import Steps
 
 _COLUMNS = np.dtype(
@@ -318,7 +318,7 @@ class VictimTable:
         kinds, nodes = [], self._cluster.nodes.by_name
         devices = self._cluster.devices
         for gang in gangs:
-            pods = [pod for _, pod in sorted(gang.pods.items()) if pod.state in ACTIVE]
+            pods = gang.active_pods()
             own = self._entries[gang] = entries[len(records) : len(records) + len(pods)]
             queue = self.queues.setdefault(gang.queue, len(self.queues))
             settled = not gang.counts[State.BINDING]

@@ -13,7 +13,7 @@ _MAX_DOUBLINGS = 12
 
 
 @dataclass(slots=True)
-class _Record:
+class _Reversals:
     has_won: bool = False
     reversals: int = 0
     paused_until: float = 0
@@ -24,7 +24,7 @@ class Backoff:
     """Gangs go by key, since one with no PodGroup vanishes between its pods."""
 
     def __init__(self) -> None:
-        self._records: dict[str, _Record] = {}
+        self._records: dict[str, _Reversals] = {}
         self._swept_at = 0.0
 
     def paused_until(self, gang: str) -> float:
@@ -37,7 +37,7 @@ class Backoff:
             self._swept_at = now
         record = self._records.get(winner)
         if record is None or now >= record.forget_at:
-            record = self._records[winner] = _Record()
+            record = self._records[winner] = _Reversals()
         record.has_won = True
         record.forget_at = max(record.forget_at, now + _FIRST_PAUSE_SECONDS)
         for loser in losers:
@@ -45,7 +45,7 @@ class Backoff:
                 _reverse(lost, now)
 
 
-def _reverse(record: _Record, now: float) -> None:
+def _reverse(record: _Reversals, now: float) -> None:
     record.has_won = False
     record.reversals += 1
     excess = record.reversals - _FREE_REVERSALS

@@ -5,10 +5,9 @@ kept here, since a Job that restarts gets a new PodGroup.
 """
 
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 from typing import NamedTuple
 
-from volcano_py.api.base import Metadata, rfc3339
+from volcano_py.api.base import Metadata, read_time, rfc3339
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.gangs.gangs import Gangs
 from volcano_py.cluster.pods.pod import integer
@@ -29,11 +28,7 @@ class Retry(NamedTuple):
 
     @classmethod
     def read(cls, annotations: Mapping[str, str]) -> "Retry | None":
-        if RETRY_AT not in annotations:
-            return None
-        try:
-            at = datetime.fromisoformat(annotations[RETRY_AT]).timestamp()
-        except (ValueError, OverflowError):
+        if RETRY_AT not in annotations or (at := read_time(annotations[RETRY_AT])) is None:
             return None
         releases = max(integer(annotations.get(RETRY_COUNT), 1), 1)
         return cls(at, releases, annotations.get(RETRY_REASON, f"it has the annotation {RETRY_AT}"))
@@ -44,7 +39,7 @@ class Retry(NamedTuple):
         return {RETRY_AT: rfc3339(self.at), RETRY_COUNT: count, RETRY_REASON: self.reason}
 
 
-class _Record(NamedTuple):
+class _KnownRetry(NamedTuple):
     retry: Retry
     owner_uid: str
     """A namesake with another owner starts with a clean record."""
@@ -57,7 +52,7 @@ class Retries:
 
     def __init__(self, gangs: Gangs) -> None:
         self._gangs = gangs
-        self._records: dict[str, _Record] = {}
+        self._records: dict[str, _KnownRetry] = {}
         gangs.followers[Retries] = self._note
         for gang in gangs:
             self._note(gang)
@@ -74,7 +69,7 @@ class Retries:
         earlier = self._records[gang.key].retry.releases if gang.key in self._records else 0
         at = int(now) + _FIRST_PAUSE_SECONDS * 2 ** min(earlier, _MAX_DOUBLINGS)
         reason = f"backing off until {rfc3339(at)} after release {earlier + 1}: {why}"
-        self._records[gang.key] = _Record(Retry(at, earlier + 1, reason), _owner_uid(gang))
+        self._records[gang.key] = _KnownRetry(Retry(at, earlier + 1, reason), _owner_uid(gang))
 
     def unsaved(self) -> Iterator[tuple[Gang, Retry]]:
         """The retries that their gangs' PodGroups do not show yet."""
@@ -91,7 +86,7 @@ class Retries:
             if shown == record.retry:
                 self._records[gang.key] = record._replace(saved_on=group.uid)
         elif shown:
-            self._records[gang.key] = _Record(shown, _owner_uid(gang), group.uid)
+            self._records[gang.key] = _KnownRetry(shown, _owner_uid(gang), group.uid)
         elif record:  # A user has removed the annotation, or this is a namesake.
             del self._records[gang.key]
 
