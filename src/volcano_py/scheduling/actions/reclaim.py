@@ -92,13 +92,19 @@ class Reclaiming(GivesNotice):
         return False
 
     def may_promise(self, preemptor: Preemptor, gang: Gang) -> bool:
+        return self._promised_with(preemptor, gang) is not None
+
+    def note_promise(self, preemptor: Preemptor, gang: Gang) -> None:
+        self._promised.setdefault(gang.queue, {}).update(self._promised_with(preemptor, gang) or {})
+
+    def _promised_with(self, preemptor: Preemptor, gang: Gang) -> Resources | None:
+        """What its queue's gangs would have been promised in all. None if that is too much."""
+        promised = self._promised.get(gang.queue, {})
         for claim in self._claims(preemptor):
-            promised = self._promised.setdefault(gang.queue, {})
             together = {name: q + promised.get(name, 0) for name, q in claim.request.items()}
             if self._shares.may_reclaim(gang, together):
-                promised |= together
-                return True
-        return False
+                return together
+        return None
 
     def plan_among(
         self, planner: Planner, preemptor: Preemptor, among: Among

@@ -148,8 +148,13 @@ class GivesNotice(ABC):
         """Whether this gang of the preemptor's class can evict too, after those promised so far."""
         return gang is preemptor.gang
 
+    def note_promise(self, preemptor: Preemptor, gang: Gang) -> None:  # noqa: B027
+        """Called for each gang that is told a start."""
+
     def _promise(self, planner: Planner, preemptor: Preemptor) -> Steps[None]:
         session, first = self._session, preemptor.gang
+        if not self.may_promise(preemptor, first):
+            return
         start = first.promised_start
         if start is None or start <= session.now:  # Else it stands, which spares a search.
             eviction = yield from self.plan_among(planner, preemptor, Among.EVENTUAL)
@@ -160,6 +165,7 @@ class GivesNotice(ABC):
         for gang in islice(equals, _MAX_TOLD_OF_A_CLASS):
             if start <= session.now or not self.may_promise(preemptor, gang):
                 break
+            self.note_promise(preemptor, gang)
             own = start + (gang.spec.created - first.spec.created if self._gives_notice else 0)
             session.promises[gang] = min(own, session.promises.get(gang, math.inf))
 
@@ -198,6 +204,8 @@ class GivesNotice(ABC):
             trims=lambda gang: arguments.trim_surplus,
             affords=lambda entries: not limited or self._affords(entries, self._session.now),
             max_domains=arguments.max_domains,
+            any_plan=among is Among.EVENTUAL
+            and not self._session.victim_table["evictable_later"].any(),
         )
 
     def _limits_loss(self, among: Among) -> bool:

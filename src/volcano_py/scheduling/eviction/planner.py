@@ -141,6 +141,8 @@ class Planner:
     def _best_in(
         self, preemptor: Preemptor, victim_filter: VictimFilter, entries: Rows, within: Rows | None
     ) -> Steps[Eviction | None]:
+        if victim_filter.any_plan:
+            return (yield from self._attempt(preemptor, victim_filter, entries, within))
         if not victim_filter.one_gang_first:
             return (yield from self._improved(preemptor, victim_filter, entries, within))
         elastic = entries[self._victim_table["elastic"][entries]]

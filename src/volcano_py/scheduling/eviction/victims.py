@@ -31,6 +31,8 @@ class VictimFilter:
     max_domains: int = 8
     one_gang_first: bool = True
     """Whether a plan that stops no gang beats one that stops one, and that one beats the rest."""
+    any_plan: bool = False
+    """Whether the first plan found will do, since it is only asked whether there is one."""
     surcharge: float = 0
     """Added to the lost work of every victim."""
 
