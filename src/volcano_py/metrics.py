@@ -87,6 +87,16 @@ DEVICES_FRAGMENTED = Gauge(
     "volcano_devices_fragmented", "Free devices on nodes that are partly in use", ["resource"]
 )
 
+_CARD = ["devID", "NodeName"]
+CARD_MEMORY = Gauge("volcano_vgpu_device_memory_limit", "Memory of one of HAMi's cards", _CARD)
+CARD_SHARES = Gauge("volcano_vgpu_device_shared_number", "Containers that share the card", _CARD)
+CARD_ALLOCATED_MEMORY = Gauge(
+    "volcano_vgpu_device_allocated_memory", "Memory of the card that is assigned", _CARD
+)
+CARD_ALLOCATED_CORES = Gauge(
+    "volcano_vgpu_device_allocated_cores", "Percent of the card's cores that is assigned", _CARD
+)
+
 # Gauges that only rise, since the client would add `_total` to the name of a counter.
 JOBS_COMPLETED = Gauge(
     "volcano_job_completed_phase_count", "1 for a Job that completed", ["job_name", "queue_name"]

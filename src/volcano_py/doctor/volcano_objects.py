@@ -43,9 +43,9 @@ class _Difference(NamedTuple):
     level: Level = Level.WARNING
 
 
-def _asks_for(*resources: str) -> Callable[[Json], bool]:
+def _asks_for(*resources: str, among: str = "containers") -> Callable[[Json], bool]:
     def asks(pod: Json) -> bool:
-        amounts = (c.get("resources", {}).get("limits", {}) for c in pod["spec"]["containers"])
+        amounts = (c.get("resources", {}).get("limits", {}) for c in pod["spec"].get(among, ()))
         return any(name in limits for limits in amounts for name in resources)
 
     return asks
@@ -66,6 +66,13 @@ def _has_zero_device_quota(queue: Json) -> bool:
 def _has_mig_cards(node: Json) -> bool:
     cards = vgpu.registered_cards(NodeObject.model_validate(node))
     return any(card.mode == vgpu.MIG_MODE for card in cards)
+
+
+def _has_renamed_cards(node: Json) -> bool:
+    """HAMi's ConfigMap can have its device plugin offer them under other names."""
+    offered = node.get("status", {}).get("allocatable", {})
+    usual = (vgpu.NUMBER, vgpu.MEMORY, vgpu.CORES)
+    return vgpu.REGISTER in annotations(node) and not all(name in offered for name in usual)
 
 
 _DIFFERENCES = (
@@ -124,6 +131,21 @@ _DIFFERENCES = (
         _asks_for("volcano.sh/gpu-memory", "volcano.sh/gpu-number"),
         "pods like these would get no card, since Volcano's older GPU sharing is not supported",
         SHARED_GPUS,
+        Level.ERROR,
+    ),
+    _Difference(
+        POD,
+        _asks_for(vgpu.NUMBER, among="initContainers"),
+        f"pods like these would wait, since an init container cannot have {vgpu.NUMBER}",
+        "remove it from the init container",
+        Level.ERROR,
+    ),
+    _Difference(
+        NODE,
+        _has_renamed_cards,
+        "HAMi's cards would not be given out, since they lack the usual resource names",
+        f"have its ConfigMap name them {vgpu.NUMBER}, -memory and -cores; "
+        f"if its device plugin is gone, remove the annotation {vgpu.REGISTER}",
         Level.ERROR,
     ),
     _Difference(

@@ -51,9 +51,9 @@ def test_work_counts_as_stuck_only_after_ten_minutes():
     }
 
 
-def with_card(mode):
+def with_card(mode, prefix="volcano.sh/vgpu"):
     register = {"volcano.sh/node-vgpu-register": f"GPU-1,10,81920,NVIDIA-A100,true,{mode}:"}
-    allocatable = {f"volcano.sh/vgpu-{name}": "10" for name in ("number", "cores", "memory")}
+    allocatable = {f"{prefix}-{name}": "10" for name in ("number", "cores", "memory")}
     return {"metadata": {"annotations": register}, "status": {"allocatable": allocatable}}
 
 
@@ -61,11 +61,17 @@ def asking(**limits):
     return {"containers": [{"name": "c", "resources": {"limits": limits}}]}
 
 
+SHARING = asking(**{"volcano.sh/vgpu-number": "1"})["containers"]
+
+
 @pytest.mark.parametrize(
     ("kind", "fields", "message"),
     [
         (POD, {"spec": asking(**{"volcano.sh/gpu-memory": "1024"})}, "older GPU sharing"),
         (POD, {"spec": asking(cpu="1")}, None),
+        (POD, {"spec": {"containers": [], "initContainers": SHARING}}, "an init container"),
+        (POD, {"spec": {"containers": SHARING}}, None),
+        (NODE, with_card("hami-core", prefix="example.com/gpu"), "usual resource names"),
         (NODE, with_card("mig"), "mig mode"),
         (NODE, with_card("hami-core"), None),
         (QUEUE, {"spec": {"capability": {"deviceclass/gpu": "0"}}}, "0 devices"),

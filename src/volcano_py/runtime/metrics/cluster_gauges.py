@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import time
+from functools import partial
 from itertools import chain
 
 from volcano_py import metrics
@@ -10,6 +11,7 @@ from volcano_py.api.quantity import is_extended
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.nodes.usable import unusable_free
+from volcano_py.runtime.metrics.card_gauges import CardGauges
 from volcano_py.runtime.metrics.meter import ran_before
 from volcano_py.runtime.tasks.base import BackgroundTask
 from volcano_py.scheduling.scheduler import Scheduler
@@ -22,15 +24,17 @@ class ClusterGauges(BackgroundTask):
     name = "cluster gauges"
 
     async def run(self) -> None:
+        update = partial(_update, CardGauges())
         while True:
-            self.post(_update)
+            self.post(update)
             await asyncio.sleep(_INTERVAL_SECONDS)
 
 
-def _update(scheduler: Scheduler) -> None:
+def _update(cards: CardGauges, scheduler: Scheduler) -> None:
     now = time.time()
     scheduler.cluster.settle(now)
     update_device_gauges(scheduler.cluster.nodes)
+    cards.update(scheduler.cluster)
     update_waiting_gauges(scheduler.cluster, now)
 
 

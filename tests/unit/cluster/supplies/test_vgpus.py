@@ -3,6 +3,7 @@
 from random import Random
 
 import pytest
+from prometheus_client import REGISTRY
 
 from tests.unit.support.devices import CAPACITY
 from tests.unit.support.making_room import config
@@ -26,6 +27,7 @@ from volcano_py.cluster.audit import drifts, recount
 from volcano_py.errors import UserError
 from volcano_py.explanation.overview import Overview
 from volcano_py.runtime.accounting.charges import accelerator_shares, charges_of
+from volcano_py.runtime.metrics.card_gauges import CardGauges
 from volcano_py.sandbox import devices
 from volcano_py.simulation.redaction import redacted
 
@@ -301,3 +303,22 @@ def test_no_card_is_overfull_through_evictions_restarts_and_recounts(seed):
         sim.cluster.settle(sim.now)
         assert not list(drifts(sim.cluster))
     assert sim.evicted
+
+
+def test_a_cards_gauges_follow_its_pods_and_go_with_its_node():
+    sim, gauges = sim_with(card("a")), CardGauges()
+
+    def shown():
+        gauges.update(sim.cluster)
+        names = "memory_limit", "shared_number", "allocated_memory", "allocated_cores"
+        labels = {"devID": "a", "NodeName": "n"}
+        return [REGISTRY.get_sample_value(f"volcano_vgpu_device_{n}", labels) for n in names]
+
+    assert shown() == [16000, 0, 0, 0]
+    add(sim, "first", memory=3000, cores=25)
+    add(sim, "second", percentage=50)
+    assert shown() == [16000, 2, 11000, 25]
+    sim.finish("first")
+    assert shown() == [16000, 1, 8000, 0]
+    sim.delete(NODE, "n")
+    assert shown() == [None] * 4

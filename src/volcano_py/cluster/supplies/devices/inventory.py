@@ -59,7 +59,7 @@ class DeviceInventory:
         self._asked_by_class: set[str] = set()
         """The classes that some pod has asked for under the name that Kubernetes gives each."""
         self._slices: dict[str, _Slice] = {}
-        self._cards: dict[str, tuple[vgpu.RegisteredCard, ...]] = {}
+        self.cards: dict[str, tuple[vgpu.RegisteredCard, ...]] = {}
         """HAMi's, by node."""
         self._taint_rules: dict[tuple[str, str], TaintRuleSpec] = {}
         """By name and API version."""
@@ -94,9 +94,9 @@ class DeviceInventory:
         self.stale = True
 
     def put_cards(self, name: str, node: NodeObject | None) -> None:
-        old = self._cards.pop(name, ())
+        old = self.cards.pop(name, ())
         if cards := vgpu.registered_cards(node) if node else ():
-            self._cards[name] = cards
+            self.cards[name] = cards
         self.stale |= old != cards
 
     def put_taint_rule(self, change: Change[DeviceTaintRule]) -> None:
@@ -143,7 +143,7 @@ class DeviceInventory:
                 for device in _with_draws(slices):
                     self._add(rules.applied_to(device))
         self.distinct = len({device.traits for device in self.by_id.values()})
-        for node, cards in self._cards.items():
+        for node, cards in self.cards.items():
             for card in cards:
                 self._add(card_device(node, card))
         # Of equally idle devices the first is taken, and a larger one would cost more quota.
