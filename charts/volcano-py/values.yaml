@@ -106,7 +106,7 @@ coexistence:
   gangBudget: false
 
 # Pod settings for all components, in Kubernetes' own form. scheduler, controllers, agent, sharding
-# and dashboard each take the same keys, which go over these. See docs/how-to/install.md.
+# and dashboard each take the same keys, which go over these. See docs/reference/chart.md.
 env: []
 envFrom: []
 podLabels: {}

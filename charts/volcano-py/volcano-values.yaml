@@ -1,5 +1,5 @@
 # What becomes of each value of Volcano's chart. templates/_volcano-values.tpl reads this file.
-# docs/how-to/moving-from-volcano.md describes it.
+# docs/reference/volcano.md describes it.
 
 # Copied as they are to the value of ours on the right.
 renamed:

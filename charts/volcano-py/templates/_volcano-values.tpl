@@ -45,7 +45,7 @@ It leaves what it has to tell in .Values.notes.
   {{- end }}
 {{- end }}
 {{- if $problems }}
-  {{- fail (printf "These values cannot be used:\n\n  %s\n\nSee docs/how-to/moving-from-volcano.md." (join "\n  " $problems)) }}
+  {{- fail (printf "These values cannot be used:\n\n  %s\n\nSee docs/reference/volcano.md." (join "\n  " $problems)) }}
 {{- end }}
 {{- end }}
 

@@ -19,7 +19,7 @@ from volcano_py.simulation.trace_job import MAX_GPUS, MAX_PODS, MAX_SECONDS
 from volcano_py.simulation.trace_job import TraceJob as TraceJob
 
 ESTIMATES = {"exact": 1, "doubled": 2, "none": 0}
-# What each of these costs in memory is in docs/reference/limits.md.
+# What each of these costs in memory is in docs/results/features.md.
 MAX_IN_ALL = {"jobs": 1_000_000, "pods": 5_000_000, "tenants": 10_000, "priorities": 100_000}
 
 _MAX_PRIORITY = 10**9

@@ -1,4 +1,4 @@
-"""What e2e tests import. The fixtures are in conftest.py; see docs/how-to/sandbox.md."""
+"""What e2e tests import. The fixtures are in conftest.py; see docs/development/testing.md."""
 
 from tests.e2e.harness.cluster import Cluster
 from tests.e2e.harness.operator import Operator
