@@ -6,8 +6,10 @@ from random import Random
 
 import yaml
 
-from tests.unit.support.sim import GPU, Sim, resources
+from tests.unit.support.devices import attribute
+from tests.unit.support.sim import GPU, NAMESPACE, Sim, resources
 from tests.unit.support.topology import SOFT, hard
+from tests.vgpu_cards import card, limits, registration
 from volcano_py.api import keys
 from volcano_py.api.base import rfc3339
 from volcano_py.api.node import NODE
@@ -53,7 +55,8 @@ class History:
         self.random = Random(seed)
         self.sim = sim = sim_type(config or all_features())
         self.story = []
-        self._gangs = {}
+        self.gangs = {}
+        """The names of their pods, by the name of their PodGroup."""
         self._count = 0
         for name in NODES:
             self._add_node(name)
@@ -65,19 +68,36 @@ class History:
         for name in QUEUES[1:]:
             self._add_queue(name)
 
+    def add_other_gpus(self):
+        """Nodes whose GPUs come from DRA, as partitions, and as HAMi's shares."""
+        sim, whole = self.sim, f"!has({attribute('slices')})"
+        sim.add(devices.device_class("whole", whole, extendedResourceName=GPU))
+        sim.add(devices.gpu_slice(sim.add_node("dra"), 8))
+        sim.add(devices.partitioned_slice(sim.add_node("mig"), 1))
+        annotations, allocatable = registration([card("a"), card("b", memory=32000)])
+        sim.add_node("hami", annotations=annotations, **allocatable)
+
     def step(self):
         """One event, and then some time. Gives what was decided."""
         events = [self.submit] * 6 + [self.end] * 3 + [self.let_victims_go] * 4
         events += [self.submit_without_gpus, self.spend_budget, self.trouble_node]
         event = self.random.choice([*events, self.edit_node, self.edit_queue, self.lose_pod])
-        what, seconds = event(), self.random.choice([1, 1, 1, 20, 100, 400])
+        return self.play(event, pauses=[1, 1, 1, 20, 100, 400])
+
+    def play(self, event, pauses):
+        """After a pause of None no session runs, so the next one meets several changes."""
         before = len(self.sim.plans)
-        self.sim.run(seconds)
+        self.story.append(event.__name__)
+        what, seconds = event(), self.random.choice(pauses)
+        self.story[-1] += f" {what or ''}"
+        if seconds is not None:
+            self.story[-1] += f", {seconds} s"
+            self.sim.run(seconds)
         decided = [
             (plan.gang, plan.binds, tuple(each.pod for each in plan.evictions), plan.nominations)
             for plan in self.sim.plans[before:]
         ]
-        self.story.append(f"{event.__name__} {what or ''}, {seconds} s: {_told(decided)}")
+        self.story[-1] += "".join(f"\n    {line}" for line in _told(decided))
         return decided
 
     def submit(self):
@@ -105,7 +125,7 @@ class History:
             if claims:
                 sim.add(devices.claim(name, devices.request()))
                 spec = devices.using(name)
-            self._gangs[name] = sim.submit(name, size, gpus=gpus, spec=spec, **options)
+            self.gangs[name] = sim.submit(name, size, gpus=gpus, spec=spec, **options)
         return f"{names} {size} x {gpus} {options} {spec}"
 
     def submit_without_gpus(self):
@@ -117,21 +137,42 @@ class History:
             name, 3, annotations={f"volcano.sh/task-topology-{k}": v for k, v in roles.items()}
         )
         each = {"group": name, "owner": True, "cpu": cpu, "annotations": {_ZONE: "*"}}
-        self._gangs[name] = [
+        self.gangs[name] = [
             self.sim.add_pod(f"{name}-{index}", role=role, **each)
             for index, role in enumerate(["worker", "ps", "ps"])
         ]
         return f"{name} 3 x {cpu} CPUs"
 
+    def submit_share(self):
+        pick = self.random.choice
+        asked = limits(pick([1, 2]), pick([None, 4000, 12000]), pick([None, 30, 100]))
+        self._count += 1
+        return self._submit_part(pick([1, 2]), {"containers": [{"resources": {"limits": asked}}]})
+
+    def submit_partition(self):
+        slices = f"{attribute('?slices')}.orValue(0) == {self.random.choice([1, 2, 4])}"
+        self._count += 1
+        self.sim.add(devices.claim(f"g{self._count}", devices.request(1, slices)))
+        return self._submit_part(1, devices.using(f"g{self._count}"))
+
+    def _submit_part(self, size, spec):
+        name, pick = f"g{self._count}", self.random.choice
+        options = {"queue": pick(QUEUES), "priority": pick([0, 0, 5]), "spec": spec}
+        self.gangs[name] = self.sim.submit(name, size, **options)
+        return f"{name} {size} x {options}"
+
     def end(self):
         if started := [
-            name for name, pods in self._gangs.items() if self.sim.bound().keys() & pods
+            name for name, pods in self.gangs.items() if self.sim.bound().keys() & pods
         ]:
-            name = self.random.choice(started)
-            self.sim.remove(*self._gangs.pop(name))
-            self.sim.delete(POD_GROUP, name)
+            self.remove_gang(name := self.random.choice(started))
             return name
         return None
+
+    def remove_gang(self, name):
+        self.sim.remove(*self.gangs.pop(name))
+        if (POD_GROUP, f"{NAMESPACE}/{name}") in self.sim.objects:
+            self.sim.delete(POD_GROUP, name)
 
     def let_victims_go(self):
         self.sim.replace_terminating()
@@ -175,6 +216,8 @@ class History:
 
     def spend_budget(self):
         name, now = self.random.choice(QUEUES[1:]), self.sim.now
+        if (QUEUE, name) not in self.sim.objects:
+            return None
         budget = {"acceleratorHours": 1, "period": "day"}
         budget["whenSpent"] = self.random.choice(["Wait", "Borrow"])
         status = budget | {"usedHours": 1, "spentAt": rfc3339(now), "resetsAt": rfc3339(now + 600)}
