@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from volcano_py.api import keys
 from volcano_py.api.base import OwnerReference
+from volcano_py.api.duration import parse_duration
 from volcano_py.api.extended_resources import limit_requests
 from volcano_py.api.pod import PodObject, PodSpec
 from volcano_py.api.quantity import Resources
@@ -117,7 +118,7 @@ def _membership(pod: PodObject) -> Membership:
         controller=_shared_owner(controller) if controller else None,
         annotations=annotations or NONE,
         quota_usage=_shared(tuple(quota_usage(spec).items())) if automatic and controller else None,
-        unsupported=_unsupported(spec),
+        unsupported=_unsupported(spec, annotations),
         grace=DEFAULT_GRACE_SECONDS if grace is None else min(grace, _MAX_GRACE_SECONDS),
     )
 
@@ -132,8 +133,13 @@ def _shared(amounts: tuple[tuple[str, int], ...]) -> Resources:
     return dict(amounts)
 
 
-def _unsupported(spec: PodSpec) -> str:
+def _unsupported(spec: PodSpec, annotations: Mapping[str, str]) -> str:
     for volume in spec.volumes:
         if volume.is_inline_disk:
             return f"inline disks, such as its volume {volume.name}; use a PersistentVolumeClaim"
+    if keys.MAX_RUN_TIME in annotations:
+        try:
+            parse_duration(annotations[keys.MAX_RUN_TIME])
+        except ValueError as error:
+            return f"an unreadable {keys.MAX_RUN_TIME}: {error}"
     return ""

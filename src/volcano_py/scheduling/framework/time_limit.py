@@ -25,13 +25,12 @@ def reached_limit(gang: Gang) -> float | None:
 
 
 def time_limit_refusal(gang: Gang) -> Refusal | None:
-    first = next(iter(gang.pending.values()), None)
-    for annotations in (gang.spec.annotations, first.annotations if first else {}):
-        if (text := annotations.get(keys.MAX_RUN_TIME)) is not None:
-            try:
-                parse_duration(text)
-            except ValueError as error:
-                return Refusal(Cause.UNSUPPORTED, f"the annotation {keys.MAX_RUN_TIME}: {error}")
+    """A pod's own unreadable limit is not found here: it makes that pod unsupported."""
+    if (text := gang.spec.annotations.get(keys.MAX_RUN_TIME)) is not None:
+        try:
+            parse_duration(text)
+        except ValueError as error:
+            return Refusal(Cause.UNSUPPORTED, f"the annotation {keys.MAX_RUN_TIME}: {error}")
     if (limit := reached_limit(gang)) is None:
         return None
     detail = f"it was ended at its time limit of {format_duration(limit)} and is not restarted"

@@ -265,3 +265,15 @@ def test_stock_outs_expired_bookings_and_kills_waste_nothing(seed):
     assert not autoscaler.templates
     for name in story.gangs.keys() - started:
         assert reason(sim, f"{name}-0") == "QueueLimit"
+
+
+def test_gangs_whose_quota_is_promised_to_an_order_are_not_tried_again_and_again():
+    sim, _ = cluster(nodes=6)
+    sim.allot("sure", guarantee=8)
+    sim.allot("capped", capability=24)
+    sim.start("resident", ["n0", "n1", "n2"], gpus=8)
+    for name in ("first", "second"):
+        sim.submit(name, 3, gpus=8, queue="capped")
+    sim.run()
+    assert [order.gang.key for order in sim.plugin("autoscaling").requested()] == ["team/first"]
+    assert not sim.scheduler.unfinished

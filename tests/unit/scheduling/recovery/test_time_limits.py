@@ -127,6 +127,16 @@ def test_an_unreadable_limit_is_refused_with_the_expected_form(sim):
         assert expected in next(spec_problems(job))
 
 
+@pytest.mark.parametrize("member", [0, 1])
+def test_an_unreadable_limit_on_any_member_keeps_the_gang_waiting(sim, member):
+    sim.add_group("job", 2)
+    for index in range(2):
+        notes = limited("2 days" if index == member else "2d")
+        sim.add_pod(f"job-{index}", group="job", gpus=1, annotations=notes)
+    assert sim.run() == {}
+    assert "'2 days' is not a duration" in str(sim.refusal(f"job-{member}"))
+
+
 def test_no_policy_restarts_a_job_that_reached_its_limit():
     world = World(task(replicas=2), policies=[on("*", "RestartJob")]).run()
     world.preempt("worker-0").set("worker-0", timed_out="reached its time limit of 1d")

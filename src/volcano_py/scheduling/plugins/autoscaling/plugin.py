@@ -62,6 +62,8 @@ class Autoscaling(Plugin[AutoscalingArguments]):
         self._held_for: int | None = None
         """The nodes' count of edits when room was last held. None once an order has changed."""
         self._queues_seen = -1
+        self._has_ordered = False
+        """Whether this session has placed an order, which the refused gangs have not met yet."""
         self._now = 0.0
         self.cluster.gangs.followers[Autoscaling] = self._note
 
@@ -116,7 +118,7 @@ class Autoscaling(Plugin[AutoscalingArguments]):
     # Hooks
 
     def open_session(self, now: float) -> None:
-        self._now = now
+        self._now, self._has_ordered = now, False
         if self._queues_seen != self.cluster.queues.revision:
             self._queues_seen = self.cluster.queues.revision
             self._memory.orders.recount()
@@ -218,9 +220,9 @@ class Autoscaling(Plugin[AutoscalingArguments]):
             promised = orders.over_quota(gang, order.charge)
         if not (capped or promised):
             orders.add(order)
-            self._held_for = None
+            self._held_for, self._has_ordered = None, True
         # The next try parks it among its new equals, or has its pods say that quota is lacking.
-        if not (capped or promised) or (promised and not gang.broken):
+        if not (capped or promised) or (promised and self._has_ordered and not gang.broken):
             self._touch(gang)
 
     def _cancel(self, order: Order) -> None:
