@@ -2,18 +2,19 @@
 
 import pytest
 
+from tests.soak.options import Options
 from tests.soak.run import Soak
 
-LEASE_SECONDS = 9
+# None of these waits for a Lease to run out, so a long one costs nothing and load loses none.
 SLICE = (
-    *("lose_bind_answers", "fail_pod_writes", "recreate_node", "expire_watches", "throttle"),
-    *("rotate_token", "recreate_queue", "reset_connections", "recreate_hyper_node", "kill"),
+    *("lose_bind_answers", "fail_pod_writes", "recreate_node", "expire_watches"),
+    *("edit_quota", "reset_connections", "terminate"),
 )
 
 
 def test_overlapping_faults_break_no_invariant(cluster, accounts):
-    with Soak(cluster, accounts, seed=1, lease_seconds=LEASE_SECONDS) as soak:
-        soak.round(SLICE, mean_gap=0.4)
+    with Soak(cluster, accounts, Options(small=True, lease_seconds=30)) as soak:
+        soak.round(SLICE, mean_gap=0.3)
     assert soak.violations == []
     assert soak.counts["workloads finished"]
 
@@ -22,7 +23,7 @@ def test_overlapping_faults_break_no_invariant(cluster, accounts):
 @pytest.mark.timeout(900)
 def test_dead_nodes_slow_terminations_and_collected_pods_break_no_invariant(cluster, accounts):
     faults = ["kill_node", "collect_pods", "drain_slowly", "kill_node", "break_watches"] * 3
-    with Soak(cluster, accounts, seed=1, lease_seconds=21) as soak:
+    with Soak(cluster, accounts, Options()) as soak:
         soak.round(faults, mean_gap=1)
     print(dict(soak.counts))
     assert soak.violations == []
@@ -41,6 +42,6 @@ def test_dead_nodes_slow_terminations_and_collected_pods_break_no_invariant(clus
     ],
 )
 def test_the_checker_finds_a_planted_bug(cluster, accounts, bug, rule):
-    with Soak(cluster, accounts, seed=1, lease_seconds=LEASE_SECONDS, bug=bug) as soak:
+    with Soak(cluster, accounts, Options(small=True, bug=bug)) as soak:
         soak.round(["reset_connections"] * 30, mean_gap=1)
     assert rule in {violation.rule for violation in soak.violations}

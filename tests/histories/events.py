@@ -142,7 +142,9 @@ class Features(History):
         return f"g{self._count}"
 
     def _gang(self):
-        names = [name for name in self.gangs if (POD_GROUP, f"{NAMESPACE}/{name}") in self.sim.objects]
+        names = [
+            name for name in self.gangs if (POD_GROUP, f"{NAMESPACE}/{name}") in self.sim.objects
+        ]
         return self.random.choice(names) if names else None
 
     def _running_pod(self):

@@ -14,6 +14,8 @@ from volcano_py.api.podgroup import POD_GROUP
 
 _MOST_EVICTIONS = 4
 """Of one pod's name in the calm. The back-off lets a circle turn three times."""
+_MOST_SESSIONS = 40
+"""At one instant. More mean that the scheduler never goes idle."""
 _GRACE_SECONDS = 30
 _LONGER_THAN_ANY_NOTICE = 8 * 24 * 3600
 
@@ -35,8 +37,11 @@ def judge(seed, steps, history_type=FullHistory):
     """Play the steps with these numbers, then a calm, then a drain. Give a Failure or None."""
     history = history_type(seed)
     try:
-        # A short backlog is woken at every change to a node, which would hide a missing hint.
-        with patch("volcano_py.cluster.cache._SHORT_BACKLOG", 0):
+        with (
+            # A short backlog is woken at every change to a node, which would hide a missing hint.
+            patch("volcano_py.cluster.cache._SHORT_BACKLOG", 0),
+            patch("volcano_py.scheduling.scheduler._MAX_SESSIONS_AT_ONCE", _MOST_SESSIONS),
+        ):
             for number in steps:
                 history.take_step(number)
             history.play(history.let_victims_go, [1])
@@ -76,9 +81,8 @@ def _calm(history):
 
 def _check_reasons(sim):
     for name, pod in sim.pods().items():
-        if not pod["spec"]["nodeName"]:
-            if not (sim.refusal(name) or sim.gang(group_of(pod)).refusal):
-                raise Violation("silent wait", f"{name} waits, and nothing says why")
+        if not (pod["spec"]["nodeName"] or sim.refusal(name) or sim.gang(group_of(pod)).refusal):
+            raise Violation("silent wait", f"{name} waits, and nothing says why")
 
 
 def _drain(history):

@@ -1,6 +1,7 @@
 """The faults. Each lasts a few seconds and then undoes itself."""
 
 import contextlib
+import signal
 import threading
 import time
 from collections import Counter, defaultdict
@@ -11,8 +12,10 @@ from tests.soak import world
 from tests.soak.checker.history import Trouble
 from tests.soak.checker.picture import NODE_LOST_SECONDS
 from tests.soak.gateway import BROKEN_EVENTS
+from volcano_py.testing import merged
 
 _WATCHED = ("pods", "pods", "nodes", "podgroups", "resourceclaims", "queues", "jobs", "")
+_LONGEST_PAUSE_SECONDS = 15
 
 
 class Faults:
@@ -45,6 +48,14 @@ class Faults:
     def restart_api_server(self, _):
         with self._locks["API server"], self._troubling("restart", self._fleet.replicas):
             self._fleet.api_server.restart()
+
+    def pause_etcd(self, random):
+        """Both API servers stand still. Requests that they hold take effect afterwards."""
+        etcd = self._cluster.sandbox.etcd
+        with self._locks["etcd"], self._troubling("pause", self._fleet.replicas):
+            etcd.send(signal.SIGSTOP)
+            time.sleep(random.choice([2, 5, _LONGEST_PAUSE_SECONDS]))
+            etcd.send(signal.SIGCONT)
 
     def throttle(self, random):
         self._meddle("429", random, lambda request: True)
@@ -152,6 +163,8 @@ class Faults:
     def recreate_queue(self, random):
         name = random.choice(world.LEAF_QUEUES)
         (queue,) = (q for q in world.queues(self._namespaces) if q["metadata"]["name"] == name)
+        if not self._fleet.release:
+            queue = merged(queue, {"spec": world.new_queue_fields().get(name, {})})
         with self._without(queue, random):
             pass
 
@@ -204,9 +217,6 @@ class Faults:
         yield
         for trouble in troubles:
             trouble.ended = time.time()
-
-
-NAMES = tuple(name for name in vars(Faults) if not name.startswith("_"))
 
 
 def ensure(cluster, manifest):

@@ -9,14 +9,17 @@ from tests import storage_manifests
 from tests.e2e.harness import ApiError
 from tests.soak import work, world
 from tests.soak.checker.history import key_of
+from tests.soak.faults import ensure
 from volcano_py.api.storage import SELECTED_NODE
 
 _MOST_AT_ONCE = 16
-_KINDS = {"v1": "Pod", "batch/v1": "BatchJob", "batch.volcano.sh/v1alpha1": "Job"}
+_KINDS = ("Pod", "BatchJob", "Job", "CronJob", "JobFlow")
+_LONG_AGO = {"status": {"lastScheduleTime": "2020-01-01T00:00:00Z"}}
 
 
 class Users:
-    def __init__(self, cluster, recorder, namespaces, random):
+    def __init__(self, cluster, recorder, namespaces, random, kinds):
+        self.kinds = kinds
         self.open = {}
         """The work that is not done, by the checker's kind and key."""
         self.counts = Counter()
@@ -27,6 +30,7 @@ class Users:
         self._seen = set()
         self._arrivals = self._generate(namespaces, random)
         self._next = next(self._arrivals)
+        self._budget_is_tried = False
 
     def submit(self):
         """Work that is refused, as when the webhook is down or its queue is gone, comes again."""
@@ -39,15 +43,28 @@ class Users:
                 if error.status != 409:
                     self.counts["submissions refused"] += 1
                     return
-            self.open[_KINDS[manifest["apiVersion"]], key_of(manifest)] = manifest
+            kind = "BatchJob" if manifest["apiVersion"] == "batch/v1" else manifest["kind"]
+            if kind == "CronJob":
+                namespace, name = key_of(manifest).split("/")
+                self._cluster.patch("cronvj", name, _LONG_AGO, namespace, subresource="status")
+            self.open[kind, key_of(manifest)] = manifest
             self._next = None
+
+    def try_spent_budget(self):
+        """A budget holds work back only once its queue's status says that it is spent."""
+        queue = self._recorder.live("Queue").get(world.SPENT_QUEUE, {})
+        states = [budget["state"] for budget in queue.get("status", {}).get("budgets", ())]
+        if "Spent" in states and self.arriving and not self._budget_is_tried:
+            for manifest in work.beyond_its_budget():
+                ensure(self._cluster, manifest)
+            self._budget_is_tried = True
 
     @property
     def done(self):
         return not self.open and self._next is None
 
     def clear_away(self):
-        live = {kind: self._recorder.live(kind) for kind in _KINDS.values()}
+        live = {kind: self._recorder.live(kind) for kind in _KINDS}
         for (kind, key), manifest in self.open.copy().items():
             if seen := live[kind].get(key):
                 self._seen.add(key)
@@ -56,7 +73,7 @@ class Users:
                 namespace, name = key.split("/")
                 with contextlib.suppress(ApiError):  # A pod may have been evicted meanwhile.
                     self._cluster.delete(self._cluster.api.kind_of(manifest), name, namespace)
-                self.counts["workloads finished"] += 1
+                self.counts.update(["workloads finished", f"workloads finished: {kind}"])
             elif key not in self._seen:
                 continue
             del self.open[kind, key]
@@ -83,15 +100,22 @@ class Users:
     def _generate(self, namespaces, random):
         numbers = itertools.count()
         while True:
-            for build in random.sample(work.KINDS, len(work.KINDS)):
+            for build in random.sample(kinds := self.kinds, len(kinds)):
                 name = f"{build.__name__.replace('_', '-')}-{next(numbers)}"
                 yield world.in_namespace(build(name, random), random.choice(namespaces))
 
 
 def _finished(kind, seen):
     status = seen.get("status", {})
+    state = status.get("state", {})
     if kind == "Job":
-        return status.get("state", {}).get("phase") == "Completed"
+        return state.get("phase") == "Completed" or (
+            (state.get("phase"), state.get("reason")) == ("Terminated", "TimeLimit")
+        )
+    if kind == "JobFlow":
+        return state.get("phase") == "Succeed"
+    if kind == "CronJob":
+        return "lastSuccessfulTime" in status
     if kind == "BatchJob":
         return "completionTime" in status
     return status["phase"] in ("Succeeded", "Failed")

@@ -2,9 +2,10 @@
 
 from tests import storage_manifests
 from tests.e2e.harness import GPU, KUBE_SCHEDULER, RUN_SECONDS, STOP_SECONDS, gang, pod
-from tests.job_manifests import job, on, partitions, task
-from tests.soak.checker.picture import NEVER_FITS
-from tests.soak.world import AGENT_POOL, LEAF_QUEUES, PRIORITIES, STORAGE_CLASS
+from tests.job_manifests import cron_job, job, job_flow, job_template, on, partitions, step, task
+from tests.soak.checker.picture import MODEL, NEVER_FITS
+from tests.soak.world import AGENT_POOL, LEAF_QUEUES, PRIORITIES, SPENT_QUEUE, STORAGE_CLASS
+from tests.vgpu_cards import limits
 from volcano_py.api import keys
 from volcano_py.sandbox.devices import using
 
@@ -19,10 +20,12 @@ def _lifetime(random):
     return {RUN_SECONDS: str(random.randint(2, 7)), STOP_SECONDS: str(random.choice([0, 1, 2]))}
 
 
-def _job(name, random, replicas, gpus, *, each_pod=None, each_task=None, **spec):
-    annotations = _lifetime(random)
+def _job(name, random, replicas, gpus, *, each_pod=None, each_task=None, notes=(), **spec):
+    annotations = _lifetime(random) | dict(notes)
     if random.random() < 0.15:
         annotations[keys.PREEMPTABLE] = "false"
+    if random.random() < 0.3:
+        annotations[keys.CHECKPOINTS_ON_TERMINATION] = "true"
     resources = {"requests": {"cpu": "1"}, "limits": {GPU: str(gpus)} if gpus else {}}
     worker = task(
         replicas=replicas,
@@ -105,6 +108,59 @@ def foreign_pod(name, random):
     return pod(name, cpu=1, gpus=1, annotations=_lifetime(random), **options)
 
 
+def gang_with_a_spare(name, random):
+    spare = {"annotations": {keys.SPARE_NODES: "1"}}
+    return _job(name, random, 2, 8, networkTopology=_hard(1), metadata=spare)
+
+
+def overrunning_gang(name, random):
+    """Only its time limit ends it."""
+    return _job(name, random, 2, 2, notes={RUN_SECONDS: "100000", keys.MAX_RUN_TIME: "3s"})
+
+
+def vgpu_pod(name, random):
+    asked = limits(random.choice([1, 2]), random.choice([6000, 10000]), random.choice([None, 60]))
+    annotations = _lifetime(random) | {keys.QUEUE_NAME: random.choice(_QUEUES)}
+    return pod(name, resources=asked, annotations=annotations)
+
+
+def scheduled_job(name, random):
+    """`Users` makes this year's slot due."""
+    spec = _job(name, random, 2, 1)["spec"]
+    options = {"schedule": "@yearly", "successfulJobsHistoryLimit": 0}
+    return cron_job(*spec.pop("tasks"), name=name, job_spec=spec, **options)
+
+
+def flow(name, _):
+    return job_flow(step("prepare"), step("train", "prepare"), name=name)
+
+
+def flow_templates(random):
+    for name in ("prepare", "train"):
+        spec = _job(name, random, 2, 1, notes={RUN_SECONDS: "1"})["spec"]
+        yield job_template(name, *spec.pop("tasks"), **spec)
+
+
+def odd_pod(name, random):
+    """The API server accepts it, but it can never start."""
+    oddity = random.choice(
+        [
+            {"annotations": {keys.MAX_RUN_TIME: "9" * 400}},
+            {"annotations": {keys.QUEUE_NAME: "namespace/../\n"}},
+            {"group": "%2F?x#y"},
+            {"resources": {"example.com/odd": "8Ei"}},
+            storage_manifests.mounting("../../x"),
+        ]
+    )
+    return pod(name, labels={NEVER_FITS: "true"}, **oddity)
+
+
+def beyond_its_budget():
+    return gang("beyond-its-budget", 1, queue=SPENT_QUEUE, gpus=1, labels={NEVER_FITS: "true"})
+
+
+NEW_KINDS = (gang_with_a_spare, overrunning_gang, vgpu_pod, vgpu_pod, scheduled_job, flow)
+"""Those that release 0.1.0 did not know."""
 KINDS = (
     *(plain_gang, elastic_gang, gang_in_a_rack, partitioned_gang, gang_with_devices),
     *(gang_with_volumes, batch_job, single_pod, agent_pod, foreign_pod),
@@ -123,6 +179,7 @@ def residents():
         labels=app["matchLabels"],
         annotations=annotations,
         restartPolicy="Always",
+        nodeSelector={MODEL: "H100"},  # So that it never splits the last whole rack.
     )
     hopeless = {"gpus": 8, "labels": {NEVER_FITS: "true"}, "priorityClassName": "soak-high"}
     urgent = {"priorityClassName": "soak-high"}

@@ -5,7 +5,10 @@ import yaml
 from tests import storage_manifests
 from tests.e2e.harness import GPU, node
 from tests.e2e.harness.chart import CHART
-from tests.soak.checker.picture import NODE_LOST_SECONDS
+from tests.soak.checker.picture import GPU_FAULT, MODEL, NODE_LOST_SECONDS
+from tests.vgpu_cards import card, registration
+from volcano_py.api import keys
+from volcano_py.api.base import rfc3339
 from volcano_py.sandbox import devices
 
 DEVICES = f"deviceclass/{devices.DRIVER}"
@@ -21,29 +24,60 @@ _RACKS = {f"rack-{rack}": [f"node-{3 * rack + n}" for n in range(3)] for rack in
 _DEVICE_NODES = _RACKS["rack-3"]
 _SPINES = {"spine-0": ["rack-0", "rack-1"], "spine-1": ["rack-2", "rack-3"]}
 
+# Whatever is edited, rack-1 and a queue's capability keep room for the largest gang, of 24 GPUs.
+RESIZABLE_NODES = _RACKS["rack-2"]
+LASTING_CAPABILITIES = {"vision": (24, 32), "research": (40, 48), "serving": (28, 32)}
+TIGHT_CAPABILITY = 24
+SPENT_QUEUE = "spent"
 
-def scheduler_config():
+
+def scheduler_config(sharing="capacity", release=None):
     """The preset, with queues in a tree, fair share, and waits of seconds instead of hours."""
-    config = yaml.safe_load((CHART / "presets" / "gpu-cluster.conf").read_text())
+    chart = release.chart if release else CHART
+    config = yaml.safe_load((chart / "presets" / "gpu-cluster.conf").read_text())
     first, second = (tier["plugins"] for tier in config["tiers"])
     plugins = {plugin["name"]: plugin for plugin in first + second}
-    plugins["proportion"] |= {"name": "capacity", "arguments": {}}
+    if sharing == "capacity":
+        plugins["proportion"] |= {"name": "capacity", "arguments": {}, "enableHierarchy": True}
     plugins["reservation"]["arguments"]["reservation.waitSeconds"] = 10
     plugins["defrag"]["arguments"] = {"defrag.waitSeconds": 3, "defrag.interval": "20s"}
     first.append({"name": "fairshare", "arguments": {"fairshare.halfLifeMinutes": 1}})
-    recovery = {"gangRepairSeconds": 8, "nodeLostSeconds": NODE_LOST_SECONDS}
+    recovery = {"gangRepairSeconds": 8}
+    if not release:
+        recovery["nodeLostSeconds"] = NODE_LOST_SECONDS
+        plugins["maintenance"]["arguments"] = {"maintenance.notice": "2s"}
+        first += [{"name": "learned-run-times"}, {"name": "deviceshare"}]
     config["configurations"] = [{"name": "allocate", "arguments": recovery}]
     return yaml.safe_dump(config)
 
 
 def nodes():
-    racked = [name for names in _RACKS.values() for name in names]
+    def racked(name):
+        model = "H100" if name in _RACKS["rack-0"] else "A100"
+        gpus = {} if name in _DEVICE_NODES else {"gpus": 8, "labels": {MODEL: model}}
+        return node(name, cpu=32, **gpus)
+
     taints = [{"key": "agents", "effect": "NoSchedule"}]
     return [
-        *(node(name, cpu=32, gpus=0 if name in _DEVICE_NODES else 8) for name in racked),
+        *(racked(name) for names in _RACKS.values() for name in names),
         *(node(f"agents-{n}", cpu=2, labels={"pool": "agents"}, taints=taints) for n in range(2)),
         node("plain", cpu=2),  # For the one node that sharding keeps for agents.
     ]
+
+
+def new_nodes():
+    """Those that release 0.1.0 would misuse: one with HAMi's cards, and two closed for good."""
+    annotations, resources = registration([card("card-0", slots=4), card("card-1")])
+    shared = node("shared-cards", resources=resources)
+    shared["metadata"]["annotations"] = annotations
+    faulty, serviced = node("faulty", gpus=8), node("serviced", gpus=8)
+    faulty["status"]["conditions"].append(gpu_fault("True", since=0))
+    serviced["metadata"]["annotations"] = {keys.MAINTENANCE: f"{rfc3339(0)}/2100-01-01T00:00:00Z"}
+    return [shared, faulty, serviced]
+
+
+def gpu_fault(status, since):
+    return {"type": GPU_FAULT, "status": status, "lastTransitionTime": rfc3339(since)}
 
 
 def hyper_nodes():
@@ -76,6 +110,20 @@ def queues(namespaces):
         queue("shared", 24, 32, allowedNamespaces=list(namespaces)),
         *(queue("team", 12, 24, "NamespaceQueue", n, parent="cluster/shared") for n in namespaces),
     ]
+
+
+def new_queue_fields():
+    """By queue, what release 0.1.0 did not know: quota by model, and a small budget."""
+    budget = {"acceleratorHours": 0.1, "period": "month", "whenSpent": "Borrow"}
+    return {
+        "vision": {"capability": {"accelerator/H100": 8}},
+        "speech": {"deserved": {"accelerator/H100": 8}, "budgets": [budget]},
+    }
+
+
+def spent_queue():
+    budgets = [{"acceleratorHours": 0, "period": "month"}]
+    return _object("scheduling.volcano.sh/v1beta1", "Queue", SPENT_QUEUE, budgets=budgets)
 
 
 def fittings(namespaces):

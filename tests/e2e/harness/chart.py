@@ -17,9 +17,9 @@ def helm():
     return tools.install("kubernetes-helm=4.2.0") / "helm"
 
 
-def render(*flags):
+def render(*flags, chart=CHART):
     """Give the chart's objects by kind and name. Raises ValueError with what Helm said."""
-    command = [helm(), "template", RELEASE, CHART, "-n", NAMESPACE, "--kube-version=1.34.0"]
+    command = [helm(), "template", RELEASE, chart, "-n", NAMESPACE, "--kube-version=1.34.0"]
     done = subprocess.run([*command, *flags], capture_output=True, text=True)
     if done.returncode:
         raise ValueError(done.stderr)

@@ -22,6 +22,9 @@ PATHS = {
     "HyperNode": "/apis/topology.volcano.sh/v1alpha1/hypernodes",
     "Job": "/apis/batch.volcano.sh/v1alpha1/jobs",
     "BatchJob": "/apis/batch/v1/jobs",
+    "CronJob": "/apis/batch.volcano.sh/v1alpha1/cronjobs",
+    "JobFlow": "/apis/flow.volcano.sh/v1alpha1/jobflows",
+    "UsageRecord": "/apis/accounting.volcano-py.io/v1alpha1/usagerecords",
 }
 
 
@@ -59,6 +62,8 @@ class History:
     changes: list[Change] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
     troubles: list[Trouble] = field(default_factory=list)
+    leaderless_roles: list[str] = field(default_factory=list)
+    """Those whose replicas are all active."""
 
 
 def key_of(body):

@@ -4,6 +4,9 @@ import re
 from collections import Counter, defaultdict
 from datetime import datetime
 from fractions import Fraction
+from functools import reduce
+from itertools import takewhile
+from operator import or_
 
 from tests.soak.checker.history import key_of
 
@@ -11,6 +14,9 @@ STALE_SECONDS = 40
 """How far a scheduler's picture may lag: a silent watch, an outage, and the list after it."""
 NODE_LOST_SECONDS = 4
 NEVER_FITS = "soak/never-fits"
+GPU = "nvidia.com/gpu"
+MODEL = "nvidia.com/gpu.product"
+GPU_FAULT = "GpuMemWatch"
 
 _UNITS = {"": 1, "m": Fraction(1, 1000), "k": 10**3, "M": 10**6, "G": 10**9}
 _UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
@@ -19,6 +25,19 @@ _UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 def amounts(quantities):
     parts = {name: re.fullmatch(r"([\d.]+)(\D*)", str(q)) for name, q in quantities.items()}
     return Counter({name: Fraction(m[1]) * _UNITS[m[2]] for name, m in parts.items()})
+
+
+def has_gpu_fault(node):
+    conditions = node["status"].get("conditions", ())
+    return any((each["type"], each["status"]) == (GPU_FAULT, "True") for each in conditions)
+
+
+def in_maintenance(node, at=None):
+    """Whether the node's one window is open at that time, or else whether it has one."""
+    if not (window := node["metadata"].get("annotations", {}).get("volcano.sh/maintenance")):
+        return False
+    start, end = (datetime.fromisoformat(each).timestamp() for each in window.split("/"))
+    return at is None or start <= at < end - STALE_SECONDS
 
 
 class Pod:
@@ -31,6 +50,8 @@ class Pod:
         self.node = spec.get("nodeName")
         self.foreign = spec["schedulerName"] == "default-scheduler"
         self.agent = spec["schedulerName"] == "volcano-py-agent"
+        start = status.get("startTime")
+        self.started = start and datetime.fromisoformat(start).timestamp()
         self.succeeded = status.get("phase") == "Succeeded"
         self.ended = status.get("phase") in ("Succeeded", "Failed")
         self.leaving = "deletionTimestamp" in metadata
@@ -53,7 +74,10 @@ class Pod:
 
 
 class Picture:
-    """The soak recreates an object just as it was, so `known` holds however stale a watch is."""
+    """`known` has each object's last version, also after its deletion.
+
+    A scheduler's watch may lag, so it is held to the most lenient of an object's `lately` versions.
+    """
 
     def __init__(self):
         self.now = 0.0
@@ -61,12 +85,17 @@ class Picture:
         self.known = defaultdict(dict)
         self.missing_until = {}
         """By kind and key, when a deleted object came back."""
+        self.creations = Counter()
+        self._replaced = defaultdict(list)
+        """By kind and key, each earlier version of a node or queue, with when it was replaced."""
         self.pods = {}
         self.members = defaultdict(dict)
         """By gang and UID, also those that are gone."""
         self.bound_at = {}
         self.stopped_at = {}
         """By UID, when a pod ended or its deletion began."""
+        self.freed_at = {}
+        """By UID, when a pod ended, was lost or was gone."""
         self.outages = defaultdict(dict)
         """By node, and the time of its NoExecute taint `unreachable`, when that was lifted."""
 
@@ -74,6 +103,9 @@ class Picture:
         """For a pod, give it as it was and as it is."""
         self.now = max(self.now, change.at)
         kind, key = change.kind, key_of(change.body)
+        if kind in ("Node", "Queue") and key in self.known[kind]:
+            self._replaced[kind, key].append((self.now, self.known[kind][key]))
+        self.creations[kind, key] += key not in self.live[kind]
         self.known[kind][key] = change.body
         if change.deleted:
             self.live[kind].pop(key, None)
@@ -97,6 +129,8 @@ class Picture:
             self.bound_at.setdefault(pod.uid, self.now)
         if pod.ended or pod.leaving:
             self.stopped_at.setdefault(pod.uid, self.now)
+        if pod.ended or pod.lost or change.deleted:
+            self.freed_at.setdefault(pod.uid, self.now)
         return before, pod
 
     def _note_outage(self, name, node):
@@ -106,6 +140,11 @@ class Picture:
             if (taint["key"], taint["effect"]) == ("node.kubernetes.io/unreachable", "NoExecute"):
                 outages[datetime.fromisoformat(taint["timeAdded"]).timestamp()] = float("inf")
 
+    def lately(self, kind, key):
+        earlier, since = reversed(self._replaced[kind, key]), self.now - STALE_SECONDS
+        recent = takewhile(lambda replaced: replaced[0] > since, earlier)
+        return [self.known[kind][key], *(body for _, body in recent)]
+
     def lately_missing(self, kind, key):
         return self.missing_until.get((kind, key), 0) > self.now - STALE_SECONDS
 
@@ -113,7 +152,17 @@ class Picture:
         return self.stopped_at.get(pod.uid, self.now) > self.now - STALE_SECONDS
 
     def allocatable(self, node):
-        return amounts(self.known["Node"][node]["status"]["allocatable"])
+        sizes = (amounts(body["status"]["allocatable"]) for body in self.lately("Node", node))
+        return reduce(or_, sizes)
+
+    def capability(self, kind, key):
+        limits = [amounts(body["spec"].get("capability", {})) for body in self.lately(kind, key)]
+        always = [name for name in limits[0] if all(name in limit for limit in limits)]
+        return {name: max(limit[name] for limit in limits) for name in always}
+
+    def is_closed(self, node):
+        versions = self.lately("Node", node)
+        return all(has_gpu_fault(body) or in_maintenance(body, self.now) for body in versions)
 
     def group_spec(self, pod):
         """An automatic group's object is written late, so the soak's pods repeat its spec."""
@@ -150,6 +199,8 @@ class Picture:
     def charge(self, pod):
         """What it costs its queues."""
         total = pod.requests
+        if total[GPU] and (model := self.known["Node"][pod.node]["metadata"]["labels"].get(MODEL)):
+            total[f"accelerator/{model}"] = total[GPU]
         for claim in self.claims_of(pod):
             for request in claim["spec"]["devices"]["requests"]:
                 exactly = request["exactly"]

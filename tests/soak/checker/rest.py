@@ -1,9 +1,7 @@
 """What must hold once the faults have stopped and the work has drained."""
 
 from tests.soak.checker.history import Change
-from tests.soak.checker.picture import NEVER_FITS, Picture, amounts, total
-
-_GPU = "nvidia.com/gpu"
+from tests.soak.checker.picture import GPU, NEVER_FITS, Picture, amounts, total
 
 
 def unsettled(live):
@@ -14,6 +12,19 @@ def unsettled(live):
             picture.apply(Change(0, 0.0, kind, False, body))
     for rule in (_pods, _groups, _claims, _queues, _hyper_nodes):
         yield from rule(picture)
+
+
+def decisions(live):
+    """What the schedulers have decided. At rest, neither a reload nor a restart may change it."""
+    pods = {f"pod {key}": body["spec"].get("nodeName") for key, body in live["Pod"].items()}
+    phases = {key: body.get("status", {}).get("phase") for key, body in live["PodGroup"].items()}
+    return pods | {f"PodGroup {key}": phase for key, phase in phases.items()}
+
+
+def changed_decisions(before, after):
+    for name in sorted(before.keys() | after.keys()):
+        if before.get(name) != after.get(name):
+            yield f"{name} went from {before.get(name)} to {after.get(name)}"
 
 
 def restless_writes(history, since):
@@ -60,8 +71,8 @@ def _queues(picture):
         for key, queue in picture.live[kind].items():
             status = queue.get("status", {})
             payers = [p for p in active if key == "root" or (kind, key) in picture.queues_of(p)]
-            counted = total(pod.requests for pod in payers)[_GPU]
-            shown = amounts(status.get("allocated", {}))[_GPU]
+            counted = total(pod.requests for pod in payers)[GPU]
+            shown = amounts(status.get("allocated", {}))[GPU]
             if (status.get("state"), shown) != ("Open", counted):
                 yield f"{kind} {key} has {counted} GPUs in use, but its status is {status}"
 

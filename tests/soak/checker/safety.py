@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from tests.soak.checker import features
 from tests.soak.checker.history import key_of
 from tests.soak.checker.picture import (
     NEVER_FITS,
@@ -17,6 +18,7 @@ from tests.soak.checker.picture import (
 _IN_FLIGHT_SECONDS = 3
 _SLOW_WRITE_SECONDS = 10
 _REASONS = re.compile(r"evicted for (?P<kind>\w+) (?P<key>\S+): |moved |its gang stayed below")
+_EVACUATION = re.compile(r"evicted since node (?P<node>\S+) ")
 
 
 class Finding(NamedTuple):
@@ -43,9 +45,14 @@ def replay(history):
             found += _lost_pod(picture, pod, history)
         if change.kind == "Job" and was:
             found += _successes(was, change.body)
+        if change.kind == "Job" and not was:
+            found += features.new_job(picture, change.body)
+        if change.kind == "UsageRecord" and was:
+            found += features.ledger_grows(was, change.body)
         if change.kind == "ResourceClaim" and _devices(change.body) and not _devices(was):
             found += _device_capacity(picture, change.body)
         findings += [Finding(rule, picture.now, *rest) for rule, *rest in found]
+    findings += [Finding(rule, picture.now, evidence) for rule, evidence in features.usage(picture)]
     findings += _torn_gangs(picture, evictions, history)
     findings += _writes_without_the_lease(history)
     return sorted(findings, key=lambda finding: finding.at), picture
@@ -81,7 +88,7 @@ def _gang_minimum(picture, pod, history):
         yield "gang minimum", f"{pod.key} was bound with {len(members)} of {minimum} members"
     others = [p for p in picture.pods.values() if p.occupies and not p.foreign and p is not pod]
     places = 0
-    for node in picture.known["Node"]:
+    for node in (name for name in picture.known["Node"] if not picture.is_closed(name)):
         free = picture.allocatable(node) - total(p.requests for p in others if p.node == node)
         places += min(free[name] // amount for name, amount in pod.requests.items())
     if places < minimum:
@@ -94,7 +101,7 @@ def _gang_minimum(picture, pod, history):
 
 def _capability(picture, pod, history):
     for kind, key in picture.queues_of(pod):
-        limit = amounts(picture.known[kind][key]["spec"].get("capability", {}))
+        limit = picture.capability(kind, key)
         limit = {name: limit[name] for name in limit if name in picture.charge(pod)}
         payers = [
             p for p in picture.pods.values() if p.active and (kind, key) in picture.queues_of(p)
@@ -151,7 +158,10 @@ def _supplies(picture, pod, _):
                 yield "volumes", f"{pod.key} is on {pod.node}, where it has no volume"
 
 
-_AT_A_BIND = (_node_room, _gang_minimum, _capability, _topology, _supplies)
+_AT_A_BIND = (
+    *(_node_room, _gang_minimum, _capability, _topology, _supplies),
+    *(features.vgpu_cards, features.open_node),
+)
 
 
 def _devices(claim):
@@ -175,7 +185,13 @@ def _device_capacity(picture, claim):
 
 def _victim(picture, pod):
     reason = _REASONS.match(pod.eviction)
-    if pod.foreign or pod.agent or pod.annotations.get("volcano.sh/preemptable") == "false":
+    if pod.foreign or pod.agent:
+        yield "eviction", f"{pod.key} is not the batch scheduler's, but: {pod.eviction}"
+    elif evacuated := _EVACUATION.match(pod.eviction):
+        yield from features.evacuation(picture, pod, evacuated["node"])
+    elif pod.eviction.startswith("reached its time limit"):
+        yield from features.time_limit(picture, pod)
+    elif pod.annotations.get("volcano.sh/preemptable") == "false" and not _after_a_loss(pod):
         yield "eviction", f"{pod.key} may not be evicted, but was: {pod.eviction}"
     elif not reason:
         yield "eviction", f"{pod.key} was evicted for no known reason: {pod.eviction}"
@@ -186,6 +202,11 @@ def _victim(picture, pod):
             yield "eviction", f"{pod.key} went for a gang that can never start: {pod.eviction}"
         elif neighbours and "its priority" in pod.eviction and mine >= theirs:
             yield "eviction", f"{pod.key} has priority {mine}, but: {pod.eviction}"
+
+
+def _after_a_loss(pod):
+    """The survivors of a lost node can do no work, so nothing shields them."""
+    return pod.eviction.startswith("its gang stayed below") and "lost pod" in pod.eviction
 
 
 def _claimant(picture, kind, key):
@@ -219,6 +240,8 @@ def _torn_gangs(picture, evictions, history):
     for at, victim, mates in evictions:
         if victim.eviction.startswith("its gang stayed below"):
             continue  # It was torn before.
+        if _EVACUATION.match(victim.eviction) and "maintenance" not in victim.eviction:
+            continue  # A member on an unfit node goes alone.
         fates = [picture.members[victim.gang][mate.uid] for mate in mates if mate.active]
         spared = [p for p in fates if not p.eviction]
         survivors = [
@@ -239,7 +262,7 @@ def _torn_gangs(picture, evictions, history):
 
 def _writes_without_the_lease(history):
     holders = {}
-    for write in sorted(history.writes):
+    for write in sorted(w for w in history.writes if w.role not in history.leaderless_roles):
         if "/leases" in write.path:
             if 200 <= write.status < 300:
                 holders[write.role] = write.replica

@@ -8,6 +8,7 @@ from tests.soak import run
 from tests.soak.checker.history import Write
 from tests.soak.checker.picture import NEVER_FITS
 from tests.soak.checker.rest import unsettled
+from tests.soak.options import Options
 from tests.unit.support.soak_story import Story
 from volcano_py.sandbox import devices
 from volcano_py.sandbox.manifests import GPU, pod_group
@@ -74,7 +75,7 @@ def test_no_group_or_claim_outlasts_its_pods(story, body):
 @pytest.fixture
 def soak(story, monkeypatch):
     """Each pause takes a second, in which a leader sends `soak.request`."""
-    soak = run.Soak(None, None, seed=0, lease_seconds=15)
+    soak = run.Soak(None, None, Options())
     soak.request = ("PUT", "/leases/volcano-py-batch")
     writes = soak.history.writes
 
@@ -116,3 +117,17 @@ def test_a_flaw_that_lasts_fails_the_round(story, soak):
 def test_all_work_is_accepted_and_finishes(soak, done, unfinished, findings):
     soak._users = SimpleNamespace(done=done, open=unfinished, progressed_at=0)
     assert soak._drain() == findings
+
+
+@pytest.mark.parametrize("disturbance", ["reload", "roll_batch_leader"])
+def test_neither_a_reload_nor_a_restart_changes_a_decision(story, soak, disturbance):
+    def reload():
+        story.edit("job-0", "spec", nodeName=f"node-{int(disturbance == 'reload')}")
+
+    def roll_batch_leader():
+        story.edit("job-0", "spec", nodeName="node-1")
+
+    soak.fleet = SimpleNamespace(reload=list, roll_batch_leader=list)
+    assert soak._rebuild() == []
+    soak.fleet = SimpleNamespace(reload=reload, roll_batch_leader=roll_batch_leader)
+    assert soak._rebuild() == [f"after {disturbance}, pod a/job-0 went from node-0 to node-1"]

@@ -12,7 +12,7 @@ import pytest
 from tests import storage_manifests
 from tests.soak import world
 from tests.soak.checker.history import Trouble, Write
-from tests.soak.checker.picture import NEVER_FITS, NODE_LOST_SECONDS
+from tests.soak.checker.picture import NEVER_FITS, NODE_LOST_SECONDS, STALE_SECONDS
 from tests.soak.fleet import Fleet
 from tests.unit.support.soak_story import Story
 from volcano_py.api.base import rfc3339
@@ -103,6 +103,7 @@ def test_a_queue_and_its_ancestors_stay_within_their_capability(story, sizes, fi
 @pytest.mark.parametrize(("count", "fires"), [(2, False), (3, True)])
 def test_a_capability_also_counts_devices(story, count, fires):
     story.amend("Queue", "serving", "spec", capability={world.DEVICES: 2})
+    story.wait(STALE_SECONDS)
     story.gang("job", 1, gpus=0, **OWN_CLAIM)
     story.claim("job-0", "node-10", count)
     story.bind("job", 10)
@@ -264,6 +265,7 @@ def test_a_gang_or_a_single_pod_must_outrank_what_it_preempts(story, claimant, p
 )
 def test_a_freeze_excuses_a_bind_only_if_its_role_could_be_the_cause(story, replica, node, queue):
     story.amend("Queue", "serving", "spec", capability={GPU: 8})
+    story.wait(STALE_SECONDS)
     story.gang("job", 2)
     story.history.troubles.append(Trouble("freeze", replica, 0, story.now))
     story.bind("job", 0, 0)

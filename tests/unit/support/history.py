@@ -162,9 +162,7 @@ class History:
         return f"{name} {size} x {options}"
 
     def end(self):
-        if started := [
-            name for name, pods in self.gangs.items() if self.sim.bound().keys() & pods
-        ]:
+        if started := [name for name, pods in self.gangs.items() if self.sim.bound().keys() & pods]:
             self.remove_gang(name := self.random.choice(started))
             return name
         return None

@@ -60,12 +60,15 @@ class Story:
         self.put(claim | {"status": status})
         self.edit(name, "status", resourceClaimStatuses=[{"resourceClaimName": name}])
 
+    def wait(self, seconds):
+        for _ in range(seconds):
+            self.put(self.live["HyperNode"]["rack-0"])
+
     def recreate(self, kind, key):
         body = self.live[kind][key]
         self.put(body, deleted=True)
         self.put(body)
 
     def verdict(self):
-        for _ in range(5):
-            self.put(world.nodes()[0])
+        self.wait(5)
         return [(finding.rule, finding.excuse) for finding in replay(self.history)[0]]
