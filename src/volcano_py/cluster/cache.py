@@ -176,7 +176,8 @@ class Cluster:
         waiting = self.scheduling_queue
         affected, moves_quota = self.queues.affected_by_edits()
         waiting.wake_in(affected)
-        self.queues.rebuild()
+        if retimed := {queue for queue in self.queues.rebuild() if queue.gang_count}:
+            self.gangs.touch_all(lambda gang: gang.active > 0 and gang.queue in retimed)
         waiting.wake_in(affected)
         if moves_quota:
             waiting.notify(ClusterEvent.QUOTA)

@@ -14,7 +14,7 @@ from volcano_py.scheduling.actions.enqueue import admit_all
 from volcano_py.scheduling.actions.repair import repair
 from volcano_py.scheduling.config import Config
 from volcano_py.scheduling.eviction.nomination import restore_nominations
-from volcano_py.scheduling.eviction.notice import publish_promises
+from volcano_py.scheduling.eviction.promises import publish_promises
 from volcano_py.scheduling.eviction.revocation import revoke
 from volcano_py.scheduling.framework.policy import Policy
 from volcano_py.scheduling.memory.backoff import Backoff
@@ -22,7 +22,7 @@ from volcano_py.scheduling.memory.preemptors import Preemptors
 from volcano_py.scheduling.memory.retries import Retries
 from volcano_py.scheduling.memory.victim_table import VictimTable
 from volcano_py.scheduling.placement.node_scores import NodeFinder
-from volcano_py.scheduling.plan import Plan, Steps
+from volcano_py.scheduling.plan import Plan, Steps, finish
 from volcano_py.scheduling.recovery.survivors import Survivors
 from volcano_py.scheduling.recovery.time_limits import TimeLimits
 from volcano_py.scheduling.recovery.unready import UnreadyGangs
@@ -64,11 +64,7 @@ class Scheduler:
         waiting, actions = self.cluster.scheduling_queue, self.config.actions
 
         # 1. Work out what follows from the changes. A new leader also finds evictions under way.
-        yield from self._settle(now)
-        self.policy.open_session(now)
-        if self.cluster.gangs.unsettled:  # A plugin has said that its answers changed.
-            yield from self._settle(now)
-        session = self._new_session(now)
+        session = yield from self._opening(now)
         if self._evicts and not self._resumed:
             restore_nominations(session)
         self._resumed = True
@@ -119,14 +115,14 @@ class Scheduler:
 
     def open(self, now: float) -> Session:
         """Settle the cache and ready the plugins, but decide nothing."""
-        cluster = self.cluster
-        cluster.settle(now)
-        self.policy.open_session(now)
-        if cluster.gangs.unsettled:  # A plugin has said that its answers changed.
-            cluster.settle(now)
-        return self._new_session(now)
+        return finish(self._opening(now))
 
-    def _new_session(self, now: float) -> Session:
+    def _opening(self, now: float) -> Steps[Session]:
+        yield from self._settle(now)
+        self.policy.open_session(now)
+        if self.cluster.gangs.unsettled:  # A plugin has said that its answers changed.
+            yield from self._settle(now)
+        self.policy.divide_shares()
         return Session(
             self.cluster,
             self.policy,

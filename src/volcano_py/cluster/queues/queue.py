@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from volcano_py.api.base import split_key
-from volcano_py.api.duration import CENTURY_SECONDS, parse_duration
 from volcano_py.api.namespace_queue import NamespaceQueueSpec
 from volcano_py.api.quantity import Resources, add_to, is_device_class
 from volcano_py.api.queue import EVERY_NAMESPACE, QueueAffinity, QueueSpec
@@ -52,6 +51,8 @@ class Queue:
     """Why neither it nor its subtree takes work."""
     max_run_time: float = math.inf
     """In seconds: the shortest maxRunTime in its lineage."""
+    min_runtime: float = 0
+    """In seconds: how long its gangs run before they may be evicted."""
     own_spent: tuple[SpentBudget, ...] = ()
     spent: tuple[SpentBudget, ...] = ()
     """The budgets in its lineage that are spent, and have not returned yet."""
@@ -91,14 +92,6 @@ class Queue:
     @property
     def weight(self) -> int:
         return self.spec.weight if isinstance(self.spec, QueueSpec) else 1
-
-    @property
-    def min_runtime(self) -> float:
-        """In seconds, from the nearest Queue that sets it. A tenant cannot shield its own work."""
-        for queue in self.lineage:
-            if isinstance(queue.spec, QueueSpec) and queue.spec.min_runtime:
-                return min(parse_duration(queue.spec.min_runtime), CENTURY_SECONDS)
-        return 0
 
     @property
     def has_stated_share(self) -> bool:

@@ -14,7 +14,7 @@ from volcano_py.api.namespace_queue import (
     queue_identity,
 )
 from volcano_py.api.quantity import add_to, parse_resources
-from volcano_py.api.queue import QUEUE, ROOT_QUEUE, QueueObject
+from volcano_py.api.queue import QUEUE, ROOT_QUEUE, QueueObject, QueueSpec
 from volcano_py.cluster.queues.queue import NOT_FOUND, Queue, QueueFault
 from volcano_py.cluster.queues.resource_quotas import ResourceQuotas
 from volcano_py.cluster.queues.spent_budget import spent_budgets
@@ -92,8 +92,11 @@ class Queues:
             affected.update(q for q in self if q.fault and q.spec)  # It may be their missing link.
         return affected, moves_quota
 
-    def rebuild(self) -> None:
-        """Link the tree anew, and move each queue's own usage to its new ancestors."""
+    def rebuild(self) -> set[Queue]:
+        """Link the tree anew, and move each queue's own usage to its new ancestors.
+
+        Gives the queues whose `min_runtime` or `max_run_time` has changed.
+        """
         for drained in [queue for queue in self._deferred if not queue.allocated]:
             self._define(drained, self._deferred.pop(drained))
         own = {queue: [dict(total) for total in queue.totals] for queue in self}
@@ -103,9 +106,13 @@ class Queues:
                     add_to(mine, childs, -1)
         self.by_name = {queue.name: queue for queue in self if self._needed(queue)}
         link(self.by_name, self.root)
+        retimed = set()
         for queue in self:
             queue.fault = queue.fault if queue.spec or queue is self.root else self._absence(queue)
-            queue.max_run_time = min(map(_own_max_run_time, queue.lineage))
+            times = _min_runtime(queue), min(map(_own_max_run_time, queue.lineage))
+            if times != (queue.min_runtime, queue.max_run_time):
+                queue.min_runtime, queue.max_run_time = times
+                retimed.add(queue)
             spent = (budget for each in queue.lineage for budget in each.own_spent)
             queue.spent = tuple(budget for budget in spent if budget.until > self._now)
             for total in queue.totals:
@@ -117,6 +124,7 @@ class Queues:
         self._next_return = min((b.until for q in self for b in q.spent), default=math.inf)
         self.revision += 1
         self._edited, self._edits = False, {}
+        return retimed
 
     def _known(self, name: str) -> Queue:
         queue = self.by_name.get(name)
@@ -172,6 +180,14 @@ class Queues:
             queue.capability = spec.limits() if spec else {}
             queue.deserved = parse_resources(spec.deserved) if spec else {}
             self._edited = True
+
+
+def _min_runtime(queue: Queue) -> float:
+    """From the nearest Queue that sets it. A NamespaceQueue cannot shield its own work."""
+    for each in queue.lineage:
+        if isinstance(each.spec, QueueSpec) and each.spec.min_runtime:
+            return min(parse_duration(each.spec.min_runtime), CENTURY_SECONDS)
+    return 0
 
 
 def _own_max_run_time(queue: Queue) -> float:

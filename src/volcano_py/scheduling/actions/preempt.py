@@ -1,20 +1,27 @@
 """Evicts work of lower priority in its own queue, for a gang that was refused."""
 
+import math
 from collections.abc import Hashable
 
 from pydantic import Field
 
+from volcano_py.cluster.arrays import Mask
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Purpose
+from volcano_py.cluster.pods.pod import total_charge
+from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.scheduling.actions.enqueue import admission_refusal, admit_to_make_room
+from volcano_py.scheduling.actions.preempt_and_reclaim import preempt_and_reclaim
 from volcano_py.scheduling.actions.reclaim import RECLAIM_ACTIONS, ReclaimArguments, reclaiming
 from volcano_py.scheduling.eviction.notice import Among, GivesNotice
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
 from volcano_py.scheduling.eviction.preemptor import Preemptor
+from volcano_py.scheduling.eviction.promises import promise_starts
 from volcano_py.scheduling.eviction.turns import make_room
 from volcano_py.scheduling.eviction.victims import VictimFilter
 from volcano_py.scheduling.framework.arguments import ignored
 from volcano_py.scheduling.framework.hooks import Starving
+from volcano_py.scheduling.framework.progress import worth
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 
@@ -50,7 +57,7 @@ def preempt(session: Session, action: str) -> Steps[None]:
                 break
     if preemptors or session.cluster.holds.having(Purpose.NOMINATION):
         yield from make_room(session, action, strategy)
-        yield from strategy.promise_starts()
+        yield from promise_starts(session, strategy)
 
 
 class Preempting(GivesNotice):
@@ -75,18 +82,21 @@ class Preempting(GivesNotice):
             return False
         if (key := (victims.key, refusal.resource)) not in self._held:
             self._held[key] = session.victim_table.held(victims.candidates, refusal.resource)
-        return self._held[key] > 0 and self._held[key] >= refusal.needed - refusal.available
+        own = self._held[key]
+        lacking = refusal.needed - refusal.available - own
+        return own > 0 and (lacking <= 0 or lacking <= self._reclaimable(gang, refusal, own))
 
     def why(self, gang: Gang) -> str:
         return f"its priority {gang.spec.priority} is higher in {gang.queue.scope}"
 
     def may_help(self, planner: Planner, preemptor: Preemptor) -> bool:
-        victim_filter = self.victim_filter_of(preemptor.gang)
-        return (
-            victim_filter is not None
-            and self._starving(preemptor.gang)
-            and planner.may_help(preemptor, victim_filter)
-        )
+        own = self.victim_filter_of(preemptor.gang)
+        if own is None or not self._starving(preemptor.gang):
+            return False
+        if (borrowed := self._borrowed_beyond_share(preemptor)) is not None:
+            key = own.key, *preemptor.demand.least_charge()
+            own = VictimFilter(key, own.candidates | borrowed, own.levels)
+        return planner.may_help(preemptor, own)
 
     def plan(self, planner: Planner, preemptor: Preemptor) -> Steps[Eviction | None]:
         """A queue takes back what it has lent before it hurts its own work, and gives no notice."""
@@ -102,8 +112,21 @@ class Preempting(GivesNotice):
     def plan_among(
         self, planner: Planner, preemptor: Preemptor, among: Among
     ) -> Steps[Eviction | None]:
-        victim_filter = self.victim_filter_of(preemptor.gang, among)
-        return (yield from planner.plan(preemptor, victim_filter)) if victim_filter else None
+        """A plan that also reclaims wins if it takes less from the gang's own queue."""
+        if (own := self.victim_filter_of(preemptor.gang, among)) is None:
+            return None
+        alone = yield from self._search(planner, preemptor, own, among)
+        if not self._reclaiming or (alone and not alone.victims):
+            return alone
+        if self._borrowed_beyond_share(preemptor) is None:
+            return alone
+        own, limit = own.after(planner.earlier), math.inf
+        if alone:
+            limit = worth(total_charge(alone.victims))
+        self._reclaiming.forget()
+        both = yield from preempt_and_reclaim(preemptor, own, self._reclaiming, among, limit)
+        self._reclaiming.forget()
+        return both or alone
 
     def victim_filter_of(self, gang: Gang, among: Among = Among.EVENTUAL) -> VictimFilter | None:
         if (key := (self._action, gang.queue, gang.spec.priority, among)) not in self._known:
@@ -115,6 +138,24 @@ class Preempting(GivesNotice):
             victim_filter = VictimFilter(key, lower, victim_table["priority"])
             self._known[key] = self._within_limits(victim_filter, among)
         return self._known[key]
+
+    def _borrowed_beyond_share(self, preemptor: Preemptor) -> Mask | None:
+        """The borrowers' entries, if the preemptor's queue is too full for it to reclaim them."""
+        if not self._reclaiming:
+            return None
+        borrowed = self._reclaiming.borrowed(preemptor.gang, preemptor.demand.least_charge())
+        return None if borrowed is None or self._reclaiming.is_entitled(preemptor) else borrowed
+
+    def _reclaimable(self, gang: Gang, refusal: Refusal, preempted: float) -> float:
+        """How much of what keeps it out the gang could reclaim, after preempting so much."""
+        name, shares = refusal.resource, self._session.policy.shares
+        if not (self._reclaiming and shares and refusal.cause is Cause.NODES):
+            return 0
+        used = gang.queue.usage(admitting=True).get(name, 0) - preempted
+        if used + refusal.needed > shares.deserved(gang.queue).get(name, 0):
+            return 0
+        borrowed = self._reclaiming.borrowed(gang, {name: refusal.needed})
+        return 0 if borrowed is None else self._session.victim_table.held(borrowed, name)
 
     def _starving(self, gang: Gang) -> bool:
         return all(plugin.starving(gang) for plugin in self._session.policy.having(Starving))

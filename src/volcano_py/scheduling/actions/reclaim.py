@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volcano_py.api.quantity import Resources, accelerators
+from volcano_py.cluster.arrays import Mask
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.queues.queue import Queue
@@ -16,6 +17,7 @@ from volcano_py.scheduling.eviction.notice import Among, EvictionArguments, Give
 from volcano_py.scheduling.eviction.over_budget import OverBudget
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
 from volcano_py.scheduling.eviction.preemptor import Preemptor
+from volcano_py.scheduling.eviction.promises import promise_starts
 from volcano_py.scheduling.eviction.turns import make_room
 from volcano_py.scheduling.eviction.victims import VictimFilter
 from volcano_py.scheduling.framework.hooks import QueueShares
@@ -41,24 +43,27 @@ class Entitlement(NamedTuple):
 def entitlements_of(
     cluster: Cluster, shares: QueueShares, gang: Gang, request: Resources
 ) -> list[Entitlement]:
-    """A queue that has a share of a model takes that model back on the strength of it alone."""
-    claims = [Entitlement(request)]
+    """The grounds on which the gang may reclaim what it asks for.
+
+    A queue that deserves 8 H100s may take those back even if it is over its share of GPUs.
+    """
+    grounds = [Entitlement(request)]
     if cluster.models.masks and (count := accelerators(request)):
         own = tuple(model for model in cluster.models.masks if model in shares.deserved(gang.queue))
-        claims = [
+        grounds = [
             *(Entitlement({model: count}) for model in cluster.models.masks),
             Entitlement(request, own),
         ]
-    return [claim for claim in claims if shares.may_reclaim(gang, claim.request)]
+    return [ground for ground in grounds if shares.may_reclaim(gang, ground.request)]
 
 
 def reclaim(session: Session, action: str) -> Steps[None]:
     if session.preemptors and session.cluster.queues.any_spent:
         yield from make_room(session, action, over_budget := OverBudget(session, action))
-        yield from over_budget.promise_starts()
+        yield from promise_starts(session, over_budget)
     if session.preemptors and (strategy := reclaiming(session, action)):
         yield from make_room(session, action, strategy)
-        yield from strategy.promise_starts()
+        yield from promise_starts(session, strategy)
 
 
 def reclaiming(session: Session, action: str) -> "Reclaiming | None":
@@ -85,8 +90,8 @@ class Reclaiming(GivesNotice):
         return f"{gang.queue.scope} takes back what it is entitled to"
 
     def may_help(self, planner: Planner, preemptor: Preemptor) -> bool:
-        for claim in self._claims(preemptor):
-            _, victim_filter = self._borrowers(None, claim, Among.EVENTUAL)
+        for ground in self._entitlements(preemptor):
+            _, victim_filter = self._borrowers(None, ground, Among.EVENTUAL)
             if victim_filter and planner.may_help(preemptor, victim_filter):
                 return True
         return False
@@ -100,8 +105,8 @@ class Reclaiming(GivesNotice):
     def _promised_with(self, preemptor: Preemptor, gang: Gang) -> Resources | None:
         """What its queue's gangs would have been promised in all. None if that is too much."""
         promised = self._promised.get(gang.queue, {})
-        for claim in self._claims(preemptor):
-            together = {name: q + promised.get(name, 0) for name, q in claim.request.items()}
+        for ground in self._entitlements(preemptor):
+            together = {name: q + promised.get(name, 0) for name, q in ground.request.items()}
             if self._shares.may_reclaim(gang, together):
                 return together
         return None
@@ -110,35 +115,48 @@ class Reclaiming(GivesNotice):
         self, planner: Planner, preemptor: Preemptor, among: Among
     ) -> Steps[Eviction | None]:
         gang = preemptor.gang
-        for claim in self._claims(preemptor):
-            if victim_filter := self._borrowers(gang.queue, claim, among)[1]:
-                yields = partial(self._yields, gang.queue, claim.request)
-                if eviction := (
-                    yield from planner.plan(preemptor, replace(victim_filter, yields=yields))
-                ):
-                    return eviction._replace(grounds=(self._action, self.why(gang)))
+        for ground in self._entitlements(preemptor):
+            if victim_filter := self._borrowers(gang.queue, ground, among)[1]:
+                yields = partial(self._yields, gang.queue, ground.request)
+                victim_filter = replace(victim_filter, yields=yields)
+                if plan := (yield from self._search(planner, preemptor, victim_filter, among)):
+                    grounds = self._action, self.why(gang)
+                    return plan._replace(grounds=dict.fromkeys(plan.victims, grounds))
         return None
+
+    def is_entitled(self, preemptor: Preemptor) -> bool:
+        return bool(self._entitlements(preemptor))
+
+    def borrowed(self, gang: Gang, request: Resources) -> Mask | None:
+        """The entries in other queues that may have borrowed some of this. None if none has."""
+        victim_table = self._session.victim_table
+        _, anyone = self._borrowers(None, Entitlement(request), Among.EVENTUAL)
+        if anyone is None:
+            return None
+        own = victim_table["queue"] == victim_table.queues.get(gang.queue, -1)
+        others: Mask = anyone.candidates & ~own
+        return others if others.any() else None
 
     def _yields(self, queue: Queue, request: Resources, victim: Gang, freed: Resources) -> bool:
         return self._shares.may_give_up(victim.queue, freed, queue, request)
 
-    def _claims(self, preemptor: Preemptor) -> list[Entitlement]:
+    def _entitlements(self, preemptor: Preemptor) -> list[Entitlement]:
         request = preemptor.demand.least_charge()
         return entitlements_of(self._session.cluster, self._shares, preemptor.gang, request)
 
     def _borrowers(
-        self, queue: Queue | None, claim: Entitlement, among: Among
+        self, queue: Queue | None, ground: Entitlement, among: Among
     ) -> tuple[list[Queue], VictimFilter | None]:
         """Those that may have to yield what is claimed to the queue or, with None, to any."""
-        names = frozenset(claim.request)
-        if (key := (self._action, queue, names, claim.not_on, among)) not in self._known:
+        names = frozenset(ground.request)
+        if (key := (self._action, queue, names, ground.not_on, among)) not in self._known:
             shares, token = self._shares, dict.fromkeys(names, 1)
             if queue is None:
                 found = [q for q in self._with_victims(among) if shares.may_have_borrowed(q, token)]
             else:
-                others = (q for q in self._borrowers(None, claim, among)[0] if q is not queue)
+                others = (q for q in self._borrowers(None, ground, among)[0] if q is not queue)
                 found = [q for q in others if shares.may_give_up(q, token, queue)]
-            victim_filter = self._victim_filter(key, found, claim, among) if found else None
+            victim_filter = self._victim_filter(key, found, ground, among) if found else None
             self._known[key] = found, victim_filter
         return self._known[key]
 
@@ -148,14 +166,14 @@ class Reclaiming(GivesNotice):
         return [queue for queue, number in victim_table.queues.items() if number in numbers]
 
     def _victim_filter(
-        self, key: Hashable, borrowers: list[Queue], claim: Entitlement, among: Among
+        self, key: Hashable, borrowers: list[Queue], ground: Entitlement, among: Among
     ) -> VictimFilter | None:
         victim_table = self._session.victim_table
         yielding, precedence = np.zeros((2, len(victim_table.queues)), np.int64)
         numbers = [victim_table.queues[queue] for queue in borrowers]
         yielding[numbers], precedence[numbers] = 1, [queue.anchor.priority for queue in borrowers]
         candidates = self._evictable(among) & (yielding[victim_table["queue"]] > 0)
-        for model in claim.not_on:
+        for model in ground.not_on:
             candidates &= ~self._session.cluster.models.masks[model][victim_table["row"]]
         # A queue of higher priority is reclaimed last, whatever its gangs' priorities.
         levels = (precedence[victim_table["queue"]] << 32) + victim_table["priority"] + 2**31

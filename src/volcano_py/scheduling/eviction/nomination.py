@@ -14,7 +14,7 @@ from volcano_py.scheduling.eviction.preemptor import Preemptor
 from volcano_py.scheduling.framework.isolation import isolating
 from volcano_py.scheduling.memory.victim_table import RETRY_SECONDS
 from volcano_py.scheduling.placement.gang import place_minimum, place_surplus
-from volcano_py.scheduling.plan import Bind, Plan, Steps
+from volcano_py.scheduling.plan import Bind, Evict, Plan, Steps
 from volcano_py.scheduling.session import Session
 
 # A pod this far past its grace period is stuck, and nobody should wait for its room.
@@ -33,9 +33,12 @@ def evict_for(
     session: Session, trial: Trial, preemptor: Preemptor, eviction: Eviction, action: str, why: str
 ) -> Plan:
     """`trial` is the one that looks past leaving pods, and does so for these victims too."""
-    cluster, gang = session.cluster, preemptor.gang
-    victims, message = eviction.victims, f"evicted for {preemptor.name}: {why}"
-    evictions = evict(session, victims, eviction.destinations, action, message)
+    cluster, gang, victims = session.cluster, preemptor.gang, eviction.victims
+    evictions: list[Evict] = []
+    for pod in sorted(victims, key=lambda pod: pod.key):
+        its_action, reason = eviction.grounds.get(pod, (action, why))
+        message = f"evicted for {preemptor.name}: {reason}"
+        evictions += evict(session, [pod], eviction.destinations, its_action, message)
     if victims and not eviction.destinations:
         losers = (pod.member.gang_key for pod in victims if pod.member)
         session.backoff.note(gang.key, losers, session.now)

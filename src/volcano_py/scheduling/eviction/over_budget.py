@@ -37,7 +37,7 @@ class OverBudget(GivesNotice):
     ) -> Steps[Eviction | None]:
         if preemptor.gang.queue.spent or not (victim_filter := self._victim_filter(among)):
             return None
-        return (yield from planner.plan(preemptor, victim_filter))
+        return (yield from self._search(planner, preemptor, victim_filter, among))
 
     def _new_victim_filter(self, among: Among) -> VictimFilter | None:
         victim_table = self._session.victim_table

@@ -36,8 +36,8 @@ class Eviction(NamedTuple):
     seats: tuple[Seat, ...]
     destinations: Mapping[Pod, str] = {}
     """If the victims are moved, the nodes of their replacements."""
-    grounds: tuple[str, str] | None = None
-    """The action and the reason to give, if they are not those of the action that planned it."""
+    grounds: Mapping[Pod, tuple[str, str]] = {}
+    """The action and the reason to give a victim, if not those of the action that planned it."""
 
     @classmethod
     def of_nobody(cls, seats: tuple[Seat, ...]) -> "Eviction":
@@ -47,8 +47,10 @@ class Eviction(NamedTuple):
 class Planner:
     """Remembers what was hopeless, so call `forget` whenever the cache has changed."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, earlier: Mapping[Pod, int] = {}) -> None:
+        """`earlier` are the victims, with their entries, that an open trial has evicted."""
         self._session = session
+        self.earlier = earlier
         self._victim_table = session.victim_table
         self.forget()
 
@@ -76,6 +78,8 @@ class Planner:
         setting = victim_filter.key, *holders
         if (setting, preemptor.key) in self._hopeless:
             return None
+        if self.earlier:
+            victim_filter = victim_filter.after(self.earlier)
         best = None
         with Trial(self._session.cluster) as trial:
             for holder in holders:

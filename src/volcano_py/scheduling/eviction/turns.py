@@ -81,8 +81,8 @@ def make_room(session: Session, action: str, strategy: EvictionStrategy) -> Step
                     ):
                         check_again(session, gang)
                         break
-                    grounds = eviction.grounds or (action, strategy.why(gang))
-                    yield evict_for(session, future, preemptor, eviction, *grounds)
+                    why = strategy.why(gang)
+                    yield evict_for(session, future, preemptor, eviction, action, why)
                     planner.forget()
                     strategy.forget()
                     if followers:

@@ -1,12 +1,12 @@
 """The pods that a plan would evict. A gang loses surplus pods or all its pods."""
 
-from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass, field, replace
 
 from volcano_py.api.quantity import Resources
 from volcano_py.cluster.arrays import Counts, Mask
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.pods.pod import Pod, total_charge
+from volcano_py.cluster.pods.pod import NONE, Pod, total_charge
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.framework.policy import Policy
 from volcano_py.scheduling.memory.victim_table import VictimTable
@@ -35,6 +35,14 @@ class VictimFilter:
     """Whether the first plan found will do, since it is only asked whether there is one."""
     surcharge: float = 0
     """Added to the lost work of every victim."""
+    earlier: Mapping[Pod, int] = field(default_factory=lambda: NONE)
+    """Victims that have gone already in the trial. They count against disruption budgets."""
+
+    def after(self, victims: Mapping[Pod, int]) -> "VictimFilter":
+        """The same filter, for a trial that has evicted these pods, given with their entries."""
+        candidates = self.candidates.copy()
+        candidates[list(victims.values())] = False
+        return replace(self, candidates=candidates, earlier=victims)
 
 
 class Victims:
@@ -98,10 +106,10 @@ class Victims:
         if not entries or not self._victim_filter.affords([*self.by_gang.get(gang, ()), *entries]):
             return False
         pods = [self._victim_table.member(each)[1] for each in entries]
-        freed = total_charge(pods)
-        if not (
-            self._victim_filter.yields(gang, freed) and self._policy.may_disrupt(pods, self.pods)
-        ):
+        if not self._victim_filter.yields(gang, total_charge(pods)):
+            return False
+        earlier = self._victim_filter.earlier
+        if not self._policy.may_disrupt(pods, [*earlier, *self.pods] if earlier else self.pods):
             return False
         self.retake(entries)
         return True

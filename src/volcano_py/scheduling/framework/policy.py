@@ -67,10 +67,7 @@ class Policy(PolicyView):
         ]
         self.quotas: list[hooks.Quota] = self.having(hooks.Quota)
         self.shares: hooks.QueueShares | None = next(iter(self.having(hooks.QueueShares)), None)
-        # Shares come last, since they depend on which nodes the other plugins let pods use.
-        self._opening_order = sorted(
-            self.plugins.values(), key=lambda plugin: isinstance(plugin, hooks.QueueShares)
-        )
+        self._sharing = self.shares if isinstance(self.shares, Plugin) else None
         self.protections: list[hooks.Protection] = self.having(hooks.Protection)
         self._timed_protections: list[hooks.TimedProtection] = self.having(hooks.TimedProtection)
         self.disruption_budgets: list[hooks.Budget] = self.having(hooks.Budget)
@@ -136,8 +133,9 @@ class Policy(PolicyView):
     def open_session(self, now: float) -> None:
         self.now = now
         self.sessions += 1
-        for plugin in self._opening_order:
-            plugin.open_session(now)
+        for plugin in self.plugins.values():
+            if plugin is not self._sharing:
+                plugin.open_session(now)
         if self._log:
             self._log.flush()
         if now >= self.expires_at:
@@ -147,6 +145,11 @@ class Policy(PolicyView):
         self._cluster.scheduling_queue.line_up_by(
             self.gang_sort_key if self._opaque_order else None
         )
+
+    def divide_shares(self) -> None:
+        """Call last, on a settled cache, since shares go by the nodes that pods may use."""
+        if self._sharing:
+            self._sharing.open_session(self.now)
 
     # Order
 

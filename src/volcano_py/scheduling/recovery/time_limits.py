@@ -23,10 +23,7 @@ class TimeLimits:
     """
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._changed: dict[Gang, None] = {}
-        self._queues_revision = -1
-        self._by_queue: dict[str, float] | None = None
+        self._changed = dict.fromkeys(gang for gang in cluster.gangs if gang.active)
         cluster.gangs.followers[TimeLimits] = self._note
 
     def _note(self, gang: Gang) -> None:
@@ -36,18 +33,11 @@ class TimeLimits:
             self._changed.pop(gang, None)
 
     def enforce(self, session: Session) -> Steps[None]:
-        cluster = self._cluster
-        if self._queues_revision != cluster.queues.revision:
-            self._queues_revision = cluster.queues.revision
-            by_queue = {q.name: q.max_run_time for q in cluster.queues if q.max_run_time < math.inf}
-            if by_queue != self._by_queue:
-                self._by_queue = by_queue
-                self._changed |= dict.fromkeys(gang for gang in cluster.gangs if gang.active)
         limited = [gang for gang in self._changed if gang_time_limit(gang) < math.inf]
         self._changed = dict.fromkeys(limited)
         for gang in sorted(limited, key=lambda gang: gang.key):
             del self._changed[gang]
-            with cluster.faults.catching(gang):
+            with session.cluster.faults.catching(gang):
                 if gang.ours and (plan := _review(session, gang)):
                     yield plan
 

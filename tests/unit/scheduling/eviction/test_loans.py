@@ -201,3 +201,45 @@ def test_a_queue_below_its_share_gets_it_within_the_stated_time(seed):
         sim.now = min(deadline, *leaving, max(sim.scheduler.next_wakeup, sim.now + 1))
         if leaving and sim.now >= min(leaving):
             sim.replace_terminating()
+
+
+def half_lent(preset, own):
+    """`owner` deserves 32 GPUs and runs `own` nodes. `borrower` deserves 32 and runs the rest."""
+    sim = Sim(preset)
+    sim.allot("owner", deserved=32)
+    sim.allot("borrower", deserved=32)
+    for number, node in enumerate(sim.add_nodes(8, gpus=8)):
+        name, queue = (f"own{number}", "owner") if number < own else (f"loan{number}", "borrower")
+        sim.start(name, [node], queue=queue, gpus=8, group={"minResources": {GPU: "8"}})
+    return sim
+
+
+@pytest.mark.parametrize("sharing", ["proportion", "capacity"])
+@pytest.mark.parametrize(("own", "size"), [(2, 4), (1, 4), (3, 2), (3, 3)])
+def test_an_urgent_gang_preempts_only_what_it_cannot_reclaim(sharing, own, size):
+    sim = half_lent(PRESET.replace("name: proportion", f"name: {sharing}"), own)
+    sim.add_pod("notebook", queue="owner", node="n0", cpu=1)
+    sim.submit("urgent", size, queue="owner", gpus=8, priority=100)
+    sim.run()
+    (plan,) = (plan for plan in sim.plans if plan.evictions)
+    told = sorted((each.pod.rstrip("0123456789-"), each.action) for each in plan.evictions)
+    lent = 4 - own
+    assert told == [("team/loan", "reclaim")] * lent + [("team/own", "preempt")] * (size - lent)
+    sim.let_victims_go(recreate=True)
+    sim.run(2 * HOUR)
+    assert (len(sim.bound("urgent")), len(sim.evicted)) == (size, size)
+
+
+def test_a_job_that_needs_both_is_admitted_so_that_it_gets_pods():
+    sim = half_lent(PRESET, own=1)
+    sim.submit("urgent", 0, minimum=4, queue="owner", priority=1, group={"minResources": {GPU: 32}})
+    sim.run()
+    assert sim.gang("urgent").admitted
+
+
+def test_a_gang_that_is_larger_than_its_queues_share_and_its_own_work_evicts_nobody():
+    sim = half_lent(PRESET, own=2)
+    sim.submit("urgent", 5, queue="owner", gpus=8, priority=100)
+    sim.run()
+    sim.run(24 * HOUR)
+    assert not sim.evicted

@@ -149,3 +149,22 @@ def test_the_metric_of_what_a_queue_can_reach_leaves_out_unusable_nodes(in_use, 
     sim.run()
     values = {(name, labels): value for name, labels, value in filter(None, samples(sim.scheduler))}
     assert values["queue_real_capacity_scalar_resources", ("default", GPU)] == reach
+
+
+@pytest.mark.parametrize("spec", [{}, {"deserved": 4}])
+def test_idle_nodes_that_only_a_borrower_could_use_do_not_shield_its_loan(spec):
+    sim = two_nodes(PRESET)
+    sim.allot("choosy", **spec)
+    sim.hold("default", 8, owner=True)
+    sim.submit_to("choosy", 4, spec=IN_ZONE)
+    assert settled(sim, "choosy", "default") == [4, 8]
+
+
+def test_a_node_that_is_due_for_maintenance_does_not_shield_a_loan():
+    sim = two_nodes(PRESET)
+    sim.plan_maintenance("odd", after=1000, lasting=10**7)
+    sim.allot("sure", deserved=4)
+    sim.hold("default", 8, owner=True)
+    sim.submit_to("default", 8)
+    sim.submit_to("sure", 4)
+    assert settled(sim, "sure", "default") == [4, 4]

@@ -127,10 +127,17 @@ class UsableRoom:
             )
         useless = idle.sum(axis=1) - np.minimum(wanted, (idle * reached).sum(axis=1))
         total = excess(capacity, self._resources(useless))
-        return Division(total, {} if unknown else self._own_room(room, idle), hopeless)
+        if unknown:
+            return Division(total, hopeless=hopeless)
+        in_reach = idle * np.any(list(reach.values()), axis=0)
+        return Division(total, self._own_room(room - idle, in_reach), hopeless)
 
-    def _own_room(self, room: Counts, idle: Scores) -> dict[Queue, Resources]:
-        users, shared = dict[Queue, Mask](), np.zeros(room.shape[1], bool)
+    def _own_room(self, busy: Scores, idle: Scores) -> dict[Queue, Resources]:
+        """On the nodes that one queue alone can use: what it holds, and what it could take.
+
+        `idle` leaves out the nodes that no pending pod can use.
+        """
+        users, shared = dict[Queue, Mask](), np.zeros(busy.shape[1], bool)
         for pool in self._pools.values():
             if len(pool.by_queue) > 1:
                 shared |= self._nodes_of(pool)
@@ -142,8 +149,10 @@ class UsableRoom:
         for queue, mask in users.items():
             if (alone := mask & ~shared).any():
                 # Other queues' pods may still run there, from before a taint was set.
-                most = self._vector(queue.allocated) + idle @ alone
-                own[queue] = self._resources(np.minimum(room.astype(np.float64) @ alone, most))
+                in_use = np.minimum(busy @ alone, self._vector(queue.allocated))
+                # Idle room that it does not ask for is no reason to keep what it holds elsewhere.
+                asked = self._vector(excess(queue.demand, queue.allocated))
+                own[queue] = self._resources(in_use + np.minimum(idle @ alone, asked))
         return own
 
     def _note_hopeless(
