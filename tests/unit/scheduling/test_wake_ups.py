@@ -35,6 +35,22 @@ def _with_plugin(name, **arguments):
 # No wake-up is lost
 
 
+@pytest.mark.parametrize("rule", ["affinity", "proportional"])
+def test_a_pod_that_a_placement_lets_in_comes_before_those_behind_it(rule):
+    kept = {"enable": True, "resources": GPU, "resourceProportion": {f"{GPU}.cpu": 8}}
+    sim = _with_plugin("resource-strategy-fit", proportional=kept | {"enable": rule != "affinity"})
+    sim.add_node("n0", gpus=1, cpu=9)
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"a": "b"}}}
+    beside = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    sim.add_pod("second", cpu=8, spec={"affinity": beside} if rule == "affinity" else {})
+    assert not sim.run()
+    sim.now -= 1
+    sim.add_pod("first", gpus=1, cpu=1, labels={"a": "b"})
+    sim.now += 2
+    sim.add_pod("third", cpu=7)
+    assert sim.run().keys() == {"first", "second"}
+
+
 def _guarded_by_a_guarantee():
     """The one common node is guaranteed to the queue `b`."""
     sim = Sim(queues.config("capacity"))

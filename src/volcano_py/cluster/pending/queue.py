@@ -300,9 +300,28 @@ class SchedulingQueue:
             classes |= self._by_hint.get(hint, {})
         for record in (self._turns, self._events, self._freed_room, self._freed_quota):
             record.clear()
-        for among in classes:
-            if among.members:
-                self._give_turn(among, self._first(among), math.inf)
+        self._wake_firsts(classes)
+        if self._neighbour_hints or ClusterEvent.NEIGHBOURS in self._by_hint:
+            woken = list(self.active)
+            while woken:
+                woken = self._wake_firsts(self._let_in_by(woken))
+
+    def _wake_firsts(self, classes: Iterable[_EquivalenceClass]) -> list[Gang]:
+        return [self._give_turn(c, self._first(c), math.inf) for c in classes if c.members]
+
+    def _let_in_by(self, gangs: Iterable[Gang]) -> list[_EquivalenceClass]:
+        """The classes that placing these gangs could help, and that have had no turn yet.
+
+        A pod with an affinity for an active one must be tried in the same session. In the next,
+        gangs that come after it in line might have taken the room.
+        """
+        hints: dict[Hint, None] = {}
+        for pod in (pod for gang in gangs for pod in gang.pending.values()):
+            hints[ClusterEvent.NEIGHBOURS] = None
+            hints |= dict.fromkeys(met_by(pod, came=True))
+        served = {turn.among for turn in self._turns.values()}
+        helped = dict.fromkeys(among for hint in hints for among in self._by_hint.get(hint, ()))
+        return [among for among in helped if among not in served]
 
     def _with_enough_quota(self) -> dict[_EquivalenceClass, None]:
         found: dict[_EquivalenceClass, None] = {}
