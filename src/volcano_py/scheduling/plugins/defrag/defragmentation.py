@@ -9,6 +9,7 @@ from volcano_py.cluster.arrays import Mask, Scores
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Purpose
 from volcano_py.cluster.nodes.nodes import Nodes
+from volcano_py.cluster.nodes.usable import schedulable
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.refusal import Cause
 from volcano_py.cluster.trial import Trial
@@ -225,6 +226,6 @@ class Defragmentation:
 
 
 def _spare(nodes: Nodes) -> Scores:
-    """Resource by node. A reservation overdraws its nodes."""
-    spare: Scores = np.maximum(nodes.free, 0, dtype=np.float64)
+    """Resource by node. A reservation overdraws its nodes, and one that is down takes no pod."""
+    spare: Scores = np.maximum(nodes.free, 0, dtype=np.float64) * schedulable(nodes)
     return spare
