@@ -47,6 +47,11 @@ class Subgroup(PlacedPods):
         return self.policy.network_topology
 
     @property
+    def confined(self) -> bool:
+        """Whether it has a hard topology limit of its own."""
+        return self.topology is not None and self.topology.mode != "soft"
+
+    @property
     def short(self) -> int:
         """How many more pods must start together."""
         started = len(self.active) + len(self.succeeded) + self.collected

@@ -8,7 +8,7 @@ import pytest
 from tests.unit.support.autoscaler import Autoscaler
 from tests.unit.support.making_room import config
 from tests.unit.support.sim import GPU, Sim, resources
-from tests.unit.support.topology import hard
+from tests.unit.support.topology import hard, partition_policy
 from volcano_py.api import provisioning
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
@@ -158,6 +158,28 @@ def test_a_request_carries_the_hard_topology_or_is_not_made(keys):
     ((term,),) = template["spec"]["affinity"]["podAffinity"].values()
     assert term["topologyKey"] == "example.com/rack"
     assert term["labelSelector"]["matchLabels"].items() <= template["metadata"]["labels"].items()
+
+
+def test_each_partition_is_a_pod_set_that_keeps_to_its_own_limit_and_to_the_gangs():
+    sim, autoscaler = cluster(1, "{autoscaling.topologyKeys: {1: rack, 2: spine}}")
+    sim.add_hypernode("rack0", 1, ["n0"])
+    sim.add_hypernode("spine0", 2, children=["rack0"])
+    sim.add_job("train", 6, hard(2), minimum=4, partitions=partition_policy(2, hard(1)), gpus=8)
+    sim.run()
+    autoscaler.reconcile()
+
+    (request,) = autoscaler.requests.values()
+    assert [each["count"] for each in request["spec"]["podSets"]] == [2, 2]
+    templates = [each["template"] for each in autoscaler.templates.values()]
+
+    def picked_by(term):
+        wanted = term["labelSelector"]["matchLabels"].items()
+        return [wanted <= each["metadata"]["labels"].items() for each in templates]
+
+    for template, itself in zip(templates, ([True, False], [False, True]), strict=True):
+        (terms,) = template["spec"]["affinity"]["podAffinity"].values()
+        picked = {term["topologyKey"]: picked_by(term) for term in terms}
+        assert picked == {"spine": [True, True], "rack": itself}
 
 
 @pytest.mark.parametrize(("boot_seconds", "evicted"), [(100, []), (900, ["low-0", "low-1"])])

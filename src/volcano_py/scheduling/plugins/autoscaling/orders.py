@@ -2,13 +2,17 @@
 
 import hashlib
 import math
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
+from volcano_py.api.podgroup import NetworkTopology
 from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.gangs.subgroups import Subgroup
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
@@ -18,8 +22,14 @@ REQUEST_PREFIX = "volcano-gang-"
 
 
 class PodSet(NamedTuple):
+    """Equal pods, which one template stands for."""
+
     sample: Pod
     size: int
+    partition: int = 0
+    """The pod sets of one partition with a hard limit share a number from 1."""
+    topology_key: str | None = ""
+    """As an order's, for that partition."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,19 +53,18 @@ class Order:
     @classmethod
     def of(cls, needs: Preemptor, topology_keys: Mapping[int, str]) -> "Order":
         gang, cluster = needs.gang, needs.session.cluster
-        samples = {pod.shape: pod for pod in reversed(needs.demand.pods)}
-        pod_sets = [PodSet(samples[shape], size) for shape, size in needs.easiest]
+        pod_sets = list(_pod_sets(needs, topology_keys))
         identity = gang.definition.object.metadata.uid if gang.definition else gang.key
-        asked = sorted((list(each.sample.shape.request.items()), each.size) for each in pod_sets)
+        asked = sorted((list(shape.request.items()), size) for shape, size in needs.easiest)
         digest = hashlib.sha256(repr((identity, asked)).encode()).hexdigest()
         return cls(
             gang,
             gang.queue,
             gang.spec.priority,
             needs.demand.least_charge(),
-            tuple(_with_idle_guarantees(cluster, gang.refusal, pod_sets)),
+            (*pod_sets, *_idle_guarantees(cluster, gang.refusal, pod_sets)),
             REQUEST_PREFIX + digest[:24],
-            _topology_key(cluster, gang, topology_keys),
+            _topology_key(cluster, gang.spec.topology, topology_keys),
             min(pod.created for pod in needs.pods),
             needs.session.now,
         )
@@ -63,6 +72,11 @@ class Order:
     @property
     def key(self) -> str:
         return f"{self.gang.namespace}/{self.name}"
+
+    @property
+    def knows_its_labels(self) -> bool:
+        """Whether a node label is known for each of its hard limits."""
+        return None not in (self.topology_key, *(each.topology_key for each in self.pod_sets))
 
     @property
     def pools(self) -> set[Hashable]:
@@ -126,23 +140,40 @@ class Orders:
         return sum(each.get(name, 0) for level, each in amounts if level >= priority)
 
 
-def _with_idle_guarantees(
+def _pod_sets(needs: Preemptor, topology_keys: Mapping[int, str]) -> Iterator[PodSet]:
+    """One for each shape of the gang's minimum, in each partition that has a hard limit."""
+    numbers: dict[Subgroup, int] = {}
+    for shape, size in needs.easiest:
+        by_partition = defaultdict[Subgroup | None, list[Pod]](list)
+        for pod in islice((pod for pod in needs.demand.pods if pod.shape is shape), size):
+            subgroup = needs.gang.subgroups.of(pod)
+            by_partition[subgroup if subgroup and subgroup.confined else None].append(pod)
+        for partition, pods in by_partition.items():
+            if partition is None:
+                yield PodSet(pods[0], len(pods))
+            else:
+                number = numbers.setdefault(partition, len(numbers) + 1)
+                key = _topology_key(needs.session.cluster, partition.topology, topology_keys)
+                yield PodSet(pods[0], len(pods), number, key)
+
+
+def _idle_guarantees(
     cluster: Cluster, refusal: Refusal | None, pod_sets: list[PodSet]
-) -> list[PodSet]:
+) -> Iterator[PodSet]:
     """Room that is guaranteed to other queues looks free to the autoscaler, so ask for that too."""
     if not (refusal and refusal.more_nodes_help):
-        return pod_sets
+        return
     name = refusal.resource
     free = cluster.nodes.capacity.get(name, 0) - cluster.queues.root.allocated.get(name, 0)
     largest = max(pod_sets, key=lambda each: each.sample.shape.request.get(name, 0))
-    if not (each := largest.sample.shape.request.get(name)):
-        return pod_sets
-    extra = math.ceil(max(free - refusal.available, 0) / each)
-    return [s._replace(size=s.size + extra) if s is largest else s for s in pod_sets]
+    if (each := largest.sample.shape.request.get(name)) and free > refusal.available:
+        yield PodSet(largest.sample, math.ceil((free - refusal.available) / each))
 
 
-def _topology_key(cluster: Cluster, gang: Gang, configured: Mapping[int, str]) -> str | None:
-    constraint, tree = gang.spec.topology, cluster.topology.tree
+def _topology_key(
+    cluster: Cluster, constraint: NetworkTopology | None, configured: Mapping[int, str]
+) -> str | None:
+    tree = cluster.topology.tree
     if constraint is None or constraint.mode == "soft":
         return ""
     limit = tree.limit(constraint) or 0

@@ -243,7 +243,7 @@ class Autoscaling(Plugin[AutoscalingArguments]):
             self.arguments.requests
             and self._memory.requests is not None
             and _is_gang(order.gang)
-            and order.topology_key is not None
+            and order.knows_its_labels
             and len(order.pod_sets) <= provisioning.MAX_POD_SETS
             and all(map(_is_ours, consumed))
         )

@@ -11,6 +11,8 @@ from volcano_py.scheduling.plugins.autoscaling.orders import Order
 _T = TypeVar("_T", bound=Object)
 _MEMBER = "scheduling.volcano.sh/provisioning-request"
 """A label by which the pods that the autoscaler simulates find each other."""
+_PARTITION = "scheduling.volcano.sh/provisioning-partition"
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def template_names(order: Order) -> list[str]:
@@ -29,26 +31,29 @@ def build_request(order: Order, class_name: str, scheduler_name: str) -> Json:
 
 
 def build_template(order: Order, name: str, pod: Json, scheduler_name: str) -> Json:
-    """`pod` is the whole object of a pod set's sample."""
+    """`name` is one of `template_names`, and `pod` the whole object of that pod set's sample."""
+    pod_set = order.pod_sets[template_names(order).index(name)]
     spec = {key: value for key, value in pod["spec"].items() if key != "ephemeralContainers"}
-    labels = pod["metadata"].get("labels", {}) | {_MEMBER: order.name}
+    ours = {_MEMBER: order.name}
     if order.topology_key:
-        # The autoscaler knows no HyperNodes, and would accept any nodes that hold the pods singly.
-        together = {
-            "topologyKey": order.topology_key,
-            "labelSelector": {"matchLabels": {_MEMBER: order.name}},
-        }
-        affinity, required = (
-            spec.get("affinity", {}),
-            "requiredDuringSchedulingIgnoredDuringExecution",
-        )
-        own = affinity.get("podAffinity", {})
-        terms = {required: [*own.get(required, ()), together]}
-        spec["affinity"] = affinity | {"podAffinity": own | terms}
+        spec = _kept_together(spec, order.topology_key, ours)
+    if pod_set.topology_key:
+        ours = ours | {_PARTITION: str(pod_set.partition)}
+        spec = _kept_together(spec, pod_set.topology_key, ours)
+    labels = pod["metadata"].get("labels", {}) | ours
     return {
         "metadata": _metadata(order, name, scheduler_name),
         "template": {"metadata": {"labels": labels}, "spec": spec},
     }
+
+
+def _kept_together(spec: Json, topology_key: str, labels: dict[str, str]) -> Json:
+    """The autoscaler knows no HyperNodes, and would accept any nodes that hold the pods singly."""
+    term = {"topologyKey": topology_key, "labelSelector": {"matchLabels": labels}}
+    affinity = spec.get("affinity", {})
+    own = affinity.get("podAffinity", {})
+    terms = {_REQUIRED: [*own.get(_REQUIRED, ()), term]}
+    return spec | {"affinity": affinity | {"podAffinity": own | terms}}
 
 
 def stale(cluster: Cluster, objects: Iterable[_T], orders: Iterable[Order]) -> Iterator[_T]:
