@@ -216,6 +216,34 @@ def test_a_change_costs_little_more_with_equal_gangs_waiting_under_quota_by_mode
     assert _cost(change, sim) < 3 * alone
 
 
+def _plan_another_window(sim):
+    planned = len(sim.plugin("maintenance").windows)
+    sim.plan_maintenance(f"n{planned}", after=3600 * (1 + planned))
+
+
+def _break_the_spare(sim):
+    (names,) = sim.plugin("spares").spares.values()
+    sim.break_node(*names)
+
+
+@pytest.mark.parametrize("change", [_plan_another_window, _break_the_spare])
+def test_a_window_or_a_spare_wakes_no_gang_that_it_does_not_concern(change):
+    sim = Sim(PRESET)
+    sim.add_nodes(8, gpus=8)
+    sim.start("train", ["n7"], gpus=8)
+    sim.annotate_group("train", {keys.SPARE_NODES: "1"})
+    _plan_another_window(sim)
+    short = {keys.RUNNING_ESTIMATE: "10m"}
+    for number in range(100):
+        sim.add_pod(f"waits-{number}", gpus=16, annotations=short)
+    sim.run(2)
+    waiting = sim.cluster.scheduling_queue
+    parked_or_woken = waiting.revision
+    change(sim)
+    sim.run()
+    assert waiting.revision - parked_or_woken < 20
+
+
 def test_a_pod_that_ends_wakes_one_of_many_equal_pods_that_wait_for_a_share_of_a_card():
     sim = _with_plugin("gang")
     annotations, allocatable = registration([card("a")])

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from functools import reduce
 
 import numpy as np
 
@@ -74,15 +75,16 @@ class StartEstimate:
         """The row sets to try: just enough nodes for the preemptor, and then all.
 
         With estimates, the nodes that empty last are chosen, since they lie idle the shortest.
+        Of those that empty at once, the ones that plugins prefer are chosen.
         """
         preemptor, gone = self._preemptor, self._ends <= time
         slots = np.max([preemptor.slots(shape, room) for shape in preemptor.shapes], axis=0)
         drained = np.zeros(len(slots))
         np.maximum.at(drained, self._victim_table["row"][self._entries[gone]], self._ends[gone])
         rows = np.flatnonzero(slots) if within is None else within[slots[within] > 0]
-        rows = rows[
-            np.argsort(-drained[rows] if time <= _UNKNOWN else drained[rows], kind="stable")
-        ]
+        turn = -drained if time <= _UNKNOWN else drained
+        preference = reduce(np.maximum, map(preemptor.session.finder.preference, preemptor.shapes))
+        rows = rows[np.lexsort((-preference[rows], turn[rows]))]
         enough = np.searchsorted(slots[rows].cumsum(), preemptor.demand.needed) + 1
         return [np.sort(rows[:enough]), None]
 

@@ -109,11 +109,10 @@ def candidate_domains(placement: Placement, pods: list[Pod]) -> list[Rows | None
         placement.cluster.topology.tree,
         Goal.minimum_of(placement.policy.equivalence, placement.gang, pods),
     )
-    able = np.flatnonzero(
-        _allowed(placement) & DomainCapacity(placement, None, if_empty=True).meets(goal)
-    )
-    fitting = DomainCapacity(placement, None).fitting(pods)
-    ranked = able[np.lexsort((-fitting[able], tree.tiers[able]))].tolist()
+    allowed, capacity = _allowed(placement), DomainCapacity(placement, None)
+    able = np.flatnonzero(allowed & DomainCapacity(placement, None, if_empty=True).meets(goal))
+    fitting, preference = capacity.fitting(pods), capacity.preference(pods, allowed)
+    ranked = able[np.lexsort((-preference[able], -fitting[able], tree.tiers[able]))].tolist()
     distinct = {_identity(rows): rows for rows in map(tree.rows, ranked) if len(rows)}
     return [None if len(rows) == len(tree.homes) else rows for rows in distinct.values()]
 

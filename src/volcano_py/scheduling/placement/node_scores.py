@@ -160,6 +160,10 @@ class NodeFinder:
         """The nodes that the shape may use, whatever their load. Do not change it."""
         return self._fit(shape).eligible
 
+    def preference(self, shape: Shape) -> Scores:
+        """The part of each node's score that does not depend on its load. Do not change it."""
+        return self._scored(shape).base
+
     def asked(self, shape: Shape) -> tuple[Rows, Counts]:
         """The resources that the shape asks for, and a column of the amounts."""
         return self._fit(shape).asked

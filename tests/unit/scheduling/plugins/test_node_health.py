@@ -7,6 +7,7 @@ import pytest
 from tests.unit.support.fleet import lasting
 from tests.unit.support.making_room import config
 from tests.unit.support.sim import GPU, Sim
+from tests.unit.support.topology import hard
 from volcano_py.api import keys
 from volcano_py.api.base import rfc3339
 from volcano_py.api.disruption_budget import DISRUPTION_BUDGET
@@ -159,8 +160,8 @@ def test_a_budget_delays_the_eviction_and_a_pod_with_no_owner_stays():
     assert sim.evicted == ["served-0"]
 
 
-def on_probation(*names):
-    sim = cluster(("probation", "{probation.minAccelerators: 16}"), "node-health")
+def on_probation(*names, plugins=()):
+    sim = cluster(("probation", "{probation.minAccelerators: 16}"), "node-health", *plugins)
     for name in names:
         sim.break_node(name)
         sim.run(60)
@@ -187,16 +188,34 @@ def test_a_large_gang_takes_proven_nodes_and_then_the_one_repaired_longest_ago()
     assert nodes_of(on_probation("n1", "n0"), "large", 3) == {"n1", "n2", "n3"}
 
 
+@pytest.mark.parametrize("waits", [False, True])
+@pytest.mark.parametrize("group", [{}, {"networkTopology": hard(1)}], ids=["anywhere", "in a rack"])
+def test_probation_counts_in_the_choice_of_a_domain_and_of_reserved_room(group, waits):
+    reservation = "reservation", "{reservation.waitSeconds: 60}"
+    sim = on_probation("n0", plugins=[reservation, "network-topology-aware"])
+    sim.add_hypernode("rack0", 1, ["n0", "n1"])
+    sim.add_hypernode("rack1", 1, ["n2", "n3"])
+    earlier = sim.start("earlier", ["n0", "n1", "n2", "n3"], gpus=8) if waits else []
+    sim.submit("large", 2, gpus=8, group=group)
+    sim.run(120)
+    assert bool(sim.cluster.holds.by_gang) == waits
+    sim.finish(*earlier)
+    sim.run()
+    nodes = set(sim.bound("large").values())
+    assert len(nodes) == 2
+    assert "n0" not in nodes
+
+
 def test_small_and_short_work_go_to_nodes_on_probation():
     assert nodes_of(on_probation("n3"), "small", 1) == {"n3"}
     assert nodes_of(on_probation("n2", "n3"), "short", 2, annotations=lasting("1h")) == {"n2", "n3"}
 
 
-def test_probation_survives_a_restart_and_ends_after_a_week():
+def test_probation_survives_a_restart_and_ends_after_30_days():
     sim = on_probation("n0")
     save(sim)
     sim.restart()
-    sim.run(6 * DAY)
+    sim.run(29 * DAY)
     assert nodes_of(sim, "early", 2) == {"n1", "n2"}
     sim.finish("early-0", "early-1")
     sim.run(DAY)

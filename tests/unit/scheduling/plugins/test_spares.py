@@ -5,7 +5,7 @@ import pytest
 from tests.unit.support.fleet import CHECKPOINTS
 from tests.unit.support.making_room import config
 from tests.unit.support.sim import Sim
-from tests.unit.support.topology import hard
+from tests.unit.support.topology import hard, partition_policy
 from volcano_py.api import keys
 
 
@@ -69,6 +69,35 @@ def test_three_nodes_that_fail_at_once_are_replaced_from_lent_spares():
     assert sim.evicted == ["train-0", "train-1", "train-2", "a-0", "b-0", "c-0"]
     bound = sim.let_victims_go(recreate=True)
     assert {bound[f"train-{index}"] for index in range(3)} == kept
+
+
+def test_each_partition_with_a_hard_limit_gets_a_spare_in_its_own_domain():
+    sim = Sim(config("spares", "node-health", actions=""))
+    for number, width in enumerate([1, 4, 4]):
+        sim.add_hypernode(f"rack{number}", 1, sim.add_nodes(width, gpus=8))
+    sim.add_job("train", 6, partitions=partition_policy(3, hard(1)), gpus=8)
+    sim.annotate_group("train", {keys.SPARE_NODES: "2"})
+    sim.run()
+    assert sorted(sim.covering([name])[1] for name in spares(sim)) == ["rack1", "rack2"]
+
+
+def test_a_partition_takes_back_the_spare_in_its_domain():
+    sim = Sim(config("spares", "node-health", actions=""))
+    for number, width in enumerate([5, 3]):
+        sim.add_hypernode(f"rack{number}", 1, sim.add_nodes(width, gpus=8))
+    sim.add_job("train", 4, partitions=partition_policy(2, hard(1)), gpus=8)
+    for index in range(4):
+        sim.start_pod(f"train-{index}", ["n0", "n1", "n5", "n6"][index])
+    sim.annotate_group("train", {keys.SPARE_NODES: "2"})
+    sim.run()
+    assert spares(sim) == {"n2", "n7"}
+    sim.start("guest", ["n7"], gpus=8, annotations=CHECKPOINTS)
+
+    sim.break_node("n5")
+    sim.run()
+    sim.let_victims_go(recreate=True)
+    assert sim.evicted == ["train-2", "guest-0"]
+    assert sim.let_victims_go(recreate=True)["train-2"] == "n7"
 
 
 def test_a_spare_that_fails_or_is_taken_is_replaced():

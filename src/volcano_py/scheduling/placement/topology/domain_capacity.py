@@ -32,9 +32,9 @@ class GangDomainScore(Protocol):
     """A plugin's hook for choosing among the domains that would hold a gang equally well."""
 
     def score_domains_for(
-        self, gang: Gang, slots: Callable[[Shape], Counts], allowed: Mask
+        self, gang: Gang, pods: Sequence[Pod], slots: Callable[[Shape], Counts], allowed: Mask
     ) -> Scores | None:
-        """`slots` gives how many pods of a shape each domain has room for."""
+        """`pods` are to share the domain. `slots` gives how many of a shape fit on each node."""
 
 
 class DomainCapacity:
@@ -129,19 +129,24 @@ class DomainCapacity:
         reach = np.where(roomy, tree.tiers, np.inf)[tree.ancestors[:, chosen]].min(axis=0)
         # Where no domain holds them all, the one that strands the fewest is best.
         widest = np.where(allowed, self.fitting(everyone), 0)[tree.ancestors[:, chosen]].max(axis=0)
-        scores, request = np.zeros(len(tree)), demand.least_request()
+        scores, request = self.preference(everyone, allowed), demand.least_request()
         for scorer in self._placement.policy.having(DomainScore):
             if (extra := scorer.score_domains(request)) is not None:
-                scores += extra
-        gang = self._placement.gang
-        for scorer in self._placement.policy.having(GangDomainScore):
-            if (extra := scorer.score_domains_for(gang, self._slots_for, allowed)) is not None:
                 scores += extra
         scores = scores[chosen].round(_SIGNIFICANT_DECIMALS)
         order: list[int] = chosen[
             np.lexsort((-scores, -widest, reach, tree.tiers[chosen]))
         ].tolist()
         return order
+
+    def preference(self, pods: Sequence[Pod], allowed: Mask) -> Scores:
+        """The points that plugins give each domain for these pods of the gang."""
+        scores, gang = np.zeros(len(self._tree)), self._placement.gang
+        for scorer in self._placement.policy.having(GangDomainScore) if pods else ():
+            points = scorer.score_domains_for(gang, pods, self._slots_by_node, allowed)
+            if points is not None:
+                scores += points
+        return scores
 
     def _copies(self, part: Part, label: str = "") -> Counts:
         """How many times over each domain could start the part, within the part's own limit."""
@@ -183,12 +188,15 @@ class DomainCapacity:
         """A node label of which, by their anti-affinity, no two of the pods may share a value."""
         return self._placement.policy.equivalence.parting_label(pods) or ""
 
+    def _slots_by_node(self, shape: Shape) -> Counts:
+        slots, finder = np.zeros(len(self._tree.homes), np.int64), self._placement.finder
+        slots[self._rows] = finder.slots(shape, self._rows, if_empty=self._if_empty)
+        return slots
+
     def _slots_for(self, shape: Shape, label: str = "") -> Counts:
         """With `label`, the nodes of a HyperNode that share a value have one slot between them."""
         if (shape, label) not in self._slots:
-            per_node = np.zeros(len(self._tree.homes), np.int64)
-            finder = self._placement.finder
-            per_node[self._rows] = finder.slots(shape, self._rows, if_empty=self._if_empty)
+            per_node = self._slots_by_node(shape)
             if label:
                 values = self._placement.cluster.nodes.domains(label)
                 rows = np.flatnonzero(values.present & (per_node > 0))

@@ -24,6 +24,7 @@ from volcano_py.scheduling.framework.checkpoints import gives_way
 from volcano_py.scheduling.framework.hooks import Verdicts
 from volcano_py.scheduling.framework.progress import independent, run_time, tied_to_a_node
 from volcano_py.scheduling.plan import Steps
+from volcano_py.scheduling.plugins.fleet.changed_answers import answers_changed_for
 from volcano_py.scheduling.plugins.fleet.evacuation import Evacuation
 from volcano_py.scheduling.plugins.fleet.work import (
     AVOID_POINTS,
@@ -205,7 +206,6 @@ class Maintenance(Plugin[MaintenanceArguments]):
             else:
                 if window := next((each for each in windows if each.end > now), None):
                     self.windows[node.name] = window
-        starts_before = self._starts
         self._starts = sorted({window.start for window in self.windows.values()})
         lead = max(self._notice, _LONGEST_GRACE_SECONDS)
         self._closing = {
@@ -221,10 +221,8 @@ class Maintenance(Plugin[MaintenanceArguments]):
         )
         self._review_at = min((moment for moment in moments if moment > now), default=math.inf)
         self.evacuation.look_again()
-        if self._starts != starts_before:  # Every pod's traits go by those.
-            self.answers_changed()
-        elif changed := before.items() ^ self.windows.items():
-            self.cluster.verdicts_changed({name for name, _ in changed})
+        if changed := before.items() ^ self.windows.items():
+            answers_changed_for(self, {name for name, _ in changed}, self.pod_traits)
 
 
 def _is_exempt(pod: Pod) -> bool:

@@ -1,6 +1,7 @@
 """The plugin `probation`."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, Self, cast
 
 import numpy as np
@@ -11,7 +12,7 @@ from volcano_py.api.base import read_time, rfc3339
 from volcano_py.api.duration import parse_duration
 from volcano_py.api.outage import UNREACHABLE
 from volcano_py.api.quantity import accelerators
-from volcano_py.cluster.arrays import Mask, Scores
+from volcano_py.cluster.arrays import Counts, Mask, Scores
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.nodes.nodes import Description
 from volcano_py.cluster.pods.pod import Pod
@@ -23,7 +24,11 @@ from volcano_py.scheduling.framework.policy import Policy
 from volcano_py.scheduling.framework.progress import run_time
 from volcano_py.scheduling.plugins.fleet.health import NodeHealth
 from volcano_py.scheduling.plugins.fleet.node_changes import NodeChanges
-from volcano_py.scheduling.plugins.fleet.work import AVOID_POINTS, uses_accelerators
+from volcano_py.scheduling.plugins.fleet.work import (
+    AVOID_POINTS,
+    commonest_shape,
+    uses_accelerators,
+)
 
 _PENDING = "pending"
 _UNDER_REPAIR = math.inf
@@ -34,7 +39,7 @@ _TIE_POINTS = 1.0
 
 class ProbationArguments(Arguments):
     period: Period = Field(
-        "168h", alias="probation.period", description="How long a repaired node is on probation."
+        "720h", alias="probation.period", description="How long a repaired node is on probation."
     )
     min_accelerators: Number = Field(
         64,
@@ -98,6 +103,19 @@ class Probation(Plugin[ProbationArguments]):
             return None
         risk = self._risk()
         return risk * (-AVOID_POINTS if self.traits_of(shape) else _TIE_POINTS)
+
+    def score_domains_for(
+        self, gang: Gang, pods: Sequence[Pod], slots: Callable[[Shape], Counts], allowed: Mask
+    ) -> Scores | None:
+        """A domain loses points for each pod that its proven nodes have no room for."""
+        if not self.repaired:
+            return None
+        shape, count = commonest_shape(pods)
+        if not self.traits_of(shape):
+            return None
+        proven = self.cluster.topology.tree.totals(np.where(self._risk(), 0, slots(shape)))
+        points: Scores = -AVOID_POINTS * np.maximum(count - proven, 0)
+        return points
 
     def _risk(self) -> Scores:
         """0 for a proven node. On probation from 1 up to 2, for the one that came back last."""

@@ -1,7 +1,6 @@
 """The plugin `spares`."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +15,6 @@ from volcano_py.cluster.pods.pod import ACTIVE, Pod, integer
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Cause
 from volcano_py.cluster.scope.node_scope import named
-from volcano_py.cluster.topology.tree import ROOT
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.nomination import (
     evict_for,
@@ -32,7 +30,13 @@ from volcano_py.scheduling.framework.base import Plugin
 from volcano_py.scheduling.framework.hooks import Verdicts
 from volcano_py.scheduling.framework.isolation import isolating
 from volcano_py.scheduling.plan import Steps
-from volcano_py.scheduling.plugins.fleet.work import AVOID_POINTS, is_cheap_to_evict
+from volcano_py.scheduling.plugins.fleet.changed_answers import answers_changed_for
+from volcano_py.scheduling.plugins.fleet.spare_domains import SpareDomains
+from volcano_py.scheduling.plugins.fleet.work import (
+    AVOID_POINTS,
+    commonest_shape,
+    is_cheap_to_evict,
+)
 from volcano_py.scheduling.session import Session
 
 _RESTART_SECONDS = 300
@@ -99,8 +103,9 @@ class Spares(Plugin[SparesArguments]):
 
     def open_session(self, now: float) -> None:
         if self.spares != self._chosen:
+            changed = self.spares.items() ^ self._chosen.items()
             self.spares = dict(self._chosen)
-            self.answers_changed()
+            answers_changed_for(self, {n for _, names in changed for n in names}, self.pod_traits)
 
     # Who may use a spare
 
@@ -122,15 +127,15 @@ class Spares(Plugin[SparesArguments]):
         return np.where(named(self.cluster.nodes, frozenset().union(*others)), -AVOID_POINTS / 4, 0)
 
     def score_domains_for(
-        self, gang: Gang, slots: Callable[[Shape], Counts], allowed: Mask
+        self, gang: Gang, pods: Sequence[Pod], slots: Callable[[Shape], Counts], allowed: Mask
     ) -> Scores | None:
         """A gang that starts prefers a domain in which its limit leaves room for its spares."""
         if gang.active or not (wanted := self._wanted(gang)):
             return None
-        shape, pods = Counter(pod.shape for pod in gang.pending.values()).most_common(1)[0]
-        ancestors = self.cluster.topology.tree.ancestors
-        within_limit = np.where(allowed, slots(shape), 0)[ancestors].max(axis=0)
-        points: Scores = _ROOMY_POINTS * np.clip(within_limit - pods, 0, wanted)
+        shape, count = commonest_shape(pods)
+        tree = self.cluster.topology.tree
+        within_limit = np.where(allowed, tree.totals(slots(shape)), 0)[tree.ancestors].max(axis=0)
+        points: Scores = _ROOMY_POINTS * np.clip(within_limit - count, 0, wanted)
         return points
 
     def _guest(self, gang: Gang, pod: Pod) -> _Guest:
@@ -204,7 +209,7 @@ class Spares(Plugin[SparesArguments]):
 
     def _choose(self, session: Session, gang: Gang) -> None:
         """Nodes that a replacement could use at once come first, and then the nearest."""
-        nodes, topology = self.cluster.nodes, self.cluster.topology
+        nodes = self.cluster.nodes
         placed = [pod for pod in gang.pods.values() if pod.state in ACTIVE]
         own = frozenset(pod.node for pod in placed)
         replacement = replace(max(placed, key=lambda p: (progress.worth(p.shape.request), p.key)))
@@ -215,18 +220,16 @@ class Spares(Plugin[SparesArguments]):
         columns, amounts = session.finder.asked(shape)
         candidates &= (nodes.allocatable[columns] >= amounts).all(axis=0)
 
-        tree, distance = topology.tree, np.full(len(nodes), np.inf)
-        anchor = topology.footprint(gang.subgroups.everyone).anchor
-        for domain in np.flatnonzero(tree.allowed(gang.spec.topology, anchor, ROOT)).tolist():
-            distance[tree.rows(domain)] = tree.tiers[domain]  # Inner domains come later.
-        rows = np.flatnonzero(candidates & np.isfinite(distance))
+        domains = SpareDomains(self.cluster.topology, gang)
+        rows = np.flatnonzero(candidates & np.isfinite(domains.distance))
 
         session.victim_table.refresh(session.now)
         room = session.victim_table.room_without(np.flatnonzero(self._lent(session, gang, rows)))
         busy = np.logical_or.reduce(room[columns][:, rows] < amounts)
         lent = (nodes.free[columns][:, rows] < amounts).any(axis=0)
         new = ~named(nodes, self._chosen.get(gang, frozenset()))[rows]
-        best = np.lexsort((lent, distance[rows], new, busy))[: min(self._wanted(gang), len(own))]
+        ranked = np.lexsort((lent, domains.distance[rows], new, busy))
+        best = ranked[domains.in_turns(rows[ranked])][: min(self._wanted(gang), len(own))]
         self._chosen[gang] = frozenset(nodes.rows[row].name for row in rows[best])
         self._unsettled.discard(gang)
         self._short.discard(gang)

@@ -1,5 +1,8 @@
 """What the plugins of this package ask about a pod, and how strongly they steer it."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 from volcano_py.api.quantity import accelerators
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod
@@ -13,6 +16,11 @@ AVOID_POINTS = 20_000.0
 
 def uses_accelerators(shape: Shape) -> bool:
     return bool(accelerators(shape.request) or shape.devices)
+
+
+def commonest_shape(pods: Iterable[Pod]) -> tuple[Shape, int]:
+    """That of a gang's workers, and how many they are."""
+    return Counter(pod.shape for pod in pods).most_common(1)[0]
 
 
 def tolerates_by_name(shape: Shape, key: str) -> bool:
