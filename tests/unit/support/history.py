@@ -39,10 +39,9 @@ def all_features():
     plugins["defrag"]["arguments"] = {"defrag.waitSeconds": 30, "defrag.emptyNodes": True}
     first += [{"name": name} for name in ("cdp", "sla", "fairshare", "resourcequota")]
     first.append({"name": "nodegroup", "arguments": {"strict": False}})
-    # Without `proportional`: as with pod affinity, one pod's placement can let a parked gang in,
-    # which is then tried in the next session, and so after gangs that it might have come before.
-    avoidance = {"sra": {"enable": True, "resources": GPU}}
-    first.append({"name": "resource-strategy-fit", "arguments": avoidance})
+    scarce = {"enable": True, "resources": GPU}
+    kept = {"sra": scarce, "proportional": scarce | {"resourceProportion": {f"{GPU}.cpu": 7}}}
+    first.append({"name": "resource-strategy-fit", "arguments": kept})
     first.append({"name": "task-topology"})
     first.append({"name": "tdm", "arguments": {"tdm.revocable-zone.lent": "13:50-14:10"}})
     return yaml.safe_dump(config)
