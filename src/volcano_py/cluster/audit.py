@@ -33,7 +33,7 @@ def drifts(cluster: Cluster) -> Iterator[Drift]:
 
 def recount(cluster: Cluster) -> None:
     """Throw the running totals away and add them up again from the pods and holds."""
-    pods, holds = list(cluster.pods.values()), list(cluster.holds.by_gang.values())
+    pods, holds = list(cluster.pods.values()), list(cluster.holds)
     cluster.nodes.stale = True
     for node in cluster.nodes.by_name.values():
         node.pods, node.used, node.foreign = {}, {}, {}
@@ -65,7 +65,7 @@ def _node_totals(cluster: Cluster) -> Iterator[Drift | None]:
         if pod.state in ON_NODE:
             add_to(used[pod.node], pod.shape.request)
         yield None
-    for hold in cluster.holds.by_gang.values():
+    for hold in cluster.holds:
         for seat in hold.seats:
             add_to(used[seat.node], seat.shape.request)
     for name in used.keys() | nodes.by_name.keys():
@@ -125,7 +125,7 @@ def _gang_and_queue_totals(cluster: Cluster) -> Iterator[Drift]:
     for payer, book, cost in shared:
         for queue in payer.lineage:
             add_to(totals[queue][book], cost.amounts)
-    for hold in cluster.holds.by_gang.values():
+    for hold in cluster.holds:
         for queue, seat in product(hold.queue.lineage if hold.queue else (), hold.seats):
             add_to(totals[queue][0], cluster.holds.cost_of(seat))
     for queue, recount in totals.items():

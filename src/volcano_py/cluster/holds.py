@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from volcano_py.cluster.supplies.devices.reach import DeviceReach
 
 class Purpose(Enum):
     REPAIR = auto()
+    """A running gang has lost members, and this is the room found so far for their replacements."""
     NOMINATION = auto()
     """Pods were evicted to make this room."""
     RESERVATION = auto()
@@ -57,19 +59,50 @@ class Hold:
     """Whether that start rests on a learned estimate."""
 
 
+@dataclass(frozen=True, slots=True)
+class MoveHold:
+    """Room kept for the replacements of moved pods.
+
+    It names their gang by key, since a gang without a PodGroup vanishes until they are created.
+    """
+
+    key: str
+    """The gang's, or a node's name if the hold only keeps pods off a node that is being emptied."""
+    seats: tuple[Seat, ...]
+    expiry: float
+    awaited: frozenset[str]
+    """The moved pods."""
+    queue: Queue | None = None
+    wanted: int = 0
+    """How many pods the gang had running before the move."""
+    give_up_at: float | None = None
+    """Set once the moved pods have gone, in case no replacement comes."""
+
+
 class Holds:
-    """Held room counts as used. A trial for the holder lifts the hold first."""
+    """All held room. It counts as used, so a trial for the holder lifts the hold first."""
 
     def __init__(
         self, nodes: Nodes, waiting: SchedulingQueue, reach: DeviceReach, models: Models
     ) -> None:
         self.by_gang: dict[Gang, Hold] = {}
+        self.for_moves: dict[str, MoveHold] = {}
         self.reserved: Resources = {}
         """The part of the nodes' use that is reservations, which overlap the pods still there."""
         self._nodes = nodes
         self._waiting = waiting
         self._reach = reach
         self._models = models
+
+    def __iter__(self) -> Iterator[Hold | MoveHold]:
+        return chain(self.by_gang.values(), self.for_moves.values())
+
+    def __len__(self) -> int:
+        return len(self.by_gang) + len(self.for_moves)
+
+    def nodes(self) -> set[str]:
+        """The names of the nodes on which some room is held."""
+        return {seat.node for hold in self for seat in hold.seats}
 
     def having(self, purpose: Purpose) -> list[Hold]:
         holds = (hold for hold in self.by_gang.values() if hold.purpose is purpose)
@@ -79,14 +112,14 @@ class Holds:
         hold = self.by_gang.get(gang)
         return hold if hold and hold.purpose is purpose else None
 
-    def rows(self, hold: Hold) -> Rows:
+    def rows(self, hold: Hold | MoveHold) -> Rows:
         rows = {self._nodes.by_name[seat.node].row for seat in hold.seats}
         return np.array(sorted(rows - {-1}), np.intp)
 
     def without_seats(self, queues: Iterable[Queue]) -> dict[Queue, Resources]:
         """What the placed pods of each queue ask for: `allocated`, less the room that is held."""
         placed = {queue: dict(queue.allocated) for queue in queues}
-        for hold in self.by_gang.values():
+        for hold in self:
             for queue in placed.keys() & hold.queue.lineage if hold.queue else ():
                 for seat in hold.seats:
                     add_to(placed[queue], self.cost_of(seat), -1)
@@ -98,11 +131,11 @@ class Holds:
 
     @contextmanager
     def charged_anew(self) -> Iterator[None]:
-        """For a change to what seats cost."""
-        for hold in self.by_gang.values():
+        """Wrap a change to what seats cost, such as a node's new model."""
+        for hold in self:
             self._charge(hold, -1)
         yield
-        for hold in self.by_gang.values():
+        for hold in self:
             self._charge(hold, 1)
 
     def put(self, hold: Hold) -> None:
@@ -119,7 +152,14 @@ class Holds:
         if hold := self.lift(gang):
             self.notify_freed(hold)
 
-    def notify_freed(self, hold: Hold) -> None:
+    def put_move(self, hold: MoveHold) -> None:
+        old = self.lift_move(hold.key)
+        self.restore(hold)
+        self._waiting.set_alarm_for(hold.key, min(hold.expiry, hold.give_up_at or math.inf))
+        if old and old.seats != hold.seats:
+            self.notify_freed(old)
+
+    def notify_freed(self, hold: Hold | MoveHold) -> None:
         """Tell those who wait that the hold's room may be open to them."""
         for seat in hold.seats:
             self._waiting.notify_room(seat.node, seat.shape.request)
@@ -141,14 +181,23 @@ class Holds:
             self._charge(hold, -1)
         return hold
 
-    def restore(self, hold: Hold) -> None:
-        self.by_gang[hold.gang] = hold
+    def lift_move(self, key: str) -> MoveHold | None:
+        if hold := self.for_moves.pop(key, None):
+            self._charge(hold, -1)
+        return hold
+
+    def restore(self, hold: Hold | MoveHold) -> None:
+        if isinstance(hold, Hold):
+            self.by_gang[hold.gang] = hold
+        else:
+            self.for_moves[hold.key] = hold
         self._charge(hold, 1)
 
-    def _charge(self, hold: Hold, step: int) -> None:
+    def _charge(self, hold: Hold | MoveHold, step: int) -> None:
+        reserves = isinstance(hold, Hold) and hold.purpose is Purpose.RESERVATION
         for seat in hold.seats:
             self._nodes.charge(seat.node, seat.shape.request, step)
-            if hold.purpose is Purpose.RESERVATION:
+            if reserves:
                 add_to(self.reserved, seat.shape.request, step)
             if seat.shape.devices:
                 self._reach.hold(seat.node, seat.shape.devices, step)

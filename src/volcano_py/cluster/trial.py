@@ -5,7 +5,7 @@ from typing import Self
 
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.holds import Hold
+from volcano_py.cluster.holds import Hold, MoveHold, Purpose
 from volcano_py.cluster.pods.pod import NONE, Pod, State
 
 
@@ -20,7 +20,7 @@ class Trial:
         self.lifted: Hold | None = None
         self._cluster = cluster
         self._absent: dict[Pod, Gang | None] = {}
-        self._borrowed: list[Hold] = []
+        self._borrowed: list[Hold | MoveHold] = []
         self._undo: list[Callable[[], None]] = []
         self._looking_ahead = False
 
@@ -56,6 +56,7 @@ class Trial:
         self._undo.append(undo)
 
     def lift_hold(self, gang: Gang) -> None:
+        """Lift the hold of the gang that is being placed. If the trial is kept, the hold ends."""
         if hold := self._cluster.holds.lift(gang):
             self._undo.append(lambda: self._cluster.holds.restore(hold))
             self.lifted = hold
@@ -65,7 +66,23 @@ class Trial:
         if hold := self._cluster.holds.lift(gang):
             self._borrowed.append(hold)
 
+    def borrow_move_hold(self, key: str) -> None:
+        if hold := self._cluster.holds.lift_move(key):
+            self._borrowed.append(hold)
+
+    def borrow_reservations(self) -> None:
+        for hold in self._cluster.holds.having(Purpose.RESERVATION):
+            self.borrow_hold(hold.gang)
+
+    def borrow_all_holds(self) -> None:
+        for gang in list(self._cluster.holds.by_gang):
+            self.borrow_hold(gang)
+        for key in list(self._cluster.holds.for_moves):
+            self.borrow_move_hold(key)
+
     def hold(self, hold: Hold) -> None:
+        """Add a hold that ends with the trial."""
+
         def undo() -> None:
             self._cluster.holds.lift(hold.gang)
 
@@ -96,6 +113,7 @@ class Trial:
         self._cluster.occupy(pod)
 
     def mark(self) -> int:
+        """A point that `roll_back` can return to."""
         return len(self._undo)
 
     def roll_back(self, mark: int) -> None:

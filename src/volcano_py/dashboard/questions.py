@@ -102,7 +102,7 @@ def forecast(source: Source, picture: Picture) -> Forecast:
     rehearsal = Rehearsal(snapshot)
     cluster = rehearsal.cluster
     held = defaultdict[str, float](float)
-    for hold in cluster.holds.by_gang.values():
+    for hold in cluster.holds:
         for seat in hold.seats:
             held[seat.node] += picture.amount(seat.shape.charge)
     found = Forecast(dict(held))

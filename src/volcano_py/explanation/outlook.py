@@ -143,6 +143,8 @@ class Outlook:
             for other in cluster.holds.by_gang.values()
             if other.gang is not preemptor.gang and any(seat.node in nodes for seat in other.seats)
         }
+        moves = cluster.holds.for_moves.values()
+        holders |= {move.key for move in moves if any(seat.node in nodes for seat in move.seats)}
         if holders:
             self.start = self.start if hold.gang in cluster.holds.by_gang else None
         parts = [f"room on {few(nodes)}"]
@@ -168,8 +170,7 @@ class Outlook:
         session.victim_table.refresh(session.now)
         with Trial(session.cluster) as future:
             look_past_leaving(session, future)
-            for holder in list(session.cluster.holds.by_gang):
-                future.borrow_hold(holder)
+            future.borrow_all_holds()
             return finish(StartEstimate(preemptor, False).hold(0))
 
 

@@ -92,6 +92,7 @@ class Playthrough:
             for _ in range(_SETTLE_SECONDS):
                 self._advance(self._now + 1)
             self._served |= dict.fromkeys(holder.key for holder in self._cluster.holds.by_gang)
+            self._served |= dict.fromkeys(self._cluster.holds.for_moves)
             known = self._cluster.gangs.by_key
             others = [known[key] for key in self._served if key != gang_key and key in known]
             if not others or not self.starts.keys().isdisjoint(pods):

@@ -13,6 +13,7 @@ from volcano_py.scheduling.actions import ACTIONS
 from volcano_py.scheduling.actions.enqueue import admit_all
 from volcano_py.scheduling.actions.repair import repair
 from volcano_py.scheduling.config import Config
+from volcano_py.scheduling.eviction.moves import drop_move_hold
 from volcano_py.scheduling.eviction.nomination import restore_nominations
 from volcano_py.scheduling.eviction.promises import publish_promises
 from volcano_py.scheduling.eviction.revocation import revoke
@@ -186,9 +187,7 @@ class Scheduler:
         nodes.all_is_read = self.policy.has_third_party
         nodes.read_labels.update(key for plugin in plugins for key in plugin.node_labels)
         nodes.read_annotations = frozenset(k for plugin in plugins for k in plugin.node_annotations)
-        for hold in list(cluster.holds.by_gang.values()):
-            if not self._may_keep(hold):
-                cluster.holds.drop(hold.gang)
+        self._drop_untended_holds()
         for gang in cluster.gangs if previous.has_traits or self.policy.has_traits else ():
             cluster.assign_traits(gang)
             cluster.gangs.touch(gang.key)
@@ -224,26 +223,32 @@ class Scheduler:
             self.cluster.scheduling_queue.set_alarm(gang, until)
         return until > now
 
-    def _may_keep(self, hold: Hold) -> bool:
+    def _drop_untended_holds(self) -> None:
+        """Drop the holds that nothing in the config would end, and those outside the shard."""
         tended = {
             Purpose.REPAIR: True,
             Purpose.NOMINATION: self._evicts,
             Purpose.RESERVATION: bool(self.policy.deadlines),
             Purpose.PROVISIONING: True,  # It expires by itself.
         }
-        scope = self.cluster.node_scope
-        return tended[hold.purpose] and all(scope.reaches([seat.node]) for seat in hold.seats)
+        cluster = self.cluster
+        for hold in list(cluster.holds):
+            in_shard = all(cluster.node_scope.reaches([seat.node]) for seat in hold.seats)
+            if isinstance(hold, Hold):
+                if not (in_shard and tended[hold.purpose]):
+                    cluster.holds.drop(hold.gang)
+            elif not (in_shard and self._evicts):
+                drop_move_hold(cluster, hold)
 
     def _requeue(self, session: Session) -> Steps[None]:
         cluster, waiting = self.cluster, self.cluster.scheduling_queue
         waiting.poll()
         helped = yield from _gathered(waiting.gaining_room(self.finder.eligible))
-        if waiting.room_freed and cluster.holds.by_gang:
+        if waiting.room_freed and cluster.holds:
             # Held room may be just what its holder, or a short job, waits for.
-            held = {seat.node for hold in cluster.holds.by_gang.values() for seat in hold.seats}
+            held = cluster.holds.nodes()
             with Trial(cluster) as trial:
-                for holder in list(cluster.holds.by_gang):
-                    trial.borrow_hold(holder)
+                trial.borrow_all_holds()
                 fitting = yield from _gathered(waiting.gaining_room(self.finder.eligible, held))
             helped += filter(session.may_borrow, fitting)
         waiting.requeue(helped)

@@ -93,7 +93,8 @@ class Session:
         """Whether some held room may be open to a gang of this unschedulable one's class."""
         holders, priority = self.cluster.holds.by_gang, gang.spec.priority
         return (
-            any(holder.key == gang.key or priority > holder.spec.priority for holder in holders)
+            gang.key in self.cluster.holds.for_moves
+            or any(holder is gang or priority > holder.spec.priority for holder in holders)
             or self.cluster.scheduling_queue.ends_within(gang, self.lendable(math.inf))
             or gives_way(gang)
             or any(self._is_owed(gang, holder) for holder in holders)

@@ -61,7 +61,7 @@ def test_a_fence_stands_from_the_hold_until_the_binds_have_landed(sim):
 
     sim.delete(POD, "resident-0")
     (plan,) = filter(None, sim.scheduler.session(sim.now))
-    assert not sim.cluster.holds.by_gang
+    assert not sim.cluster.holds
     assert fenced(sim, "n0", "n1", "n2", "gone") == {"n0", "n1"}
     for bind in plan.binds:
         sim.start_pod(bind.pod, bind.node)

@@ -235,9 +235,14 @@ class SchedulingQueue:
                 self._conditions[topic] = met
 
     def set_alarm(self, gang: Gang, time: float) -> None:
-        if (time, gang.key) not in self._alarm_set:
-            self._alarm_set.add((time, gang.key))
-            heapq.heappush(self._alarms, (time, gang.key))
+        """Have a session run at this time, in which the gang is woken."""
+        self.set_alarm_for(gang.key, time)
+
+    def set_alarm_for(self, key: str, time: float) -> None:
+        """As `set_alarm`, for a gang that may not exist at present."""
+        if (time, key) not in self._alarm_set:
+            self._alarm_set.add((time, key))
+            heapq.heappush(self._alarms, (time, key))
 
     def due(self, now: float) -> list[str]:
         """Take the keys of the gangs whose alarm has gone off."""

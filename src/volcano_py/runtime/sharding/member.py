@@ -127,6 +127,7 @@ class ShardMember:
             return frozenset()
         # Keep the nodes that victims are leaving, or they would have been evicted for nothing.
         awaited = {s.node for hold in cluster.holds.having(Purpose.NOMINATION) for s in hold.seats}
+        awaited |= {s.node for move in cluster.holds.for_moves.values() for s in move.seats}
         nodes = (*own.spec.nodes_desired, *awaited.intersection(cluster.node_scope.shard or ()))
         queues = cluster.ownership.share_of(self._name, replicas) if self.divides_queues else ()
         return _things(nodes, queues)

@@ -2,18 +2,17 @@
 
 from collections import deque
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from volcano_py.api.quantity import PODS
 from volcano_py.cluster.arrays import Rows
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.gangs.gang import Gang, GangSpec
-from volcano_py.cluster.holds import Hold, Purpose, Seat
+from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.holds import MoveHold, Seat
 from volcano_py.cluster.pods.pod import NONE, Pod, State
 from volcano_py.cluster.pods.shape import Shape
-from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.framework.isolation import isolating
 from volcano_py.scheduling.framework.progress import worth
@@ -24,22 +23,6 @@ from volcano_py.scheduling.session import Session, unsupported
 
 _MAX_HOLD_SECONDS = 600
 _RECREATE_SECONDS = 60
-
-
-@dataclass(eq=False, slots=True)
-class StandIn(Gang):
-    """Holds room for pods that do not exist yet, and whose gang may vanish until they do.
-
-    It has the key of that gang. With `wanted` 0, it only keeps pods off a node being emptied.
-    """
-
-    wanted: int = 0
-    """How many pods the gang had running before the move."""
-    give_up_at: float | None = None
-
-
-def stand_ins(cluster: Cluster) -> dict[str, StandIn]:
-    return {gang.key: gang for gang in cluster.holds.by_gang if isinstance(gang, StandIn)}
 
 
 def find_destinations(
@@ -97,19 +80,20 @@ def evict(
 
 
 def keep_empty(session: Session, row: int, leaving: Collection[Pod]) -> None:
-    """Until these pods have gone their node looks busy, and bin packing would refill it."""
+    """Hold a whole node until these pods have left it, or bin packing would fill it again."""
     nodes = session.cluster.nodes
     name, places = nodes.rows[row].name, int(nodes.allocatable[nodes.resources[PODS], row])
     seat = Seat(name, Shape({PODS: places}, (), None, (), (), ()), "")
-    holder = StandIn(name, GangSpec(""), Queue(""))
-    expiry, awaited = session.now + _MAX_HOLD_SECONDS, frozenset(pod.key for pod in leaving)
-    session.cluster.holds.put(Hold(holder, (seat,), Purpose.NOMINATION, None, expiry, awaited))
+    awaited = frozenset(pod.key for pod in leaving)
+    session.cluster.holds.put_move(
+        MoveHold(name, (seat,), session.now + _MAX_HOLD_SECONDS, awaited)
+    )
 
 
 def seat_replacements(session: Session) -> Steps[None]:
     """Bind the replacements of moved pods where room is held for them, ahead of other work."""
     cluster = session.cluster
-    for key, holder in stand_ins(cluster).items():
+    for key in list(cluster.holds.for_moves):
         gang = cluster.gangs.by_key.get(key)
         if (
             gang
@@ -117,8 +101,15 @@ def seat_replacements(session: Session) -> Steps[None]:
             and (gang in cluster.scheduling_queue.active or gang in session.refused)
         ):
             with isolating(cluster, gang):
-                yield from _seat(session, holder, gang)
-        _review(session, holder, gang.active if gang else 0)
+                yield from _seat(session, gang)
+        _review(session, cluster.holds.for_moves[key], gang.active if gang else 0)
+
+
+def drop_move_hold(cluster: Cluster, hold: MoveHold) -> None:
+    cluster.holds.lift_move(hold.key)
+    cluster.holds.notify_freed(hold)
+    if hold.queue:
+        cluster.queues.leave(hold.queue)
 
 
 def _hold_destination(session: Session, pod: Pod, node: str) -> None:
@@ -126,21 +117,18 @@ def _hold_destination(session: Session, pod: Pod, node: str) -> None:
     assert gang
     replacement = replace(pod)
     session.policy.assign_traits(gang, replacement)
-    seats, awaited = (Seat(node, replacement.shape, pod.key),), frozenset([pod.key])
-    holder = stand_ins(cluster).get(gang.key)
-    if holder is None:
-        queue = cluster.queues.join(gang.namespace, gang.spec.queue)
-        holder = StandIn(gang.key, gang.spec, queue, wanted=gang.active)
-    hold = cluster.holds.by_gang.get(holder) or Hold(holder, (), Purpose.NOMINATION, holder.queue)
-    holder.give_up_at = None
-    expiry = session.now + _MAX_HOLD_SECONDS
-    cluster.holds.put(
-        replace(hold, seats=hold.seats + seats, awaited=hold.awaited | awaited, expiry=expiry)
-    )
+    seats: tuple[Seat, ...] = (Seat(node, replacement.shape, pod.key),)
+    awaited, expiry = frozenset([pod.key]), session.now + _MAX_HOLD_SECONDS
+    if old := cluster.holds.for_moves.get(gang.key):
+        seats, awaited = old.seats + seats, old.awaited | awaited
+        queue, wanted = old.queue, old.wanted
+    else:  # Joining keeps the queue's record for as long as the hold is charged to it.
+        queue, wanted = cluster.queues.join(gang.namespace, gang.spec.queue), gang.active
+    cluster.holds.put_move(MoveHold(gang.key, seats, expiry, awaited, queue, wanted))
 
 
-def _seat(session: Session, holder: StandIn, gang: Gang) -> Steps[None]:
-    cluster, hold = session.cluster, session.cluster.holds.by_gang[holder]
+def _seat(session: Session, gang: Gang) -> Steps[None]:
+    cluster, hold = session.cluster, session.cluster.holds.for_moves[gang.key]
     if session.obstacle(gang) or gang.retry_at > session.now:
         return
     if not gang.admitted:  # It was running a moment ago.
@@ -149,10 +137,9 @@ def _seat(session: Session, holder: StandIn, gang: Gang) -> Steps[None]:
     seats, rows = list(hold.seats), cluster.holds.rows(hold)
     row_of = {seat.node: cluster.nodes.by_name[seat.node].row for seat in seats}
     with Trial(cluster) as trial:
-        trial.borrow_hold(holder)
+        trial.borrow_move_hold(gang.key)
         # No reservation that was made since may come between the pods and their room.
-        for reservation in cluster.holds.having(Purpose.RESERVATION):
-            trial.borrow_hold(reservation.gang)
+        trial.borrow_reservations()
         placement, pods = session.placement(trial, gang, borrowing=True), session.placeable(gang)
         if not gang.ready and (yield from place_minimum(placement, pods, rows)):
             return
@@ -169,7 +156,7 @@ def _seat(session: Session, holder: StandIn, gang: Gang) -> Steps[None]:
         if not trial.placed:
             return
         plan = session.commit(trial, gang)
-    cluster.holds.put(replace(hold, seats=tuple(seats)))
+    cluster.holds.put_move(replace(hold, seats=tuple(seats)))
     yield plan
 
 
@@ -178,17 +165,14 @@ def _use(seats: list[Seat], pod: Pod) -> None:
         seats.remove(max(seats, key=lambda seat: (seat.shape is pod.shape, seat.node == pod.node)))
 
 
-def _review(session: Session, holder: StandIn, active: int) -> None:
-    cluster, now = session.cluster, session.now
-    hold = cluster.holds.by_gang[holder]
-    if holder.give_up_at is None and cluster.leaving.keys().isdisjoint(hold.awaited):
-        holder.give_up_at = now + (_RECREATE_SECONDS if holder.wanted else 0)
-        cluster.scheduling_queue.set_alarm(holder, holder.give_up_at)
+def _review(session: Session, hold: MoveHold, active: int) -> None:
+    """Give up the seats that no replacement needs. `active` is how many pods the gang runs now."""
+    cluster, now, give_up_at = session.cluster, session.now, hold.give_up_at
+    if give_up_at is None and cluster.leaving.keys().isdisjoint(hold.awaited):
+        give_up_at = now + (_RECREATE_SECONDS if hold.wanted else 0)
     # Replacements that found other room first need theirs no longer.
-    seats = hold.seats[: max(holder.wanted - active, 0)] if holder.wanted else hold.seats
-    if not seats or now >= min(hold.expiry, holder.give_up_at or hold.expiry):
-        cluster.holds.drop(holder)
-        if hold.queue:
-            cluster.queues.leave(hold.queue)
-    elif seats != hold.seats:
-        cluster.holds.put(replace(hold, seats=seats))
+    seats = hold.seats[: max(hold.wanted - active, 0)] if hold.wanted else hold.seats
+    if not seats or now >= min(hold.expiry, give_up_at or hold.expiry):
+        drop_move_hold(cluster, hold)
+    elif (seats, give_up_at) != (hold.seats, hold.give_up_at):
+        cluster.holds.put_move(replace(hold, seats=seats, give_up_at=give_up_at))

@@ -63,8 +63,7 @@ def evict_for(
 def seat_nominees(session: Session) -> Steps[None]:
     """Bind them past any reservation made since, or their victims would have gone for nothing."""
     cluster, holds = session.cluster, session.cluster.holds
-    reservations = holds.having(Purpose.RESERVATION)
-    for hold in holds.having(Purpose.NOMINATION) if reservations else ():
+    for hold in holds.having(Purpose.NOMINATION) if holds.having(Purpose.RESERVATION) else ():
         gang = hold.gang
         if gang not in cluster.scheduling_queue.active or gang.retry_at > session.now:
             continue
@@ -72,8 +71,7 @@ def seat_nominees(session: Session) -> Steps[None]:
             continue
         rows, seated = holds.rows(hold), {seat.pod for seat in hold.seats}
         with isolating(cluster, gang), Trial(cluster) as trial:
-            for reservation in reservations:
-                trial.borrow_hold(reservation.gang)
+            trial.borrow_reservations()
             placement = session.placement(trial, gang, borrowing=True)
             pods = [pod for pod in session.placeable(gang) if pod.key in seated]
             if not gang.ready and (yield from place_minimum(placement, pods, rows)):
@@ -106,8 +104,7 @@ def review_nominations(session: Session, gangs: Iterable[Gang]) -> set[Gang]:
         return upset
     with Trial(cluster) as trial:
         # A reservation overdraws its nodes by design, which must not void a plan beside it.
-        for reservation in cluster.holds.having(Purpose.RESERVATION):
-            trial.borrow_hold(reservation.gang)
+        trial.borrow_reservations()
         for gang in nominees:
             if not (hold := cluster.holds.of(gang, Purpose.NOMINATION)):
                 continue

@@ -61,11 +61,10 @@ class Planner:
 
     def may_help(self, preemptor: Preemptor, victim_filter: VictimFilter) -> bool:
         """A quick bound that holds for the cache as it stands. False only if no plan exists."""
-        cluster, setting = self._session.cluster, ("bound", victim_filter.key)
+        setting = "bound", victim_filter.key
         if setting not in self._rooms:
-            with Trial(cluster) as trial:
-                for reservation in cluster.holds.having(Purpose.RESERVATION):
-                    trial.borrow_hold(reservation.gang)
+            with Trial(self._session.cluster) as trial:
+                trial.borrow_reservations()
                 self._room(victim_filter, setting)
         entries, room = self._rooms[setting]
         return bool(len(entries)) and preemptor.may_fit(room)

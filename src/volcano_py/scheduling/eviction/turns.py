@@ -9,7 +9,6 @@ from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Purpose
 from volcano_py.cluster.refusal import Cause
 from volcano_py.cluster.trial import Trial
-from volcano_py.scheduling.eviction.moves import stand_ins
 from volcano_py.scheduling.eviction.nomination import (
     awaits_leaving,
     check_again,
@@ -121,7 +120,7 @@ def _hopeful(
 ) -> Steps[list[Gang]]:
     """In a backlog most gangs are beyond help, and one answers for all that are equivalent."""
     cluster, hopeful = session.cluster, []
-    moving = stand_ins(cluster)  # Their room is on the way.
+    moving = cluster.holds.for_moves  # Their room is on the way.
     verdicts: dict[Hashable, bool] = {}
     holds = cluster.holds.by_gang
     # No bound is asked for these, since it would count their own room as taken.

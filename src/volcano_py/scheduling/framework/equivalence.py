@@ -107,7 +107,8 @@ class Equivalence:
             or gang.collected
             or not len(gang.pods) == len(pods) <= max(spec.min_member, 1)
             or any(supply is not self.cluster.vgpus for pod in pods for supply in pod.needs)
-            or any(holder.key == gang.key for holder in self.cluster.holds.by_gang)
+            or gang in self.cluster.holds.by_gang
+            or gang.key in self.cluster.holds.for_moves
         ):
             return gang
         return (

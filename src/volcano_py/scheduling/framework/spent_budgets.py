@@ -79,8 +79,7 @@ def _holding_back(cluster: Cluster, gang: Gang) -> list[SpentBudget]:
     budgets = [budget for budget in gang.queue.spent if budget.waits]
     if not budgets or (gang.met_minimum and gang.broken):
         return []
-    moving = any(holder.key == gang.key and holder is not gang for holder in cluster.holds.by_gang)
-    return [] if moving else budgets
+    return [] if gang.key in cluster.holds.for_moves else budgets
 
 
 def _wants_accelerators(gang: Gang) -> bool:

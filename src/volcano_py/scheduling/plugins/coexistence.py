@@ -27,8 +27,7 @@ class Fence(Plugin[FenceArguments]):
     def wanted(self, standing: set[str]) -> set[str]:
         """A fence outlasts its hold until the binds that ended the hold have landed."""
         nodes = self.cluster.nodes.by_name
-        held = {seat.node for hold in self.cluster.holds.by_gang.values() for seat in hold.seats}
-        return held | {
+        return self.cluster.holds.nodes() | {
             name
             for name in standing & nodes.keys()
             if any(pod.state is State.BINDING for pod in nodes[name].pods.values())

@@ -63,7 +63,7 @@ def test_both_ends_of_a_move_are_held_against_other_work():
     assert sim.run(30) == {"fixed-0": "n1", "large-0": "n0"}
     sim.add_pod("small-again", group="small", gpus=4)
     assert sim.run(1) == {"fixed-0": "n1", "large-0": "n0", "small-again": "n1"}
-    assert not sim.cluster.holds.by_gang
+    assert not sim.cluster.holds
 
 
 def test_a_destination_is_given_up_if_no_replacement_comes():
@@ -169,7 +169,7 @@ def test_a_dry_run_names_each_move_once_and_makes_none():
     (proposal,) = sim.scheduler.policy.plugins["defrag"].budget.proposals
     assert proposal.message == "would be moved for PodGroup team/large, from n0 to n1"
     assert not sim.evicted
-    assert not sim.cluster.holds.by_gang
+    assert not sim.cluster.holds
 
 
 def test_a_gang_that_holds_a_reservation_is_served_by_a_move():

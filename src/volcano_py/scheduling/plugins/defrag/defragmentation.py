@@ -111,8 +111,7 @@ class Defragmentation:
         session = self._session
         if self._best_room is None:
             with Trial(session.cluster) as trial:
-                for holder in list(session.cluster.holds.by_gang):
-                    trial.borrow_hold(holder)
+                trial.borrow_all_holds()
                 self._best_room = self._room_without(movable(session, self._budget.moves_left))
         return preemptor.may_fit(self._best_room)
 

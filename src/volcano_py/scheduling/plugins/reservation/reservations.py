@@ -136,7 +136,7 @@ class Reservations:
         cluster, now = session.cluster, session.now
         holds = cluster.holds.having(Purpose.RESERVATION)
         return (
-            not 0 < len(holds) == len(cluster.holds.by_gang)
+            not 0 < len(holds) == len(cluster.holds)
             or now >= self._planned_at + _REVIEW_SECONDS
             or self._awaited != _in_held_room(session)
             or any(
