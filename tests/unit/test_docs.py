@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
 import yaml
 
+from volcano_py.cli.main import main
 from volcano_py.scheduling.config import DEFAULT_CONFIG, review_config
 
 ROOT = Path(__file__).parents[2]
@@ -58,6 +60,25 @@ def test_every_scheduler_config_is_accepted():
         *(usual | {"tiers": [{"plugins": yaml.safe_load(text)}]} for text in plugins),
     ):
         assert review_config(yaml.safe_dump(config), "config").errors == []
+
+
+def test_every_command_and_flag_that_is_shown_exists():
+    text = "".join(page.read_text() for page in PAGES)
+    scripts = "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).replace("\\\n", " ")
+    shown = re.findall(r"(?:^ *|\| )volcano-py ([^|#\n]*)", scripts, re.M)
+    shown += re.findall(r"(?:`|\$ )volcano-py (?!snapshot`|simulation`)([a-z][^`\n]*)", text)
+    commands = [line.partition(" -- ")[0].split() for line in shown]
+    assert len(commands) > 100
+    assert [words for words in commands if not _is_known(main, words)] == []
+
+
+def _is_known(command, words):
+    while isinstance(command, click.Group) and words and words[0][0].islower():
+        command, words = command.get_command(click.Context(command), words[0]), words[1:]
+    if command is None:
+        return False
+    options = {name for each in command.params for name in (*each.opts, *each.secondary_opts)}
+    return all(word in options for word in words if re.fullmatch(r"--?[a-zA-Z][\w-]*", word))
 
 
 def test_troubleshooting_has_a_row_for_each_alert():
