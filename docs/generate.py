@@ -42,7 +42,10 @@ def _config() -> Iterator[str]:
     yield "## Actions"
     for name, action in ACTIONS.items():
         yield f"### `{name}`"
-        yield from _arguments(action.arguments_model)
+        if (usual := name.removeprefix("gang")) != name:
+            yield f"Another name for [`{usual}`](#{usual})."
+        else:
+            yield from _arguments(action.arguments_model)
     yield "## Plugins"
     for name, plugin in sorted(Catalogue().plugins.items()):
         yield f"### `{name}`"
@@ -52,6 +55,7 @@ def _config() -> Iterator[str]:
     yield "These work: " + ", ".join(f"`{flag}`" for flag in WORKING_FLAGS) + "."
     yield from _table(["Has no effect", "Since"], ([f"`{f}`", w] for f, w in IGNORED_FLAGS.items()))
     yield "## The key `metrics`"
+    yield "Where the plugins for [measured load](../concepts/measured-load.md) read it."
     yield from _arguments(MetricsSource)
 
 

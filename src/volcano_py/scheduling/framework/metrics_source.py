@@ -14,18 +14,20 @@ UNREAD_TYPES = ("", "prometheus_adaptor", "elasticsearch")
 
 
 class _Tls(Arguments):
-    skip_verify: bool = Field(False, alias="insecureSkipVerify")
-    ca_file: str = Field("", alias="caFile")
+    skip_verify: bool = Field(
+        False, alias="insecureSkipVerify", description="Whether to accept any certificate."
+    )
+    ca_file: str = Field("", alias="caFile", description="A file with the CA to trust.")
 
 
 class MetricsSource(Arguments):
     """The config's top-level key `metrics`."""
 
-    type: str = "prometheus"
-    address: str
-    interval: Period = "30s"
+    type: str = Field("prometheus", description="No other source is supported.")
+    address: str = Field(description="The http or https address of Prometheus.")
+    interval: Period = Field("30s", description="The time between polls, at most 4 minutes.")
     tls: _Tls = _Tls()
-    token_file: str = Field("", alias="bearerTokenFile")
+    token_file: str = Field("", alias="bearerTokenFile", description="A file with a token to send.")
 
     @property
     def pause(self) -> float:
