@@ -143,6 +143,8 @@ def test_a_job_is_provisioned_from_zero_nodes(operator, cluster):
     assert pod_set["count"] == 2
     assert template["spec"]["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "8"}
     eventually(lambda: annotated(provisioning.CONSUMES), [name] * 2)
+    reason = "AwaitingNodes"
+    eventually(lambda: cluster.condition("pod", "train-worker-0", "PodScheduled")["reason"], reason)
 
     provisioned = {"status": {"conditions": [{"type": "Provisioned", "status": "True"}]}}
     cluster.patch(PROVISIONING_REQUEST, name, provisioned, subresource="status")

@@ -9,6 +9,8 @@ from volcano_py.api.kinds import Kind
 
 ATOMIC_SCALE_UP = "best-effort-atomic-scale-up.autoscaling.x-k8s.io"
 MAX_POD_SETS = 32
+REQUEST_PREFIX = "volcano-gang-"
+"""The names of the requests that we make begin with this."""
 
 CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
 """Cluster Autoscaler buys no node for a pod with this annotation, as the request stands for it."""

@@ -2,13 +2,15 @@
 
 It keeps to what the real one's source does with the class best-effort-atomic-scale-up:
 
-- It takes one request in each loop, and fails one whose template is missing.
-- It fits the pods one by one on the nodes that exist or are on their way, after the pods of the
-  requests that it has booked. It buys all the nodes that are then lacking, or none.
+- Each loop begins with the nodes that exist or are on their way. It seats on them the pods that
+  say Unschedulable, also those that name a request, and then the pods of its booked requests.
+- It takes one request in each loop, and fails one whose template is missing. It fits that
+  request's pods into the room that is left, and buys all the nodes that are then lacking, or none.
 - `Provisioned` turns True when it has asked for the nodes, or at once if none were lacking. After
   a stock-out it is False, and the request is tried again after 1 minute, doubling up to 10.
 - A booking expires after 10 minutes.
-- It buys for an Unschedulable pod, unless that is nominated or names a request.
+- It buys for an Unschedulable pod that found no seat, unless that is nominated or names a request.
+  If a request is due as well, the two take turns.
 
 All its nodes have 8 GPUs and no other limit, and it never scales down.
 """
@@ -49,6 +51,7 @@ class Autoscaler:
         self._serves_requests = serves_requests
         self._boot_seconds = boot_seconds
         self._retries = {}
+        self._turn_of_pods = True
         self._numbers = count()
         self.list_requests()
 
@@ -102,7 +105,7 @@ class Autoscaler:
         if annotations:
             self._sim.patch(POD, pod.key, metadata={"annotations": annotations})
         if pod.refusal and not pod.node:
-            condition = pod_condition(pod.refusal, pod.condition, self._sim.now)
+            condition = pod_condition(pod, pod.refusal, self._sim.now)
             if not pod.condition or pod.condition.reason != condition.reason:
                 self._sim.patch(POD, pod.key, status={"conditions": [condition.wire()]})
 
@@ -110,16 +113,21 @@ class Autoscaler:
 
     def loop(self):
         free, now = self._free(), self._sim.now
+        unseated = [pod for pod in self._unschedulable() if _fit([gpus_of(pod["spec"])], free)]
+        singles = [p for p in unseated if provisioning.CONSUMES not in p["metadata"]["annotations"]]
         for request in self.requests.values():
             provisioned = self._read(request).provisioned_at
             if provisioned and now > provisioned + _BOOKING_SECONDS:
                 self.set(request, "BookingExpired", "True")
             elif provisioned:
                 _fit(self._pods_of(request), free)
-        if request := next(filter(self._is_due, self.requests.values()), None):
+        request = next(filter(self._is_due, self.requests.values()), None)
+        for_pods = not request or bool(singles and self._turn_of_pods)
+        if not for_pods:
             self._provision(request, free)
         elif self.in_stock:
-            self._buy(_fit(self._unschedulable(), free), None)
+            self._buy([gpus_of(pod["spec"]) for pod in singles], None)
+        self._turn_of_pods = not for_pods
         self.list_requests()
 
     def deliver(self):
@@ -164,11 +172,8 @@ class Autoscaler:
         for pod in self._sim.pods().values():
             status = pod["status"]
             marked = any(c.get("reason") == "Unschedulable" for c in status.get("conditions", ()))
-            spoken_for = provisioning.CONSUMES in pod["metadata"]["annotations"]
-            if marked and not (
-                spoken_for or pod["spec"]["nodeName"] or status.get("nominatedNodeName")
-            ):
-                yield gpus_of(pod["spec"])
+            if marked and not (pod["spec"]["nodeName"] or status.get("nominatedNodeName")):
+                yield pod
 
     def _free(self):
         free = {name: 8 for kind, name in self._sim.objects if kind is NODE}

@@ -7,10 +7,11 @@ from volcano_py.api.base import Json, rfc3339, split_key
 from volcano_py.api.duration import format_duration
 from volcano_py.api.pod import PodCondition
 from volcano_py.api.podgroup import PodGroupCondition, PodGroupStatus
+from volcano_py.api.provisioning import CONSUMES, REQUEST_PREFIX
 from volcano_py.api.quantity import format_resources
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold, expected_start
-from volcano_py.cluster.pods.pod import Membership, State
+from volcano_py.cluster.pods.pod import Membership, Pod, State
 from volcano_py.cluster.refusal import Cause, Refusal
 
 _READY = "tasks in gang are ready to be scheduled"
@@ -35,12 +36,25 @@ _GROUP_REASONS = _POD_REASONS | {
 }
 
 
-def pod_condition(refusal: Refusal, old: PodCondition | None, now: float) -> PodCondition:
+def pod_reason(pod: Pod, refusal: Refusal) -> str:
+    """A pod that our ProvisioningRequest stands for does not say Unschedulable.
+
+    Cluster Autoscaler gives the free room to such pods before it looks at their request. For a
+    gang of 4 beside 3 free nodes, it would then buy 4 nodes in place of 1.
+    """
+    cause = Cause.NODES if refusal.more_nodes_help else refusal.cause
+    if cause is Cause.NODES and pod.annotations.get(CONSUMES, "").startswith(REQUEST_PREFIX):
+        return "AwaitingNodes"
+    return _POD_REASONS[cause]
+
+
+def pod_condition(pod: Pod, refusal: Refusal, now: float) -> PodCondition:
+    old = pod.condition
     since = old.last_transition_time if old and old.status == "False" else None
     return PodCondition(
         type="PodScheduled",
         status="False",
-        reason=_POD_REASONS[Cause.NODES if refusal.more_nodes_help else refusal.cause],
+        reason=pod_reason(pod, refusal),
         message=str(refusal),
         last_transition_time=since or rfc3339(now),
     )

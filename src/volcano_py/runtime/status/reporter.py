@@ -118,12 +118,15 @@ class Reporter:
 
         sent, told.conditions = told.conditions, {}
         for pod in gang.pending.values():
-            seen = pod.condition.message if pod.condition else ""
-            version, message = sent.get(pod.uid, ("", ""))
+            seen = f"{pod.condition.reason}: {pod.condition.message}" if pod.condition else ""
+            version, text = sent.get(pod.uid, ("", ""))
             if version == pod.version:
-                seen, told.conditions[pod.uid] = message, (version, message)
-            if pod.refusal and worth_saying(seen, str(pod.refusal)):
-                told.conditions[pod.uid] = (pod.version, str(pod.refusal))
+                seen, told.conditions[pod.uid] = text, (version, text)
+            if not pod.refusal:
+                continue
+            text = f"{status.pod_reason(pod, pod.refusal)}: {pod.refusal}"
+            if worth_saying(seen, text):
+                told.conditions[pod.uid] = (pod.version, text)
                 self._write_condition(pod, pod.refusal, now)
         if gang.group:
             shown = next(
@@ -134,7 +137,7 @@ class Reporter:
                 self._report_group(cluster, gang, refusal, now)
 
     def _write_condition(self, pod: Pod, refusal: Refusal, now: float) -> None:
-        condition = status.pod_condition(refusal, pod.condition, now)
+        condition = status.pod_condition(pod, refusal, now)
         # The version keeps a late write from marking a pod unscheduled after it was bound.
         patch = {
             "metadata": {"resourceVersion": pod.version},

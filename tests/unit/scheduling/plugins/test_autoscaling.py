@@ -7,12 +7,12 @@ import pytest
 
 from tests.unit.support.autoscaler import Autoscaler
 from tests.unit.support.making_room import config
-from tests.unit.support.sim import GPU, Sim, resources
+from tests.unit.support.sim import GPU, NAMESPACE, Sim, resources
 from tests.unit.support.topology import hard, partition_policy
 from volcano_py.api import provisioning
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
-from volcano_py.runtime.status.fields import pod_condition
+from volcano_py.runtime.status.fields import pod_reason
 
 
 def cluster(nodes=0, arguments="{}", actions="", **options):
@@ -23,7 +23,7 @@ def cluster(nodes=0, arguments="{}", actions="", **options):
 
 
 def reason(sim, pod):
-    return pod_condition(sim.refusal(pod), None, sim.now).reason
+    return pod_reason(sim.cluster.pods[f"{NAMESPACE}/{pod}"], sim.refusal(pod))
 
 
 def annotations(sim, pod):
@@ -72,6 +72,31 @@ def test_nodes_that_come_singly_are_held_from_later_work(serves_requests, restar
         autoscaler.restart_scheduler()
     autoscaler.run(9)
     assert sim.bound().keys() == {"train-0", "train-1"}
+
+
+@pytest.mark.parametrize("serves_requests", [True, False])
+def test_a_gang_that_lacks_one_node_of_four_buys_one(serves_requests):
+    sim, autoscaler = cluster(3, serves_requests=serves_requests)
+    sim.submit("train", 4, gpus=8)
+    autoscaler.run()
+    assert reason(sim, "train-0") == ("AwaitingNodes" if serves_requests else "Unschedulable")
+    autoscaler.run(3)
+    assert (len(sim.bound()), autoscaler.bought.total()) == (4, 1)
+
+
+@pytest.mark.parametrize(
+    ("launcher", "counts", "said"),
+    [({}, [1, 2], "AwaitingNodes"), ({"nodeSelector": {"pool": "cpu"}}, [2], "Unschedulable")],
+)
+def test_a_launcher_for_other_nodes_than_the_workers_asks_by_itself(launcher, counts, said):
+    sim, autoscaler = cluster()
+    sim.submit("train", 2, minimum=3, gpus=8)
+    sim.add_pod("launcher", group="train", spec=launcher, cpu=1)
+    sim.run()
+    autoscaler.reconcile()
+    (request,) = autoscaler.requests.values()
+    assert sorted(each["count"] for each in request["spec"]["podSets"]) == counts
+    assert (reason(sim, "train-0"), reason(sim, "launcher")) == ("AwaitingNodes", said)
 
 
 def test_of_two_gangs_that_the_queue_cannot_both_pay_for_only_one_buys():

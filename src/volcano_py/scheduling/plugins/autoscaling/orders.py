@@ -9,7 +9,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from volcano_py.api.podgroup import NetworkTopology
-from volcano_py.api.quantity import Resources, add_to
+from volcano_py.api.provisioning import REQUEST_PREFIX
+from volcano_py.api.quantity import Resources, add_to, is_accelerator
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.gangs.subgroups import Subgroup
@@ -17,8 +18,6 @@ from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.scheduling.eviction.preemptor import Preemptor
-
-REQUEST_PREFIX = "volcano-gang-"
 
 
 class PodSet(NamedTuple):
@@ -42,6 +41,9 @@ class Order:
     charge: Resources
     """What its minimum will cost the queue."""
     pod_sets: tuple[PodSet, ...]
+    """What its request asks for."""
+    left_out: frozenset[Hashable]
+    """The destinations of the pods that ask for nodes by themselves, beside the request."""
     name: str
     """Of its ProvisioningRequest. It follows from the pods, so a new leader comes to the same."""
     topology_key: str | None
@@ -54,6 +56,10 @@ class Order:
     def of(cls, needs: Preemptor, topology_keys: Mapping[int, str]) -> "Order":
         gang, cluster = needs.gang, needs.session.cluster
         pod_sets = list(_pod_sets(needs, topology_keys))
+        topology_key = _topology_key(cluster, gang.spec.topology, topology_keys)
+        confined = topology_key != "" or any(each.partition for each in pod_sets)
+        left_out = frozenset() if confined else _minor_destinations(pod_sets)
+        pod_sets = [each for each in pod_sets if _destination(each.sample) not in left_out]
         identity = gang.definition.object.metadata.uid if gang.definition else gang.key
         asked = sorted((list(shape.request.items()), size) for shape, size in needs.easiest)
         digest = hashlib.sha256(repr((identity, asked)).encode()).hexdigest()
@@ -63,8 +69,9 @@ class Order:
             gang.spec.priority,
             needs.demand.least_charge(),
             (*pod_sets, *_idle_guarantees(cluster, gang.refusal, pod_sets)),
+            left_out,
             REQUEST_PREFIX + digest[:24],
-            _topology_key(cluster, gang.spec.topology, topology_keys),
+            topology_key,
             min(pod.created for pod in needs.pods),
             needs.session.now,
         )
@@ -83,6 +90,9 @@ class Order:
         """Orders that have one of these in common are likely to want the same nodes."""
         shapes = (each.sample.shape for each in self.pod_sets)
         return {(s.node_selector, s.required_nodes, tuple(s.request)) for s in shapes}
+
+    def leaves_out(self, pod: Pod) -> bool:
+        return _destination(pod) in self.left_out
 
 
 class Orders:
@@ -155,6 +165,26 @@ def _pod_sets(needs: Preemptor, topology_keys: Mapping[int, str]) -> Iterator[Po
                 number = numbers.setdefault(partition, len(numbers) + 1)
                 key = _topology_key(needs.session.cluster, partition.topology, topology_keys)
                 yield PodSet(pods[0], len(pods), number, key)
+
+
+def _minor_destinations(pod_sets: list[PodSet]) -> frozenset[Hashable]:
+    """All but that of the pod set with the most accelerators.
+
+    Cluster Autoscaler meets a request from one node group or not at all. It would never meet one
+    for workers on tainted GPU nodes together with a launcher that needs a new CPU node.
+    """
+
+    def weight(each: PodSet) -> tuple[int, int]:
+        request = each.sample.shape.request
+        return each.size * sum(n for name, n in request.items() if is_accelerator(name)), each.size
+
+    main = _destination(max(pod_sets, key=weight).sample)
+    return frozenset(_destination(each.sample) for each in pod_sets) - {main}
+
+
+def _destination(pod: Pod) -> Hashable:
+    """Equal for pods that may go to the same nodes."""
+    return pod.shape.node_selector, pod.shape.required_nodes, pod.shape.tolerations
 
 
 def _idle_guarantees(

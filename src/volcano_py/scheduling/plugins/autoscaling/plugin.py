@@ -22,7 +22,7 @@ from volcano_py.scheduling.framework.isolation import isolating
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.plugins.autoscaling.arguments import AutoscalingArguments
 from volcano_py.scheduling.plugins.autoscaling.new_room import Delivery, hold_new_room
-from volcano_py.scheduling.plugins.autoscaling.orders import REQUEST_PREFIX, Order, Orders
+from volcano_py.scheduling.plugins.autoscaling.orders import Order, Orders
 from volcano_py.scheduling.session import Session
 
 _MAX_HOLDS = 64
@@ -104,7 +104,7 @@ class Autoscaling(Plugin[AutoscalingArguments]):
             # Also during a pause, or the autoscaler would buy nodes for part of the gang.
             pause = self._memory.paused.get(gang)
             order = pause.order if pause else self._memory.orders.by_gang.get(gang)
-            if order and self._takes_request(order):
+            if order and self._takes_request(order) and (pause or not order.leaves_out(pod)):
                 wanted[provisioning.CONSUMES] = order.name
                 wanted[provisioning.CLASS_NAME] = self.arguments.class_name
             elif provisioning.CONSUMES in present:
@@ -311,4 +311,4 @@ def _is_gang(gang: Gang) -> bool:
 
 def _is_ours(request_name: str | None) -> bool:
     """False if a pod names a request that someone else, such as Kueue, has made."""
-    return request_name is None or request_name.startswith(REQUEST_PREFIX)
+    return request_name is None or request_name.startswith(provisioning.REQUEST_PREFIX)
