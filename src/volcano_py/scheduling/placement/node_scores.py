@@ -310,15 +310,15 @@ class NodeFinder:
         free = nodes.free.take(rows, axis=1)
         if earlier is not None:
             free -= score_cache.fit.request * earlier
-        used = 1 - (free - score_cache.fit.request) * nodes.per_unit.take(rows, axis=1)
-        load = _Load(nodes.resources, used)
+        left = free - score_cache.fit.request
+        load = _Load(nodes.resources, 1 - left * nodes.per_unit.take(rows, axis=1))
         total: Scores | None = None
         for scorer in self._policy.load_scores:
             if (extra := scorer.score_load(shape, load)) is not None:
                 total = extra if total is None else total + extra
         scores = score_cache.base.take(rows)
         for room_scorer in self._room_scores:
-            scores += room_scorer.score_room(shape, rows, free, free - score_cache.fit.request)
+            scores += room_scorer.score_room(shape, rows, free, left)
         if total is not None:
             scores += total
         scores[np.logical_or.reduce(free < score_cache.fit.least_free)] = RULED_OUT

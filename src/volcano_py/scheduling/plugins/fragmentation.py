@@ -32,7 +32,7 @@ from volcano_py.scheduling.plugins.kubernetes.node_rules import selected
 
 _MAX_SIZES = 64
 _SLACK = 1e-6
-_FEW_ROWS = 16
+_FEW_ROWS = 128
 
 
 class FragmentationArguments(Arguments):
@@ -56,28 +56,51 @@ class _Size(NamedTuple):
     """Those that it accepts. Empty for all."""
 
 
+class _Room(NamedTuple):
+    """What is idle on some nodes. Each array has a column for each of them."""
+
+    amounts: Scores
+    """CPU, memory and whole GPUs."""
+    parts: Scores
+    """The idle part of each GPU that pods can share. Most clusters have none."""
+    models: Rows
+    """A position in `_Mix.models`, or the next one for any other model."""
+
+    @property
+    def gpus(self) -> Scores:
+        gpus: Scores = (
+            self.amounts[2] + self.parts.sum(axis=0) if len(self.parts) else self.amounts[2]
+        )
+        return gpus
+
+    def distinct(self) -> tuple["_Room", Rows]:
+        """Many nodes are alike. Give each kind once, and the kind of each node."""
+        table = np.ascontiguousarray(np.vstack(self).T)
+        as_bytes = table.view(f"V{table[0].nbytes}").ravel()
+        _, first, kinds = np.unique(as_bytes, return_index=True, return_inverse=True)
+        return _Room(self.amounts[:, first], self.parts[:, first], self.models[first]), kinds
+
+
 class _Mix:
-    """The common sizes. A `room` has a row per node: CPU, memory, whole GPUs, each shared GPU.
+    """The common sizes of pods, and how much GPU a node strands for them."""
 
-    `models` gives each of those nodes' position in `self.models`, or the next one for other models.
-    """
-
-    def __init__(
-        self, counts: Mapping[_Size, float], cluster_room: Scores, nodes: Nodes, label: str
-    ) -> None:
+    def __init__(self, counts: Mapping[_Size, float]) -> None:
         self.models = tuple(sorted({model for size in counts for model in size.models}))
         self._accepts = np.array(
-            [[not s.models or model in s.models for s in counts] for model in (*self.models, None)]
+            [[not s.models or model in s.models for model in (*self.models, None)] for s in counts]
         )
-        sizes = np.array([(*size[:4], count) for size, count in counts.items()]).reshape(-1, 5)
-        self._cpu, self._memory, self._gpus, parts, count = sizes.T
+        cpu, memory, gpus, parts = np.array([size[:4] for size in counts]).T
+        self._counts, self._gpus = np.array(list(counts.values())), gpus * parts
+        self._needs = np.array([cpu, memory, gpus])[:, :, None]
         self._parts, self._part_of = np.unique(parts - _SLACK, return_inverse=True)
-        amount = self._gpus * parts
-        self._per_cpu, self._per_memory = amount / np.maximum([self._cpu, self._memory], _SLACK**2)
-        usable = self._usable(cluster_room, self.models_of(nodes, label)).sum(axis=0)
-        scarcity = (cluster_room[:, 2:].sum() + amount) / (usable + amount)
-        self._fragment_weights = count / count.sum() * scarcity
-        self._starved_weights = count * amount / (count @ amount)
+        self._gpus_fed = (self._gpus / np.maximum([cpu, memory], _SLACK**2))[:, :, None]
+        """By a unit of CPU, and by one of memory."""
+        self._fragment_weights = self._counts / self._counts.sum()
+        self._starved_weights = self._counts * self._gpus / (self._counts @ self._gpus)
+
+    def weigh_by_scarcity(self, cluster: _Room) -> None:
+        usable = self._usable(cluster).sum(axis=1)
+        self._fragment_weights *= (cluster.gpus.sum() + self._gpus) / (usable + self._gpus)
 
     def models_of(self, nodes: Nodes, label: str) -> Rows:
         def compute() -> Rows:
@@ -91,25 +114,27 @@ class _Mix:
             return nodes.derived(("no models",), lambda: np.zeros(len(nodes), np.intp))
         return nodes.derived(("models", label, self.models), compute)
 
-    def stranded(self, room: Scores, models: Rows, starved_weight: float) -> Scores:
-        idle = room[:, 2:].sum(axis=1, keepdims=True)
+    def stranded(self, room: _Room, starved_weight: float) -> Scores:
+        idle = room.gpus
         # One unit more of each, so that a size that asks for none is never short of it.
-        fed = np.minimum((room[:, :1] + 1) * self._per_cpu, (room[:, 1:2] + 1) * self._per_memory)
-        fragmented = (idle - self._usable(room, models)) @ self._fragment_weights
-        starved = np.maximum(idle - fed, 0) @ self._starved_weights
+        fed = np.minimum.reduce((room.amounts[:2, None] + 1) * self._gpus_fed)
+        fragmented = self._fragment_weights @ (idle - self._usable(room))
+        starved = self._starved_weights @ np.maximum(idle - fed, 0)
         total: Scores = fragmented + starved_weight * starved
         return total
 
-    def _usable(self, room: Scores, models: Rows) -> Scores:
-        """Node by size."""
-        whole, shared = room[:, 2:3], room[:, 3:].T[:, :, None]
-        large = shared >= self._parts
-        gpus = (whole + large.sum(axis=0))[:, self._part_of]
-        fits = (room[:, :1] >= self._cpu) & (room[:, 1:2] >= self._memory) & (gpus >= self._gpus)
+    def _usable(self, room: _Room) -> Scores:
+        """Size by node: the GPU that pods of the size could use there."""
+        enough, usable = room.amounts[:, None] >= self._needs, room.amounts[2]
+        if len(room.parts):
+            large = room.parts >= self._parts[:, None, None]
+            enough[2] = (usable + large.sum(axis=1))[self._part_of] >= self._needs[2]
+            usable = (usable + (room.parts * large).sum(axis=1))[self._part_of]
+        fits = np.logical_and.reduce(enough)
         if self.models:
-            fits &= self._accepts[models]
-        usable: Scores = fits * (whole + (shared * large).sum(axis=0))[:, self._part_of]
-        return usable
+            fits &= self._accepts[:, room.models]
+        where_it_fits: Scores = fits * usable
+        return where_it_fits
 
 
 class Fragmentation(Plugin[FragmentationArguments]):
@@ -147,42 +172,41 @@ class Fragmentation(Plugin[FragmentationArguments]):
             common = sorted(weights, key=lambda size: (-weights[size] * size.gpus, size))
             self._seen = {size: weights[size] for size in common[:_MAX_SIZES]}
         if self._seen:
+            self._mix = mix = _Mix(self._seen)
             idle = self._idle.after(None, everywhere := np.arange(len(nodes)))
-            self._mix = _Mix(
-                self._seen, self._room(everywhere, nodes.free, idle), nodes, cluster.models.label
-            )
+            mix.weigh_by_scarcity(self._room(mix, everywhere, nodes.free, idle))
             self.scores_changed()
 
     def score_room(self, shape: Shape, rows: Rows, before: Counts, after: Counts) -> Scores:
-        if self._mix is None:
+        if (mix := self._mix) is None:
             return np.zeros(len(rows))
-        shared = [self._idle.after(None, rows), self._idle.after(shape.devices, rows)]
-        free = np.concatenate([before, after], axis=1)
-        room = self._room(np.concatenate([rows, rows]), free, np.concatenate(shared))
-        stranded, has_idle = np.zeros(len(room)), room[:, 2:].any(axis=1)
-        models = self._mix.models_of(self.cluster.nodes, self.cluster.models.label)[rows]
-        kinds, copies = _distinct(np.column_stack([room, np.tile(models, 2)])[has_idle])
-        room, models = kinds[:, :-1], kinds[:, -1].astype(np.intp)
-        stranded[has_idle] = self._mix.stranded(room, models, self.arguments.starved)[copies]
+        # Each node twice, without the pod and with it, so that one pass serves both.
+        parts = self._idle.after(None, rows), self._idle.after(shape.devices, rows)
+        free = np.concatenate((before, after), axis=1)
+        room = self._room(mix, np.concatenate((rows, rows)), free, np.concatenate(parts))
+        if len(rows) > _FEW_ROWS:
+            room, kinds = room.distinct()
+            stranded = mix.stranded(room, self.arguments.starved)[kinds]
+        else:
+            stranded = mix.stranded(room, self.arguments.starved)
         gain = stranded[: len(rows)] - stranded[len(rows) :]
         # Bounded as other scores are, since the weight of a scarce size is not.
         points: Scores = 100 * self.arguments.weight * gain / (1 + np.abs(gain))
         return points
 
-    def _room(self, rows: Rows, free: Counts, shared: Scores) -> Scores:
-        columns = self.cluster.nodes.resources
-        free = np.maximum(free, 0)
-        room = np.zeros((len(shared), 3 + shared.shape[1]))
-        room[:, 0], room[:, 1], room[:, 3:] = free[columns[CPU]], free[columns[MEMORY]], shared
-        for name in filter(is_accelerator, columns):
-            room[:, 2] += free[columns[name]] * self._counts_gpus(name)[rows]
-        return room
+    def _room(self, mix: _Mix, rows: Rows, free: Counts, parts: Scores) -> _Room:
+        nodes, idle = self.cluster.nodes, np.maximum(free, 0.0)
+        whole = np.add.reduce(idle * nodes.derived(self.name, self._whole_gpus).take(rows, axis=1))
+        amounts = np.array((idle[nodes.resources[CPU]], idle[nodes.resources[MEMORY]], whole))
+        return _Room(amounts, parts.T, mix.models_of(nodes, self.cluster.models.label).take(rows))
 
-    def _counts_gpus(self, resource: str) -> Mask:
-        """Not on the nodes where it stands for devices, which are among the shared GPUs."""
+    def _whole_gpus(self) -> Mask:
+        """Resource by node: whether it counts GPUs that are not also among the shared ones."""
         nodes = self.cluster.nodes
-        own = (counts_gpus(node, resource) for node in nodes.described)
-        return nodes.derived((self.name, resource), lambda: np.fromiter(own, bool))
+        counts = np.zeros(nodes.free.shape, bool)
+        for name in filter(is_accelerator, nodes.resources):
+            counts[nodes.resources[name]] = [counts_gpus(node, name) for node in nodes.described]
+        return counts
 
     def _size(self, shape: Shape, claiming: Pod | None) -> _Size | None:
         request, cluster, parts = shape.request, self.cluster, []
@@ -203,12 +227,3 @@ class Fragmentation(Plugin[FragmentationArguments]):
         domains = nodes.domains(label)
         offered = domains.totals(selected(nodes, shape))
         return tuple(sorted(model for model, code in domains.values.items() if offered[code]))
-
-
-def _distinct(room: Scores) -> tuple[Scores, Rows]:
-    """Many nodes are alike, and a row can be asked twice. Give each once, and which each is."""
-    if len(room) <= _FEW_ROWS:
-        return room, np.arange(len(room))
-    as_bytes = np.ascontiguousarray(room).view(f"V{room[0].nbytes}").ravel()
-    _, first, copies = np.unique(as_bytes, return_index=True, return_inverse=True)
-    return room[first], copies

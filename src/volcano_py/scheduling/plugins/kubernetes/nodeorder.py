@@ -53,9 +53,11 @@ class NodeOrder(Plugin[NodeOrderArguments]):
     arguments_model = NodeOrderArguments
     serves_agents = True
 
-    def score_load(self, shape: Shape, load: Load) -> Scores:
+    def score_load(self, shape: Shape, load: Load) -> Scores | None:
         weights = self.arguments
         fuller = 100 * (weights.most_requested - weights.least_requested)
+        if not (fuller or weights.balanced):
+            return None
         if CPU not in shape.request and MEMORY not in shape.request:
             # Such pods change neither, and would otherwise all pile onto one node.
             return fuller / 3 * (load[CPU] + load[MEMORY] + load[PODS])
