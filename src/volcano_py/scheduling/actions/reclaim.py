@@ -47,14 +47,19 @@ def entitlements_of(
 
     A queue that deserves 8 H100s may take those back even if it is over its share of GPUs.
     """
-    grounds = [Entitlement(request)]
-    if cluster.models.masks and (count := accelerators(request)):
-        own = tuple(model for model in cluster.models.masks if model in shares.deserved(gang.queue))
-        grounds = [
-            *(Entitlement({model: count}) for model in cluster.models.masks),
-            Entitlement(request, own),
-        ]
+    grounds = _grounds(cluster, shares, gang, request)
     return [ground for ground in grounds if shares.may_reclaim(gang, ground.request)]
+
+
+def _grounds(
+    cluster: Cluster, shares: QueueShares, gang: Gang, request: Resources
+) -> list[Entitlement]:
+    """Those that it could claim on, whether or not its queue has that much left."""
+    models = cluster.models.masks
+    if not (models and (count := accelerators(request))):
+        return [Entitlement(request)]
+    own = tuple(model for model in models if model in shares.deserved(gang.queue))
+    return [*(Entitlement({model: count}) for model in models), Entitlement(request, own)]
 
 
 def reclaim(session: Session, action: str) -> Steps[None]:
@@ -99,13 +104,15 @@ class Reclaiming(GivesNotice):
     def may_promise(self, preemptor: Preemptor, gang: Gang) -> bool:
         return self._promised_with(preemptor, gang) is not None
 
-    def note_promise(self, preemptor: Preemptor, gang: Gang) -> None:
-        self._promised.setdefault(gang.queue, {}).update(self._promised_with(preemptor, gang) or {})
+    def promise(self, preemptor: Preemptor, gang: Gang) -> bool:
+        if together := self._promised_with(preemptor, gang):
+            self._promised.setdefault(gang.queue, {}).update(together)
+        return bool(together)
 
     def _promised_with(self, preemptor: Preemptor, gang: Gang) -> Resources | None:
         """What its queue's gangs would have been promised in all. None if that is too much."""
-        promised = self._promised.get(gang.queue, {})
-        for ground in self._entitlements(preemptor):
+        promised, cluster = self._promised.get(gang.queue, {}), self._session.cluster
+        for ground in _grounds(cluster, self._shares, gang, preemptor.demand.least_charge()):
             together = {name: q + promised.get(name, 0) for name, q in ground.request.items()}
             if self._shares.may_reclaim(gang, together):
                 return together

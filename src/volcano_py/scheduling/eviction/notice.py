@@ -126,8 +126,9 @@ class GivesNotice(ABC):
         """Whether this gang of the preemptor's class can evict too, after those promised so far."""
         return gang is preemptor.gang
 
-    def note_promise(self, preemptor: Preemptor, gang: Gang) -> None:  # noqa: B027
-        """Called for each gang that is told a start."""
+    def promise(self, preemptor: Preemptor, gang: Gang) -> bool:
+        """As `may_promise`, but a yes counts against the gangs that come later."""
+        return self.may_promise(preemptor, gang)
 
     def evicts_at(self, preemptor: Preemptor, eviction: Eviction) -> float:
         """When a plan among the EVENTUAL victims may be carried out."""

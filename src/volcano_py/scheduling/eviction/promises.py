@@ -87,9 +87,8 @@ class _Promises:
             start = self._start_after(first, eviction) if eviction else 0
         equals = session.cluster.scheduling_queue.equivalent_to(first.gang)
         for gang in islice(equals, _MAX_TOLD_OF_A_CLASS):
-            if start <= session.now or not strategy.may_promise(first, gang):
+            if start <= session.now or not strategy.promise(first, gang):
                 break
-            strategy.note_promise(first, gang)
             self._promise(gang, start + gang.spec.created - first.gang.spec.created)
 
     def after_protection(self, first: Preemptor) -> Steps[None]:

@@ -153,12 +153,11 @@ class VictimSelection:
             price, chosen = offer
             if not heap or (price, row) <= heap[0]:
                 before = len(self._victims.pods)
-                refused = next((e for e in chosen if not self._victims.take(e, whole=whole)), None)
-                if refused is None:
+                if refused := self._take_all(chosen, here, whole):
+                    barred.update(refused)
+                else:
                     seated[:, row] += request
                     count -= 1
-                else:
-                    barred.add(refused)
                 # A gang that went whole has made room on its other nodes too.
                 gone = list(self._victims.pods.values())[before:]
                 for other in sorted(
@@ -168,12 +167,32 @@ class VictimSelection:
                 price = 0
             heapq.heappush(heap, (price, row))
 
+    def _take_all(self, chosen: list[int], here: list[int], whole: bool) -> list[int]:
+        """Take these pods of one node, or else none. Gives those on the node that may not go.
+
+        A queue gives up only what it has borrowed. If a seat that cannot be had kept some of that,
+        a node where the same amount makes a whole seat would be refused.
+        """
+        victims, queues = self._victims, self._victim_table["queue"]
+        before = len(victims.pods)
+        refused = next((entry for entry in chosen if not victims.take(entry, whole=whole)), None)
+        if refused is None:
+            return []
+        barred = [refused]
+        if victims.queue_has_given_all(refused):
+            taken = set(victims.pods.values())
+            barred = [e for e in here if queues[e] == queues[refused] and e not in taken]
+        victims.spare(list(victims.pods.values())[before:])
+        return barred
+
     def _offer(
         self, entries: list[int], short: Scores, seats_left: int, whole: bool
     ) -> tuple[float, list[int]] | None:
         """Choose pods of one node that make up what is `short`, by the least loss per use."""
         victim_table, victims = self._victim_table, self._victims
         entries = [entry for entry in entries if victim_table.member(entry)[1] not in victims.pods]
+        if (victim_table.requests[entries].sum(axis=0) < short).any():
+            return None
         scale = np.where(short > 0, 1 / short.clip(1), 0)
         chosen: list[int] = []
         total = 0.0

@@ -114,6 +114,11 @@ class Victims:
         self.retake(entries)
         return True
 
+    def queue_has_given_all(self, entry: int) -> bool:
+        """Whether the pod's queue, as it stands, need not give up even the least part of it."""
+        gang, pod = self._victim_table.member(entry)
+        return not self._victim_filter.yields(gang, dict.fromkeys(total_charge([pod]), 1))
+
     def retake(self, entries: Collection[int]) -> None:
         """Undo `spare`."""
         for entry in entries:

@@ -84,6 +84,7 @@ class VictimTable:
         self._changed: dict[Gang, None] = {}
         self._cheap: dict[tuple[float, float], Mask] = {}
         """The last answer of `losing_at_most`, which each action asks for each queue."""
+        self._at_risk: tuple[float, Scores] | None = None
         cluster.gangs.followers[VictimTable] = self._note
 
     def __getitem__(self, column: str) -> NDArray[Any]:
@@ -182,7 +183,7 @@ class VictimTable:
         self["evictable"][:] = evictable
 
     def _update(self, changed: dict[Gang, None], now: float) -> None:
-        self._cheap, self._judged = {}, None
+        self._forget_answers()
         stale = [entry for gang in changed for entry in self._entries.pop(gang, ())]
         self._table["row"][stale], self._table["willing"][stale] = -1, False
         for entry in stale:
@@ -238,9 +239,10 @@ class VictimTable:
 
     def work_at_risk(self, now: float, entries: list[int] | slice = _ALL) -> Scores:
         """The lost work that maxLostHours limits. Servers have none."""
-        counts = (self["row"][entries] >= 0) & ~self["serves_for_ever"][entries]
-        at_risk: Scores = self.lost_work(now, entries) * counts
-        return at_risk
+        if self._at_risk is None or self._at_risk[0] != now:
+            counts = (self["row"] >= 0) & ~self["serves_for_ever"]
+            self._at_risk = now, self.lost_work(now) * counts
+        return self._at_risk[1][entries]
 
     def losing_at_most(self, hours: float | None, now: float) -> Mask:
         """The entries that lose no more accelerator-hours, with the pods that must go with them."""
@@ -280,8 +282,8 @@ class VictimTable:
 
     def _renumber(self, old: list[Node]) -> None:
         """Follow a change of the nodes without reading every pod again."""
-        rows, self._layout, self._cheap = self["row"], self._cluster.nodes.rows, {}
-        self._judged = None
+        rows, self._layout = self["row"], self._cluster.nodes.rows
+        self._forget_answers()
         rows[:] = np.array([*(node.row for node in old), -1])[rows]
         for entry in np.flatnonzero(rows < 0).tolist():  # Its node may have come back.
             if found := self.members[entry]:
@@ -305,7 +307,10 @@ class VictimTable:
     def _keep(self, table: NDArray[np.void]) -> None:
         self._table = table
         self._columns = {name: table[name] for name in _COLUMNS.names or ()}
-        self._cheap, self._judged = {}, None
+        self._forget_answers()
+
+    def _forget_answers(self) -> None:
+        self._cheap, self._at_risk, self._judged = {}, None, None
 
     def _enter(self, gangs: list[Gang], now: float) -> None:
         """In one write, since numpy is slow at writing single records."""

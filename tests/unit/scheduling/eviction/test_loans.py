@@ -243,3 +243,20 @@ def test_a_gang_that_is_larger_than_its_queues_share_and_its_own_work_evicts_nob
     sim.run()
     sim.run(24 * HOUR)
     assert not sim.evicted
+
+
+def test_a_node_that_cannot_be_cleared_does_not_use_up_what_a_borrower_owes():
+    """`borrower` owes 5 GPUs. That clears n1, with two pods, but not the cheaper n0."""
+    sim = Sim(PRESET)
+    sim.add_nodes(3, gpus=8)
+    sim.allot("owner", deserved=8)
+    sim.allot("borrower", deserved=11)
+    sim.allot("other", deserved=5, reclaimable=False)
+    sim.start("fixed", ["n2"], queue="other", gpus=8)
+    for number in range(8):
+        sim.start(f"small{number}", ["n0"], queue="borrower", gpus=1, age=10)
+    for name in ("first", "second"):
+        sim.start(name, ["n1"], queue="borrower", gpus=4, age=600)
+    sim.submit("train", queue="owner", gpus=8)
+    sim.run()
+    assert losers(sim) == {"first", "second"}

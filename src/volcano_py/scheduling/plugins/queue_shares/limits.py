@@ -142,7 +142,7 @@ class Limits:
 
 def capability(queue: Queue, name: str) -> float:
     """Its own or the one that it inherits."""
-    return min(ancestor.capability.get(name, math.inf) for ancestor in queue.lineage)
+    return min([each.capability.get(name, math.inf) for each in queue.lineage])
 
 
 def _unused_guarantee(queue: Queue, name: str) -> int:

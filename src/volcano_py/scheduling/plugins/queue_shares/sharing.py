@@ -222,12 +222,15 @@ class Sharing(Plugin[A], ABC):
             return False
         # The ancestors may be full of a sibling's borrowed work, which is what will be evicted.
         used = path[0].committed if admitting else path[0].allocated
+        ceilings = self.limits.ceilings(path[0])
         for name, needed in request.items():
-            held = gang.queue.committed if admitting else gang.queue.allocated
-            if used.get(name, 0) + needed > self.limits.ceiling(path[0], name):
+            if used.get(name, 0) + needed > ceilings[name]:
                 return False
-            if held.get(name, 0) + needed > capability(gang.queue, name):
-                return False
+        if path[0] is gang.queue.anchor is gang.queue:
+            return self._claims(path, request, admitting=admitting)
+        held = gang.queue.committed if admitting else gang.queue.allocated
+        if any(held.get(n, 0) + q > capability(gang.queue, n) for n, q in request.items()):
+            return False
         # Whose share counts depends on the victim: the NamespaceQueue's own against a sibling, that
         # of the namespace against another namespace, and the Queue's against another Queue.
         tenants = sum(queue.anchor is not queue for queue in path)
