@@ -1,12 +1,14 @@
 """A queue's minRuntime holds as it is now, and the starts that are promised around it are true."""
 
+from random import Random
+
 import pytest
 
 from tests.unit.scheduling.eviction.test_loans import GRACE, HOUR, promised
 from tests.unit.support.history import PRESET
 from tests.unit.support.making_room import config
 from tests.unit.support.sim import Sim
-from volcano_py.api.base import rfc3339
+from volcano_py.api.base import read_time, rfc3339
 
 EITHER_ACTION = pytest.mark.parametrize("urgent", [{"queue": "shielded"}, {"queue": "owner"}])
 
@@ -67,3 +69,27 @@ def test_a_promise_follows_the_notice_once_min_runtime_is_removed():
     sim.allot("shielded", deserved=0)
     sim.run(2)
     assert promised(sim, "due") == rfc3339(sim.now - 2 + HOUR + GRACE)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(3, 60))]
+)
+def test_no_gang_starts_later_than_promised_whatever_it_must_evict(seed):
+    pick, sim = Random(seed).choice, Sim(PRESET)
+    for queue, deserved in (("owner", 32), ("borrower", 16)):
+        sim.allot(queue, deserved=deserved, minRuntime=pick(["0s", "20m", "2h"]))
+    for number, node in enumerate(sim.add_nodes(6, gpus=8)):
+        options = {"queue": pick(["owner", "borrower"]), "age": pick([60, 900, 3000, 9000])}
+        sim.start(f"old{number}", pick([[node], [node, node]]), gpus=4, minimum=1, **options)
+    names = [f"new{number}" for number in range(pick([1, 2]))]
+    for name in names:
+        sim.submit(name, pick([1, 2, 3]), queue="owner", gpus=8, priority=pick([0, 9]))
+    sim.run()
+    promises = {name: read_time(promised(sim, name)) for name in names if promised(sim, name)}
+    while promises := {name: at for name, at in promises.items() if not sim.bound(name)}:
+        assert sim.now < min(promises.values())
+        leaving = [pod.leaves_by for pod in sim.cluster.leaving.values()]
+        sim.now = min(*promises.values(), *leaving, max(sim.scheduler.next_wakeup, sim.now + 1))
+        if leaving and sim.now >= min(leaving):
+            sim.replace_terminating(recreate=False)
+        sim.run()
