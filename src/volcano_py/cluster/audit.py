@@ -15,6 +15,8 @@ from volcano_py.cluster.supplies.devices.device import DeviceUsage
 
 
 class Drift(NamedTuple):
+    """A running total, by name, as the cache has it and as a recount does."""
+
     total: str
     cached: object
     counted: object

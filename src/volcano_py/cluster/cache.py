@@ -54,6 +54,7 @@ _FIRST_BIND_BACKOFF_SECONDS = 0.5
 _MAX_BIND_BACKOFF_SECONDS = 10.0
 _SHORT_BACKLOG = 16
 _OVERCOUNT = 100
+"""A changed node counts as this many of its size in freed quota, since admission may overcommit."""
 
 
 class Cluster:
@@ -169,7 +170,6 @@ class Cluster:
                 waiting.notify_room(name, None)
             # A node that goes frees quota too, since its pods no longer count as of its model.
             sizes = (old.allocatable if old else {}) | (new.allocatable if new else {})
-            # Admission may count a node several times over, as overcommit does.
             waiting.notify_quota({resource: _OVERCOUNT * size for resource, size in sizes.items()})
 
     def _settle_queues(self) -> None:

@@ -20,6 +20,8 @@ Identity: TypeAlias = tuple[Kind[Any], str, str]
 
 
 class Fault(NamedTuple):
+    """An error, the object that caused it, and what was being done with that object."""
+
     stage: Literal["read", "place", "write"]
     subject: Identity
     error: Exception

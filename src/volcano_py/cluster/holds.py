@@ -33,6 +33,8 @@ class Purpose(Enum):
 
 
 class Seat(NamedTuple):
+    """One pod's part of a hold: room for its shape on one node."""
+
     node: str
     shape: Shape
     pod: str
@@ -117,7 +119,7 @@ class Holds:
         return np.array(sorted(rows - {-1}), np.intp)
 
     def without_seats(self, queues: Iterable[Queue]) -> dict[Queue, Resources]:
-        """What the placed pods of each queue ask for: `allocated`, less the room that is held."""
+        """Each queue's `allocated`, less what it is charged for held room."""
         placed = {queue: dict(queue.allocated) for queue in queues}
         for hold in self:
             for queue in placed.keys() & hold.queue.lineage if hold.queue else ():
@@ -126,7 +128,7 @@ class Holds:
         return placed
 
     def cost_of(self, seat: Seat) -> Resources:
-        """What its queue pays."""
+        """What the hold's queue is charged for the seat."""
         return {**seat.shape.charge, **self._models.charge(seat.node, seat.shape.request)}
 
     @contextmanager
@@ -206,7 +208,7 @@ class Holds:
 
 
 def expected_start(gang: Gang, hold: Hold | None) -> float | None:
-    """The sooner of when its held room comes free, and when it may evict."""
+    """When the gang should start: once its held room is free or it may evict, if sooner."""
     times = [hold.expected_start if hold else None, gang.promised_start if gang.pending else None]
     return min(filter(None, times), default=None)
 

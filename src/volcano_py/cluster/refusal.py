@@ -9,6 +9,8 @@ _MAX_LENGTH = 2048  # It is written to every waiting pod, and can quote annotati
 
 
 class Cause(Enum):
+    """The kind of a refusal, which decides what could end the wait."""
+
     NODES = auto()
     """The cluster lacks room. Only this, or `more_nodes_help`, should make an autoscaler act."""
     QUOTA = auto()
@@ -24,6 +26,11 @@ class Cause(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
+    """Why a gang or a pod waits. `str()` of it is the message that users see.
+
+    With a `resource`, that reads: "needs 16 nvidia.com/gpu, queue/research has 8 left".
+    """
+
     cause: Cause
     detail: str = ""
     scope: str = "cluster"

@@ -8,15 +8,14 @@ from volcano_py.api.keys import PREEMPTABLE
 from volcano_py.api.quantity import PODS, Resources
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod, total_charge
-from volcano_py.scheduling.actions.reclaim import RECLAIM_ACTIONS, entitlements_of
+from volcano_py.scheduling.actions.reclaim import entitlements_of
 from volcano_py.scheduling.eviction.notice import EvictionArguments, notice_ends
 from volcano_py.scheduling.eviction.preemptor import Preemptor
 from volcano_py.scheduling.framework import progress
+from volcano_py.scheduling.framework.action_names import PREEMPT_ACTIONS, RECLAIM_ACTIONS
 from volcano_py.scheduling.framework.hooks import Protection, Starving, TimedProtection
 from volcano_py.scheduling.memory.preemptors import may_evict
 from volcano_py.scheduling.session import Session
-
-_PREEMPT_ACTIONS = ("preempt", "gangpreempt")
 
 
 def has_borrowed(preemptor: Preemptor, holder: Gang, held: Resources) -> bool:
@@ -40,7 +39,7 @@ def shield_of(
         holder.queue is gang.queue and holder.spec.priority < gang.spec.priority
     ):
         return None
-    actions = RECLAIM_ACTIONS if borrowed else _PREEMPT_ACTIONS
+    actions = RECLAIM_ACTIONS if borrowed else PREEMPT_ACTIONS
     action = next((name for name in session.actions if name in actions), None)
     if action is None:
         return f"the config lacks the action {actions[0]}"
@@ -60,8 +59,7 @@ def _of_queue(gang: Gang, holder: Gang, freed: Resources) -> Iterator[str]:
     if holder.queue.spec and not holder.queue.spec.reclaimable:
         yield f"{holder.queue.scope} has reclaimable: false"
     for queue in (queue for queue in holder.queue.lineage if queue not in gang.queue.lineage):
-        floors = queue.guarantee.items()
-        if any(freed.get(n) and queue.allocated.get(n, 0) - freed[n] < q for n, q in floors):
+        if not queue.keeps_guarantee(freed):
             yield f"without it, {queue.scope} would be below its guarantee"
 
 

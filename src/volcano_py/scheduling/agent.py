@@ -22,6 +22,8 @@ _PATIENCE_PER_POD_AHEAD = 0.005
 
 
 class AgentScheduler(Scheduler):
+    """A Scheduler whose session only places pods, and divides them among its replicas."""
+
     def __init__(self, cluster: Cluster, config: Config) -> None:
         self._name = ""
         self._replicas: Mapping[str, frozenset[str]] = {}

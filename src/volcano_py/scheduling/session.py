@@ -59,7 +59,11 @@ class Session:
     """When each of those starts at the latest, if it waits for its victims' protection to end."""
 
     def reservations_open_to(self, gang: Gang) -> list[Gang]:
-        """The holders that it outranks, that it would end in time for, or that may evict it."""
+        """The gangs whose reserved room this gang may use.
+
+        That is so if it has a higher priority, would end before the room is needed, has an earlier
+        reservation itself, checkpoints and so can be evicted again, or is owed the room.
+        """
         holds = self.cluster.holds
         if not (reservations := holds.having(Purpose.RESERVATION)):
             return []
@@ -77,7 +81,7 @@ class Session:
         ]
 
     def _is_owed(self, gang: Gang, holder: Gang) -> bool:
-        """Room that a would-be borrower has reserved keeps no queue from what it deserves."""
+        """Whether the gang is within its queue's stated share and the holder is beyond its own."""
         shares = self.policy.shares
         if not shares or holder.queue is gang.queue or not gang.queue.has_stated_share:
             return False
@@ -101,7 +105,11 @@ class Session:
         )
 
     def lendable(self, run_time: float) -> float:
-        """The longest run time that gets reserved room which this one does not."""
+        """The longest time for which reserved room is lent that is still below `run_time`.
+
+        If a gang of 3 hours was refused and room is lent for 2 hours, gangs of up to 2 hours are
+        still worth a try.
+        """
         windows = (hold.lend_until - self.now for hold in self.cluster.holds.by_gang.values())
         return max((window for window in windows if window < run_time), default=0)
 
@@ -200,7 +208,7 @@ class Session:
         )
 
     def _class_of(self, gang: Gang, refusal: Refusal) -> Hashable | None:
-        """What it shares with the gangs that it is parked with. None parks it alone."""
+        """The key of the equivalence class to park the gang in. None parks it alone."""
         pausing = max(gang.retry_at, self.backoff.paused_until(gang.key)) > self.now
         if refusal.cause not in SHORTAGES or pausing or gang.queue.fifo:
             return None
@@ -259,6 +267,8 @@ class Evacuator(Protocol):
 
 @runtime_checkable
 class EvictionDelay(Protocol):
+    """A plugin's hook for keeping a gang from evicting, as while it waits for new nodes."""
+
     def evicts_after(self, gang: Gang) -> float:
         """The time before which no room is made for this refused gang."""
 
@@ -289,7 +299,7 @@ def _naming_absent_members(gang: Gang, refusal: Refusal) -> Refusal:
 
 
 def _leads(gang: Gang, placed: list[Pod]) -> bool:
-    """Whether the pods just placed make up a minimum that no later pod could meet by itself."""
+    """Whether the gang's later pods may start only if the pods just placed do."""
     spec, role = gang.spec, placed[0].role
     return (
         len(placed) > 1

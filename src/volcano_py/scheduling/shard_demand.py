@@ -37,6 +37,8 @@ _MAX_PREEMPTORS = 4
 
 
 class ShardDemand(NamedTuple):
+    """What a scheduler asks the sharding controller for."""
+
     nodes: frozenset[str] = frozenset()
     """The nodes that the waiting pods would use, including those that the shard has already."""
     waiting: Mapping[str, int] = NONE

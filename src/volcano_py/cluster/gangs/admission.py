@@ -44,7 +44,7 @@ class AdmissionState:
         self.admitted = False
 
     def start_over(self, *, keep_grant: bool) -> None:
-        """For a gang whose PodGroup was replaced or deleted."""
+        """Forget the admission of a gang whose PodGroup was replaced or deleted."""
         self.admitted, self.idle_since, self.lapse = False, None, None
         if not keep_grant:
             self.granted = None

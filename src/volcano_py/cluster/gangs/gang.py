@@ -49,12 +49,14 @@ class GangSpec(NamedTuple):
 
 
 class GroupObject(NamedTuple):
+    """The API object that defines a gang, with its kind."""
+
     kind: Kind[Any]
     object: Object
 
 
 class TimedOut(NamedTuple):
-    """That a gang was ended at its time limit."""
+    """Records that a gang was ended at its time limit."""
 
     limit: float
     at: float
@@ -92,7 +94,7 @@ class Gang:
     promised_start: float | None = None
     """When it starts at the latest, if it waits only for its victims' protection to end."""
     priority_class: PriorityClass | None = None
-    """The one that its PodGroup last stood for."""
+    """The class that its PodGroup named when that last existed. It outlasts a deletion."""
     placed_in: str | None = None
     """The queue that its active pods were placed in. No edit moves it while one is left."""
     ours: bool = True
@@ -101,15 +103,17 @@ class Gang:
     admission: AdmissionState = field(default_factory=AdmissionState)
     inqueue: Resources = field(default_factory=lambda: _NO_RESOURCES)
     committed: Resources = field(default_factory=lambda: _NO_RESOURCES)
-    """Its parts of the queue's totals of these names."""
+    """The gang's parts of `Queue.inqueue` and `Queue.committed`."""
 
     met_minimum: int = 0
     """The minMember that it last met, so that a raised one is not taken for a loss."""
     broken_since: float | None = None
     repair_limit: RepairLimit | None = None
     releases: int = 0
+    """How often it was released for staying broken. Each time, it is given longer."""
     bind_failures: int = 0
     retry_at: float = 0.0
+    """After a failed bind, it is not placed before this time."""
     timed_out: TimedOut | None = None
     learned_run_time: float = math.inf
     """What a plugin expects of it, for pods that state no estimate."""
@@ -218,7 +222,7 @@ class Gang:
 
     @property
     def ready(self) -> bool:
-        """Whether nothing is owed to it, so that further pods and subgroups may start singly."""
+        """Whether all its minimums are met, so that further pods and subgroups start singly."""
         return self.at_minimum and not self.torn
 
     @property
@@ -239,7 +243,7 @@ class Gang:
 
     @property
     def broken(self) -> bool:
-        """Holding room that it cannot use until its pending members are placed."""
+        """Whether it holds room that it cannot use until its pending members are placed."""
         return bool(self.pending and self.active) and not self.intact
 
     @property
@@ -291,7 +295,7 @@ class Gang:
             self._subgroups.set_collected(success.labels for success in collected)
 
     def advance(self, pod: Pod, state: State) -> None:
-        """Change a pod's state to another that is pending or active, as its own is."""
+        """Move a pending or active pod to another of those states."""
         if pod.state in ACTIVE and state in ACTIVE:
             self.counts[pod.state] -= 1
             self.counts[state] += 1
@@ -302,9 +306,10 @@ class Gang:
             self._count(pod, 1)
 
     def gather(self, now: float) -> None:
-        """Let a burst of new pods end before a constrained gang chooses its domain.
+        """Have a gang with a network topology wait until its controller stops creating pods.
 
-        Nothing says how many are to come, and a domain chosen for the first could strand the rest.
+        Nothing says how many are to come, and a domain chosen for the first few might not hold the
+        rest.
         """
         grown, self.gathered = len(self.pending) > self.gathered, len(self.pending)
         if grown and not self.active and self._has_controller():
@@ -356,7 +361,10 @@ class Gang:
                     cost.charge(self, step)
 
     def recommit(self) -> Resources:
-        """Update what admission counts for this gang, and give what it gave up."""
+        """Update the gang's part of its queue's `inqueue` and `committed` totals.
+
+        Gives the amounts by which `committed` fell, which other gangs may now be admitted for.
+        """
         minimum, before = self.spec.min_resources, self.committed
         if (granted := self.admission.granted) is not None and granted != minimum:
             most = dict(granted)

@@ -171,7 +171,7 @@ class Gangs:
             gang.met_minimum, gang.placed_in = 0, None
         elif gang.ready:
             gang.met_minimum = gang.spec.min_member
-        elif not gang.met_minimum and _running_by_another_account(gang):
+        elif not gang.met_minimum and _marked_running_by_others(gang):
             gang.met_minimum = gang.started
         gang.repair_limit = self._repair_limit(gang, now)
         gang.note_progress()
@@ -301,8 +301,8 @@ class Gangs:
         self._unsettled |= dict.fromkeys(self.automatic.put_workload(change))
 
 
-def _running_by_another_account(gang: Gang) -> bool:
-    """Whether Volcano or a client wrote its status, which then lacks the minimum that it met."""
+def _marked_running_by_others(gang: Gang) -> bool:
+    """Whether Volcano or a client marked it Running, and so did not record the minimum it met."""
     status = gang.group.status if gang.group else None
     return status is not None and status.phase == "Running" and not status.started_min_member
 

@@ -9,6 +9,8 @@ _HIGHEST_USER_PRIORITY = 1_000_000_000
 
 
 class Priorities:
+    """The PriorityClasses, and the rules on which of them a gang may use."""
+
     def __init__(self, quotas: ResourceQuotas) -> None:
         self.classes: dict[str, PriorityClass] = {}
         self._quotas = quotas

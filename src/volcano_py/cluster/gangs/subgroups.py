@@ -30,6 +30,8 @@ class PlacedPods:
 
 @dataclass(eq=False, kw_only=True)
 class Subgroup(PlacedPods):
+    """The pods of one policy that have the same `values` for its matchLabelKeys."""
+
     policy: SubGroupPolicy
     position: int
     """The policy's, in the PodGroup."""

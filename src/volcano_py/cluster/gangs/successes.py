@@ -20,7 +20,7 @@ class Success(NamedTuple):
 
 
 class Successes:
-    """One run of one gang."""
+    """The members that have succeeded in the present run of one gang."""
 
     __slots__ = ("by_name", "ended_in_success")
 

@@ -30,6 +30,8 @@ _MAX_PATCHED = 200
 
 
 class TrueCondition(NamedTuple):
+    """A condition of a node whose status is True."""
+
     type: str
     reason: str
     since: float
@@ -74,7 +76,10 @@ class Description(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Node:
-    """Outlives its object while pods are bound to it: a node that comes back is not empty."""
+    """The cache's record of a node.
+
+    It outlives its object while pods are bound to it, since a node that comes back is not empty.
+    """
 
     name: str
     description: Description | None = None
@@ -291,10 +296,8 @@ class Nodes:
             new = [node for node in nodes if node.row < 0]
             kept = sorted((n for n in (*self.rows, *new) if n.description), key=attrgetter("name"))
             # A new node's row is -1, which picks the column that is appended for it here.
-            old_rows, blank = (
-                [node.row for node in kept],
-                np.zeros((len(self.resources), 1), np.int64),
-            )
+            old_rows = [node.row for node in kept]
+            blank = np.zeros((len(self.resources), 1), np.int64)
             self.allocatable = np.hstack([self.allocatable, blank]).take(old_rows, axis=1)
             self.free = np.hstack([self.free, blank]).take(old_rows, axis=1)
             for node in nodes:

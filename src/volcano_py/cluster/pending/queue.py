@@ -97,10 +97,10 @@ class SchedulingQueue:
         """By resource, no more than the least `enough_freed` of the classes that wait for it."""
         self._shapes = WaitingShapes(nodes)
         self._neighbour_hints = 0
+        # What has changed since `take_stirred`: amounts by node, resources, or anything at all.
         self._stirred: dict[str, Resources | None] = {}
         self._used: set[str] = set()
         self._all_stirred = False
-        """These three say what has happened since `take_stirred`."""
         self._conditions: dict[Topic, Callable[[], bool]] = {}
         self._further_hints: dict[Gang, list[Topic]] = {}
         self._alarms: list[tuple[float, str]] = []
@@ -205,13 +205,13 @@ class SchedulingQueue:
             self.notify(*met_by(pod, came=came))
 
     def notify_use(self, amounts: Resources, node: str = "") -> None:
-        """Say that a pod asks for so much, or on this node may now be evicted."""
+        """Tell the planner of a pod that asks for so much. With `node`, it may be a new victim."""
         self._used.update(amounts)
         if node:
             _add_on_node(self._stirred, node, amounts)
 
     def stir_all(self) -> None:
-        """Say that anything about who may be evicted could have changed."""
+        """Have the eviction planner look again at every unschedulable gang."""
         self._all_stirred = True
 
     def wake_when(self, gang: Gang, topic: Topic, met: Callable[[], bool]) -> None:
@@ -342,6 +342,10 @@ class SchedulingQueue:
 
     @property
     def stirred(self) -> bool:
+        """Whether anything has happened that could change who may be evicted.
+
+        Such a change wakes no gang, since it frees no room. The eviction planner looks again.
+        """
         return bool(self._all_stirred or self._stirred or self._used)
 
     def take_stirred(self) -> list[Gang]:

@@ -54,7 +54,11 @@ class WaitingShapes:
                 yield self._hints[column], rows[gains[:, column]].tolist()
 
     def held_back_by(self, freed: Freed) -> list[RoomFor]:
-        """The hints for which what was freed could set the limit, once other pods were evicted."""
+        """The hints that an eviction on these nodes might now serve, and could not before.
+
+        For a pod of 8 GPUs, a node on which 2 were freed needs 2 fewer evicted. If the node already
+        had the CPUs that the pod needs, freeing more of those changes nothing.
+        """
         found = np.zeros(len(self._hints), bool)
         for rows, before in self._batches(freed):
             requests, most = self._table()

@@ -36,6 +36,8 @@ class Term(NamedTuple):
 
 
 class Spread(NamedTuple):
+    """One of the topologySpreadConstraints of a pod."""
+
     query: PodQuery
     topology_key: str
     max_skew: int
@@ -53,6 +55,8 @@ class HostPort(NamedTuple):
 
 
 class Relations(NamedTuple):
+    """All of one pod's rules about other pods."""
+
     terms: tuple[Term, ...]
     spreads: tuple[Spread, ...]
     ports: tuple[HostPort, ...]
@@ -64,11 +68,6 @@ class Relations(NamedTuple):
     @property
     def rules(self) -> tuple[Term | Spread, ...]:
         return self.terms + self.spreads
-
-    @property
-    def has_required(self) -> bool:
-        """Whether any of them can rule a node out."""
-        return bool(self.ports) or any(rule.required for rule in self.rules)
 
     def marks(self) -> set[Term | HostPort]:
         """What a placed pod shows to the pods that come after it."""

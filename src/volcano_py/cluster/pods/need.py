@@ -16,6 +16,8 @@ P = TypeVar("P")
 
 
 class Delay(NamedTuple):
+    """Why a placed pod may not be bound yet."""
+
     reason: str
     hopeless: bool = False
     """Waiting will not help, so the plan is undone at once."""

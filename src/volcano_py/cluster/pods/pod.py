@@ -91,7 +91,7 @@ class Pod:
     condition: PodCondition | None = None
     """PodScheduled, as last seen while the pod was pending."""
     annotated: bool = False
-    """Whether the object names its group."""
+    """Whether the object has the annotation that names its PodGroup."""
     refusal: Refusal | None = None
     evicted: bool = False
     nominated: str = ""

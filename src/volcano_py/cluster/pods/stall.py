@@ -12,6 +12,8 @@ _FIRST_REPORT_SECONDS = 5
 
 
 class Stall(NamedTuple):
+    """Since when a bound pod has not been doing its work, and why."""
+
     since: float
     error: str = ""
     """Such as ImagePullBackOff. Empty if the pod may only be slow to start."""

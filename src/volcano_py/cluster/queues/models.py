@@ -19,7 +19,7 @@ DEFAULT_MODEL_LABEL = GPU_MODEL
 
 
 class Models:
-    """A model goes by its quota key."""
+    """Which node has which model. A model is named by its quota key, as `accelerator/H100` is."""
 
     def __init__(self, nodes: Nodes) -> None:
         self.label = DEFAULT_MODEL_LABEL

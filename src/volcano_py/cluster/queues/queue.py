@@ -14,6 +14,8 @@ from volcano_py.cluster.refusal import Cause, Refusal
 
 
 class QueueFault(NamedTuple):
+    """Why a queue takes no work."""
+
     reason: str
     """As in a NamespaceQueue's Ready condition."""
     text: str
@@ -33,13 +35,13 @@ class Queue:
     state: str = "Open"
     annotations: Mapping[str, str] = field(default_factory=dict)
     seniority: tuple[bool, float] = (False, 0.0)
-    """Of two NamespaceQueues that cannot both stand, the lower does."""
+    """If two NamespaceQueues conflict, the one with the lower value stays valid."""
     capability: Resources = field(default_factory=dict)
     deserved: Resources = field(default_factory=dict)
     guarantee: Resources = field(default_factory=dict)
-    """As far as it counts: a NamespaceQueue's is cut to what its parent has to give."""
+    """The part that is in force: a NamespaceQueue's is cut to what its parent has to give."""
     priority: int = 0
-    """As far as it counts: a namespace cannot outbid the Queue that it is attached to."""
+    """The one in force: a NamespaceQueue's is at most that of the Queue that it is attached to."""
     lineage: tuple["Queue", ...] = ()
     """Itself, then its ancestors."""
     anchor: "Queue" = field(init=False, repr=False)

@@ -64,7 +64,10 @@ class Queues:
             self._edited = True
 
     def join(self, namespace: str, reference: str) -> Queue:
-        """Give the queue that a gang in this namespace means by `reference`."""
+        """Give the queue that a gang in this namespace means by `reference`.
+
+        Its record is kept until the gang calls `leave`, even if no such Queue exists.
+        """
         queue = self.find(namespace, reference)
         self.by_name[queue.name] = queue
         queue.gang_count += 1

@@ -16,6 +16,8 @@ Account: TypeAlias = tuple[PayingGang | Queue, Literal["allocated", "demand"]]
 
 
 class SharedCost:
+    """If three pods of a queue use one claim of 2 GPUs, the queue pays for 2 and not for 6."""
+
     __slots__ = ("amounts", "gangs", "pods")
 
     def __init__(self) -> None:

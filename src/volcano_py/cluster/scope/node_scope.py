@@ -13,7 +13,10 @@ from volcano_py.cluster.pods.shape import Shape
 
 @dataclass(frozen=True)
 class NodeScope:
-    """It filters and scores nodes as a plugin does, whichever plugins are listed."""
+    """The scheduler's node selector and shard.
+
+    It filters and scores nodes as a plugin does, whichever plugins are listed.
+    """
 
     nodes: Nodes
     selector: tuple[tuple[str, str], ...] = ()

@@ -31,6 +31,8 @@ class Footprint:
 
 
 class Topology:
+    """The HyperNodes as a `tree`, with the allocatable and free room under each."""
+
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes
         self._specs: dict[str, HyperNodeSpec] = {}

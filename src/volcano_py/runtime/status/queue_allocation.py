@@ -20,7 +20,7 @@ from volcano_py.cluster.queues.queue import Queue
 from volcano_py.kube.context import Context
 from volcano_py.kube.involved import InvolvedObject
 from volcano_py.runtime.tasks.base import BackgroundTask, Callback
-from volcano_py.scheduling.actions.reclaim import RECLAIM_ACTIONS
+from volcano_py.scheduling.framework.action_names import RECLAIM_ACTIONS
 from volcano_py.scheduling.framework.queue_fields import ignored_fields
 from volcano_py.scheduling.scheduler import Scheduler
 

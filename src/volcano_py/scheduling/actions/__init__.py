@@ -8,12 +8,15 @@ from volcano_py.scheduling.actions import allocate, enqueue, preempt, reclaim, s
 from volcano_py.scheduling.eviction.moves import seat_replacements
 from volcano_py.scheduling.eviction.nomination import seat_nominees
 from volcano_py.scheduling.eviction.turns import EvictionStrategy
+from volcano_py.scheduling.framework.action_names import PREEMPT_ACTIONS, RECLAIM_ACTIONS
 from volcano_py.scheduling.framework.arguments import Arguments
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 
 
 class Action(NamedTuple):
+    """One step of a session that a config may list."""
+
     run: Callable[[Session], Steps[None]]
     arguments_model: type[Arguments]
     evicts: bool = False
@@ -27,28 +30,21 @@ def _allocate(session: Session) -> Steps[None]:
     yield from allocate.allocate(session)
 
 
+def _preempt(name: str) -> Action:
+    run, strategy = partial(preempt.preempt, action=name), partial(preempt.Preempting, action=name)
+    return Action(run, preempt.PreemptArguments, evicts=True, strategy=strategy)
+
+
+def _reclaim(name: str) -> Action:
+    run, strategy = partial(reclaim.reclaim, action=name), partial(reclaim.reclaiming, action=name)
+    return Action(run, reclaim.ReclaimArguments, evicts=True, strategy=strategy)
+
+
 ACTIONS = {
     "enqueue": Action(enqueue.enqueue, enqueue.EnqueueArguments),
     "allocate": Action(_allocate, allocate.AllocateArguments),
     "backfill": Action(allocate.backfill, allocate.BackfillArguments),
     "shuffle": Action(shuffle.shuffle, shuffle.ShuffleArguments, evicts=True),
-    # Volcano's gang actions add whole gangs as victims, which we always consider.
-    **{
-        name: Action(partial(run, action=name), arguments, True, partial(strategy, action=name))
-        for run, arguments, strategy, names in (
-            (
-                preempt.preempt,
-                preempt.PreemptArguments,
-                preempt.Preempting,
-                ("preempt", "gangpreempt"),
-            ),
-            (
-                reclaim.reclaim,
-                reclaim.ReclaimArguments,
-                reclaim.reclaiming,
-                ("reclaim", "gangreclaim"),
-            ),
-        )
-        for name in names
-    },
+    **{name: _preempt(name) for name in PREEMPT_ACTIONS},
+    **{name: _reclaim(name) for name in RECLAIM_ACTIONS},
 }

@@ -56,6 +56,7 @@ class AllocateArguments(BackfillArguments):
 
 
 def allocate(session: Session) -> Steps[None]:
+    """Serve the admitted gangs that ask for resources. Those over their budget come last."""
     gangs = []
     for gang in [gang for gang in session.cluster.scheduling_queue.active if gang.admitted]:
         if not gang.pending:
@@ -72,6 +73,7 @@ def allocate(session: Session) -> Steps[None]:
 
 
 def backfill(session: Session) -> Steps[None]:
+    """Serve the admitted gangs whose pods all request nothing."""
     gangs = [
         gang
         for gang in session.cluster.scheduling_queue.active

@@ -7,12 +7,11 @@ from pydantic import Field
 from volcano_py.cluster.gangs.admission import Lapse
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.refusal import Refusal
+from volcano_py.scheduling.framework.action_names import RECLAIM_ACTIONS
 from volcano_py.scheduling.framework.arguments import Arguments, Number
 from volcano_py.scheduling.ordering.gang_queue import GangQueue
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
-
-_RECLAIMING = frozenset(("reclaim", "gangreclaim"))
 
 
 class EnqueueArguments(Arguments):
@@ -30,6 +29,7 @@ class EnqueueArguments(Arguments):
 
 
 def enqueue(session: Session) -> Steps[None]:
+    """Admit the waiting gangs in order, as far as their queues and the plugins allow."""
     session.cluster.gangs.deciding = True
     session.cluster.gangs.unused_minimums.update(session.cluster.nodes.capacity, session.now)
     gangs = [gang for gang in session.cluster.scheduling_queue.active if not gang.admitted]
@@ -39,6 +39,7 @@ def enqueue(session: Session) -> Steps[None]:
 
 
 def admit_all(session: Session) -> Steps[None]:
+    """Stands in for `enqueue` in a config that does not list it."""
     session.cluster.gangs.deciding = True
     for gang in [gang for gang in session.cluster.scheduling_queue.active if not gang.admitted]:
         _decide(session, gang, session.obstacle(gang))
@@ -46,7 +47,10 @@ def admit_all(session: Session) -> Steps[None]:
 
 
 def admit_to_make_room(session: Session, gang: Gang) -> bool:
-    """Admit a gang that only others' use of the room keeps out, since that room is to be won."""
+    """Admit a gang although there is no room, so that it gets pods for which room can be made.
+
+    Gives False if something keeps it out that no eviction would cure.
+    """
     request = gang.spec.min_resources
     limits = [queue.capability for queue in gang.queue.lineage]
     too_large = any(request.get(name, 0) > most for each in limits for name, most in each.items())
@@ -82,9 +86,10 @@ def admission_refusal(session: Session, gang: Gang) -> Refusal | None:
 
 
 def _may_reclaim(session: Session, gang: Gang) -> bool:
-    """Borrowed work must not keep out the very work that may take its room back."""
+    """Whether it may reclaim. If so it is admitted, though borrowed work fills the cluster."""
     shares = session.policy.shares
-    return not _RECLAIMING.isdisjoint(session.actions) and bool(shares and shares.entitled(gang))
+    reclaims = any(name in RECLAIM_ACTIONS for name in session.actions)
+    return reclaims and bool(shares and shares.entitled(gang))
 
 
 def _decide(session: Session, gang: Gang, refusal: Refusal | None) -> None:

@@ -12,13 +12,14 @@ from volcano_py.cluster.pods.pod import total_charge
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.scheduling.actions.enqueue import admission_refusal, admit_to_make_room
 from volcano_py.scheduling.actions.preempt_and_reclaim import preempt_and_reclaim
-from volcano_py.scheduling.actions.reclaim import RECLAIM_ACTIONS, ReclaimArguments, reclaiming
+from volcano_py.scheduling.actions.reclaim import ReclaimArguments, reclaiming
 from volcano_py.scheduling.eviction.notice import Among, GivesNotice
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
 from volcano_py.scheduling.eviction.preemptor import Preemptor
 from volcano_py.scheduling.eviction.promises import promise_starts
 from volcano_py.scheduling.eviction.turns import make_room
 from volcano_py.scheduling.eviction.victims import VictimFilter
+from volcano_py.scheduling.framework.action_names import RECLAIM_ACTIONS
 from volcano_py.scheduling.framework.arguments import ignored
 from volcano_py.scheduling.framework.hooks import Starving
 from volcano_py.scheduling.framework.progress import worth
@@ -75,7 +76,7 @@ class Preempting(GivesNotice):
             self._reclaiming.forget()
 
     def could_free_quota_for(self, gang: Gang) -> bool:
-        """Work of lower priority must not keep out the very gang that may preempt it."""
+        """Whether the work that the gang may evict holds enough for the gang to be admitted."""
         session, victims = self._session, self.victim_filter_of(gang)
         # The refusal on show may be stale.
         if not (victims and (refusal := admission_refusal(session, gang))):

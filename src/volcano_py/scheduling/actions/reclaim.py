@@ -24,8 +24,6 @@ from volcano_py.scheduling.framework.hooks import QueueShares
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 
-RECLAIM_ACTIONS = ("reclaim", "gangreclaim")
-
 
 class ReclaimArguments(BackfillArguments, EvictionArguments):
     pass

@@ -5,6 +5,7 @@ import numpy as np
 from volcano_py.cluster.arrays import Mask, Rows, Scores
 from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.scheduling.eviction.victims import VictimFilter
+from volcano_py.scheduling.framework.action_names import PREEMPT_ACTIONS
 from volcano_py.scheduling.framework.progress import independent
 from volcano_py.scheduling.session import Session
 
@@ -22,7 +23,7 @@ def movable(session: Session, most: int, open_nodes: Mask | None = None) -> Mask
         lost = np.where(victim_table["independent"], lost, np.bincount(gangs, lost)[gangs])
         allowed &= lost <= hours * 3600
     allowed &= victim_table["independent"] | (victim_table["size"] <= most)
-    if any(session.arguments[action].shield_never for action in ("preempt", "gangpreempt")):
+    if any(session.arguments[action].shield_never for action in PREEMPT_ACTIONS):
         allowed &= ~victim_table["never_preempts"]
     # Pods that wait already would take the room of the replacements.
     for gang in (*waiting.firsts(), *waiting.active):

@@ -32,7 +32,10 @@ def look_past_leaving(session: Session, trial: Trial) -> None:
 def evict_for(
     session: Session, trial: Trial, preemptor: Preemptor, eviction: Eviction, action: str, why: str
 ) -> Plan:
-    """`trial` is the one that looks past leaving pods, and does so for these victims too."""
+    """Evict the plan's victims and hold their room for the preemptor.
+
+    `trial` is the one given to `look_past_leaving`. The victims are taken off their nodes in it.
+    """
     cluster, gang, victims = session.cluster, preemptor.gang, eviction.victims
     evictions: list[Evict] = []
     for pod in sorted(victims, key=lambda pod: pod.key):
@@ -61,7 +64,10 @@ def evict_for(
 
 
 def seat_nominees(session: Session) -> Steps[None]:
-    """Bind them past any reservation made since, or their victims would have gone for nothing."""
+    """Bind the gangs that pods were evicted for, even where room has since been reserved.
+
+    Otherwise their victims would have gone for nothing.
+    """
     cluster, holds = session.cluster, session.cluster.holds
     for hold in holds.having(Purpose.NOMINATION) if holds.having(Purpose.RESERVATION) else ():
         gang = hold.gang
@@ -95,13 +101,14 @@ def restore_nominations(session: Session) -> None:
 
 
 def review_nominations(session: Session, gangs: Iterable[Gang]) -> set[Gang]:
-    """Drop the holds of those refused gangs that waiting will not help. Look past leaving first.
+    """Drop the nominations of these gangs if their victims have gone or their room is lost.
 
-    Gives the gangs that lost a hold while its room was still being freed.
+    Call in a trial after `look_past_leaving`. Gives the gangs whose room was lost while their
+    victims were still leaving, so that they can be given a new plan.
     """
-    cluster, upset = session.cluster, set[Gang]()
+    cluster, displaced = session.cluster, set[Gang]()
     if not (nominees := [gang for gang in gangs if cluster.holds.of(gang, Purpose.NOMINATION)]):
-        return upset
+        return displaced
     with Trial(cluster) as trial:
         # A reservation overdraws its nodes by design, which must not void a plan beside it.
         trial.borrow_reservations()
@@ -112,10 +119,10 @@ def review_nominations(session: Session, gangs: Iterable[Gang]) -> set[Gang]:
                 if all(_stands(session, gang, seat) for seat in hold.seats):
                     check_again(session, gang)
                     continue
-                upset.add(gang)
+                displaced.add(gang)
             cluster.holds.drop(gang)
             cluster.gangs.note(gang)
-    return upset
+    return displaced
 
 
 def free_at(session: Session, eviction: Eviction) -> float:
@@ -140,7 +147,7 @@ def awaits_leaving(session: Session, gang: Gang, seats: tuple[Seat, ...]) -> boo
 
 
 def check_again(session: Session, gang: Gang) -> None:
-    """No event tells that a terminating pod has got stuck."""
+    """Have the gang looked at again soon, since no event says that a terminating pod is stuck."""
     # On a fixed beat, so that alarms set at different times coincide instead of piling up.
     session.cluster.scheduling_queue.set_alarm(
         gang, (session.now // _CHECK_SECONDS + 1) * _CHECK_SECONDS
@@ -170,6 +177,7 @@ def _awaits_someone(session: Session, hold: Hold) -> bool:
 
 
 def _stands(session: Session, gang: Gang, seat: Seat) -> bool:
+    """Whether the seat is still usable: its pod waits, and its node allows it and has room."""
     nodes = session.cluster.nodes
     row = nodes.by_name[seat.node].row
     if seat.pod not in gang.pending or row < 0 or not session.finder.eligible(seat.shape)[row]:

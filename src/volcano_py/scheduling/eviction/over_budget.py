@@ -11,15 +11,15 @@ from volcano_py.scheduling.eviction.notice import Among, GivesNotice
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
 from volcano_py.scheduling.eviction.preemptor import Preemptor
 from volcano_py.scheduling.eviction.victims import VictimFilter
-from volcano_py.scheduling.framework.spent_budgets import nodes_under, uses_accelerators
+from volcano_py.scheduling.framework.spent_budgets import charged_for_accelerators, nodes_under
 from volcano_py.scheduling.plan import Steps
 
 
 class OverBudget(GivesNotice):
     """The EvictionStrategy that `reclaim` tries first.
 
-    Such work may use only what is idle, so any queue that has its budgets left may take its room,
-    whatever the two queues' shares.
+    Work that was started beyond a budget may use only what is idle. So any queue that has its
+    budgets left may take its room, whatever the shares of the two queues.
     """
 
     def forget(self) -> None:
@@ -56,6 +56,6 @@ class OverBudget(GivesNotice):
         early = placed & (victim_table["started"] < budget.since)
         using = placed & nodes_under(self._session.cluster, budget)[victim_table["row"]]
         for entry in np.flatnonzero(using).tolist():
-            using[entry] = uses_accelerators([victim_table.member(entry)[1]])
+            using[entry] = charged_for_accelerators([victim_table.member(entry)[1]])
         whole = placed & np.isin(gangs, gangs[using]) & ~np.isin(gangs, gangs[early])
         return np.where(victim_table["independent"], using & ~early, whole)

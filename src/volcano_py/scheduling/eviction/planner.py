@@ -29,6 +29,8 @@ _SEVERAL = 2
 
 
 class Eviction(NamedTuple):
+    """A plan that makes room: the victims, and the seats that the preemptor then gets."""
+
     rank: tuple[int, int, float]
     """The highest level, how many gangs it stops (2 for several), and the price."""
     victims: dict[Pod, int]
@@ -45,7 +47,10 @@ class Eviction(NamedTuple):
 
 
 class Planner:
-    """Remembers what was hopeless, so call `forget` whenever the cache has changed."""
+    """Searches for eviction plans.
+
+    It remembers what was hopeless, so call `forget` whenever the cache has changed.
+    """
 
     def __init__(self, session: Session, earlier: Mapping[Pod, int] = {}) -> None:
         """`earlier` are the victims, with their entries, that an open trial has evicted."""
@@ -102,6 +107,7 @@ class Planner:
     def _search(
         self, preemptor: Preemptor, victim_filter: VictimFilter, entries: Rows
     ) -> Steps[Eviction | None]:
+        """Allow victims of ever higher levels, and give the best plan at the first that has one."""
         free = self._session.cluster.nodes.free.astype(np.float64)
         if preemptor.may_fit(free) and (seats := (yield from preemptor.prove(None))):
             return Eviction.of_nobody(seats)
@@ -144,6 +150,7 @@ class Planner:
     def _best_in(
         self, preemptor: Preemptor, victim_filter: VictimFilter, entries: Rows, within: Rows | None
     ) -> Steps[Eviction | None]:
+        """Try trimming alone, then any victims, and then each gang that might do by itself."""
         if victim_filter.any_plan:
             return (yield from self._attempt(preemptor, victim_filter, entries, within))
         if not victim_filter.one_gang_first:

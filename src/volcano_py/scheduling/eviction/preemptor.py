@@ -104,10 +104,8 @@ class Preemptor:
     ) -> Mask:
         """By gang number: `may_fit`, had that gang's entries alone gone (1) or come back (-1)."""
         victim_table, nodes = self.session.victim_table, room.shape[1]
-        keys, size = (
-            victim_table["gang"][entries] * nodes + victim_table["row"][entries],
-            len(victim_table.members),
-        )
+        keys = victim_table["gang"][entries] * nodes + victim_table["row"][entries]
+        size = len(victim_table.members)
         pairs, pair_of = np.unique(keys, return_inverse=True)
         gangs, rows = np.divmod(pairs, nodes)
         held = np.array(

@@ -33,6 +33,8 @@ def node_prices(
 
 
 class VictimSelection:
+    """One attempt of the planner: `clear` takes victims, and `prune` spares the needless ones."""
+
     def __init__(
         self,
         preemptor: Preemptor,
@@ -56,20 +58,20 @@ class VictimSelection:
         seated = np.zeros(self._nodes.free.shape)
         for shape, count in self._preemptor.easiest:
             yield from self._seat(shape, count, entries, seated, whole)
-        if (yield from self._holds()):
+        if (yield from self._fits()):
             return True
         # Room was not all that it lacked. Take ever more, and leave the excess to `prune`.
         batch = 1
-        for entry in self._by_promise(entries):
+        for entry in self._further_victims(entries):
             if self._victim_table.member(entry)[1] in self._victims.pods:
                 continue
             before = len(self._victims.pods)
             if self._victims.take(entry, whole=whole) and before + 1 >= batch:
-                if (yield from self._holds()):
+                if (yield from self._fits()):
                     return True
                 batch = len(self._victims.pods) * 5 // 4
             yield None
-        return (yield from self._holds())
+        return (yield from self._fits())
 
     def prune(self, levels: Rows) -> Steps[None]:
         """Spare the dearest first. Afterwards the preemptor needs every victim that is left."""
@@ -111,7 +113,8 @@ class VictimSelection:
                 self.seats = seats
         return spared
 
-    def _holds(self) -> Steps[bool]:
+    def _fits(self) -> Steps[bool]:
+        """Whether the preemptor fits without the victims taken so far."""
         yield None
         if not self._preemptor.may_fit(self._nodes.free.astype(np.float64), self._within):
             return False
@@ -121,7 +124,7 @@ class VictimSelection:
 
     def _spared(self, entries: list[int]) -> Steps[bool]:
         self._victims.spare(entries)
-        if (yield from self._holds()):
+        if (yield from self._fits()):
             return True
         self._victims.retake(entries)
         return False
@@ -213,6 +216,10 @@ class VictimSelection:
         return total, chosen
 
     def _price(self, entry: int, chosen: list[int], seats_left: int, whole: bool) -> float | None:
+        """What taking the pod would cost for one seat. None if it may not be taken.
+
+        A gang that must go whole spreads its cost over the seats that its nodes could give.
+        """
         gang = self._victim_table.member(entry)[0]
         if gang.active == 1 and whole and self._victims.may_stop_gangs:
             return float(self._lost[entry])
@@ -226,13 +233,15 @@ class VictimSelection:
         nodes = len(set(self._victim_table["row"][rest].tolist()))
         return float(self._lost[rest].sum() - self._lost[mates].sum()) / min(nodes, seats_left)
 
-    def _by_promise(self, entries: Rows) -> list[int]:
-        """For quota the cheapest pods; else node by node, keeping to few parts of the network."""
-        lost, rows, refusal = (
-            self._lost[entries],
-            self._victim_table["row"][entries],
-            self._preemptor.refusal,
-        )
+    def _further_victims(self, entries: Rows) -> list[int]:
+        """The order in which to take further victims, the most likely to help first.
+
+        If quota is lacking, that is the cheapest pods. Otherwise it is node by node, keeping to few
+        parts of the network.
+        """
+        lost = self._lost[entries]
+        rows = self._victim_table["row"][entries]
+        refusal = self._preemptor.refusal
         if refusal and refusal.cause in (Cause.QUOTA, Cause.SHARE):
             column = self._nodes.resources.get(refusal.resource)
             amounts = 1 if column is None else self._victim_table.requests[entries, column]

@@ -18,6 +18,8 @@ _UNKNOWN = 1e12
 
 
 class StartEstimate:
+    """Chooses the room to reserve for a gang, going by when the running pods should end."""
+
     def __init__(self, preemptor: Preemptor, overruns: Mask | bool) -> None:
         """`overruns` are the entries that count as ended, since they may be evicted."""
         self._preemptor = preemptor
@@ -43,10 +45,8 @@ class StartEstimate:
         """
         if not worth.any():
             return np.zeros(len(worth), bool)
-        gangs, room = (
-            self._victim_table["gang"][self._entries],
-            self._victim_table.room_without(self._entries),
-        )
+        gangs = self._victim_table["gang"][self._entries]
+        room = self._victim_table.room_without(self._entries)
         sizes = np.bincount(gangs, worth)
         largest = np.flatnonzero(sizes)
         largest = largest[np.lexsort((self._victim_table.gang_order(largest), -sizes[largest]))]
@@ -102,10 +102,8 @@ class StartEstimate:
         nodes = self._preemptor.session.cluster.nodes
         rows = [nodes.by_name[seat.node].row for seat in seats]
         leaving = np.isin(self._victim_table["row"][self._entries], rows) & (self._ends <= time)
-        awaited, members = (
-            self._ends[leaving],
-            map(self._victim_table.member, self._entries[leaving]),
-        )
+        awaited = self._ends[leaving]
+        members = map(self._victim_table.member, self._entries[leaving])
         lend_until = float(awaited[awaited < _UNKNOWN].max(initial=0))
         return Hold(
             self._preemptor.gang,

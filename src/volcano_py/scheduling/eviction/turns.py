@@ -48,13 +48,14 @@ class EvictionStrategy(Protocol):
 
 
 def make_room(session: Session, action: str, strategy: EvictionStrategy) -> Steps[None]:
+    """Plan and carry out evictions for `session.preemptors`, in the order of their queues."""
     cluster = session.cluster
     with Trial(cluster) as future:
         look_past_leaving(session, future)
-        upset = review_nominations(session, session.preemptors)
+        displaced = review_nominations(session, session.preemptors)
         planner = Planner(session)
         strategy.forget()
-        hopeful = yield from _hopeful(session, partial(strategy.may_help, planner), upset)
+        hopeful = yield from _hopeful(session, partial(strategy.may_help, planner), displaced)
         if not hopeful:
             return
         gang_queue = GangQueue(session, hopeful)
@@ -63,7 +64,7 @@ def make_room(session: Session, action: str, strategy: EvictionStrategy) -> Step
             with isolating(cluster, gang):
                 for preemptor in preemptors_of(session, gang):
                     # Room that was freed for it may still do, and must then be held again.
-                    seats = (yield from preemptor.prove(None)) if gang in upset else None
+                    seats = (yield from preemptor.prove(None)) if gang in displaced else None
                     eviction = (
                         Eviction.of_nobody(seats)
                         if seats
@@ -73,7 +74,7 @@ def make_room(session: Session, action: str, strategy: EvictionStrategy) -> Step
                         break
                     if not (
                         eviction.victims
-                        or gang in upset
+                        or gang in displaced
                         or cluster.holds.of(gang, Purpose.NOMINATION)
                         # Unless it is held, that room would be counted for the next gang too.
                         or awaits_leaving(session, gang, eviction.seats)
@@ -116,15 +117,17 @@ def _soonest(
 
 
 def _hopeful(
-    session: Session, may_help: Callable[[Preemptor], bool], upset: set[Gang]
+    session: Session, may_help: Callable[[Preemptor], bool], displaced: set[Gang]
 ) -> Steps[list[Gang]]:
-    """In a backlog most gangs are beyond help, and one answers for all that are equivalent."""
+    """The preemptors that the quick bound does not rule out. It is asked once for each class."""
     cluster, hopeful = session.cluster, []
     moving = cluster.holds.for_moves  # Their room is on the way.
     verdicts: dict[Hashable, bool] = {}
     holds = cluster.holds.by_gang
     # No bound is asked for these, since it would count their own room as taken.
-    holders = upset.union(g for g, hold in holds.items() if hold.purpose is not Purpose.RESERVATION)
+    holders = displaced.union(
+        g for g, hold in holds.items() if hold.purpose is not Purpose.RESERVATION
+    )
     for gang in session.preemptors:
         refusal = gang.refusal
         if not (gang.admitted and refusal and refusal.cause in _CURABLE) or gang.key in moving:

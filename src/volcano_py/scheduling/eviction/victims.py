@@ -46,7 +46,7 @@ class VictimFilter:
 
 
 class Victims:
-    """Each is out of the cache from when it is taken until it is spared or the trial ends."""
+    """The victims of one attempt. Each is out of the cache until it is spared or the trial ends."""
 
     def __init__(
         self, trial: Trial, policy: Policy, victim_table: VictimTable, victim_filter: VictimFilter

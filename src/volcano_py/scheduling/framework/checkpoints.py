@@ -14,7 +14,7 @@ from volcano_py.scheduling.framework.progress import (
 RESTART_SECONDS = 120
 """What an eviction is taken to cost such a pod: the time to save, start again and load."""
 SMALLER = 0.99
-"""A gang gives way only below this part of another's size, so no two evict each other in turn."""
+"""A gang gives way only to a strictly larger one, or two equal ones would evict each other."""
 
 
 def checkpoints_on_termination(gang: Gang, pod: Pod) -> bool:
@@ -24,7 +24,7 @@ def checkpoints_on_termination(gang: Gang, pod: Pod) -> bool:
 
 
 def gives_way(gang: Gang) -> bool:
-    """Whether all its pods make that promise."""
+    """Whether all its pods checkpoint on termination, so that it may borrow reserved room."""
     pods = gang.pods.values()
     return bool(pods) and all(checkpoints_on_termination(gang, pod) for pod in pods)
 

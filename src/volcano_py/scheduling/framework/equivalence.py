@@ -21,6 +21,8 @@ from volcano_py.scheduling.framework.pod_rules import PodRule
 
 @dataclass
 class Equivalence:
+    """Makes the keys for the plugins of one config."""
+
     cluster: Cluster
     gang_traits: Sequence[GangTraits]
     pod_rules: Sequence[PodRule]
@@ -68,7 +70,8 @@ class Equivalence:
     def parting_label(self, pods: Sequence[Pod]) -> str | None:
         """A node label of which no two of the pods may share a value, or "" for the node itself.
 
-        None if they may share a node. It spares a search for a gang that wants one node too many.
+        None if they may share a node. With it, 9 pods that each need a zone of their own are
+        refused in a cluster of 8 zones without any search.
         """
         if len(pods) < 2 or not (first := pods[0].relations):
             return None

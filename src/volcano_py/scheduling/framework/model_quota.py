@@ -14,7 +14,7 @@ from volcano_py.scheduling.framework.hooks import QueueShares, Verdicts
 
 
 class ModelQuota:
-    """It filters and scores nodes as a plugin does, whichever plugins are listed."""
+    """Applies quotas such as `accelerator/H100`, whichever plugins are listed."""
 
     def __init__(self, cluster: Cluster, shares: QueueShares | None) -> None:
         self._cluster = cluster
@@ -49,7 +49,10 @@ class ModelQuota:
     def refusal(
         self, count: int, usable: Iterable[Mask], over_quota: Callable[[Resources], Refusal | None]
     ) -> Refusal | None:
-        """If quota alone keeps so many accelerators off the usable nodes, more would not help."""
+        """A refusal for quota, if the usable nodes are all of models that the queue has used up.
+
+        A refusal for a lack of nodes would have an autoscaler buy more in vain.
+        """
         nodes = np.logical_or.reduce(list(usable))
         models = [model for model, mask in self._models.masks.items() if (mask & nodes).any()]
         for model in models:

@@ -23,7 +23,7 @@ def awaited_budget(
         return None
     if general := [budget for budget in budgets if not budget.model]:
         return max(general, key=lambda budget: budget.until)
-    shapes = {pod.shape for pod in gang.pending.values() if uses_accelerators([pod])}
+    shapes = {pod.shape for pod in gang.pending.values() if charged_for_accelerators([pod])}
     usable = _with_accelerators(cluster)
     if shapes:
         usable = usable & np.logical_or.reduce([eligible(shape) for shape in shapes])
@@ -53,7 +53,7 @@ def nodes_under(cluster: Cluster, budget: SpentBudget) -> Mask:
     return under
 
 
-def uses_accelerators(pods: list[Pod]) -> bool:
+def charged_for_accelerators(pods: list[Pod]) -> bool:
     return _any_accelerator(total_charge(pods))
 
 
@@ -70,7 +70,7 @@ class SpentModels:
         return [
             (f"of a model on which {budget}", ~nodes_under(cluster, budget))
             for budget in _holding_back(cluster, gang)
-            if budget.model and uses_accelerators([pod])
+            if budget.model and charged_for_accelerators([pod])
         ]
 
 
@@ -84,7 +84,7 @@ def _holding_back(cluster: Cluster, gang: Gang) -> list[SpentBudget]:
 
 def _wants_accelerators(gang: Gang) -> bool:
     pods = list(gang.pending.values())
-    return uses_accelerators(pods) if pods else _any_accelerator(gang.spec.min_resources)
+    return charged_for_accelerators(pods) if pods else _any_accelerator(gang.spec.min_resources)
 
 
 def _any_accelerator(names: Iterable[str]) -> bool:

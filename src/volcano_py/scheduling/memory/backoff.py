@@ -1,7 +1,8 @@
 """Stops gangs that evict each other in a circle.
 
-Each rule is sound alone, but preemption can take a queue over its share and reclaim can take it
-back under, for ever. In any such circle every gang both wins room and loses it, again and again.
+Preemption can take a queue over its share and reclaim can take it back under, for ever. In such a
+circle every gang wins room and then loses it, which counts as one reversal. After three reversals,
+each within an hour of the last, a gang may evict nobody for an hour.
 """
 
 from collections.abc import Iterable
@@ -21,7 +22,7 @@ class _Reversals:
 
 
 class Backoff:
-    """Gangs go by key, since one with no PodGroup vanishes between its pods."""
+    """The reversals of each gang, by key, since a gang with no PodGroup vanishes with its pods."""
 
     def __init__(self) -> None:
         self._records: dict[str, _Reversals] = {}

@@ -62,7 +62,10 @@ class Preemptors:
     def due(
         self, refused: Iterable[Gang], now: float, most_ever: Callable[[Shape], int]
     ) -> Steps[list[Gang]]:
-        """`most_ever` says how many pods of a shape the nodes would hold if they were empty."""
+        """The gangs to plan evictions for in this session.
+
+        `most_ever` says how many pods of a shape the nodes would hold if they were empty.
+        """
         cluster, waiting = self._cluster, self._cluster.scheduling_queue
         if recheck := waiting.stirred and now >= self._rest_until:
             stirred = waiting.take_stirred()
@@ -85,7 +88,10 @@ class Preemptors:
         return list(due)
 
     def _enter(self, firsts: Collection[Gang]) -> None:
-        """The shortest of each class comes too, since it alone may be able to borrow held room."""
+        """Put the first gangs of some classes in line, and the shortest gang of each class too.
+
+        The shortest may be the only one that ends in time to borrow reserved room.
+        """
         waiting = self._cluster.scheduling_queue
         shortest = map(waiting.shortest_like, firsts) if self._cluster.holds.reserved else ()
         for gang in chain(firsts, shortest):

@@ -15,6 +15,8 @@ _COORDINATORS = frozenset(
 
 
 class Standing(NamedTuple):
+    """A pod's place in the order in which its gang is trimmed."""
+
     coordinates: bool = False
     """The others cannot work without it, so it goes only with the whole gang."""
     seniority: int = 0

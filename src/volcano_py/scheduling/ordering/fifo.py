@@ -10,6 +10,8 @@ from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.scheduling.session import Session
 
+_IS_FIFO = "is fifo"
+
 
 def place_in_line(gang: Gang) -> tuple[int, float, str]:
     return -gang.spec.priority, gang.spec.created, gang.key
@@ -42,7 +44,7 @@ class Lines:
         head, scope = line[0], gang.queue.scope
         if gang.admission.sets_quota_aside:
             session.cluster.gangs.release_quota(gang, Lapse.BEHIND_FIFO, session.now)
-        detail = f"{scope} is fifo, and {head.key} is ahead"
+        detail = f"{scope} {_IS_FIFO}, and {head.key} is ahead"
         gangs, key, seen = session.cluster.gangs.by_key, head.key, _state(head)
         session.cluster.scheduling_queue.wake_when(
             gang, ("fifo", key), lambda: _state(gangs.get(key)) != seen
@@ -82,7 +84,7 @@ class Lines:
 
 
 def _is_held_back(gang: Gang) -> bool:
-    return bool(gang.refusal and gang.refusal.detail.startswith(f"{gang.queue.scope} is fifo"))
+    return bool(gang.refusal and gang.refusal.detail.startswith(f"{gang.queue.scope} {_IS_FIFO}"))
 
 
 def _state(gang: Gang | None) -> object:

@@ -35,6 +35,8 @@ class StepBudget:
 
 
 class Backtracking:
+    """One search for one demand. `find` runs it."""
+
     def __init__(
         self,
         equivalence: Equivalence,

@@ -105,10 +105,8 @@ def candidate_domains(placement: Placement, pods: list[Pod]) -> list[Rows | None
     """
     if _unconstrained(placement):
         return [None]
-    tree, goal = (
-        placement.cluster.topology.tree,
-        Goal.minimum_of(placement.policy.equivalence, placement.gang, pods),
-    )
+    tree = placement.cluster.topology.tree
+    goal = Goal.minimum_of(placement.policy.equivalence, placement.gang, pods)
     allowed, capacity = _allowed(placement), DomainCapacity(placement, None)
     able = np.flatnonzero(allowed & DomainCapacity(placement, None, if_empty=True).meets(goal))
     fitting, preference = capacity.fitting(pods), capacity.preference(pods, allowed)

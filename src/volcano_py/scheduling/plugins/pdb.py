@@ -14,10 +14,8 @@ class DisruptionBudgets(Plugin[Arguments]):
     name = "pdb"
 
     def may_disrupt(self, pods: Collection[Pod], earlier: Collection[Pod]) -> bool:
-        affinity_index, namespace = (
-            self.cluster.affinity_index,
-            next((pod.namespace for pod in pods), ""),
-        )
+        affinity_index = self.cluster.affinity_index
+        namespace = next((pod.namespace for pod in pods), "")
         for budget in self.cluster.disruption_budgets.get(namespace, {}).values():
             if budget.spec.selector is None:
                 continue

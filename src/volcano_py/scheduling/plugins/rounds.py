@@ -1,10 +1,10 @@
-"""The beat of work that is done on a period."""
+"""Says when the next round of periodic work is due."""
 
 from volcano_py.api.duration import parse_duration
 
 
 class Rounds:
-    """The first comes a whole period after the start, so a crash loop moves nothing."""
+    """The first round comes a whole period after the start, so a crash loop moves no pod."""
 
     def __init__(self, period: str) -> None:
         self.seconds = parse_duration(period)

@@ -70,6 +70,8 @@ class Remedy(Enum):
 
 
 class Fate(NamedTuple):
+    """What to do about one pod on a node that is down, and what to tell its user."""
+
     remedy: Remedy
     message: str
 

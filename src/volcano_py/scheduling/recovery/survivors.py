@@ -18,6 +18,8 @@ from volcano_py.scheduling.session import Session
 
 
 class Loss(NamedTuple):
+    """When and how a gang lost a member, as its PodGroup records it."""
+
     message: str
     at: float
 

@@ -17,6 +17,8 @@ _MAX_STEPS = 1000
 
 
 class Offer(NamedTuple):
+    """A device that could serve a request."""
+
     device: Device
     grant: Resources
     """What the request would take of it."""
@@ -27,6 +29,8 @@ Offers: TypeAlias = Mapping[DeviceAsk, Sequence[Offer]]
 
 
 class Pick(NamedTuple):
+    """A device that was chosen for a request."""
+
     claim: int
     """Its position in the variant."""
     ask: DeviceAsk

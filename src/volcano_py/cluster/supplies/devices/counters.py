@@ -15,6 +15,8 @@ from volcano_py.cluster.supplies.devices.cel_values import thousandths
 
 @dataclass(eq=False, slots=True)
 class CounterSet:
+    """The hardware that some partitions share, such as the memory slices of one GPU."""
+
     sizes: Resources
     members: dict[Hashable, Resources] = field(default_factory=dict)
     """What each device draws while it is in use, however many claims share it."""

@@ -69,6 +69,8 @@ class DeviceAsk(NamedTuple):
 
 
 class Constraint(NamedTuple):
+    """A claim's `matchAttribute` or, if `distinct`, its `distinctAttribute`."""
+
     attribute: str
     distinct: bool
     requests: tuple[str, ...]

@@ -34,6 +34,8 @@ class DeviceId(NamedTuple):
 
 
 class Dimension(NamedTuple):
+    """One capacity of a device, such as its memory, and the amounts that a request may take."""
+
     size: int
     default: int
     steps: tuple[int, ...] = ()
@@ -102,6 +104,8 @@ class DeviceTraits:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Device:
+    """One device of a ResourceSlice, or one card of HAMi."""
+
     id: DeviceId
     traits: DeviceTraits
     node: str

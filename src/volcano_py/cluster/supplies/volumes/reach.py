@@ -21,6 +21,8 @@ _MAX_REMEMBERED = 100_000
 
 
 class Reach(NamedTuple):
+    """A set of nodes, given by node affinity and by zone labels."""
+
     terms: tuple[NodeTerm, ...] | None = None
     """Alternatives. None allows every node."""
     zones: tuple[tuple[str, frozenset[str]], ...] = ()

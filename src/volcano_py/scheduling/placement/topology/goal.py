@@ -33,6 +33,12 @@ class Part(NamedTuple):
 
 
 class Goal:
+    """A Demand with the gang's pods sorted into `parts`, one for each subgroup.
+
+    With 2 subgroups of 4 pods required, any 8 pods would meet the demand, but only two whole
+    subgroups meet the goal.
+    """
+
     def __init__(
         self,
         equivalence: Equivalence,

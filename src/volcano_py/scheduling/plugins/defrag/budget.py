@@ -38,6 +38,8 @@ class DefragArguments(Arguments):
 
 
 class ProposedMove(NamedTuple):
+    """A move that a dry run reports in place of making it."""
+
     pod: str
     uid: str
     message: str

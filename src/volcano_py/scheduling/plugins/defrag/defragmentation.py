@@ -42,11 +42,9 @@ class Defragmentation:
 
     def empty_nodes(self) -> Steps[None]:
         """Every plan leaves one node fewer in use, so these moves cannot go round in circles."""
-        session, nodes, victim_table = (
-            self._session,
-            self._session.cluster.nodes,
-            self._session.victim_table,
-        )
+        session = self._session
+        nodes = self._session.cluster.nodes
+        victim_table = self._session.victim_table
         tried = np.zeros(len(nodes), bool)
         rows: list[int] | None = None
         for _ in range(_MAX_NODES_TRIED):
@@ -191,10 +189,8 @@ class Defragmentation:
         entries = victim_table.by_node(
             np.flatnonzero(allowed & (held > 0) & (victim_table["row"] >= 0))
         )
-        rows, lost = (
-            victim_table["row"][entries],
-            victim_table.lost_work(self._session.now)[entries],
-        )
+        rows = victim_table["row"][entries]
+        lost = victim_table.lost_work(self._session.now)[entries]
         going = np.where(victim_table["independent"][entries], 1, victim_table["size"][entries])
         used = accelerators_in_use(nodes)
         able = ~tried & (used > 0) & (np.bincount(rows, held[entries], len(nodes)) == used)
@@ -203,11 +199,9 @@ class Defragmentation:
         return [row for row in np.argsort(prices, kind="stable").tolist()[::-1] if able[row]]
 
     def _clear(self, row: int, allowed: Mask) -> Steps[Mapping[Pod, str]]:
-        session, nodes, victim_table = (
-            self._session,
-            self._session.cluster.nodes,
-            self._session.victim_table,
-        )
+        session = self._session
+        nodes = self._session.cluster.nodes
+        victim_table = self._session.victim_table
         open_nodes = not_idle(nodes)
         open_nodes[row] = False
         here = victim_table.by_node(np.flatnonzero(allowed & (victim_table["row"] == row))).tolist()

@@ -147,10 +147,8 @@ class FairShare(Plugin[FairShareArguments]):
         return round(self.history.used.get(account, 0)), held
 
     def admits(self, gang: Gang) -> Refusal | bool:
-        name, account = (
-            self._resource(gang.queue),
-            FairShareAccount(gang.queue.name, gang.namespace),
-        )
+        name = self._resource(gang.queue)
+        account = FairShareAccount(gang.queue.name, gang.namespace)
         if not self.arguments.gate or not _wanted(gang, name):
             return False
         part = self._spent(account)

@@ -17,7 +17,7 @@ _RECHECK_SECONDS = 30
 _MAX_UNREPORTED = 1000
 
 
-class Notice(NamedTuple):
+class EvictionReport(NamedTuple):
     """Tells a Job, or whatever else owns the pods, why they were evicted."""
 
     namespace: str
@@ -29,7 +29,7 @@ class Evacuation:
     """Looks at the nodes when it is told to, and again for as long as a pod has yet to go."""
 
     def __init__(self, action: str, *, whole_gangs: bool) -> None:
-        self.unreported: deque[Notice] = deque(maxlen=_MAX_UNREPORTED)
+        self.unreported: deque[EvictionReport] = deque(maxlen=_MAX_UNREPORTED)
         """A background task empties it."""
         self._action = action
         self._whole_gangs = whole_gangs
@@ -87,7 +87,7 @@ class Evacuation:
         if others:
             message += f", and it must leave {len(others)} more of its nodes"
         if (member := pods[0].member) and member.controller:
-            self.unreported.append(Notice(gang.namespace, member.controller, message))
+            self.unreported.append(EvictionReport(gang.namespace, member.controller, message))
         evictions = tuple(session.evict(pod, self._action, message) for pod in victims)
         return Plan(gang.key, evictions=evictions)
 

@@ -12,6 +12,8 @@ _LIMITS = TypeAdapter(dict[str, dict[str, str | int | float]])
 
 
 class GroupAffinity(NamedTuple):
+    """The node groups that a Queue's `spec.affinity` names."""
+
     required: tuple[str, ...] = ()
     preferred: tuple[str, ...] = ()
     forbidden: tuple[str, ...] = ()
@@ -24,10 +26,8 @@ class GroupAffinity(NamedTuple):
             queue = queue.parent
         if queue.affinity is None:
             return None
-        liked, disliked = (
-            queue.affinity.node_group_affinity,
-            queue.affinity.node_group_anti_affinity,
-        )
+        liked = queue.affinity.node_group_affinity
+        disliked = queue.affinity.node_group_anti_affinity
         return cls(
             *((liked.required, liked.preferred) if liked else ((), ())),
             *((disliked.required, disliked.preferred) if disliked else ((), ())),

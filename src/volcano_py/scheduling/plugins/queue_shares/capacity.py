@@ -86,6 +86,7 @@ class Capacity(Sharing[CapacityArguments]):
         freed: Resources,
         request: Resources | None,
     ) -> bool:
+        """Whether the gaining queue stays within `deserved`, or at least below the losing one."""
         for queue in self._nearest(gaining):
             if request is None:
                 if self._within(queue, dict.fromkeys(freed, 1), False):

@@ -21,6 +21,8 @@ def amount_of(shape: Shape, name: str) -> int:
 
 
 class CommonRoom:
+    """For each resource, divides the nodes into the common ones and those "elsewhere"."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._made_for: object = None
@@ -65,7 +67,7 @@ class CommonRoom:
         return sum(p.shape.request.get(name, 0) for p in pods if p.member and p.state in ACTIVE)
 
     def room_elsewhere(self, gang: Gang, name: str) -> int:
-        """How much of that the gang's pending pods could take now."""
+        """How much of `free_elsewhere` the gang's pending pods could take now."""
         if (elsewhere := self._others(name)) is None:
             return 0
         cluster, nodes = self._cluster, self._cluster.nodes

@@ -15,6 +15,8 @@ _NOTHING: Resources = {}
 
 
 class Shortage(NamedTuple):
+    """What is left for a queue that asks for too much, given the others' guarantees."""
+
     left: int
     withheld: int
     """By the unused guarantees of other queues."""
@@ -29,10 +31,10 @@ class _Ceilings(dict[str, float]):
 
 
 class Limits:
-    """The tree as one plugin sees it. Good for one revision of the queues.
+    """The tree of queues as one sharing plugin sees it, for one revision of the queues.
 
-    Unless `nested`, the Queues that take work stand side by side under root. Unless `tenants`,
-    a NamespaceQueue's work counts as its Queue's.
+    Unless `nested`, the Queues that take work stand side by side under root. Unless `tenants`, a
+    NamespaceQueue's work counts as its Queue's.
     """
 
     def __init__(self, queues: Queues, *, nested: bool, tenants: bool) -> None:
@@ -71,7 +73,7 @@ class Limits:
             self.total, self._ceilings = total, {}
 
     def with_endless(self, name: str) -> "Limits":
-        """As they would be if the nodes had any amount of this resource."""
+        """The limits if the nodes had any amount of this resource: would more nodes help?"""
         grown = copy.copy(self)
         grown.resize({name: MAX_AMOUNT})
         return grown

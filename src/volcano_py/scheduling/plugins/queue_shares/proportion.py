@@ -63,7 +63,7 @@ class Proportion(Sharing[ProportionArguments]):
         return fields | own if fields else fields
 
     def _without_pods(self) -> dict[Queue, Resources]:
-        """A Job has no pods until it is admitted, but wants its share all the same."""
+        """What the groups that await admission ask for. A Job has no pods until it is admitted."""
         waiting, capacity = self.cluster.scheduling_queue, dict(self.cluster.nodes.total)
         if self._counted_at != (
             state := (waiting.revision, self.cluster.queues.revision, capacity)
@@ -97,9 +97,9 @@ class Proportion(Sharing[ProportionArguments]):
         return (dominant_share(self._counted(queue.anchor, used), shares),)
 
     def _counted(self, queue: Queue, amounts: Resources) -> Resources:
-        """A queue that deserves 8 GPUs also gets the CPUs that come with them, whatever its weight.
+        """The amounts by which the queue is judged: those that `deserved` lists, if it has any.
 
-        So work that uses a resource which `deserved` lists is judged by those resources alone.
+        So a queue that deserves 8 GPUs also gets the CPUs that come with them, whatever its weight.
         """
         stated = self._shares.stated(queue)
         listed = {name: amounts[name] for name in stated if name != PODS and amounts.get(name)}
@@ -142,7 +142,10 @@ class Proportion(Sharing[ProportionArguments]):
         )
 
     def _yields(self, side: Sequence[Queue], freed: Resources) -> bool:
-        """At every level, or one branch would pay for an imbalance inside another."""
+        """Whether every queue of the side is over its share of one resource in `freed`.
+
+        If only the leaf were, its branch would lose room to settle an imbalance inside it.
+        """
         judged = self._counted(side[0], freed)
         # A model counts only if it is what is claimed, or if the queue has a share of it.
         ignored = (

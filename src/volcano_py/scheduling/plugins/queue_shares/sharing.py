@@ -29,7 +29,12 @@ from volcano_py.scheduling.plugins.queue_shares.limits import Limits, Shortage, 
 
 
 class Sharing(Plugin[A], ABC):
-    """Reads `allocated` as it stands, also in a trial, against shares fixed for the session."""
+    """The base of both plugins. Shares are fixed for a session, while usage follows each trial.
+
+    Two queues are compared by their *sides*: each queue with its ancestors, from the bottom up,
+    until their branches meet. For research/vision against product/search, the sides are [vision,
+    research] and [search, product].
+    """
 
     hierarchical = True
     divides_tenants = False
@@ -52,11 +57,11 @@ class Sharing(Plugin[A], ABC):
 
     @abstractmethod
     def _claims(self, side: Sequence[Queue], request: Resources, *, admitting: bool) -> bool:
-        """Whether the request is within the entitlement of these queues, given from the bottom."""
+        """Whether this side would still be within its share with the request added."""
 
     @abstractmethod
     def _yields(self, side: Sequence[Queue], freed: Resources) -> bool:
-        """Whether these queues, given from the bottom, hold more of `freed` than they deserve."""
+        """Whether this side holds more than its share of something in `freed`."""
 
     def open_session(self, now: float) -> None:
         if self.limits.revision != self.cluster.queues.revision:
@@ -67,7 +72,10 @@ class Sharing(Plugin[A], ABC):
         self._announce_use_elsewhere()
 
     def _announce_use_elsewhere(self) -> None:
-        """A queue that uses its guarantee on its own nodes leaves the common ones to the others."""
+        """Wake the gangs that a guarantee held back, once its queue uses it on other nodes.
+
+        If a queue fills its own tainted nodes, the common nodes no longer keep its guarantee.
+        """
         before = self._free_elsewhere
         free = {name: self.common.free_elsewhere(name) for name in self.limits.guaranteed_names}
         self._free_elsewhere = {name: amount for name, amount in free.items() if amount}
@@ -153,7 +161,10 @@ class Sharing(Plugin[A], ABC):
         return self.limits.short_of(queue, name, needed, elsewhere)
 
     def filter_by_neighbours(self, pod: Pod) -> Verdicts:
-        """A pod that got past `over_quota` by its queue's own nodes must go to those."""
+        """Keep a pod off the common nodes if what is free there is guaranteed to other queues.
+
+        `over_quota` has let it pass because other nodes, such as its queue's own, have room.
+        """
         if not self.limits.guaranteed_names or not (gang := self.cluster.gangs.of(pod)):
             return ()
         verdicts = []
@@ -238,7 +249,7 @@ class Sharing(Plugin[A], ABC):
         return any(self._claims(path[start:], request, admitting=admitting) for start in starts)
 
     def _side(self, queue: Queue, other: Queue) -> list[Queue]:
-        """The queues whose values count against `other`: those that it is not under itself.
+        """The queue and those of its ancestors whose shares count against `other`.
 
         A tenant writes its own NamespaceQueues, so their values never count against another Queue.
         Against another namespace in its Queue, only its topmost NamespaceQueue counts.
@@ -262,7 +273,10 @@ class Sharing(Plugin[A], ABC):
     def _direct_work_yields(
         self, queue: Queue, freed: Resources, gaining: Sequence[Queue], request: Resources | None
     ) -> bool:
-        """Work in a Queue deserves what that Queue has not handed to its tenants."""
+        """Whether work that was submitted to a Queue itself must yield to one of its tenants.
+
+        If the Queue deserves 16 GPUs and its NamespaceQueues 12, that work may keep 4.
+        """
         if not _reclaimable(queue, queue) or not self._prevails(gaining, (), freed, request):
             return False
         kept = dict(queue.deserved)

@@ -34,6 +34,8 @@ _MAX_COMPARED = 32
 
 
 class Division(NamedTuple):
+    """The room to divide among the queues in one session."""
+
     total: Resources
     own: Mapping[Queue, Resources] = {}
     """The room that only one queue's pods can use, and which is therefore that queue's."""
@@ -64,6 +66,8 @@ class _GangDemand(NamedTuple):
 
 
 class UsableRoom:
+    """Follows the pods by their rules about nodes, so that `divide` need not read them all."""
+
     def __init__(self, cluster: Cluster, common: CommonRoom) -> None:
         self._cluster = cluster
         self._common = common

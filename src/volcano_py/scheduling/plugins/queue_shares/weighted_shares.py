@@ -27,6 +27,8 @@ class _Levels(NamedTuple):
 
 
 class WeightedShares:
+    """`update` records what the queues want, and `of` gives the share of one."""
+
     def __init__(self, limits: Limits, *, use_deserved: bool = False) -> None:
         self.limits = limits
         self._use_deserved = use_deserved

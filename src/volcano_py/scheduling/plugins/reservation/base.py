@@ -10,7 +10,10 @@ from volcano_py.scheduling.session import Session
 
 
 class HoldsRoom(Plugin[A]):
-    """If both are listed, `reservation` keeps the one line of overdue gangs for the two."""
+    """A plugin that has room held for overdue gangs.
+
+    If both plugins are listed, `reservation` does that for both, so that there is only one line.
+    """
 
     def __init__(self, *given: Any) -> None:
         super().__init__(*given)
