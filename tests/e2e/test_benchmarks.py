@@ -48,6 +48,12 @@ def test_cold_start_reports_both_schedulers():
     assert benchmark("cold_start", "--nodes=10").stdout.count(" MiB ") == 2
 
 
+def test_the_dashboard_is_timed_in_a_browser_with_one_viewer_and_with_ten():
+    done = benchmark("dashboard", "--nodes=8", "--seconds=1")
+
+    assert re.findall(r"^\| (\d+) ", done.stdout, re.MULTILINE) == ["1", "10"]
+
+
 def test_devices_compares_both_schedulers():
     assert benchmark("devices", "--pods=40", "--repeats=1", PRESET).stdout.count("| 1/1 ") == 2
 

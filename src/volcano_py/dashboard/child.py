@@ -8,6 +8,7 @@ import asyncio
 import gc
 import logging
 import multiprocessing
+import os
 import signal
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -16,6 +17,9 @@ from typing import TypeVar
 from volcano_py.errors import UserError
 
 _T = TypeVar("_T")
+
+_NICENESS = 5
+"""On a busy core, the parent's answers to viewers come first."""
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +58,7 @@ async def _readable(connection: Connection) -> None:
 
 
 def _run(function: Callable[[], object], sender: Connection, seconds: float) -> None:
+    os.nice(_NICENESS)
     gc.freeze()  # A collection would write to every inherited object, and so copy its memory.
     signal.set_wakeup_fd(-1)  # The parent's event loop must not hear of the child's signals.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)

@@ -39,7 +39,7 @@ class _Asked(NamedTuple):
 
 
 class Engine:
-    """At most two children run at once: one for the forecast, and one for viewers' questions."""
+    """Questions and forecasts take turns, since each child comes to copy much of the cache."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -71,7 +71,7 @@ class Engine:
         picture = self.picture()
         idle = self._forecasting is None or self._forecasting.done()
         if idle and not self._is_current(*self._forecast_of):
-            self._forecasting = asyncio.create_task(self._forecast(picture))
+            self._forecasting = asyncio.create_task(self._forecast())
         return f"{picture.revision}.{self._forecasts}"
 
     @property
@@ -80,8 +80,7 @@ class Engine:
 
     async def explain(self, work: Work) -> Answer:
         if not work.gang_key:
-            jobs = self.source.owners.values()
-            if (job := next((job for job in jobs if job.uid == work.uid), None)) is None:
+            if (job := self.source.owner(work.uid)) is None:
                 raise UserError(f"{work.kind} {work.name} has just been deleted")
             return job.answer
         self._explanations = {
@@ -90,9 +89,8 @@ class Engine:
             if not asked.answer.done() or self._is_current(asked.revision, asked.at)
         }
         if work.id not in self._explanations:
-            if sum(not asked.answer.done() for asked in self._explanations.values()) >= (
-                _MAX_EXPLANATIONS
-            ):
+            unanswered = sum(not asked.answer.done() for asked in self._explanations.values())
+            if unanswered >= _MAX_EXPLANATIONS:
                 raise Busy("many jobs are being explained just now; try again in a moment")
             task = asyncio.create_task(self._ask(lambda: questions.explain(self.source, work)))
             self._explanations[work.id] = _Asked(self.source.revision, self.source.now, task)
@@ -123,13 +121,15 @@ class Engine:
         async with self._turn:
             return await in_child(question, QUESTION_SECONDS)
 
-    async def _forecast(self, picture: Picture) -> None:
-        began, self._forecast_of = time.monotonic(), (picture.revision, self.source.now)
+    async def _forecast(self) -> None:
         faults = self.forecast.faults
         try:
-            self.forecast = await in_child(
-                lambda: questions.forecast(self.source, picture), _FORECAST_SECONDS
-            )
+            async with self._turn:
+                began, picture = time.monotonic(), self.picture()
+                self._forecast_of = picture.revision, self.source.now
+                self.forecast = await in_child(
+                    lambda: questions.forecast(self.source, picture), _FORECAST_SECONDS
+                )
             self.forecast_error = None
         except UserError as error:
             self.forecast, self.forecast_error = Forecast(), str(error)

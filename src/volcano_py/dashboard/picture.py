@@ -140,13 +140,13 @@ class Picture:
             yield work
 
     def _work_of(self, gang: Gang, *, waits: bool) -> Work:
-        namespace, name = split_key(gang.title)
+        namespace, name = split_key(title := gang.title)
         pods = list(gang.pods.values())
         active = [pod for pod in pods if pod.state in ACTIVE]
         work = Work(
             namespace,
             name,
-            *_identity(gang),
+            *_identity(gang, title),
             gang.queue.name,
             _state(gang, active, waits=waits),
             gang.spec.created,
@@ -170,12 +170,13 @@ class Picture:
         return work
 
     def _end(self, gang: Gang, active: list[Pod]) -> float | None:
-        end = 0.0
+        """Most of a gang's pods are alike, and have the run time of the one before."""
+        end, seconds, before = 0.0, 0.0, None
         for pod in active:
-            end = max(end, (pod.started or self.now) + run_time(gang, pod))
-            if end == math.inf:
-                return None
-        return end
+            if (terms := (pod.member, pod.annotations)) != before:
+                seconds, before = run_time(gang, pod), terms
+            end = max(end, (pod.started or self.now) + seconds)
+        return end if end < math.inf else None
 
     def _all_nodes(self, faults: Mapping[str, str]) -> Iterator[NodeFacts]:
         tree, by_name = self.cluster.topology.tree, self.cluster.nodes.by_name
@@ -184,7 +185,7 @@ class Picture:
         for row in self.overview.nodes:
             node = by_name[row.name]
             assert node.description
-            by_gang = defaultdict[str, float](float)
+            by_gang: dict[str, float] = defaultdict(float)
             for pod in node.pods.values():
                 if pod.member:
                     by_gang[pod.member.gang_key] += self.amount_of(pod)
@@ -205,18 +206,18 @@ class Picture:
             )
 
 
-def _identity(gang: Gang) -> tuple[str, str, str]:
-    """The kind, API version and UID of the object that `Gang.title` names."""
+def _identity(gang: Gang, title: str) -> tuple[str, str, str]:
+    """The kind, API version and UID of the object that the gang's title names."""
     pod = next(iter(gang.pods.values()), None)
     if gang.group:
-        owner = gang.group.metadata.controller if gang.title != gang.key else None
+        owner = gang.group.metadata.controller if title != gang.key else None
     else:
         owner = pod.member.controller if pod and pod.member and pod.member.automatic else None
     if owner:
         return owner.kind, owner.api_version, owner.uid
     if defined := gang.definition:
         return defined.kind.name, defined.kind.api_version, defined.object.metadata.uid
-    return ("Pod", "v1", pod.uid) if pod and gang.title == pod.key else ("PodGroup", "", "")
+    return ("Pod", "v1", pod.uid) if pod and title == pod.key else ("PodGroup", "", "")
 
 
 def _state(gang: Gang, active: list[Pod], *, waits: bool) -> str:

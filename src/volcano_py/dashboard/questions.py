@@ -80,12 +80,12 @@ class Subjects:
 
 def explain(source: Source, work: Work) -> Answer:
     """The answer of `volcano-py explain`."""
-    snapshot = source.snapshot()
+    source.cluster.settle(source.now)
     if (gang := source.cluster.gangs.by_key.get(work.gang_key)) is None:
         raise UserError(f"{work.kind} {work.name} has just changed")
     subject = Subjects(source).of(work, gang)
     known = subject.recorded()
-    job = next((job for job in source.owners.values() if job.uid == work.uid), None)
+    job = source.owner(work.uid)
     # A suspended batch/v1 Job keeps its PodGroup, which cannot say why it has no pods.
     if job and job.state == "Suspended" and not any(p.state in DEMANDING for p in subject.pods):
         return job.answer
@@ -93,7 +93,7 @@ def explain(source: Source, work: Work) -> Answer:
         known = with_job_status(known, {"status": {"state": job.job_state.wire()}})
     if source.client and (known.verdict != "Waits" or known.remedy):
         return known
-    return Rehearsal(snapshot).answer(subject)
+    return Rehearsal(source.snapshot()).answer(subject)
 
 
 def forecast(source: Source, picture: Picture) -> Forecast:

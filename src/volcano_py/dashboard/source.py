@@ -70,6 +70,9 @@ class Source:
     def now(self) -> float:
         return time.time() if self.client else self.settings.taken
 
+    def owner(self, uid: str) -> Owner | None:
+        return next((owner for owner in self.owners.values() if owner.uid == uid), None)
+
     def snapshot(self) -> Snapshot:
         """For a child process only: in a large cluster, a session on it changes this very cache.
 

@@ -71,9 +71,9 @@ class Sandbox:
             self.api = Api(self.kubeconfig)
             self._cleanup.callback(self.api.close)
 
-            etcd_port = free_port()
-            self.etcd = self._etcd(etcd_port)
-            self.api_server = self._api_server(etcd_port)
+            self.etcd_port = free_port()
+            self.etcd = self._etcd(self.etcd_port)
+            self.api_server = self._api_server(self.etcd_port)
             self.controller_manager = self._controller_manager()
             self.kube_scheduler = self._kube_scheduler()
             self.kubelets = self._kubelets()
