@@ -46,6 +46,10 @@ EVENT = Kind("v1", "Event", "events", Object)
 PRIORITY_CLASS = Kind(
     "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", PriorityClass, namespaced=False
 )
+DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments", Object)
+ACCESS_REVIEW = Kind(
+    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", Object, False
+)
 WORKLOADS = (
     Kind("batch/v1", "Job", "jobs", Workload),
     Kind("apps/v1", "ReplicaSet", "replicasets", Workload),

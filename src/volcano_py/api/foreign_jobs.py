@@ -3,7 +3,7 @@
 from functools import reduce
 from typing import Any, Literal, NamedTuple
 
-from volcano_py.api.base import Json, Object
+from volcano_py.api.base import Json, Metadata, Object, OwnerReference
 from volcano_py.api.builtin import WORKLOADS
 from volcano_py.api.kinds import Kind
 
@@ -59,3 +59,14 @@ FOREIGN_JOBS = {
     )
 }
 """By API group and kind."""
+
+
+def replacing_owner(kind: str, metadata: Metadata) -> OwnerReference | None:
+    """The controller that would undo a change to this workload, and so must be changed instead.
+
+    A Deployment or a JobSet replaces what it owns, but a CronJob's Jobs stand alone.
+    """
+    if (owner := metadata.controller) is None:
+        return None
+    is_job = (owner.api_version.rpartition("/")[0], owner.kind) in FOREIGN_JOBS
+    return owner if is_job or kind == "ReplicaSet" else None

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Awaitable, Callable, Iterable
+from http import HTTPStatus
 from typing import Any, TypeVar
 
 import click
@@ -10,7 +11,7 @@ import uvloop
 from volcano_py.api.base import VALID_NAME, Json
 from volcano_py.api.kinds import Kind
 from volcano_py.errors import UserError
-from volcano_py.kube.client import Client
+from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.credentials import Credentials
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -75,6 +76,16 @@ async def fetch(client: Client, kind: Kind[Any], name: str, namespace: str = "")
         place = f" in namespace {namespace!r}" if kind.namespaced else ""
         raise UserError(f"{kind.name} {name!r} not found{place}")
     return found
+
+
+async def find_if_allowed(client: Client, path: str) -> Json | None:
+    """None if the object does not exist, or the user may not read it."""
+    try:
+        return await client.find(path)
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        return None
 
 
 async def fetch_all(

@@ -32,7 +32,7 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
     """A line for each label that has a value."""
     for label, value in fields:
         if value not in (None, ""):
-            click.echo(printable(f"{label + ':':<16}{value}"))
+            click.echo(printable(f"{label + ':':<15} {value}"))
 
 
 def print_section(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -200,10 +200,8 @@ def _merged(old: Json, patch: Json) -> Json:
 
 
 async def _check_parent(client: Client, queue: AnyQueue) -> None:
-    parent, known = (
-        parent_key(queue),
-        {q.metadata.key for q in await _visible_queues(client, queue)},
-    )
+    parent = parent_key(queue)
+    known = {other.metadata.key for other in await _visible_queues(client, queue)}
     # One who may list Queues at all sees root.
     if parent and parent not in known and ("/" in parent or ROOT_QUEUE in known):
         raise UserError(f"there is no queue {parent!r} to be the parent; {suggest(parent, known)}")

@@ -12,9 +12,9 @@ def queue_key(text: str, namespace: str | None, context_namespace: str) -> str:
     place, slash, name = text.rpartition("/")
     if f"{place}/" == IN_NAMESPACE:
         place = namespace or context_namespace
-    elif not slash and not namespace:
-        return checked_name(name)
-    elif not slash and namespace:
+    elif not slash:
+        if not namespace:
+            return checked_name(name)
         place = namespace
     return f"{checked_name(place)}/{checked_name(name)}"
 

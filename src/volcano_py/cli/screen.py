@@ -27,8 +27,8 @@ def draw(overview: Overview, now: float, width: int, height: int | None) -> list
     wanted = [len(queues), len(waiting), math.ceil(len(cells) / across)]
     room = wanted if height is None else _shared(wanted, height - _FRAME_LINES - len(wanted))
 
-    unusable = sum(max(node.total - node.used, 0) for node in nodes if not node.usable)
-    used, total = sum(node.used for node in nodes), sum(node.total for node in nodes) - unusable
+    used, total = sum(node.used for node in nodes), sum(node.shared for node in nodes)
+    unusable = sum(node.total - node.shared for node in nodes)
     summary = (
         f"{_number(used)} of {_number(total)} {', '.join(overview.resources)} in use"
         f" on {len(nodes)} nodes; {len(waiting)} waiting"
@@ -92,13 +92,13 @@ def _table(header: list[str], rows: Iterable[Sequence[object]]) -> list[Text]:
 def _cell(node: NodeRow, name_width: int) -> Text:
     part = min(1, node.used / node.total)
     # Any use shows, and so does any room.
-    filled = min(math.ceil(part * _BAR_WIDTH), _BAR_WIDTH - (part < 1))
+    filled = min(math.ceil(part * _BAR_WIDTH), _BAR_WIDTH - 1 if part < 1 else _BAR_WIDTH)
     return Text.assemble(
         printable(node.name).ljust(name_width + 1),
         ("█" * filled, "cyan"),
         ("·" * (_BAR_WIDTH - filled), "dim"),
         f" {_number(node.used)}/{_number(node.total)}",
-        (" cordoned" * node.cordoned, "yellow"),
+        (" cordoned" if node.cordoned else "", "yellow"),
     )
 
 

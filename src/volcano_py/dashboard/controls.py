@@ -1,10 +1,11 @@
 """Suspends, resumes and deletes jobs, and opens and closes queues, as the user who asks."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from volcano_py.api.base import Metadata, Model, Object
+from volcano_py.api.base import Metadata, Model, Object, object_key
+from volcano_py.api.builtin import DEPLOYMENT, WORKLOADS
 from volcano_py.api.command import COMMAND
-from volcano_py.api.foreign_jobs import BATCH_JOB, FOREIGN_JOBS
+from volcano_py.api.foreign_jobs import BATCH_JOB, FOREIGN_JOBS, replacing_owner
 from volcano_py.api.job import JOB
 from volcano_py.api.job_status import FINISHED
 from volcano_py.api.kinds import Kind
@@ -22,7 +23,8 @@ from volcano_py.dashboard.views.context import Forbidden, NotFound
 from volcano_py.errors import UserError
 from volcano_py.kube.job_controls import delete_job, set_suspended
 
-_DELETABLE: list[Kind[Any]] = [JOB, POD, POD_GROUP, *(each.kind for each in FOREIGN_JOBS.values())]
+_FOREIGN = [each.kind for each in FOREIGN_JOBS.values()]
+_DELETABLE: list[Kind[Any]] = [JOB, POD, POD_GROUP, DEPLOYMENT, *WORKLOADS, *_FOREIGN]
 _KINDS = {(kind.api_version, kind.name): kind for kind in _DELETABLE}
 # The dashboard watches no other kind, so it would lose sight of one that it had suspended.
 _SUSPENDABLE = (JOB, BATCH_JOB)
@@ -34,16 +36,37 @@ class Order(Model, extra="forbid"):
     """Of the object that the user was shown, so that a newer namesake is left alone."""
 
 
-async def job_actions(user: User, work: Work, gang: Gang | None) -> list[str]:
-    return await _allowed(user, _job_rights(work, gang))
+class Target(NamedTuple):
+    """The object that a job's buttons act on."""
+
+    kind: Kind[Any]
+    metadata: Metadata
 
 
-async def control_job(user: User, work: Work, gang: Gang | None, order: Order) -> None:
-    await _check(user, order, work.uid, _job_rights(work, gang))
-    kind = _KINDS[work.api_version, work.kind]
+def target_of(source: Source, work: Work) -> Target | None:
+    """The job's own object, or the Deployment or JobSet that would undo a change to that."""
+    if (kind := _KINDS.get((work.api_version, work.kind))) is None:
+        return None
+    seen = source.objects.get((kind, object_key(work.namespace, work.name)))
+    if not (seen and kind in WORKLOADS and (owner := replacing_owner(kind.name, seen.metadata))):
+        return Target(kind, Metadata(namespace=work.namespace, name=work.name, uid=work.uid))
+    if (kind := _KINDS.get((owner.api_version, owner.kind))) is None:
+        return None
+    return Target(kind, Metadata(namespace=work.namespace, name=owner.name, uid=owner.uid))
+
+
+async def job_actions(user: User, source: Source, work: Work) -> list[str]:
+    return await _allowed(user, _job_rights(source, work))
+
+
+async def control_job(user: User, source: Source, work: Work, order: Order) -> None:
+    if (found := target_of(source, work)) is None:
+        raise UserError(f"the dashboard cannot change a {work.kind}; try `volcano-py job`")
+    kind, target = found
+    await _check(user, order, target.uid, _job_rights(source, work))
+    gang = source.cluster.gangs.by_key.get(work.gang_key)
     # The pods of a PodGroup that was made by hand have no owner to be collected with.
     pods = list(gang.pods.values()) if gang and kind is POD_GROUP else []
-    target = Metadata(namespace=work.namespace, name=work.name, uid=work.uid)
     async with user.client() as client:
         if order.action == "delete":
             await delete_job(client, kind, target)
@@ -71,17 +94,19 @@ async def control_queue(user: User, queue: AnyQueue | None, order: Order) -> Non
         await request_action(client, queue, OPEN if order.action == "open" else CLOSE)
 
 
-def _job_rights(work: Work, gang: Gang | None) -> dict[str, list[Right]]:
+def _job_rights(source: Source, work: Work) -> dict[str, list[Right]]:
     """The actions that make sense for it now, each with the rights that it takes."""
-    if (kind := _KINDS.get((work.api_version, work.kind))) is None:
+    if (found := target_of(source, work)) is None:
         return {}
-    delete = [Right("delete", kind, work.namespace, work.name)]
+    kind, target = found
+    delete = [Right("delete", kind, work.namespace, target.name)]
     if kind is POD_GROUP:
+        gang = source.cluster.gangs.by_key.get(work.gang_key)
         by_hand = gang is not None and _is_made_by_hand(gang)
         return {"delete": [*delete, Right("delete", POD, work.namespace)]} if by_hand else {}
     actions = {}
-    if kind in _SUSPENDABLE and work.state not in FINISHED:
-        rights = [Right("patch", kind, work.namespace, work.name)]
+    if _KINDS[work.api_version, work.kind] in _SUSPENDABLE and work.state not in FINISHED:
+        rights = [Right("patch", kind, work.namespace, target.name)]
         rights += [Right("create", COMMAND, work.namespace)] if kind is JOB else []
         actions["resume" if work.state in ("Suspended", "Aborted") else "suspend"] = rights
     return actions | {"delete": delete}

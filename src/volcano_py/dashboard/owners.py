@@ -8,6 +8,7 @@ from pydantic import Field
 from volcano_py.api.attempt import Attempt
 from volcano_py.api.base import Json, Metadata, Model, Object
 from volcano_py.api.builtin import WorkloadStatus
+from volcano_py.api.foreign_jobs import result_of
 from volcano_py.api.job import JOB, Job
 from volcano_py.api.job_status import FINISHED, JobState
 from volcano_py.api.keys import QUEUE_NAME
@@ -66,11 +67,10 @@ def owner_of(seen: Job | _BatchJob, scheduler_names: Collection[str]) -> Owner |
         return owner._replace(attempts=seen.status.attempts or (), job_state=recorded)
     if seen.spec.template.spec.scheduler_name not in scheduler_names:
         return None
-    holding = {each.type for each in seen.status.conditions or () if each.status == "True"}
-    state = "Suspended" if seen.spec.suspend else None
-    state = "Completed" if "Complete" in holding else "Failed" if "Failed" in holding else state
+    body = seen.wire()
+    state = result_of(body) or ("Suspended" if seen.spec.suspend else None)
     queue = queue_identity(metadata.namespace, metadata.annotations.get(QUEUE_NAME, DEFAULT_QUEUE))
-    return _owner(BATCH_JOB.api_version, metadata, queue, state, seen.wire())
+    return _owner(BATCH_JOB.api_version, metadata, queue, state, body)
 
 
 def _state_of(state: JobState) -> str | None:

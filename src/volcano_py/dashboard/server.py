@@ -146,9 +146,12 @@ class Dashboard:
     async def _job(self, request: web.Request) -> web.Response:
         user, context = await self._context(request)
         work = context.find(request.match_info["id"])
-        shown = jobs.job(context, work) | {"uid": work.uid}
-        actions = await controls.job_actions(user, work, context.gang_of(work))
-        return web.json_response(shown | {"actions": actions})
+        shown = jobs.job(context, work)
+        shown["actions"] = await controls.job_actions(user, self._source, work)
+        if target := controls.target_of(self._source, work):
+            shown["uid"] = target.metadata.uid
+            shown["target"] = f"{target.kind.name} {target.metadata.key}"
+        return web.json_response(shown)
 
     async def _explanation(self, request: web.Request) -> web.Response:
         _, context = await self._context(request)
@@ -160,7 +163,7 @@ class Dashboard:
         user, context = await self._context(request)
         order = await _read(request, controls.Order)
         work = context.find(request.match_info["id"])
-        await controls.control_job(user, work, context.gang_of(work), order)
+        await controls.control_job(user, self._source, work, order)
         log.info("%s asked to %s %s", user.name or "the user", order.action, work.id)
         return web.json_response({})
 

@@ -4,9 +4,10 @@ from collections.abc import AsyncIterator, Callable
 from typing import TypeAlias
 
 from volcano_py.api.base import Json
+from volcano_py.api.builtin import DEPLOYMENT
 from volcano_py.doctor import installation, rights, stuck_work, volcano_objects, volcano_settings
 from volcano_py.doctor.findings import Finding, Level, about
-from volcano_py.doctor.reading import DEPLOYMENT, title
+from volcano_py.doctor.reading import CHART_SELECTOR, title
 from volcano_py.kube.client import ApiError, Client
 
 Check: TypeAlias = Callable[[Client, list[Json]], AsyncIterator[Finding]]
@@ -34,7 +35,7 @@ _OF_VOLCANO: dict[str, Check] = {
 
 async def examine(client: Client) -> dict[str, list[Finding]]:
     """The findings of each check, by its name."""
-    ours = await client.items(DEPLOYMENT, labelSelector=installation.CHART_SELECTOR)
+    ours = await client.items(DEPLOYMENT, labelSelector=CHART_SELECTOR)
     found = await client.items(DEPLOYMENT, labelSelector=volcano_settings.VOLCANO_SELECTOR)
     # Our own pods may carry Volcano's labels, and Volcano may have been scaled down for the move.
     volcano = [

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from cryptography import x509
 
 from volcano_py.api.base import Json, Object
+from volcano_py.api.builtin import DEPLOYMENT
 from volcano_py.api.crds import custom_resource_definitions
 from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.job_kinds import CONFIG_MAP
@@ -17,8 +18,8 @@ from volcano_py.api.kinds import Kind
 from volcano_py.doctor.configs import check_data
 from volcano_py.doctor.findings import Finding, Level, about
 from volcano_py.doctor.reading import (
+    CHART_SELECTOR,
     CRD,
-    DEPLOYMENT,
     annotations,
     config_maps,
     flag_values,
@@ -27,8 +28,6 @@ from volcano_py.doctor.reading import (
 )
 from volcano_py.kube.client import ApiError, Client
 from volcano_py.kube.lease import LEASE, holder
-
-CHART_SELECTOR = "app.kubernetes.io/name=volcano-py"
 
 _WEBHOOKS = Kind(
     "admissionregistration.k8s.io/v1",

@@ -10,7 +10,7 @@ from volcano_py.api.kinds import Kind
 from volcano_py.api.pod import POD
 from volcano_py.kube.client import ApiError, Client
 
-DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments", Object)
+CHART_SELECTOR = "app.kubernetes.io/name=volcano-py"
 CRD = Kind(
     "apiextensions.k8s.io/v1",
     "CustomResourceDefinition",
@@ -69,10 +69,8 @@ async def config_maps(client: Client, deployments: Iterable[Json]) -> AsyncItera
     """Those that the Deployments mount or name in a flag, each once."""
     keys: dict[str, None] = {}
     for deployment in deployments:
-        namespace, volumes = (
-            deployment["metadata"]["namespace"],
-            pod_spec(deployment).get("volumes", ()),
-        )
+        namespace = deployment["metadata"]["namespace"]
+        volumes = pod_spec(deployment).get("volumes", ())
         names = [volume["configMap"]["name"] for volume in volumes if "configMap" in volume]
         names += [value for flag, value in flags(deployment) if flag.endswith("-configmap")]
         if deployment["metadata"]["name"].endswith("-controllers"):  # Volcano's has no flag for it.

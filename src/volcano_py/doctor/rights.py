@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
 
-from volcano_py.api.base import Json, Object
+from volcano_py.api.base import Json
+from volcano_py.api.builtin import ACCESS_REVIEW
 from volcano_py.api.job import JOB
 from volcano_py.api.kinds import Kind
 from volcano_py.api.namespace_queue import FEATURE_GATE
@@ -24,10 +25,6 @@ from volcano_py.kube.writer import Writer
 from volcano_py.runtime.agent import agent_loop
 from volcano_py.runtime.batch import batch_loop
 from volcano_py.runtime.config_file import ConfigFile
-
-_REVIEW = Kind(
-    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", Object, False
-)
 
 
 class _Right(NamedTuple):
@@ -106,5 +103,5 @@ async def _allowed(client: Client, namespace: str, account: str, right: _Right) 
             "subresource": right.subresource,
         },
     }
-    review = await client.create(_REVIEW, {"metadata": {}, "spec": spec})
+    review = await client.create(ACCESS_REVIEW, {"metadata": {}, "spec": spec})
     return bool(review["status"]["allowed"])

@@ -35,9 +35,8 @@ async def check_work(client: Client, deployments: list[Json]) -> AsyncIterator[F
     jobs, commands = await listed(client, JOB), await listed(client, COMMAND)
     findings = list(stuck_work(pods, jobs, commands, time.time()))
     findings += blocked_owners(await listed(client, CRON_JOB), await listed(client, JOB_FLOW))
-    for finding in findings or [
-        Finding(Level.OK, f"no work has been stuck for {_MINUTES} minutes")
-    ]:
+    all_well = Finding(Level.OK, f"no work has been stuck for {_MINUTES} minutes")
+    for finding in findings or [all_well]:
         yield finding
 
 

@@ -1,8 +1,10 @@
 """On a cluster that runs Volcano: the settings that would be refused, or would work differently."""
 
 from collections.abc import AsyncIterator, Iterator
+from typing import NamedTuple
 
 from volcano_py.api.base import Json, Object
+from volcano_py.api.builtin import DEPLOYMENT
 from volcano_py.api.crds import custom_resource_definitions
 from volcano_py.api.job_kinds import CONFIG_MAP
 from volcano_py.api.kinds import Kind
@@ -10,7 +12,6 @@ from volcano_py.doctor.configs import AGENT_CONFIG_KEY, check_data
 from volcano_py.doctor.findings import Finding, Level, about
 from volcano_py.doctor.reading import (
     CRD,
-    DEPLOYMENT,
     annotations,
     config_maps,
     flags,
@@ -29,37 +30,45 @@ VOLCANO_SELECTOR = (
 NO_NODE_AGENT = "give such pods ordinary requests and a low priority, and remove the agent"
 
 _DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets", Object)
+
+
+class _Flag(NamedTuple):
+    harmless: tuple[str, ...]
+    """The values that change nothing."""
+    remedy: str
+
+
 _FLAGS = {
-    "plugins-dir": ("", "Go plugins cannot be loaded; see docs/how-to/write-a-plugin.md"),
-    "scheduler-name": (
-        "volcano agent-scheduler",
-        "list it in scheduler.extraNames or agent.extraNames",
+    "plugins-dir": _Flag((), "Go plugins cannot be loaded; see docs/how-to/write-a-plugin.md"),
+    "scheduler-name": _Flag(
+        ("volcano", "agent-scheduler"), "list it in scheduler.extraNames or agent.extraNames"
     ),
-    "default-queue": ("default", "annotate each namespace with scheduling.volcano.sh/queue-name"),
-    "node-selector": ("", "set scheduler.nodes"),
-    "scheduler-sharding-mode": ("none", "set sharding.mode; see docs/concepts/sharding.md"),
-    "scheduler-configs": ("", "write these entries in sharding.config"),
-    "priority-class": ("true", "take the plugin priority and the action preempt out of the config"),
-    "controllers": (
-        "* *,-sharding-controller",
+    "default-queue": _Flag(
+        ("default",), "annotate each namespace with scheduling.volcano.sh/queue-name"
+    ),
+    "node-selector": _Flag((), "set scheduler.nodes"),
+    "scheduler-sharding-mode": _Flag(("none",), "set sharding.mode; see docs/concepts/sharding.md"),
+    "scheduler-configs": _Flag((), "write these entries in sharding.config"),
+    "priority-class": _Flag(
+        ("true",), "take the plugin priority and the action preempt out of the config"
+    ),
+    "controllers": _Flag(
+        ("*", "*,-sharding-controller"),
         "all controllers run, and sharding.mode starts that of sharding",
     ),
-    "inherit-owner-annotations": ("true", "remove Volcano's annotations from those owners"),
-    "ignored-provisioners": ("", "nothing, unless their CSINodes state a limit of volumes"),
-    "max-queue-depth": ("5", "keep queues within 5 levels below root"),
+    "inherit-owner-annotations": _Flag(("true",), "remove Volcano's annotations from those owners"),
+    "ignored-provisioners": _Flag((), "nothing, unless their CSINodes state a limit of volumes"),
+    "max-queue-depth": _Flag(("5",), "keep queues within 5 levels below root"),
 }
-"""By flag, the values that change nothing, and the remedy for any other."""
 
 
 async def check_flags(client: Client, deployments: list[Json]) -> AsyncIterator[Finding]:
     """The flags that only tune Volcano's speed or logs are passed over."""
     for deployment in deployments:
         for name, value in flags(deployment):
-            if name in _FLAGS and value and value not in _FLAGS[name][0].split():
+            if (flag := _FLAGS.get(name)) and value and value not in flag.harmless:
                 message = f"the flag --{name}={value} does not carry over by itself"
-                yield Finding(
-                    Level.WARNING, message, _FLAGS[name][1], (title(DEPLOYMENT, deployment),)
-                )
+                yield Finding(Level.WARNING, message, flag.remedy, (title(DEPLOYMENT, deployment),))
 
 
 async def check_configs(client: Client, deployments: list[Json]) -> AsyncIterator[Finding]:

@@ -25,7 +25,7 @@ class Blocker(Model):
     borrowed: bool = False
     """Whether its queue is over its share, and the waiting gang's is within its own."""
     shield: str | None = None
-    """The rule that keeps the waiting gang from evicting it, if that gang has a claim on it."""
+    """The rule that keeps it from being evicted, although it borrows or has a lower priority."""
 
 
 class Answer(Model):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from volcano_py.api.natural import natural
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Seat
 from volcano_py.cluster.pods.pod import ACTIVE, Pod, total_charge
@@ -49,13 +50,14 @@ class WayFinder:
             for holder in (gang, *session.reservations_open_to(gang)):
                 trial.borrow_hold(holder)
             line, count = self._emptiest_first(), 0
-            while not self._fits():
+            while not self._fits():  # Each round ends twice as much work as the last.
                 if count >= len(line):
                     return None
                 _end(trial, line[count : 2 * count + 1])
                 count = 2 * count + 1
             needed = self._needed(trial, line[:count])
-        return Way(sorted({seat.node for seat in self._seats}), list(map(self._describe, needed)))
+        nodes = sorted({seat.node for seat in self._seats}, key=natural)
+        return Way(nodes, list(map(self._describe, needed)))
 
     def _emptiest_first(self) -> list[_Work]:
         """Borrowers come first, and then whatever leaves a node empty at the least cost."""
@@ -114,8 +116,9 @@ class WayFinder:
             return Blocker(name=keys[0], pods=keys, shield="it is another scheduler's pod")
         borrowed = self._borrowed(work)
         shield = shield_of(self._preemptor, gang, work.pods, borrowed=borrowed)
-        fields = {"queue": gang.queue.name, "borrowed": borrowed, "shield": shield}
-        return Blocker.model_validate({"name": gang.title, "pods": keys} | fields)
+        return Blocker(
+            name=gang.title, pods=keys, queue=gang.queue.name, borrowed=borrowed, shield=shield
+        )
 
 
 def _end(trial: Trial, works: list[_Work]) -> None:

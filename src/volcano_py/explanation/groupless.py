@@ -1,13 +1,13 @@
 """Answers for a Job of which the scheduler sees nothing, from the Job's own fields."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from volcano_py.api.base import Json
 from volcano_py.api.foreign_jobs import BATCH_JOB
 from volcano_py.api.job import JOB
 from volcano_py.api.job_status import FINISHED, JobState
-from volcano_py.api.keys import AGENT_SCHEDULER_NAMES, BATCH_SCHEDULER_NAMES
+from volcano_py.api.keys import AGENT_SCHEDULER_NAMES
 from volcano_py.api.kinds import Kind
 from volcano_py.errors import UserError
 from volcano_py.explanation.answer import Answer
@@ -29,11 +29,14 @@ def _volcano_job(job: Json) -> Answer:
     return _answer(job, reason, f"see `volcano-py job describe {_target(job)}`")
 
 
-def _batch_job(job: Json) -> Answer:
-    scheduler = job["spec"]["template"]["spec"].get("schedulerName")
-    if scheduler not in (*BATCH_SCHEDULER_NAMES, *AGENT_SCHEDULER_NAMES):
-        name = job["metadata"]["name"]
+def check_scheduler(batch_job: Json, scheduler_names: Collection[str]) -> None:
+    scheduler = batch_job["spec"]["template"]["spec"].get("schedulerName")
+    if scheduler not in (*scheduler_names, *AGENT_SCHEDULER_NAMES):
+        name = batch_job["metadata"]["name"]
         raise UserError(f"Job {name} has the schedulerName {scheduler!r}, which is not ours")
+
+
+def _batch_job(job: Json) -> Answer:
     for condition in job.get("status", {}).get("conditions", ()):
         if condition["type"] in ("Complete", "Failed") and condition["status"] == "True":
             return _answer(job, f"it is {condition['type']}", None)

@@ -85,15 +85,18 @@ class Outlook:
 
     def _in_the_way(self) -> Iterator[str]:
         by_name = {blocker.name: blocker for blocker in self.blockers}
-        if by_name and not (self._named and _size(self._named) <= _size(self._blocking_pods())):
+        named_no_more = self._named and _size(self._named) <= _size(self._blocking_pods())
+        if by_name and not named_no_more:  # Else this would only repeat the remedy.
             yield f"It would fit now without {few(sorted(by_name))}"
         claimed = [blocker for blocker in by_name.values() if blocker.borrowed or blocker.shield]
         for blocker in claimed[:_SHIELDS_NAMED]:
-            loan = (
-                f" has borrowed for queue/{blocker.queue} what is due to {self._gang.queue.scope}"
-            )
-            parts = [loan] * blocker.borrowed + [f" stays: {blocker.shield}"] * bool(blocker.shield)
-            yield blocker.name + ", and".join(parts)
+            parts = []
+            if blocker.borrowed:
+                due = f"what is due to {self._gang.queue.scope}"
+                parts.append(f"has borrowed for queue/{blocker.queue} {due}")
+            if blocker.shield:
+                parts.append(f"stays: {blocker.shield}")
+            yield f"{blocker.name} {', and '.join(parts)}"
 
     def _blocking_pods(self) -> list[Pod]:
         pods = self._session.cluster.pods
@@ -122,9 +125,8 @@ class Outlook:
 
     def _room(self, preemptor: Preemptor, way: Way | None) -> str:
         cluster = self._session.cluster
-        hold = cluster.holds.of(preemptor.gang, Purpose.RESERVATION) or self._soonest_room(
-            preemptor
-        )
+        reserved = cluster.holds.of(preemptor.gang, Purpose.RESERVATION)
+        hold = reserved or self._soonest_room(preemptor)
         if hold is None and way and way.blockers:  # Servers or other schedulers' pods are there.
             self._named, names = self._blocking_pods(), {each.name for each in way.blockers}
             return f"room on {few(way.nodes)}, now used by {few(sorted(names))}"

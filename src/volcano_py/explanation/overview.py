@@ -47,6 +47,11 @@ class NodeRow(NamedTuple):
     usable: bool = True
     """False if it takes none of our pods, so that its idle part counts in no total."""
 
+    @property
+    def shared(self) -> float:
+        """Its part of what the queues share."""
+        return self.total if self.usable else min(self.used, self.total)
+
 
 class Overview:
     """It runs no session: the reasons are those that the scheduler has recorded."""

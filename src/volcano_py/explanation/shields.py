@@ -1,4 +1,4 @@
-"""Names the rule that keeps a waiting gang from evicting work on which it has a claim."""
+"""Names the rule that keeps a waiting gang from evicting work that it could otherwise take."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,7 @@ def has_borrowed(preemptor: Preemptor, holder: Gang, held: Resources) -> bool:
 def shield_of(
     preemptor: Preemptor, holder: Gang, pods: Sequence[Pod], *, borrowed: bool
 ) -> str | None:
-    """None if the waiting gang has no claim on the holder, or no rule is in the way."""
+    """None if no rule is in the way, or the holder neither borrows nor has a lower priority."""
     session, gang = preemptor.session, preemptor.gang
     if not borrowed and not (
         holder.queue is gang.queue and holder.spec.priority < gang.spec.priority

@@ -8,11 +8,12 @@ from tests.unit.support.sim import GPU, device_sim
 from volcano_py.api import keys
 from volcano_py.api.builtin import NAMESPACE
 from volcano_py.api.quantity import headline_resources
-from volcano_py.cli.live import empty_cache
+from volcano_py.cli.live import empty_cache, read_scheduler_names, read_settings
 from volcano_py.cli.screen import draw
 from volcano_py.explanation.overview import Overview
 from volcano_py.sandbox.devices import request
 from volcano_py.scheduling.config import DEFAULT_CONFIG
+from volcano_py.simulation.presets import presets
 
 
 def screen(sim, width=200, height=None):
@@ -90,16 +91,28 @@ def test_a_resource_that_only_resembles_an_accelerator_is_not_counted_as_one():
 class ChartReleases:
     """A client that finds so many releases of the chart, each with queueFromNamespace on."""
 
-    def __init__(self, count):
-        self.count = count
+    def __init__(self, count, *flags):
+        self.count, self.flags = count, flags
 
     async def items(self, kind, **selectors):
-        spec = {"template": {"spec": {"containers": [{"args": ["--roles=batch"]}]}}}
+        spec = {"template": {"spec": {"containers": [{"args": ["--roles=batch", *self.flags]}]}}}
         return [{"metadata": {"namespace": "system", "name": "volcano"}, "spec": spec}] * self.count
 
     async def get(self, path):
         setting = "configurations: [{name: enqueue, arguments: {queueFromNamespace: true}}]"
         return {"data": {"volcano-scheduler.conf": DEFAULT_CONFIG + setting}}
+
+
+def test_the_schedulers_further_names_are_those_of_the_release_whatever_the_config():
+    client = ChartReleases(1, "--scheduler-name=volcano", "--scheduler-name=gpu-pool")
+    assert asyncio.run(empty_cache(client)).scheduler_names == {"volcano", "gpu-pool"}
+    assert asyncio.run(read_scheduler_names(client)) == ("volcano", "gpu-pool")
+    assert asyncio.run(read_settings(client, "default")).scheduler_names == ("volcano", "gpu-pool")
+
+
+def test_without_a_release_the_config_is_the_one_that_the_sandbox_exports(monkeypatch):
+    monkeypatch.setenv("VOLCANO_PY_SCHEDULER_CONF", "gpu-cluster")
+    assert asyncio.run(read_settings(ChartReleases(0))).config_text == presets()["gpu-cluster"]
 
 
 @pytest.mark.parametrize(("releases", "queue"), [(1, "ours"), (0, "default")])

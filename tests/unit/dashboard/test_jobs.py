@@ -7,8 +7,11 @@ import pytest
 
 from tests.unit.support.explaining import snapshot_of
 from tests.unit.support.sim import NAMESPACE, Sim
+from volcano_py.api.base import Object
+from volcano_py.api.builtin import DEPLOYMENT, WORKLOADS
+from volcano_py.api.foreign_jobs import FOREIGN_JOBS
 from volcano_py.api.job import JOB
-from volcano_py.api.kinds import Change
+from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.dashboard import controls, questions
@@ -18,6 +21,7 @@ from volcano_py.dashboard.roles import Roles
 from volcano_py.dashboard.source import Source
 from volcano_py.dashboard.views.context import Forbidden
 from volcano_py.kube.client import ApiError
+from volcano_py.sandbox import manifests
 
 METADATA = {"namespace": NAMESPACE, "name": "train", "uid": "uid-of-train"}
 
@@ -40,7 +44,11 @@ class FakeUser:
 
 def only_work(source):
     (work,) = Picture(source).work.values()
-    return work, source.cluster.gangs.by_key.get(work.gang_key)
+    return work
+
+
+def actions(source, **rights):
+    return asyncio.run(controls.job_actions(FakeUser(**rights), source, only_work(source)))
 
 
 def with_job(kind, **fields):
@@ -64,20 +72,20 @@ def volcano_job(queue="default", **state):
 def test_a_suspended_job_that_keeps_its_podgroup_is_explained_as_suspended():
     template = {"spec": {"schedulerName": "volcano"}}
     source = with_job(BATCH_JOB, spec={"suspend": True, "template": template})
-    assert questions.explain(source, only_work(source)[0]).reason == "it is suspended"
+    assert questions.explain(source, only_work(source)).reason == "it is suspended"
 
 
 def test_refused_pods_are_the_reason_in_any_phase():
     source = volcano_job(phase="Restarting", reason="FailedCreate", message="exceeded quota")
     source.client = object()  # Only a live cluster has Jobs.
-    assert questions.explain(source, only_work(source)[0]).reason == "exceeded quota"
+    assert questions.explain(source, only_work(source)).reason == "exceeded quota"
 
 
 @pytest.mark.parametrize(("reason", "state"), [("", "Suspended"), ("PodFailed", "Aborted")])
 def test_only_a_job_that_a_command_aborted_is_suspended_and_both_can_be_resumed(reason, state):
-    work, gang = only_work(volcano_job(phase="Aborted", reason=reason))
-    assert work.state == state
-    assert asyncio.run(controls.job_actions(FakeUser(), work, gang)) == ["resume", "delete"]
+    source = volcano_job(phase="Aborted", reason=reason)
+    assert only_work(source).state == state
+    assert actions(source) == ["resume", "delete"]
 
 
 def test_a_job_without_a_gang_spells_its_namespace_queue_as_a_gang_does():
@@ -87,11 +95,11 @@ def test_a_job_without_a_gang_spells_its_namespace_queue_as_a_gang_does():
 def test_a_podgroup_made_by_hand_is_deleted_with_its_pods_by_one_who_may_delete_both():
     sim, user = Sim(), FakeUser()
     sim.add_gang("pair", 2)
-    work, gang = only_work(Source(snapshot_of(sim), ""))
+    work = only_work(source := Source(snapshot_of(sim), ""))
     order = controls.Order(action="delete", uid=work.uid)
     with pytest.raises(Forbidden):
-        asyncio.run(controls.control_job(FakeUser(barred=[POD]), work, gang, order))
-    asyncio.run(controls.control_job(user, work, gang, order))
+        asyncio.run(controls.control_job(FakeUser(barred=[POD]), source, work, order))
+    asyncio.run(controls.control_job(user, source, work, order))
     pods = [POD.path(NAMESPACE, f"pair-{index}") for index in range(2)]
     assert user.deleted == [POD_GROUP.path(NAMESPACE, "pair"), *pods]
 
@@ -100,11 +108,57 @@ def test_a_podgroup_whose_pods_would_be_replaced_cannot_be_deleted():
     sim = Sim()
     sim.add_gang("pair", 2)
     sim.patch(POD, "pair-0", metadata={"ownerReferences": [BATCH_JOB.as_controller("j", "j")]})
-    work, gang = only_work(Source(snapshot_of(sim), ""))
-    assert (work.kind, asyncio.run(controls.job_actions(FakeUser(), work, gang))) == (
-        "PodGroup",
-        [],
-    )
+    source = Source(snapshot_of(sim), "")
+    assert (only_work(source).kind, actions(source)) == ("PodGroup", [])
+
+
+JOB_SET = FOREIGN_JOBS["jobset.x-k8s.io", "JobSet"].kind
+CRON_JOB = Kind("batch/v1", "CronJob", "cronjobs", Object)
+ROLLOUT = Kind("argoproj.io/v1alpha1", "Rollout", "rollouts", Object)
+JOBS, REPLICA_SETS, STATEFUL_SETS, _ = WORKLOADS
+
+
+def with_workload(kind, above):
+    """A source with the workload `train` and its pod. Its controller, if any, is `top`."""
+    source = Source(snapshot_of(Sim()), "")
+    owners = [above.as_controller("top", "uid-of-top")] if above else []
+    pod = manifests.pod("train-0", namespace=NAMESPACE)
+    pod["metadata"]["ownerReferences"] = [kind.as_controller("train", METADATA["uid"])]
+    for each, body in ((kind, {"metadata": METADATA | {"ownerReferences": owners}}), (POD, pod)):
+        seen = each.model.model_validate(body)
+        source.apply(Change(each, seen.metadata.key, seen))
+    return source
+
+
+@pytest.mark.parametrize(
+    ("kind", "above", "deleted"),
+    [
+        (REPLICA_SETS, DEPLOYMENT, DEPLOYMENT.path(NAMESPACE, "top")),
+        (REPLICA_SETS, None, REPLICA_SETS.path(NAMESPACE, "train")),
+        (STATEFUL_SETS, None, STATEFUL_SETS.path(NAMESPACE, "train")),
+        (JOBS, JOB_SET, JOB_SET.path(NAMESPACE, "top")),
+        (JOBS, CRON_JOB, JOBS.path(NAMESPACE, "train")),
+    ],
+)
+def test_a_workload_is_deleted_through_the_owner_that_would_replace_it(kind, above, deleted):
+    source, user = with_workload(kind, above), FakeUser()
+    work = only_work(source)
+    order = controls.Order(action="delete", uid=controls.target_of(source, work).metadata.uid)
+    asyncio.run(controls.control_job(user, source, work, order))
+    assert user.deleted == [deleted]
+
+
+def test_a_replica_set_has_a_button_only_if_its_owner_can_be_deleted():
+    assert actions(with_workload(REPLICA_SETS, DEPLOYMENT)) == ["delete"]
+    assert actions(with_workload(REPLICA_SETS, DEPLOYMENT), barred=[DEPLOYMENT]) == []
+    assert actions(with_workload(REPLICA_SETS, ROLLOUT)) == []
+
+
+def test_a_job_that_names_a_further_name_of_the_scheduler_is_known():
+    spec = {"suspend": True, "template": {"spec": {"schedulerName": "gpu-pool"}}}
+    job = BATCH_JOB.model.model_validate({"metadata": METADATA, "spec": spec})
+    assert owner_of(job, ["gpu-pool"]).state == "Suspended"
+    assert owner_of(job, ["volcano"]) is None
 
 
 class LeaseServer:

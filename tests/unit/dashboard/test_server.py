@@ -13,6 +13,7 @@ from tests.unit.support.history import PRESET
 from tests.unit.support.sim import GPU, NAMESPACE, Sim
 from volcano_py.api.base import rfc3339
 from volcano_py.api.keys import RUNNING_ESTIMATE
+from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
 from volcano_py.dashboard.access.users import KeyGate
 from volcano_py.dashboard.engine import WHAT_IFS_PER_MINUTE
@@ -138,6 +139,17 @@ def test_only_the_page_itself_with_its_key_may_post(sim, serve, headers, status)
     answer = serve(sim)("/api/what-if", {"nodes": {"like": "n0", "count": 1}}, **headers)
     assert answer[0] == status
     assert "default-src 'none'" in answer[2]["Content-Security-Policy"]
+
+
+def test_queues_are_in_natural_order_and_share_no_idle_gpus_of_a_cordoned_node(serve):
+    sim = Sim()
+    sim.add_nodes(2, gpus=8)
+    sim.patch(NODE, "n1", spec={"unschedulable": True})
+    for name in ("team-10", "team-2"):
+        sim.add_queue(name)
+    shown = serve(sim)("/api/queues")[1]
+    assert [row["name"] for row in shown["items"]][-2:] == ["team-2", "team-10"]
+    assert shown["total"] == 8
 
 
 def test_a_snapshot_cannot_be_changed(sim, serve):

@@ -1,9 +1,7 @@
 import asyncio
 import gc
 import ipaddress
-import logging
 import signal
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,17 +9,16 @@ import click
 import uvloop
 from aiohttp import web
 
-from volcano_py.api.keys import BATCH_SCHEDULER_NAMES
 from volcano_py.cli import kubectl, parameters
-from volcano_py.cli.live import as_installed, with_config
+from volcano_py.cli.live import read_settings, with_config
 from volcano_py.dashboard.access.users import KeyGate, TokenGate
 from volcano_py.dashboard.server import Dashboard
 from volcano_py.dashboard.source import Source
 from volcano_py.errors import UserError
-from volcano_py.kube.client import ApiError, Client
+from volcano_py.kube.client import Client
 from volcano_py.kube.credentials import Credentials
 from volcano_py.operator.logs import configure_logs
-from volcano_py.operator.options import FEATURE_GATES, Address
+from volcano_py.operator.options import Address
 from volcano_py.simulation.snapshot import Snapshot, load
 
 _SHUTDOWN_SECONDS = 2
@@ -52,9 +49,8 @@ _SHUTDOWN_SECONDS = 2
     "names",
     type=parameters.scheduler_name,
     multiple=True,
-    default=BATCH_SCHEDULER_NAMES,
     metavar="NAME",
-    help="The scheduler's names. Repeatable.",
+    help="The scheduler's. Repeatable. Else those of the chart's release.",
 )
 @click.option(
     "--login", is_flag=True, help="Serve many users, each with a Kubernetes token and its rights."
@@ -111,12 +107,15 @@ def command(
         async with Client(credentials) as client, asyncio.TaskGroup() as tasks:
 
             async def settings() -> Snapshot:
-                return await _settings(client, scheduler_conf, gates)
+                found = await read_settings(client, scheduler_conf)
+                return replace(
+                    found,
+                    scheduler_names=names or found.scheduler_names,
+                    feature_gates=found.feature_gates if gates is None else tuple(gates),
+                )
 
             await client.get("/version")  # A watch would wait for a server that is not there.
-            source = Source(
-                replace(await settings(), scheduler_names=names), credentials.server, client
-            )
+            source = Source(await settings(), credentials.server, client)
             watches = source.watch(client)
             await watches.check()
             gate = TokenGate(client) if login else KeyGate(client)
@@ -141,21 +140,6 @@ def _is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
-
-
-async def _settings(client: Client, config: str | None, gates: frozenset[str] | None) -> Snapshot:
-    """With no release to ask, every gate is on: one that is not used changes nothing."""
-    settings = Snapshot(time.time(), (), feature_gates=tuple(FEATURE_GATES))
-    if config is None or gates is None:
-        try:
-            settings = await as_installed(client, settings)
-        except UserError as error:
-            if isinstance(error, ApiError) and error.transient:
-                raise
-            logging.getLogger(__name__).debug("the scheduler's settings are unknown: %s", error)
-    if gates is not None:
-        settings = replace(settings, feature_gates=tuple(gates))
-    return with_config(settings, config)
 
 
 async def _serve(

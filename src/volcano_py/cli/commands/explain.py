@@ -8,19 +8,18 @@ import uvloop
 
 from volcano_py.api.base import Object
 from volcano_py.api.job import JOB
-from volcano_py.api.keys import BATCH_SCHEDULER_NAMES
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cli import kubectl, printing
 from volcano_py.cli.answers import print_answers
 from volcano_py.cli.line import with_place_in_line
-from volcano_py.cli.live import read_objects, take_snapshot, with_config
+from volcano_py.cli.live import read_objects, read_scheduler_names, take_snapshot, with_config
 from volcano_py.cli.parameters import FILE
 from volcano_py.cli.reader import ASK_FOR_VIEWER
 from volcano_py.cluster.pods.pod import DEMANDING
 from volcano_py.errors import UserError
 from volcano_py.explanation.answer import Answer
-from volcano_py.explanation.groupless import ANSWERS, SUSPENDED
+from volcano_py.explanation.groupless import ANSWERS, SUSPENDED, check_scheduler
 from volcano_py.explanation.manifests import Manifest, read_manifests
 from volcano_py.explanation.outside import (
     any_unplaced,
@@ -146,16 +145,17 @@ async def _on_record(client: Client, namespace: str, text: str) -> tuple[Answer,
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
             refusals.append(error)
-    near = Neighbourhood(namespace, objects, BATCH_SCHEDULER_NAMES)
+    ours = await read_scheduler_names(client)
+    near = Neighbourhood(namespace, objects, ours)
     for wanted in kinds:
         if subject := near.find(wanted, name):
             # A suspended batch/v1 Job keeps its PodGroup, which cannot say why it has no pods.
             idle = wanted == JOB.name and not any(p.state in DEMANDING for p in subject.pods)
-            own = await _suspension(client, namespace, name) if idle else None
+            own = await _suspension(client, namespace, name, ours) if idle else None
             return own or await _with_job_status(client, subject), subject.gang_key
     # One who can list neither kind cannot tell that a Job has none.
     could_be_job = JOB.name in kinds and len(refusals) < len(_NEAR)
-    if could_be_job and (answer := await _job_without_group(client, namespace, name)):
+    if could_be_job and (answer := await _job_without_group(client, namespace, name, ours)):
         return answer, ""
     raise refusals[0] if refusals else near.not_found(kinds, name)
 
@@ -164,26 +164,25 @@ async def _with_job_status(client: Client, subject: Subject) -> Answer:
     answer, owner = subject.recorded(), subject.group and subject.group.metadata.controller
     if not owner or (owner.api_version, owner.kind) != (JOB.api_version, JOB.name):
         return answer
-    try:
-        return with_job_status(answer, await client.get(JOB.path(subject.namespace, owner.name)))
-    except ApiError as error:
-        if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
-            raise
-        return answer
+    job = await kubectl.find_if_allowed(client, JOB.path(subject.namespace, owner.name))
+    return with_job_status(answer, job) if job else answer
 
 
-async def _job_without_group(client: Client, namespace: str, name: str) -> Answer | None:
+async def _job_without_group(
+    client: Client, namespace: str, name: str, ours: Sequence[str]
+) -> Answer | None:
     for kind, answer in ANSWERS.items():
-        try:
-            return answer(await client.get(kind.path(namespace, name)))
-        except ApiError as error:
-            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
-                raise
+        if job := await kubectl.find_if_allowed(client, kind.path(namespace, name)):
+            if kind is not JOB:
+                check_scheduler(job, ours)
+            return answer(job)
     return None
 
 
-async def _suspension(client: Client, namespace: str, name: str) -> Answer | None:
-    answer = await _job_without_group(client, namespace, name)
+async def _suspension(
+    client: Client, namespace: str, name: str, ours: Sequence[str]
+) -> Answer | None:
+    answer = await _job_without_group(client, namespace, name, ours)
     return answer if answer and (answer.reason or "").startswith(SUSPENDED) else None
 
 

@@ -29,8 +29,10 @@ _ATTEMPTS = 5
 
 def _moment(text: str) -> float:
     """A time, `now`, or so long from now as in +2h."""
-    if text == "now" or text.startswith("+"):
-        return (time.time() + parse_duration(text[1:] if text != "now" else "0")) // 1
+    if text == "now":
+        return time.time() // 1
+    if text.startswith("+"):
+        return (time.time() + parse_duration(text[1:])) // 1
     return parse_time(text)
 
 
@@ -151,8 +153,9 @@ async def _chosen(
             raise UserError(f"no node matches the selector {selector!r}")
         return nodes
     known = {node.name: node for node in await _listed(client)}
-    for name in (name for name in names if name not in known):
-        raise UserError(f"there is no node {name!r}; {suggest(name, known)}")
+    for name in names:
+        if name not in known:
+            raise UserError(f"there is no node {name!r}; {suggest(name, known)}")
     wanted = set(names) if hypernode is None else await _under(client, hypernode)
     return [node for name, node in known.items() if name in wanted]
 

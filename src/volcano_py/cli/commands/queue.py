@@ -80,11 +80,12 @@ async def describe(client: Client, name: str, place: str | None, output: str | N
     else:
         fields["Weight"] = seen.spec.weight
         fields["Namespaces"] = ", ".join(seen.spec.allowed_namespaces) or "<none listed>"
-        fields |= {"Minimum run time": seen.spec.min_runtime} if seen.spec.min_runtime else {}
+        fields["Min run time"] = seen.spec.min_runtime
+        fields["Max run time"] = seen.spec.max_run_time
         if others := await Reader(client, client.credentials.namespace).items(QUEUE):
             tree = _tree([read_queue(item) for item in others])
             fields["Problem"] = _note(seen, tree.find("", seen.metadata.name))
-    fields |= {"Ignored": "; ".join(map(str, status.ignored))} if status.ignored else {}
+    fields["Ignored"] = "; ".join(map(str, status.ignored))
     printing.print_fields(fields.items())
     columns = [
         parse_resources(status.allocated),

@@ -11,6 +11,7 @@ from volcano_py.cli import kubectl
 from volcano_py.cli.jobs import checks, parameters
 from volcano_py.cli.jobs.any_job import SUSPENDED, AnyJob
 from volcano_py.cli.jobs.finding import find_job
+from volcano_py.cli.jobs.manifest import given
 from volcano_py.cli.queue_names import workload_reference
 from volcano_py.cluster.gangs.sources.volcano import is_automatic
 from volcano_py.errors import UserError
@@ -41,9 +42,9 @@ async def edit(
         await checks.check_queue(client, namespace, queue := workload_reference(queue, namespace))
     if priority:
         await checks.check_priority_class(client, priority)
-    spec = _given({"queue": queue, "priorityClassName": priority})
+    spec = given({"queue": queue, "priorityClassName": priority})
     if job.is_volcano_job:
-        changed = spec | _given({"runningEstimate": estimate})
+        changed = spec | given({"runningEstimate": estimate})
         await client.patch(JOB.path_of(job.metadata.key), _patch(job.metadata, {}, changed))
     elif job.pod_groups and not any(map(is_automatic, job.pod_groups)):
         for group in job.pod_groups:
@@ -80,9 +81,5 @@ async def _edit_pods(client: Client, job: AnyJob, queue: str | None, estimate: s
 
 def _patch(target: Metadata, annotations: Json, spec: Json) -> Json:
     """The UID keeps it from a newer namesake."""
-    metadata = _given({"uid": target.uid, "annotations": _given(annotations)})
-    return _given({"metadata": metadata, "spec": spec})
-
-
-def _given(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value}
+    metadata = given({"uid": target.uid, "annotations": given(annotations)})
+    return given({"metadata": metadata, "spec": spec})

@@ -6,16 +6,16 @@ from http import HTTPStatus
 from typing import Any
 
 from volcano_py.api import keys
-from volcano_py.api.base import Json, Metadata, OwnerReference
+from volcano_py.api.base import Json, Metadata
 from volcano_py.api.builtin import NAMESPACE, WORKLOADS
-from volcano_py.api.foreign_jobs import BATCH_JOB, FOREIGN_JOBS
+from volcano_py.api.foreign_jobs import BATCH_JOB, FOREIGN_JOBS, replacing_owner
 from volcano_py.api.job import JOB
 from volcano_py.api.kinds import Kind
 from volcano_py.api.natural import natural
 from volcano_py.api.pod import POD, PodObject
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.cli.jobs.any_job import AnyJob
-from volcano_py.cli.kubectl import checked_name
+from volcano_py.cli.kubectl import checked_name, find_if_allowed
 from volcano_py.cli.reader import Reader, as_changes, cluster_of
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.gangs.sources import OTHER_APIS
@@ -103,12 +103,8 @@ async def find_again(client: Client, job: AnyJob) -> AnyJob | None:
 
 async def own_namespace(client: Client, name: str) -> list[Json]:
     """The Namespace object, if the user may read it."""
-    try:
-        return [await client.get(NAMESPACE.path_of(name))]
-    except ApiError as error:
-        if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
-            raise
-        return []
+    found = await find_if_allowed(client, NAMESPACE.path_of(name))
+    return [found] if found else []
 
 
 def _listed_without_gang(kind: Kind[Any], raw: Json) -> bool:
@@ -116,8 +112,7 @@ def _listed_without_gang(kind: Kind[Any], raw: Json) -> bool:
         return True
     if kind is BATCH_JOB:
         ours = raw["spec"]["template"]["spec"].get("schedulerName") in keys.BATCH_SCHEDULER_NAMES
-        owner = Metadata(**raw["metadata"]).controller
-        return ours and not (owner and _is_foreign_job(owner))
+        return ours and not replacing_owner(kind.name, Metadata(**raw["metadata"]))
     # An operator may name the scheduler only in its pods, of which a suspended job has none.
     return FOREIGN_JOBS[kind.group, kind.name].is_suspended(raw)
 
@@ -135,14 +130,8 @@ def _owner(gang: Gang, pods: list[PodObject], by_uid: Mapping[str, Json]) -> Any
             known = {"name": owner.name, "uid": owner.uid, "owner_references": ()}
             return AnyJob(owner.api_version, owner.kind, made.model_copy(update=known))
         job = AnyJob.of(by_uid[owner.uid])
-        # A Deployment or a JobSet would replace what it owns, but a CronJob's Jobs stand alone.
-        above = job.metadata.controller
-        owner = above if above and (job.kind == "ReplicaSet" or _is_foreign_job(above)) else None
+        owner = replacing_owner(job.kind, job.metadata)
     return job
-
-
-def _is_foreign_job(owner: OwnerReference) -> bool:
-    return (owner.api_version.rpartition("/")[0], owner.kind) in FOREIGN_JOBS
 
 
 def _is_of_kind(job: AnyJob, kind: str) -> bool:

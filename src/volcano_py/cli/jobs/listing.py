@@ -41,9 +41,9 @@ async def list_(
         place = "" if all_namespaces else f" in namespace {namespace}"
         click.echo(f"No Jobs found{place}.", err=True)
     else:
-        header = ["NAME", *_FACTS, "AGE"]
-        header[1:1] = [] if all(job.is_volcano_job for job in jobs) else ["KIND"]
-        header[:0] = ["NAMESPACE"] if all_namespaces else []
+        place_column = ["NAMESPACE"] if all_namespaces else []
+        kind_column = [] if all(job.is_volcano_job for job in jobs) else ["KIND"]
+        header = [*place_column, "NAME", *kind_column, *_FACTS, "AGE"]
         printing.print_table(header, ([row[name] for name in header] for row in map(_row, jobs)))
 
 

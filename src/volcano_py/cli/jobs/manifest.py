@@ -56,7 +56,7 @@ def build_job(flags: JobFlags, namespace: str | None, queue: str | None) -> Json
         **(FRAMEWORKS[flags.framework] if flags.framework else _plain)(flags),
     }
     typed = {"apiVersion": JOB.api_version, "kind": JOB.name}
-    return {**typed, "metadata": _given(metadata), "spec": _given(spec)}
+    return {**typed, "metadata": given(metadata), "spec": given(spec)}
 
 
 def _check(flags: JobFlags) -> None:
@@ -128,13 +128,13 @@ def _workers(flags: JobFlags, replicas: int, command: Sequence[str], port: int =
     task = _task(flags, "worker", replicas, container)
     if size := flags.partition_size:
         partitions = {"totalPartitions": replicas // size, "partitionSize": size}
-        task["partitionPolicy"] = _given(partitions | {"networkTopology": _topology(flags)})
+        task["partitionPolicy"] = given(partitions | {"networkTopology": _topology(flags)})
     return task
 
 
 def _task(flags: JobFlags, name: str, replicas: int, fields: Json) -> Json:
     env = [{"name": variable, "value": value} for variable, value in flags.env]
-    container = _given({"name": name, "image": flags.image, "env": env, **fields})
+    container = given({"name": name, "image": flags.image, "env": env, **fields})
     pod: Json = {"restartPolicy": "Never", "containers": [container]}
     if flags.gpu_models and "resources" in container:
         pod |= _on_models(flags.gpu_models)
@@ -146,8 +146,8 @@ def _task(flags: JobFlags, name: str, replicas: int, fields: Json) -> Json:
 
 def _demands(flags: JobFlags) -> Json:
     """Kubernetes takes a limit as the request too. CPU has no limit, which would throttle it."""
-    limits = _given({flags.gpu_resource: flags.gpus, "memory": flags.memory})
-    return {"resources": _given({"requests": _given({"cpu": flags.cpu}), "limits": limits})}
+    limits = given({flags.gpu_resource: flags.gpus, "memory": flags.memory})
+    return {"resources": given({"requests": given({"cpu": flags.cpu}), "limits": limits})}
 
 
 def _on_models(models: Sequence[str]) -> Json:
@@ -171,5 +171,6 @@ def _topology(flags: JobFlags) -> Json | None:
     return {"mode": flags.topology_mode or "hard", **limit}
 
 
-def _given(fields: Json) -> Json:
+def given(fields: Json) -> Json:
+    """Without the fields that are empty."""
     return {name: value for name, value in fields.items() if value}

@@ -51,23 +51,23 @@ async def wait(client: Client, name: str, timeout: str | None, namespace: str) -
 async def _until_ended(client: Client, job: AnyJob) -> AnyJob:
     """It outlasts an API server that is away, as a wait of days must."""
     has_result = job.raw and (job.is_volcano_job or job.foreign_kind)
+    follow = _watch if has_result else _poll
     said = ""
     while job.phase not in ENDED:
         try:
-            async with contextlib.aclosing(
-                (_watch if has_result else _poll)(client, job)
-            ) as states:
+            async with contextlib.aclosing(follow(client, job)) as states:
                 async for job in states:
                     if job.phase in ENDED:
                         return job
-                    if job.phase == SUSPENDED != said:
+                    if job.phase == SUSPENDED and said != SUSPENDED:
                         printing.warn(f"{job.title} is suspended; waiting for it to be resumed")
                     said = job.phase
         except ApiError as error:
             if not error.transient:
                 raise
             if str(error) != said:
-                printing.warn(f"Still waiting, although: {(said := str(error))}")
+                said = str(error)
+                printing.warn(f"Still waiting, although: {said}")
         await asyncio.sleep(POLL_SECONDS)
     return job
 

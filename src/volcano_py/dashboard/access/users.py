@@ -6,6 +6,7 @@ import secrets
 from typing import Any, NamedTuple, Protocol
 
 from volcano_py.api.base import Json, Object
+from volcano_py.api.builtin import ACCESS_REVIEW
 from volcano_py.api.kinds import Kind
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
@@ -18,9 +19,6 @@ from volcano_py.kube.client import Client
 
 _REVIEWS_AT_ONCE = 8
 _TOKEN_REVIEW = Kind("authentication.k8s.io/v1", "TokenReview", "tokenreviews", Object, False)
-_ACCESS_REVIEW = Kind(
-    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", Object, False
-)
 
 
 class Right(NamedTuple):
@@ -97,9 +95,8 @@ class TokenGate:
 
     async def review(self, kind: Kind[Any], spec: Json) -> Json:
         async with self._reviewing:
-            status: Json = (await self.client.create(kind, {"metadata": {}, "spec": spec}))[
-                "status"
-            ]
+            answer = await self.client.create(kind, {"metadata": {}, "spec": spec})
+        status: Json = answer["status"]
         return status
 
     async def _identify(self, token: str) -> Json | None:
@@ -133,13 +130,15 @@ class _TokenUser:
 
     async def may(self, right: Right) -> bool:
         async def ask() -> bool:
-            attributes = right._asdict() | {
+            attributes = {
+                "verb": right.verb,
                 "group": right.kind.group,
                 "resource": right.kind.plural,
+                "namespace": right.namespace,
+                "name": right.name,
             }
-            del attributes["kind"]
             spec = self._subject | {"resourceAttributes": attributes}
-            return bool((await self._gate.review(_ACCESS_REVIEW, spec)).get("allowed"))
+            return bool((await self._gate.review(ACCESS_REVIEW, spec)).get("allowed"))
 
         return await self._gate.verdicts.get((self._key, right), ask)
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from volcano_py.api.base import Json
-from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.dashboard.access.sight import Sight
 from volcano_py.dashboard.picture import NodeFacts, Picture, Work
 from volcano_py.dashboard.questions import Forecast
@@ -40,16 +39,12 @@ class Context:
             raise NotFound("there is no such job, or you may not see it")
         return work
 
-    def gang_of(self, work: Work) -> Gang | None:
-        return self.picture.cluster.gangs.by_key.get(work.gang_key)
-
     def row(self, work: Work) -> Json:
         """One of the user's own jobs."""
         expected = self.forecast.expected.get(work.gang_key) if work.state == "Waiting" else None
-        fields = ("id", "namespace", "name", "kind", "state", "created", "priority")
+        fields = ("id", "namespace", "name", "kind", "state", "queue", "created", "priority")
         counts = ("placed", "size", "uses", "wants")
         return {field: getattr(work, field) for field in (*fields, *counts)} | {
-            "queue": work.queue,
             "reason": self.sight.masked(work.reason),
             "expectedStart": expected and expected.start,
             "reserved": bool(expected and expected.reserved),

@@ -1,6 +1,6 @@
 """The list of jobs, and one job with its pods."""
 
-from collections import Counter
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +19,7 @@ _URGENCY = {"Stalled": 0, "Waiting": 1, "Running": 2, "Stopping": 3, "Suspended"
 _ORDERS: dict[str, Callable[[Work], Any]] = {
     "state": lambda work: (_URGENCY.get(work.state, len(_URGENCY)), work.state, work.created),
     "name": lambda work: natural(work.name),
-    "queue": lambda work: work.queue,
+    "queue": lambda work: natural(work.queue),
     "pods": lambda work: work.size,
     "gpus": lambda work: work.uses + work.wants,
     "priority": lambda work: work.priority,
@@ -39,7 +39,7 @@ def jobs(context: Context) -> Json:
     for word in query.get("search", "").lower().split()[:10]:
         found = [w for w in found if word in f"{w.namespace}/{w.name} {w.queue}".lower()]
     found = sorted(found, key=lambda work: (key(work), work.id), reverse=order.startswith("-"))
-    pages = max(1, -(-len(found) // PAGE_SIZE))
+    pages = max(1, math.ceil(len(found) / PAGE_SIZE))
     page = min(context.number("page", 1, 10**6), pages)
     others = [w for w in context.picture.work.values() if not context.sight.sees(w.namespace)]
     return {
@@ -48,13 +48,15 @@ def jobs(context: Context) -> Json:
         "all": len(own),
         "page": page,
         "pages": pages,
-        "choices": {field: sorted({getattr(work, field) for work in own}) for field in _FILTERS},
+        "choices": {
+            field: sorted({getattr(work, field) for work in own}, key=natural) for field in _FILTERS
+        },
         "others": {"jobs": len(others), "uses": sum(work.uses for work in others)},
     }
 
 
 def job(context: Context, work: Work) -> Json:
-    gang = context.gang_of(work)
+    gang = context.picture.cluster.gangs.by_key.get(work.gang_key)
     pods = list(gang.pods.values()) if gang else []
     # Those in trouble come first, since a large job's list is cut short.
     pods.sort(key=lambda pod: (pod.state in (State.RUNNING, State.SUCCEEDED), natural(pod.name)))
@@ -64,7 +66,7 @@ def job(context: Context, work: Work) -> Json:
         "ends": work.ends,
         "pods": [_pod(context, pod) for pod in pods[:_PODS_SHOWN]],
         "podCount": len(pods),
-        "map": placement(context, work, Counter(pod.node for pod in pods if pod.node)),
+        "map": placement(context, work, {pod.node for pod in pods if pod.node}),
         "history": [_attempt(context, attempt) for attempt in reversed(work.attempts)],
         "mayOpenMap": context.sight.nodes,
     }

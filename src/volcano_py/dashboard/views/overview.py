@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from urllib.parse import quote, urlencode
 
 from volcano_py.api.base import Json
+from volcano_py.api.natural import natural
 from volcano_py.dashboard.views.context import Context, add
 from volcano_py.explanation.answer import few
 
@@ -54,7 +55,7 @@ def _problems(context: Context) -> Iterator[tuple[str, str]]:
                 by_problem.setdefault(node.problem, []).append(node.name)
         for problem, names in by_problem.items():
             query = {"by": "health"} | ({"node": names[0]} if len(names) == 1 else {})
-            yield f"{few(names, 3)}: {problem}", f"cluster?{urlencode(query)}"
+            yield f"{few(sorted(names, key=natural), 3)}: {problem}", f"cluster?{urlencode(query)}"
         for name, fault in picture.cluster.topology.tree.faults.items():
             yield f"HyperNode {name}: {fault.message}", "cluster"
     for queue in picture.cluster.queues:

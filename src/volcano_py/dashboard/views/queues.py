@@ -1,9 +1,9 @@
 """The tree of queues, with who lends and who borrows."""
 
 from collections import Counter
-from collections.abc import Iterator
 
 from volcano_py.api.base import Json
+from volcano_py.api.natural import natural
 from volcano_py.api.quantity import MODEL_PREFIX, is_model
 from volcano_py.api.queue import ROOT_QUEUE, ClusterQueueStatus
 from volcano_py.cluster.queues.queue import Queue
@@ -27,7 +27,7 @@ def queues(context: Context) -> Json:
     return {
         "items": shown,
         "others": others | {"queues": len(hidden)},
-        "total": sum(node.total for node in picture.nodes.values()),
+        "total": sum(node.shared for node in picture.overview.nodes),
     }
 
 
@@ -40,9 +40,9 @@ def queue(context: Context, name: str) -> Json:
     return found
 
 
-def _depth_first(queues: list[Queue]) -> Iterator[Queue]:
+def _depth_first(queues: list[Queue]) -> list[Queue]:
     listed = [q for q in queues if (q.spec or q.gang_count) and q.name != ROOT_QUEUE]
-    yield from sorted(listed, key=lambda queue: [above.name for above in _below_root(queue)])
+    return sorted(listed, key=lambda queue: [natural(up.name) for up in _below_root(queue)])
 
 
 def _below_root(queue: Queue) -> list[Queue]:

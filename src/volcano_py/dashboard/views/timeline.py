@@ -31,7 +31,7 @@ def timeline(context: Context) -> Json:
     return {
         "lanes": {kind: _largest(found) for kind, found in spans.items()},
         "unknown": {"jobs": len(unknown), "amount": sum(span["amount"] for span in unknown)},
-        "queues": sorted({work.queue for work in own}),
+        "queues": sorted({work.queue for work in own}, key=natural),
     }
 
 

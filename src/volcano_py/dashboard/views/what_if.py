@@ -1,6 +1,7 @@
 """What the form of What if offers, and what came of a try."""
 
 from volcano_py.api.base import Json
+from volcano_py.api.natural import natural
 from volcano_py.dashboard.views.answers import answer
 from volcano_py.dashboard.views.context import Context
 from volcano_py.dashboard.what_if import Outcome
@@ -11,12 +12,13 @@ _UNBLOCKED_SHOWN = 50
 def choices(context: Context) -> Json:
     sight, picture = context.sight, context.picture
     nodes = list(picture.nodes.values()) if sight.nodes else []
-    nodes.sort(key=lambda node: (len(node.name), node.name), reverse=True)
+    nodes.sort(key=lambda node: natural(node.name), reverse=True)  # The first of a model stays.
     examples = {(node.model, node.total): node.name for node in nodes}
     queues = (queue.name for queue in picture.cluster.queues if queue.spec and queue.parent)
     return {
-        "namespaces": sorted(filter(sight.sees, picture.cluster.namespaces)) or ["default"],
-        "queues": sorted(filter(sight.sees_queue, queues)),
+        "namespaces": sorted(filter(sight.sees, picture.cluster.namespaces), key=natural)
+        or ["default"],
+        "queues": sorted(filter(sight.sees_queue, queues), key=natural),
         "nodes": [
             {"name": name, "model": model, "total": total}
             for (model, total), name in sorted(examples.items())

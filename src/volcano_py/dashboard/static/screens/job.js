@@ -47,7 +47,7 @@ async function explain(asked) {
 }
 
 export function view(job) {
-  const target = { path: `jobs/${escaped(job.id)}`, name: `${job.namespace}/${job.name}`, uid: job.uid, actions: job.actions };
+  const target = { path: `jobs/${escaped(job.id)}`, name: job.target, uid: job.uid, actions: job.actions };
   const leave = (action) => action === "delete" && location.assign(address("jobs"));
   return [
     heading([job.name, badge(job.state)], `${job.kind} in ${job.namespace}`, actionButtons(target, leave)),
