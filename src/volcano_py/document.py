@@ -102,6 +102,15 @@ def _check_keys(mapping: yaml.MappingNode) -> None:
         keys.add(key.value)
 
 
+def _hint(mark: yaml.Mark | None) -> str:
+    """Text that is copied from a web page or a chat often has spaces that only look like ours."""
+    lines = mark.buffer.split("\n")[: mark.line + 1] if mark and mark.buffer else []
+    for number, line in enumerate(lines, 1):
+        if "\N{NO-BREAK SPACE}" in line:
+            return f"replace the no-break space in line {number} with a plain one"
+    return "check the indentation, quotes and brackets up to here"
+
+
 class Document:
     def __init__(self, source: bytes | str, name: str, *, secret: bool = False) -> None:
         """With `secret`, errors leave out the parser's words, which can quote the text."""
@@ -143,7 +152,7 @@ class Document:
         except yaml.MarkedYAMLError as error:
             words = ", ".join(filter(None, (error.context, error.problem)))
             problem = "" if secret else f": {words}"
-            hint = "check the indentation, quotes and brackets up to here"
+            hint = _hint(error.problem_mark)
             raise self._at(error.problem_mark, f"broken YAML{problem}; {hint}") from error
         except Exception as error:  # A wrong tag, such as !!bool x, can raise anything.
             cause = "" if secret else ": " + str(error).partition("\n")[0]

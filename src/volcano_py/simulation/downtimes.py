@@ -11,13 +11,14 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from volcano_py.api.maintenance import MAX_WINDOWS
 from volcano_py.errors import UserError, first_problem, suggest
-from volcano_py.simulation.sheet import MAX_MIB, Sheet
+from volcano_py.simulation.sheet import DATE_AS_NUMBER, MAX_MIB, Row, Sheet
 from volcano_py.simulation.text_file import read_text
 
 MAX_DOWNTIMES = 100_000
 _MAX_JSON_MIB = MAX_MIB // 4
 _MAX_SECONDS = 3e9  # A century.
 _DAY = 86400
+_LONGEST_FAULT_DAYS = 180
 
 
 class Downtime(NamedTuple):
@@ -66,6 +67,7 @@ def _read_sheet(path: Path, origin: float) -> list[Downtime]:
             raise ValueError("is more than a century from the trace")
         return int(seconds)
 
+    _refuse_dates_as_numbers(sheet)
     for row in sheet:
         start, end = sheet.read(row, "start", moment), sheet.read(row, "end", moment)
         if end <= start:
@@ -74,6 +76,21 @@ def _read_sheet(path: Path, origin: float) -> list[Downtime]:
             raise sheet.error(row.line, f"there are more than {MAX_DOWNTIMES:,} rows")
         downtimes.append(Downtime(sheet.read(row, "node", str), start, end))
     return downtimes
+
+
+def _refuse_dates_as_numbers(sheet: Sheet) -> None:
+    """Read as seconds, 45733 to 45735 would be a fault of two seconds and not of two days."""
+
+    def could_be_days(row: Row) -> bool:
+        cells = [row.cells.get(column, "") for column in ("start", "end")]
+        if not all(map(DATE_AS_NUMBER.fullmatch, cells)):
+            return False
+        start, end = (float(cell.replace(",", ".")) for cell in cells)
+        return end - start < _LONGEST_FAULT_DAYS
+
+    if (first := next(iter(sheet), None)) and all(map(could_be_days, sheet)):
+        problem = f"start: {first.cells['start']!r} and the rest could be dates or seconds"
+        raise sheet.error(first.line, f"{problem}; write them as 2025-03-31 14:00:00, or as 12h30m")
 
 
 def _read_events(path: Path) -> list[Downtime]:

@@ -32,6 +32,8 @@ _DATES = (
     *("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y", "%d-%b-%y"),
 )
 _TIMES = (" %H:%M:%S", " %H:%M", "", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S.%f", " %H:%M:%S %z")
+DATE_AS_NUMBER = re.compile(r"4\d{4}([.,]\d+)?|20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+"""Days since 1900, as a spreadsheet keeps the years 2009 to 2036, or a date such as 20250331."""
 
 
 class Row(NamedTuple):

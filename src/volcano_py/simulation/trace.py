@@ -1,7 +1,6 @@
 """Job traces: our own CSV and log, Slurm's sacct, and the Philly, Helios and openb layouts."""
 
 import math
-import re
 import sys
 import unicodedata
 from collections import Counter
@@ -14,7 +13,7 @@ from typing import NamedTuple
 from volcano_py.errors import UserError, suggest
 from volcano_py.simulation import sacct
 from volcano_py.simulation.attempt_log import is_attempt_log, jobs_in_log
-from volcano_py.simulation.sheet import Row, Sheet, sheet_text
+from volcano_py.simulation.sheet import DATE_AS_NUMBER, Row, Sheet, sheet_text
 from volcano_py.simulation.trace_job import MAX_GPUS, MAX_PODS, MAX_SECONDS
 from volcano_py.simulation.trace_job import TraceJob as TraceJob
 
@@ -24,8 +23,6 @@ MAX_IN_ALL = {"jobs": 1_000_000, "pods": 5_000_000, "tenants": 10_000, "prioriti
 
 _MAX_PRIORITY = 10**9
 _PHILLY_NODE = 8
-# Days since 1900, as a spreadsheet keeps the years 2009 to 2036, or a date such as 20250331.
-_DATE_AS_NUMBER = re.compile(r"4\d{4}([.,]\d+)?|20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _OPTIONAL = ("pods", "tenant", "priority", "estimate", "model", "user", "name")
 
 
@@ -78,7 +75,7 @@ def _within_limits(path: Path, by_line: Iterable[tuple[int, TraceJob]]) -> list[
 
 def _refuse_dates_as_numbers(sheet: Sheet, column: str) -> None:
     """Read as seconds, they would press months of submissions into a minute."""
-    if all(_DATE_AS_NUMBER.fullmatch(row.cells[column]) for row in sheet if row.cells.get(column)):
+    if all(DATE_AS_NUMBER.fullmatch(row.cells[column]) for row in sheet if row.cells.get(column)):
         first = next(row for row in sheet if row.cells.get(column))
         problem = f"{column}: {first.cells[column]!r} and the rest could be dates or seconds"
         advice = "format them as 2025-03-31 14:00:00, or count the seconds from 0"

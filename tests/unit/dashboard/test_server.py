@@ -102,6 +102,7 @@ def test_more_nodes_and_more_quota_start_waiting_gangs_and_change_nothing(
     [
         ({}, 400, "paste a manifest"),
         ({"manifests": "#" * (1 << 20)}, 413, "larger than 1 MiB"),
+        ({"manifests": "kind:\xa0Job\nspec: {}"}, 400, "no-break space in line 1"),
         ({"manifests": "a: &a [*a]"}, 400, "nested more than"),
         ({"manifests": yaml.safe_dump(manifests.pod("running-0"))}, 400, "exists already"),
         ({"nodes": {"like": "n0", "count": 1001}}, 400, "nodes.count"),

@@ -42,6 +42,20 @@ def test_a_fault_costs_the_work_since_the_last_checkpoint(simulate, flags, kept)
         assert result["waits"]["mean"] == 7200 - kept
 
 
+@pytest.mark.parametrize("flag", ["--faults", "--maintenance"])
+@pytest.mark.parametrize("times", ["45733.375,45733.5", "45733,45735", "20250317,20250402"])
+def test_dates_that_a_spreadsheet_turned_into_numbers_are_refused(simulate, flag, times):
+    said = simulate(f"--nodes=1 {flag}=f.csv", {"f.csv": f"node,start,end\nnode-00000,{times}\n"})
+    assert "f.csv:2: start:" in said
+    assert "could be dates or seconds" in said
+
+
+def test_a_fault_in_the_thirteenth_hour_is_not_taken_for_dates(simulate):
+    files = {"f.csv": "node,start,end\nnode-00000,43200,46800\n"}
+    result, _ = simulate("--nodes=1 --faults=f.csv", files, ONE_JOB.replace("10000", "50000"))
+    assert result["evictions"] == {"fault": 1}
+
+
 def test_a_trace_of_another_cluster_is_spread_over_the_nodes(simulate):
     times = [("fault_start", 0.01), ("fault_start", 0.02), ("fault_end", 0.03), ("fault_end", 0.5)]
     events = [{"node_id": "abc", "event_type": what, "event_time": day} for what, day in times]
