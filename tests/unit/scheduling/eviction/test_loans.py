@@ -260,3 +260,20 @@ def test_a_node_that_cannot_be_cleared_does_not_use_up_what_a_borrower_owes():
     sim.submit("train", queue="owner", gpus=8)
     sim.run()
     assert losers(sim) == {"first", "second"}
+
+
+@pytest.mark.parametrize("promise", ["parent", "guarantee"])
+def test_promised_gpus_come_with_their_cpus_and_keep_them(promise):
+    sim = Sim(PRESET)
+    sim.allot("heavy", weight=3)
+    for node in sim.add_nodes(4, gpus=8):
+        sim.start(f"loan-{node}", [node], queue="heavy", gpus=8, cpu=48)
+    sim.allot("parent", deserved=24)
+    sim.allot("owner", **{"parent": "parent"} if promise == "parent" else {"guarantee": 24})
+    sim.submit("due", 3, queue="owner", gpus=8, cpu=48)
+    sim.run()
+    assert len(sim.let_victims_go().keys() & {"due-0", "due-1", "due-2"}) == 3
+    sim.submit("plain", queue="heavy", cpu=30)
+    sim.run(200 * HOUR)
+    sim.run(200 * HOUR)
+    assert "due" not in losers(sim)

@@ -89,20 +89,18 @@ class Proportion(Sharing[ProportionArguments]):
         return self._shares.of(queue.anchor)
 
     def standing(self, queue: Queue, used: Resources, *, direct: bool) -> tuple[float, ...]:
-        shares = self._shares.of(queue.anchor)
-        if not (stated := self._shares.stated(queue.anchor)):
-            return (dominant_share(used, shares),)
+        shares, stated = self._shares.of(queue.anchor), self._shares.stated(queue.anchor)
         if any(used.get(name) and not amount for name, amount in stated.items()):
             return (math.inf,)
         return (dominant_share(self._counted(queue.anchor, used), shares),)
 
     def _counted(self, queue: Queue, amounts: Resources) -> Resources:
-        """The amounts by which the queue is judged: those that `deserved` lists, if it has any.
+        """The amounts by which the queue is judged: those of `judged_by`, if there are any.
 
         So a queue that deserves 8 GPUs also gets the CPUs that come with them, whatever its weight.
         """
-        stated = self._shares.stated(queue)
-        listed = {name: amounts[name] for name in stated if name != PODS and amounts.get(name)}
+        names = self._shares.judged_by(queue)
+        listed = {name: amounts[name] for name in names if amounts.get(name)}
         return listed or amounts
 
     def over_quota(self, gang: Gang, request: Resources, *, borrowing: bool) -> Refusal | None:

@@ -45,6 +45,7 @@ class WeightedShares:
         self._claimed_below: dict[Queue, Resources] = {parent: {} for parent in limits.members}
         self._levels: dict[tuple[Queue, str], _Levels] = {}
         self._shares: dict[Queue, dict[str, float]] = {}
+        self._judged_by: dict[Queue, list[str]] = {}
 
     def update(self, without_pods: Mapping[Queue, Resources], division: Division) -> None:
         """Fix the shares for a session. `without_pods` is what groups with no pods yet want."""
@@ -92,6 +93,19 @@ class WeightedShares:
     def stated(self, queue: Queue) -> Resources:
         """The part of its `deserved` that is in force."""
         return queue.deserved if self._use_deserved else {}
+
+    def judged_by(self, queue: Queue) -> list[str]:
+        """The resources that the queue's `deserved` lists.
+
+        If it has none, those of its guarantee and of its ancestors' `deserved` and guarantees.
+        Models are then left out, since a parent's share of one is not divided among its children.
+        """
+        if queue not in self._judged_by:
+            path = self.limits.path(queue) if self._use_deserved else ()
+            promised = (name for each in path for name in each.deserved | each.guarantee)
+            names = self.stated(queue) or {name for name in promised if not is_model(name)}
+            self._judged_by[queue] = sorted(name for name in names if name != PODS)
+        return self._judged_by[queue]
 
     def _least(self, queue: Queue, name: str, of_claim: float) -> float:
         own = min(self._own.get(queue, {}).get(name, 0), self._usable[queue].get(name, 0))
