@@ -2,6 +2,7 @@
 
 import json
 import time
+from pathlib import Path
 
 import pytest
 import yaml
@@ -17,9 +18,11 @@ from volcano_py.api import keys, provisioning
 from volcano_py.api.provisioning import PROVISIONING_REQUEST
 from volcano_py.kube.client import MERGE_PATCH
 from volcano_py.sandbox.api import Api
+from volcano_py.sandbox.kubelet.script import STOP_SECONDS
 from volcano_py.simulation.presets import presets
 
 CONFIG = presets()["gpu-cluster"] + "  - name: autoscaling\n"
+EXAMPLES = Path(__file__).parents[2] / "examples/fleet"
 WHOLE_NODE = {"resources": {"limits": {"nvidia.com/gpu": 8}}}
 # All that the tests need of Cluster Autoscaler's definition: the names, and a status.
 REQUESTS = """
@@ -75,6 +78,11 @@ def node_annotation(cluster, name, key):
     return cluster.get("node", name)["metadata"].get("annotations", {}).get(key)
 
 
+def terminating(cluster, labels):
+    pods = cluster.pods(labels=labels).items()
+    return [name for name, pod in pods if "deletionTimestamp" in pod["metadata"]]
+
+
 @pytest.mark.parametrize("size", [4, pytest.param(64, marks=pytest.mark.long)])
 def test_three_failed_nodes_are_replaced_from_spares_in_the_same_rack(operator, cluster, size):
     rack = cluster.add_nodes(size + 3, gpus=8)
@@ -88,22 +96,55 @@ def test_three_failed_nodes_are_replaced_from_spares_in_the_same_rack(operator, 
     eventually(lambda: len(cluster.running()), size)
     failing = sorted(cluster.bound().values())[:3]
     saving = {"annotations": {keys.CHECKPOINTS_ON_TERMINATION: "true"}}
+    guest = task(container=WHOLE_NODE, annotations={STOP_SECONDS: "infinity"})
     for number in range(4):
-        cluster.create(job(task(container=WHOLE_NODE), name=f"guest{number}", metadata=saving))
+        cluster.create(job(guest, name=f"guest{number}", metadata=saving))
     eventually(lambda: len(cluster.running()), size + 4)
 
     began = time.monotonic()
     for name in failing:
         set_fault(cluster, name, "True")
-    members = f"{keys.JOB_NAME}=train"
+    guests, members = f"{keys.JOB_NAME}!=train", f"{keys.JOB_NAME}=train"
+    eventually(lambda: len(terminating(cluster, guests)), 3)
+    borrowers, freed = terminating(cluster, guests), time.monotonic()
+    cluster.release(*borrowers)
     eventually(lambda: set(cluster.bound(labels=members).values()), set(rack) - set(failing))
-    print(f"replaced {time.monotonic() - began:.1f} s after the first fault")
+    print(f"borrowers evicted {freed - began:.2f} s after the first fault")
+    print(f"replacements bound {time.monotonic() - freed:.2f} s after the borrowers stopped")
 
     told = eventually(lambda: cluster.events("train", "NodeUnfit"))
     assert "has the condition GpuMemWatch (Ecc)" in told[0]["message"]
     eventually(lambda: node_annotation(cluster, failing[0], keys.REPAIRED_AT), "pending")
     set_fault(cluster, failing[0], "False")
     eventually(lambda: node_annotation(cluster, failing[0], keys.REPAIRED_AT).endswith("Z"))
+
+
+@pytest.mark.long
+def test_the_example_with_spares_keeps_two_nodes_from_other_work(operator, cluster):
+    add_rack(cluster, "rack", cluster.add_nodes(10, gpus=8))
+    cluster.create((EXAMPLES / "spares.yaml").read_text())
+    eventually(lambda: len(cluster.running()), 8)
+    cluster.add_pod("other", gpus=1)
+    eventually(
+        lambda: "2 kept as spares" in cluster.condition("pod", "other", "PodScheduled")["message"]
+    )
+
+
+@pytest.mark.long
+def test_the_sweep_example_counts_no_reclaimed_trial_as_failed(operator, cluster):
+    cluster.add_nodes(1, cpu=10)
+    cluster.create((EXAMPLES / "sweep.yaml").read_text().replace("sleep 60", "sleep 3600"))
+    eventually(lambda: len(cluster.running()), 10)
+    cluster.add_queue("owners", deserved={"cpu": 9})
+    cluster.add_gang("owner", 9, cpu=1, queue="owners")
+    eventually(lambda: len(cluster.running("owner")), 9)
+
+    def excused():
+        key = "batch.kubernetes.io/job-index-ignored-failure-count"
+        return sum(key in pod["metadata"]["annotations"] for pod in cluster.pods().values())
+
+    eventually(excused, 9)
+    assert "failed" not in cluster.get("jobs.batch", "sweep")["status"]
 
 
 def test_a_window_from_the_command_line_keeps_work_away_until_it_is_removed(operator, cluster):
