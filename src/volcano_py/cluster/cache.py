@@ -293,8 +293,8 @@ class Cluster:
             queue = None
             if old.member:
                 gang = self.gangs.touch(old.member.gang_key)
+                waiting.notify_use_by(gang)  # The pod may have shielded its whole gang.
                 gang.remove(old)
-                waiting.notify_use(gang.allocated)  # The pod may have shielded its whole gang.
                 queue = gang.queue
                 waiting.notify_use(old.shape.request)
                 if old.needs and old.state in DEMANDING:
@@ -309,6 +309,8 @@ class Cluster:
                 stays = new and new.state in ON_NODE and new.node == old.node
                 if not (new and stays and new.shape is old.shape):
                     waiting.notify_room(old.node, old.shape.request)
+                if old.needs:
+                    waiting.notify(ClusterEvent.NEEDS)
             if old.evicted and not (new and new.evicted):
                 waiting.notify_quota(self._victims.pop(old.key)[1], queue)
         if new:
@@ -321,7 +323,9 @@ class Cluster:
                     new.costs = ()
                     for supply in new.needs:
                         supply.follow(new, present=True)
-                self.gangs.touch(new.member.gang_key).add(new)
+                (gang := self.gangs.touch(new.member.gang_key)).add(new)
+                if new.costs:
+                    waiting.notify_use_by(gang)
             if new.state in ON_NODE:
                 self.occupy(new)
                 waiting.notify_neighbour(new, came=True)
@@ -367,7 +371,7 @@ class Cluster:
                 self.gangs.touch(gang.key)  # A plugin may read any annotation.
             if pod.state is not seen.state or reannotated:
                 self.scheduling_queue.notify_use(pod.shape.request, pod.node)
-                self.scheduling_queue.notify_use(gang.allocated)  # Its mates may go with it.
+                self.scheduling_queue.notify_use_by(gang)
             if pod.state is not seen.state:
                 gang.advance(pod, seen.state)
                 gang.note_progress()

@@ -14,6 +14,7 @@ from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.arrays import Rows
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.nodes.nodes import Nodes
+from volcano_py.cluster.pending.hints import ClusterEvent
 from volcano_py.cluster.pending.queue import SchedulingQueue
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.queues.models import Models
@@ -165,6 +166,8 @@ class Holds:
         """Tell those who wait that the hold's room may be open to them."""
         for seat in hold.seats:
             self._waiting.notify_room(seat.node, seat.shape.request)
+            if seat.shape.devices:
+                self._waiting.notify(ClusterEvent.NEEDS)
             self._waiting.notify_quota(seat.shape.charge, hold.queue)
 
     def review(self, gang: Gang, now: float) -> None:

@@ -15,7 +15,9 @@ from volcano_py.kube.faults import report_fault
 
 Write: TypeAlias = Callable[[], Awaitable[object]]
 
-_TRICKLE_SECONDS = 0.05
+_POLL_SECONDS = 0.05
+# The API server spends as much on one status of a custom resource as on several binds.
+_TRICKLE_SECONDS = 0.25
 _FIRST_BACKOFF_SECONDS = 0.2
 _MAX_BACKOFF_SECONDS = 10.0
 _MAX_EVENTS = 100_000
@@ -92,7 +94,7 @@ class Lane:
 
     async def drained(self) -> None:
         while len(self):
-            await asyncio.sleep(_TRICKLE_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -1,9 +1,13 @@
 """One pass over the waiting work: what the actions share, and how they record a decision."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
 
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
@@ -18,6 +22,7 @@ from volcano_py.scheduling.framework.checkpoints import gives_way, may_take_back
 from volcano_py.scheduling.framework.hinting import (
     SHORTAGES,
     admission_hints,
+    need_hints,
     neighbour_hints,
     room_hints,
     shortfall,
@@ -227,12 +232,15 @@ class Session:
         constrained = gang.spec.topology or gang.spec.subgroups
         if gang.inqueue or (constrained and (gang.active or not refusal.eviction_helps)):
             yield ClusterEvent.NODES
-        for pod in pods:
-            for supply in pod.needs:
-                yield from supply.topics(pod)
-                yield ClusterEvent.NODES
         refusals = [refusal, *(pod.refusal for pod in pods if pod.refusal)]
-        if shortages := [each for each in dict.fromkeys(refusals) if each.cause in SHORTAGES]:
+        shortages = [each for each in dict.fromkeys(refusals) if each.cause in SHORTAGES]
+        if needy := [pod for pod in pods if pod.needs]:
+            yield from (topic for pod in needy for need in pod.needs for topic in need.topics(pod))
+            if not shortages:
+                yield ClusterEvent.NODES
+            elif not self._lacks_plain_room(gang):
+                yield from need_hints(gang, self.policy)
+        if shortages:
             yield from room_hints(gang, shortages, self.policy)
             # Where no shape has room, the neighbours cannot matter until one has.
             rules = list(neighbour_hints(gang, self.policy))
@@ -240,11 +248,26 @@ class Session:
                 yield from rules
 
     def _has_room(self, gang: Gang, shapes: Iterable[Shape]) -> bool:
-        """For any of the shapes, counting the held room that is open to the gang."""
+        """For any of the shapes."""
+        with self._held_room_open_to(gang):
+            return any(map(self.finder.fits, shapes))
+
+    def _lacks_plain_room(self, gang: Gang) -> bool:
+        """Whether it would not fit even without volumes, so that only more room can help."""
+        shapes = Counter(pod.shape for pod in gang.pending.values())
+        if gang.with_costs or any(shape.devices for shape in shapes):
+            return False
+        rows = np.arange(len(self.cluster.nodes))
+        with self._held_room_open_to(gang):
+            room = sum(min(n, self.finder.slots(shape, rows).sum()) for shape, n in shapes.items())
+        return bool(room < max(gang.spec.min_member - gang.started, 1))
+
+    @contextmanager
+    def _held_room_open_to(self, gang: Gang) -> Iterator[None]:
         with Trial(self.cluster) as trial:
             for holder in (gang, *self.reservations_open_to(gang)):
                 trial.borrow_hold(holder)
-            return any(map(self.finder.fits, shapes))
+            yield
 
 
 @runtime_checkable

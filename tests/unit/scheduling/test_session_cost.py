@@ -1,13 +1,17 @@
 """A session costs what has changed, whatever waits, and pauses often. Work is counted in calls."""
 
+from functools import partial
+
 import pytest
 
 from benchmarks.rig.untidy_cluster import UntidyCluster
 from benchmarks.untidy import Core, changes
+from tests.storage_manifests import RWX, mounting
 from tests.unit.support.history import PRESET
 from tests.unit.support.sim import GPU, Sim
 from tests.unit.support.work import counting, next_session
 from volcano_py.api.node import NODE
+from volcano_py.sandbox import devices
 
 MOST_CALLS_IN_A_STEP = 100_000
 """About 30 ms."""
@@ -84,15 +88,49 @@ def test_a_gang_that_no_eviction_can_help_is_not_planned_again(rule, change):
     assert _after(change, sim).calls < 3 * alone.calls
 
 
-def test_a_pod_that_ends_wakes_no_size_that_it_cannot_help():
-    def end_a_pod(sim):
-        sim.add_pod("cron", node="n0", foreign=True, cpu="10m")
-        sim.run()
-        sim.remove_pod("cron")
+def _end_a_pod(sim, **pod):
+    sim.add_pod("cron", node="n0", cpu="10m", **{"foreign": True} | pod)
+    sim.run()
+    sim.now += 2
+    sim.remove_pod("cron")
 
+
+def test_a_pod_that_ends_wakes_no_size_that_it_cannot_help():
     sim = _full_cluster(4)
-    alone = _after(end_a_pod, sim)
+    alone = _after(_end_a_pod, sim)
     for number in range(300):
         sim.add_pod(f"waits-{number}", cpu=f"{1000 + number}m", gpus=8)
     sim.run()
+    assert _after(_end_a_pod, sim).calls < 3 * alone.calls
+
+
+def test_gangs_with_volumes_that_wait_for_gpus_sleep_while_other_pods_with_volumes_end():
+    sim = _full_cluster(4)
+    sim.add_bound("logs", mode=RWX)
+    end_a_pod = partial(_end_a_pod, spec=mounting("logs"))
+    alone = _after(end_a_pod, sim)
+    for number in range(100):
+        sim.add_bound(f"data-{number}", mode=RWX)
+        sim.add_gang(f"waits-{number}", 2, gpus=4, spec=mounting(f"data-{number}"))
+    sim.run()
+    sim.run(120)
     assert _after(end_a_pod, sim).calls < 3 * alone.calls
+
+
+@pytest.mark.parametrize("foreign", [True, False])
+def test_pods_that_wait_for_devices_sleep_while_pods_without_any_end(foreign):
+    sim = Sim(PRESET)
+    sim.add(devices.device_class())
+    sim.add_gpu_nodes(2, 1)
+    for number in range(2):
+        sim.add_claiming_pod(f"runs-{number}")
+    assert len(sim.run()) == 2
+    end_a_pod = partial(_end_a_pod, foreign=foreign)
+    alone = _after(end_a_pod, sim)
+    for number in range(100):
+        sim.add_claiming_pod(f"waits-{number}")
+    sim.run()
+    sim.run(120)
+    assert _after(end_a_pod, sim).calls < 3 * alone.calls
+    sim.remove("runs-0")
+    assert sum(name.startswith("waits") for name in sim.run()) == 1

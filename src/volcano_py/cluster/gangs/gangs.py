@@ -231,6 +231,7 @@ class Gangs:
                     self._waiting.notify(ClusterEvent.QUOTA)
         if gang.spec != old:
             self._waiting.notify_use(gang.spec.min_resources)
+            self._waiting.notify_use_by(gang)
             for pod in gang.pods.values() if gang.active and old is not _UNSETTLED else ():
                 self._waiting.notify_use(pod.shape.request, pod.node)  # It may now be a victim.
         if gang.spec.missing:

@@ -12,6 +12,8 @@ from typing import NamedTuple, TypeAlias
 from volcano_py.cluster.pods.shape import Shape
 
 ANY_RESOURCE = "*"
+ANY_DEVICE = "deviceclass/*"
+"""Stands for all claimed devices, since several classes may name the same ones."""
 
 
 class ClusterEvent(Enum):
@@ -23,6 +25,8 @@ class ClusterEvent(Enum):
     """Quota of some resource was given back."""
     NEIGHBOURS = auto()
     """The placed pods or their labels changed."""
+    NEEDS = auto()
+    """A pod with volumes or devices left its node, or held devices were given back."""
     NODES = auto()
     """A node came, went, or changed in a way that matters."""
 

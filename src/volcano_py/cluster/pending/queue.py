@@ -22,6 +22,7 @@ from volcano_py.cluster.arrays import Mask
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.pending.hints import (
+    ANY_DEVICE,
     ANY_RESOURCE,
     ClusterEvent,
     Hint,
@@ -209,6 +210,12 @@ class SchedulingQueue:
         self._used.update(amounts)
         if node:
             _add_on_node(self._stirred, node, amounts)
+
+    def notify_use_by(self, gang: Gang) -> None:
+        """As `notify_use`, for all that a gang holds, since its pods may have to go together."""
+        self._used.update(gang.allocated)
+        if gang.with_costs:
+            self._used.add(ANY_DEVICE)
 
     def stir_all(self) -> None:
         """Have the eviction planner look again at every unschedulable gang."""

@@ -109,7 +109,7 @@ class Equivalence:
             or spec.subgroups
             or gang.collected
             or not len(gang.pods) == len(pods) <= max(spec.min_member, 1)
-            or any(supply is not self.cluster.vgpus for pod in pods for supply in pod.needs)
+            or any(self.cluster.devices in pod.needs for pod in pods)
             or gang in self.cluster.holds.by_gang
             or gang.key in self.cluster.holds.for_moves
         ):

@@ -7,6 +7,7 @@ from typing import Protocol, runtime_checkable
 from volcano_py.api.quantity import PODS, is_accelerator
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pending.hints import (
+    ANY_DEVICE,
     ANY_RESOURCE,
     ClusterEvent,
     Hint,
@@ -53,13 +54,12 @@ def shortfall(gang: Gang, refusal: Refusal, policy: Policy) -> int:
 def room_hints(gang: Gang, shortages: Sequence[Refusal], policy: Policy) -> Iterator[Hint]:
     pods = list(gang.pending.values())
     shapes = Counter(pod.shape for pod in pods)
-    needy = any(pod.needs for pod in pods)
+    devices = any(shape.devices for shape in shapes) or bool(gang.with_costs)
     for shape, count in shapes.items():
         yield RoomFor(shape, count, mixed=len(shapes) > 1)
-        yield from map(UseOf, _scarce(shape.request, shortages))
+        scarce = _scarce(shape.request, shortages)
+        yield from map(UseOf, scarce if scarce or gang.with_costs else _all_of(shape.request))
     yield from map(UseOf, _rationed(gang, policy))
-    if needy:  # A volume or a claim may be freed on any node.
-        yield from (ClusterEvent.ROOM, UseOf(ANY_RESOURCE))
     over_quota = [refusal for refusal in shortages if refusal.cause is not Cause.NODES]
     if len(shapes) > 1:
         # The refusal on show is about one choice of its pods, and quota may rule out another.
@@ -70,8 +70,16 @@ def room_hints(gang: Gang, shortages: Sequence[Refusal], policy: Policy) -> Iter
         if over_quota or hidden:
             yield ClusterEvent.QUOTA
     for refusal in over_quota:
-        named = not needy and any(refusal.resource in shape.request for shape in shapes)
+        named = not devices and any(refusal.resource in shape.request for shape in shapes)
         yield QuotaOf(refusal.resource) if named else ClusterEvent.QUOTA
+
+
+def need_hints(gang: Gang, policy: Policy) -> Iterator[Hint]:
+    """For a gang that volumes or devices may hold back. Those can be freed on any node."""
+    yield from (ClusterEvent.NEEDS, ClusterEvent.NODES)
+    claims = policy.equivalence.cluster.devices
+    only_claims = all(supply is claims for pod in gang.pending.values() for supply in pod.needs)
+    yield UseOf(ANY_DEVICE if only_claims else ANY_RESOURCE)
 
 
 def neighbour_hints(gang: Gang, policy: Policy) -> Iterator[Hint]:
@@ -97,9 +105,11 @@ def _rationed(gang: Gang, policy: Policy) -> list[str]:
 
 
 def _scarce(request: dict[str, int], shortages: Sequence[Refusal]) -> list[str]:
-    """The resources that the refusals name, or if they name none, all that are asked for."""
+    """The resources that the refusals name."""
     reasons = {reason for refusal in shortages for reason, _ in refusal.nodes}
     named = {refusal.resource for refusal in shortages}
-    return [n for n in request if n in named or f"short of {n}" in reasons] or [
-        name for name in request if name != PODS or len(request) == 1
-    ]
+    return [name for name in request if name in named or f"short of {name}" in reasons]
+
+
+def _all_of(request: dict[str, int]) -> list[str]:
+    return [name for name in request if name != PODS or len(request) == 1]

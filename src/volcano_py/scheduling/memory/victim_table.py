@@ -164,7 +164,7 @@ class VictimTable:
         for entry in released.tolist():
             gang, pod = self.member(entry)
             waiting.notify_use(pod.shape.request, pod.node)
-            waiting.notify_use(gang.allocated)  # Its mates may go with it.
+            waiting.notify_use_by(gang)
 
     def _judge(self, scope: NodeScope, now: float) -> None:
         evictable = self["willing"].copy()
