@@ -11,22 +11,24 @@ QUEUES = "/apis/scheduling.volcano.sh/v1beta1/queues"
 
 def test_the_watch_of_queues_outlasts_each_kind_of_error(cluster, start_operator):
     for_watches, for_lists = ["error event", "garbled event", "400", "404"], ["410"]
-    limits = []
+    for_discovery, limits = ["400"], []
 
     def meddler(request):
+        if request.path == "/apis" and for_discovery:
+            return for_discovery.pop()
         if (request.method, request.path) != ("GET", QUEUES):
             return None
         if "watch" in request.query:
             return for_watches.pop() if for_watches else None
         limits.append(request.query.get("limit"))
-        return for_lists.pop() if for_lists and gateway.mishaps else None
+        return for_lists.pop() if for_lists and gateway.mishaps["404"] else None
 
     gateway = Gateway(cluster.sandbox, cluster.sandbox.port, History(), "controllers", "only")
     with contextlib.closing(gateway):
         gateway.meddlers.append(meddler)
         # So long that only kopf's watch, and no list on a timer, can bring the new queue.
         operator = start_operator("--watch-timeout=600", proxy=gateway)
-        eventually(lambda: for_watches + for_lists, [])
+        eventually(lambda: for_discovery + for_watches + for_lists, [])
         eventually(lambda: QUEUES in gateway.watched())
 
         cluster.add_queue("late")

@@ -1,17 +1,19 @@
 """Makes kopf's watches outlast errors, as our own informers do.
 
 kopf takes any failure but 410 Gone for fatal, and can then hang while it stops. It has no setting
-for this, so the function that runs one list and its watches is wrapped.
+for this, so two of its functions are wrapped: the one that runs a list and its watches, and the one
+that asks at start-up which kinds the API server has.
 """
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from typing import Any
 
 import kopf
-from kopf._cogs.clients import watching
+from kopf._cogs.clients import scanning, watching
 from kopf._cogs.clients.errors import APINotFoundError
+from kopf._cogs.clients.scanning import scan_resources
 from kopf._cogs.clients.watching import continuous_watch
 
 from volcano_py import metrics
@@ -21,8 +23,19 @@ _PAUSE_SECONDS = 1
 log = logging.getLogger(__name__)
 
 
-def outlast_watch_errors() -> None:
+def outlast_api_errors() -> None:
     watching.continuous_watch = _watch_until_an_error
+    scanning.scan_resources = _scan_until_it_works
+
+
+async def _scan_until_it_works(**options: Any) -> Collection[kopf.Resource]:
+    """kopf itself does not retry an answer that breaks off, as one from a busy server may."""
+    while True:
+        try:
+            return await scan_resources(**options)
+        except Exception as error:
+            log.warning("cannot read the API server's kinds, and will try again: %s", error)
+        await asyncio.sleep(_PAUSE_SECONDS)
 
 
 async def _watch_until_an_error(*, resource: kopf.Resource, **options: Any) -> AsyncIterator[Any]:

@@ -18,7 +18,7 @@ from volcano_py.kube.informer import RelayedInformer
 from volcano_py.kube.watches import Watches
 from volcano_py.kube.writer import Lane, Writer
 from volcano_py.operator.kopf_responses import DecodedResponse
-from volcano_py.operator.kopf_watches import outlast_watch_errors
+from volcano_py.operator.kopf_watches import outlast_api_errors
 from volcano_py.operator.options import Options
 from volcano_py.operator.probes import serve_probes
 from volcano_py.operator.roles import Leases, Roles
@@ -75,8 +75,9 @@ class _Process:
         self._registry = kopf.OperatorRegistry()
         self._settings = _kopf_settings(options.watch_timeout)
         self._roles = Roles(options, context, config, leases)
+        self._webhook = None
         if "webhook" in options.roles:
-            serve_admission(options, context, self._registry, self._settings)
+            self._webhook = serve_admission(options, context, self._registry, self._settings)
         self._stop = asyncio.Event()
         self._ready = False
         self._work: asyncio.Task[None] | None = None
@@ -84,7 +85,7 @@ class _Process:
     async def run(self) -> None:
         await self._watches.check()
         self._register_handlers()
-        outlast_watch_errors()
+        outlast_api_errors()
         address = self._options.listen_address
         async with serve_probes(address, health=self._health, readiness=self._readiness):
             await kopf.operator(
@@ -106,7 +107,11 @@ class _Process:
         return problems
 
     def _readiness(self) -> list[str]:
-        return [] if self._ready else ["the cache is not synced"]
+        if not self._ready:
+            return ["the cache is not synced"]
+        if self._webhook and not self._webhook.listening:
+            return ["the webhook does not listen yet"]
+        return []
 
     def _register_handlers(self) -> None:
         """Only handlers that make kopf write nothing: its own fields would break clients."""

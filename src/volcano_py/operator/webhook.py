@@ -1,6 +1,6 @@
 """The webhook role: serves each Validator at /<plural of its kind>."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from http import HTTPStatus
 from typing import Any
 
@@ -18,11 +18,18 @@ from volcano_py.operator.options import Options
 _MAX_REVIEW_BYTES = 8 << 20  # An update holds the object twice, and a request may have 3 MiB.
 
 
-class _Server(kopf.WebhookServer):
-    """kopf leaves aiohttp's limit of 1 MiB in place, and has no setting for it."""
+class WebhookServer(kopf.WebhookServer):
+    listening = False
+    """kopf opens the port only once it has scanned the API server's kinds."""
+
+    async def __call__(self, fn: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
+        async for config in super().__call__(fn):
+            self.listening = True
+            yield config
 
     @staticmethod
     async def _serve(fn: kopf.WebhookFn, request: web.Request) -> web.Response:
+        """kopf leaves aiohttp's limit of 1 MiB in place, and has no setting for it."""
         roomy = request.clone(client_max_size=_MAX_REVIEW_BYTES)
         return await kopf.WebhookServer._serve(fn, roomy)
 
@@ -32,14 +39,14 @@ def serve_admission(
     context: Context,
     registry: kopf.OperatorRegistry,
     settings: kopf.OperatorSettings,
-) -> None:
+) -> WebhookServer:
     if options.webhook_cert_dir is None:
         raise UserError("the webhook role needs --webhook-cert-dir")
     certificate, key = (options.webhook_cert_dir / name for name in ("tls.crt", "tls.key"))
     for path in (certificate, key):
         if not path.is_file():
             raise UserError(f"the webhook role needs {path}, which does not exist")
-    settings.admission.server = _Server(
+    server = settings.admission.server = WebhookServer(
         addr=options.webhook_address.host,
         port=options.webhook_address.port,
         certfile=certificate,
@@ -47,6 +54,7 @@ def serve_admission(
     )
     for validator in subclasses("volcano_py.controllers", Validator, "kind"):
         _register(validator(context), registry)
+    return server
 
 
 def _register(validator: Validator[T], registry: kopf.OperatorRegistry) -> None:
