@@ -13,8 +13,10 @@ from volcano_py.sandbox.control_plane import Sandbox
 _SHOWN_LOG_LINES = 80
 _OPERATORS = pytest.StashKey[list]()
 
-# Without cached bytecode, each test's operator would compile all its libraries anew.
+# Without cached bytecode, each Python process would compile the product anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# The control plane's Go programs collect garbage less often, which trades memory for CPU time.
+os.environ.setdefault("GOGC", "300")
 
 
 @pytest.fixture(scope="session")
@@ -61,7 +63,7 @@ def start_operator(cluster, accounts, request):
     under_chart = []
 
     def start(*flags, wait=True, token=None, **options):
-        if any(flag.startswith("--leader-elect") for flag in flags):
+        if elected := any(flag.startswith("--leader-elect") for flag in flags):
             accounts.allow_leases(cluster.namespace)
         own_token = accounts.token(options.get("roles"), bool(options.get("webhook")))
         operator = Operator(cluster, token or own_token, *flags, **options)
@@ -69,6 +71,8 @@ def start_operator(cluster, accounts, request):
         if not token:
             under_chart.append(operator)
         operator.start(wait=wait)
+        if wait and not elected and "controllers" in options.get("roles", "controllers"):
+            operator.wait_for_standard_queues()
         if options.get("webhook"):
             operator.register_webhook()
         return operator

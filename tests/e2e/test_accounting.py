@@ -83,7 +83,7 @@ def test_hours_survive_a_kill_and_the_deletion_of_all_that_used_them(cluster, st
     cluster.add_nodes(1, gpus=8, labels=H100)
     cluster.add_queue("vision", budgets=[{"acceleratorHours": 0.001, "period": "month"}])
     cluster.add_gang("a", 1, gpus=8, queue="vision", namespace=lab, annotations={RUN_SECONDS: "3"})
-    eventually(lambda: cluster.running(namespace=lab))
+    eventually(lambda: cluster.bound(namespace=lab))
     operator.kill()
     eventually(lambda: cluster.get("pod", "a-0", lab)["status"]["phase"], "Succeeded")
     operator.start()

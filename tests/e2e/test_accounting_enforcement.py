@@ -67,9 +67,10 @@ def test_a_spent_budget_holds_back_new_work_under_it_until_it_is_raised(cluster,
     (budget,) = cluster.get("queue", "research")["status"]["budgets"]
     eventually(lambda: cluster.events("research", "BudgetSpent", "default"))
 
-    cluster.add_gang("late", 1, gpus=GPUS, queue="vision")
     cluster.add_queue("speech")
     cluster.add_gang("other", 1, gpus=GPUS, queue="speech")
+    eventually(lambda: cluster.bound("other"))  # So the watch of Queues is past the spent budget.
+    cluster.add_gang("late", 1, gpus=GPUS, queue="vision")
     reason = f"for the month, which returns at {budget['resetsAt']}"
     eventually(lambda: reason in cluster.condition("pod", "late-0", "PodScheduled")["message"])
     eventually(cluster.running, {"early-0", "other-0"})

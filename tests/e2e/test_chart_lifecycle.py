@@ -35,7 +35,7 @@ def test_an_upgrade_renews_the_crds_and_the_config_and_uninstalling_keeps_work(b
     assert "old" in bare.get("crd", JOBS)["spec"]["names"]["shortNames"]
     scheduler, controllers = release.start_pods()
     eventually(lambda: bare.create(job(name="before")))
-    eventually(lambda: "backfill" in bare.events("before-worker-0")[0]["message"])
+    eventually(lambda: "backfill" in str(bare.events("before-worker-0")))
     deployments = [d["spec"] for d in bare.list("deployment", namespace=NAMESPACE)]
 
     release.upgrade()

@@ -126,9 +126,10 @@ def vision_token(scene):
 def test_each_screen_shows_the_cluster_and_fits_a_laptop_and_a_phone(browser, route):
     browser.go(route)
     browser.shows(*SCREENS[route])
+    width = "return document.documentElement.scrollWidth"
     for size in (PHONE, LAPTOP):
         browser.resize(size)
-        assert browser.run("return document.documentElement.scrollWidth") <= size[0]
+        eventually(lambda size=size: browser.run(width) <= size[0])
         for theme in ("dark", "light") if (folder := os.getenv("DASHBOARD_SCREENSHOTS")) else ():
             browser.run("document.documentElement.dataset.theme = arguments[0]", theme)
             name = f"{route.replace('/', '-')}-{size[0]}-{theme}.png"
@@ -193,13 +194,16 @@ def test_answers_equal_those_of_explain(scene, api):
         done = scene.cli("explain", CONFIG, "-o", "json", *arguments, **options)
         return json.loads(done.stdout)["items"]
 
-    for path in (FINETUNE, SIM_TO_REAL):
-        _, namespace, _, name = path.split("/")
-        assert [api(f"{path}/explanation")] == explained(name, "-n", namespace)
-    text = yaml.safe_dump(job("hotfix", "speech", 2, priorityClassName="urgent"))
-    tried = api("what-if", {"manifests": text})["items"]
-    assert tried[0]["evictions"]
-    assert tried == explained("-f", "-", input=text)
+    def agree():
+        for path in (FINETUNE, SIM_TO_REAL):
+            _, namespace, _, name = path.split("/")
+            assert [api(f"{path}/explanation")] == explained(name, "-n", namespace)
+        text = yaml.safe_dump(job("hotfix", "speech", 2, priorityClassName="urgent"))
+        tried = api("what-if", {"manifests": text})["items"]
+        assert tried == explained("-f", "-", input=text)
+        return tried
+
+    assert eventually(agree)[0]["evictions"]  # A status may be written between two answers.
 
 
 def test_no_response_to_a_tenant_holds_a_name_of_anothers(shared, api, vision_token):

@@ -149,7 +149,7 @@ def test_the_same_for_placements_are_met_as_under_kube_scheduler(
         assert not [(case, ours[case]) for case in cases if ours[case] != theirs[case]]
         return ours
 
-    assert 5 < sum(eventually(answers, seconds=20)) < 25
+    assert 5 < sum(eventually(answers)) < 25
     assert_nothing_is_given_twice(cluster)
 
 

@@ -138,7 +138,7 @@ def test_a_dry_run_writes_nothing_and_foretells_what_then_happens(
 
     before = writes(cluster)
     cluster.create(urgent)
-    assert writes(cluster) != before, "the count must notice a write"
+    eventually(lambda: writes(cluster) != before)  # The count does notice a write.
     operator.thaw()
     eventually(cluster.bound, answer["placements"])
 

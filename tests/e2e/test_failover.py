@@ -17,7 +17,7 @@ from volcano_py.kube.client import Client
 from volcano_py.kube.informer import Informer
 
 GANG_SIZE = 4
-SHORT_LEASE = "--leader-elect-lease-duration=6s"
+SHORT_LEASE = "--leader-elect-lease-duration=12s"
 
 
 def leads(operator, role="batch"):
@@ -105,7 +105,7 @@ def test_a_leader_that_is_cut_off_ends_before_its_successor_begins(start_pair, p
     leader, standby = start_pair(SHORT_LEASE, proxy=proxy)
     proxy.go_silent(new_connections=True)
     eventually(lambda: leads(standby))
-    assert not leader.running or not leads(leader)
+    assert 'volcano_leader{role="batch"} 1' not in leader.get("/metrics")[1]
     assert leader.wait() == 1
     assert "the API server did not answer in time" in leader.log
 

@@ -97,6 +97,7 @@ def test_wait_gives_the_result_of_a_job_that_is_deleted_as_it_ends(cluster, me):
         assert "is suspended; waiting" in waiting.stderr.readline()
         assert phase(me, "train") == "Suspended"
         assert me.says("explain", "train").startswith(f"Job {me.namespace}/train is suspended.")
+        eventually(cluster.pods, {})
         me.says("job", "resume", "train")
         eventually(cluster.running, {"train-worker-0"})
         cluster.finish("train-worker-0")

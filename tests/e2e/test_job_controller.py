@@ -86,7 +86,7 @@ def test_every_example_finishes(cluster, operator):
         reaches(cluster, "Completed", manifest["metadata"]["name"])
     eventually(lambda: cluster.condition("jobs.batch", "batch-job-gang", "Complete"))
     eventually(lambda: cluster.names("service") | cluster.names("secret"), set())
-    assert set(cluster.phases().values()) == {"Succeeded"}
+    eventually(lambda: set(cluster.phases().values()), {"Succeeded"})
 
 
 def test_scaling_and_a_partial_restart_keep_the_ssh_keys_and_the_other_pods(cluster, operator):
@@ -327,6 +327,7 @@ def test_the_job_commands_list_describe_suspend_resume_and_delete(cluster, opera
     cluster.kubectl("volcano", "job", "suspend", "train")
     reaches(cluster, "Aborted")
     assert cluster.pods() == {}
+    eventually(lambda: cluster.events("train", "CommandIssued"))  # The next would replace it.
     assert cluster.cli("job", "resume", "train", "train").stdout == "job train asked to resume\n"
     reaches(cluster, "Running")
     eventually(lambda: len(cluster.events("train", "CommandIssued")), 2)

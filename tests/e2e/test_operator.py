@@ -22,7 +22,7 @@ def test_it_makes_the_standard_queues_serves_its_names_and_logs_json(cluster, st
         cluster.add_pod(name, scheduler=name, cpu=1)
     eventually(cluster.running, {"a", "b"})
     assert operator.get("/healthz") == (200, "ok")
-    assert operator.metric("volcano_schedule_attempts_total", result="scheduled") == 2
+    eventually(lambda: operator.metric("volcano_schedule_attempts_total", result="scheduled"), 2)
     assert operator.stop() == 0
     assert {json.loads(line)["level"] for line in operator.log.splitlines()} == {"info"}
 

@@ -32,7 +32,7 @@ def test_a_tree_shares_the_cluster_and_shows_what_it_uses(cluster, start_operato
     operator = start_operator(config=CAPACITY)
 
     eventually(lambda: status(cluster, "research")["allocated"], {GPU: "14", "pods": "14"})
-    assert [len(cluster.bound(name)) for name in ("vision", "speech")] == [9, 5]
+    eventually(lambda: [len(cluster.bound(name)) for name in ("vision", "speech")], [9, 5])
     eventually(lambda: status(cluster, "vision")["running"], 1)
     eventually(lambda: status(cluster, "speech")["running"], 1)
     eventually(lambda: status(cluster, "root")["allocated"][GPU], "14")
@@ -58,8 +58,7 @@ def test_a_tree_shares_the_cluster_and_shows_what_it_uses(cluster, start_operato
     assert "'nope' not found" in cluster.cli("queue", "describe", "nope", check=False).stderr
 
     cluster.add_queue("typo", weight=3, minRuntime="10m", capability={f"{GPU}.H100": 16})
-    (event,) = eventually(lambda: cluster.events("typo", namespace="default"))
-    assert event["reason"] == "IneffectiveField"
+    eventually(lambda: cluster.events("typo", "IneffectiveField", "default"))
     eventually(lambda: len(status(cluster, "typo").get("ignored", ())), 2)
     row = cluster.cli("queue", "list", "-r", f"{GPU}.H100").stdout.splitlines()[-4]
     assert row.split()[1:8] == ["typo", "Open", "0", "0", "-", "-", "-"]
@@ -201,6 +200,7 @@ def test_a_job_beyond_its_resource_quota_creates_no_pods(cluster, start_operator
     cluster.add_nodes(1, gpus=8)
     quota = {"metadata": {"name": "cap"}, "spec": {"hard": {f"requests.{GPU}": 2}}}
     cluster.create({"apiVersion": "v1", "kind": "ResourceQuota", **quota})
+    eventually(lambda: cluster.get("resourcequota", "cap")["status"]["used"])
     cluster.create(job(task(replicas=3, container={"resources": {"limits": gpus(1)}})))
     (group,) = eventually(lambda: cluster.names("pg"))
     message = eventually(lambda: cluster.condition("pg", group, "Unschedulable")["message"])

@@ -1,4 +1,4 @@
-"""Gangs whose node dies, or that never become ready. Taints are backdated, to save the 60 s."""
+"""Gangs whose node dies, or that never become ready. Taints are backdated, to save the wait."""
 
 from tests.e2e.harness import GPU, consistently, eventually, node, pod
 from tests.job_manifests import job, on, requests, task
@@ -72,13 +72,13 @@ def test_gangs_of_every_owner_are_whole_again_after_a_node_is_lost(cluster, star
         ),
     )  # fmt: skip
     cluster.add_gang("blip", 2, gpus=8, **pool(cluster, "blip", 2))
-    operator = start_operator()
+    operator = start_operator(config=config(nodeLostSeconds=240))  # Longer than the test takes.
     before = {name: started(cluster, name) for name in ("train", "serve", "batch", "blip")}
     dead = {name: min(pods.values()) for name, pods in before.items()}
 
     cluster.kill_node(dead.pop("blip"))
     for name in dead.values():
-        cluster.kill_node(name, seconds_ago=60)
+        cluster.kill_node(name, seconds_ago=240)
 
     for name, lost in dead.items():
         eventually(lambda name=name, lost=lost: is_whole_without(cluster, name, lost))
@@ -115,8 +115,8 @@ def test_a_pod_that_may_not_be_forced_says_so_and_its_survivors_go(cluster, star
 
     eventually(cluster.bound, stuck)
     for name, dead in stuck.items():
+        eventually(lambda name=name: OUT_OF_SERVICE in waits_for(cluster, name))
         assert f"pod {name} on node {dead}" in waits_for(cluster, name)
-        assert OUT_OF_SERVICE in waits_for(cluster, name)
     said = waits_for(cluster, "set-0")
     eventually(lambda: said in cluster.condition("pod", "set-1", "PodScheduled")["message"])
     said = waits_for(cluster, "train-worker-0")

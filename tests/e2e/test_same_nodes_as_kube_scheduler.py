@@ -155,7 +155,7 @@ def kube_scheduler_binds(cluster, name):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 16))]
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 16))]
 )
 def test_both_find_the_same_nodes_feasible(cluster, request, seed):
     random = Random(seed)

@@ -110,7 +110,7 @@ def test_hypernodes_are_checked_counted_and_drawn(cluster, start_operator):
     cluster.delete("hn", "spine-1")
     for name in ("rack-1", "spine-0"):
         eventually(lambda name=name: cluster.condition("hn", name, "Ready")["status"], "True")
-    consistently(lambda: cluster.list("hn"), cluster.list("hn"))
+    eventually(lambda: consistently(lambda: cluster.list("hn"), cluster.list("hn")))  # Writes end.
 
 
 def test_discovery_follows_labels_and_a_fabric_and_survives_bad_replies(cluster, start_operator):

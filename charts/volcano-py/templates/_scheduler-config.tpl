@@ -55,6 +55,7 @@
 {{- else }}
   {{- range $config.tiers }}
     {{- range .plugins }}
+      {{- /* capacity would warn at each start that proportion's arguments have no effect. */}}
       {{- if eq .name "proportion" }}{{ $_ := unset . "arguments" }}{{ end }}
       {{- if has .name (list "proportion" "capacity") }}
         {{- $_ := set (set . "name" "capacity") "enableHierarchy" true }}

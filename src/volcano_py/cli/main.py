@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import os
 import pkgutil
 import sys
 from importlib import resources
@@ -26,6 +27,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
+        # Or importing numpy starts a thread for each of the node's cores, which spins for a time.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         found: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return found
 

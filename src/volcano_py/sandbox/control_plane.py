@@ -188,9 +188,8 @@ class Sandbox:
             f"--listen-peer-urls={peers}",
             f"--initial-advertise-peer-urls={peers}",
             f"--initial-cluster=default={peers}",
-            "--experimental-watch-progress-notify-interval=1s",
-            "--heartbeat-interval=20",  # A lone member still waits out one election.
-            "--election-timeout=200",
+            "--experimental-watch-progress-notify-interval=5s",  # As kubeadm sets it.
+            "--election-timeout=500",  # The shortest allowed. A lone member still waits out one.
             "--unsafe-no-fsync",  # The data is thrown away.
         )
         etcd.ready = lambda: fetch(port, "/health")[0] == HTTPStatus.OK

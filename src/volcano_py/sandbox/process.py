@@ -1,6 +1,8 @@
 """Child processes that cannot outlive this one."""
 
 import contextlib
+import fcntl
+import functools
 import itertools
 import os
 import random
@@ -15,7 +17,7 @@ from pathlib import Path
 from typing import Self
 
 from volcano_py.errors import UserError
-from volcano_py.sandbox import tether
+from volcano_py.sandbox import tether, tools
 
 LOOPBACK = "127.0.0.1"
 
@@ -32,11 +34,21 @@ _starter = ThreadPoolExecutor(1, "process starter")
 
 
 def free_port() -> int:
+    """Give a port that no other sandbox of this user takes, even while nothing listens on it."""
+    reservations = _port_reservations()
     for port in itertools.islice(_candidate_ports, len(_PORTS)):
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind((LOOPBACK, port))
+            fcntl.lockf(reservations, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
             return port
     raise UserError(f"no port is free on {LOOPBACK}")
+
+
+@functools.cache
+def _port_reservations() -> int:
+    """A file in which each process locks the byte at each of its ports, until it ends."""
+    (folder := tools.cache_folder()).mkdir(parents=True, exist_ok=True)
+    return os.open(folder / "ports", os.O_WRONLY | os.O_CREAT, 0o600)
 
 
 class Process:
@@ -71,16 +83,7 @@ class Process:
 
     def start(self, *, wait: bool = True) -> Self:
         if not self.running:
-            with self.log_file.open("ab") as log:
-                self._child = _starter.submit(
-                    subprocess.Popen,
-                    [sys.executable, "-I", "-S", tether.__file__, str(os.getpid()), *self.command],
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    env=os.environ | self.environment,
-                    start_new_session=True,  # Ctrl-C is for us, and we stop them in order.
-                ).result()
+            self._child = self._spawn()
         if wait:
             self.wait_until_ready()
         return self
@@ -124,6 +127,18 @@ class Process:
         """Come back as after a crash."""
         self.kill()
         self.start()
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        with self.log_file.open("ab") as log:
+            return _starter.submit(
+                subprocess.Popen,
+                [sys.executable, "-I", "-S", tether.__file__, str(os.getpid()), *self.command],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=os.environ | self.environment,
+                start_new_session=True,  # Ctrl-C is for us, and we stop them in order.
+            ).result()
 
     @property
     def _started(self) -> subprocess.Popen[bytes]:

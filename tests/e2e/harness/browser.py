@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from selenium import webdriver
-from selenium.common.exceptions import NoSuchElementException, StaleElementReferenceException
+from selenium.common import exceptions
 from selenium.webdriver.common.by import By
 
 from tests.e2e.harness.waiting import eventually
@@ -14,6 +14,12 @@ from volcano_py.sandbox import tools
 LAPTOP, PHONE = (1280, 800), (390, 800)
 # Firefox's package leaves its libraries to the system, which may have none.
 _PACKAGES = ("firefox=157.0", "geckodriver=0.37.1", "gtk3=3.24.43", "alsa-lib=1.2.14")
+_NOT_YET = (
+    exceptions.NoSuchElementException,
+    exceptions.StaleElementReferenceException,
+    exceptions.ElementClickInterceptedException,
+    exceptions.ElementNotInteractableException,
+)
 
 
 @contextlib.contextmanager
@@ -85,7 +91,7 @@ class Browser:
 
     def _use(self, selector, act):
         def attempt():
-            with contextlib.suppress(NoSuchElementException, StaleElementReferenceException):
+            with contextlib.suppress(*_NOT_YET):
                 act(self.driver.find_element(By.CSS_SELECTOR, selector))
                 return True
 

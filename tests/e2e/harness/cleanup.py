@@ -1,10 +1,12 @@
 """Removes what a test left, without waiting for Kubernetes' slow namespace controller."""
 
 import contextlib
+import uuid
 
 from tests.e2e.harness.waiting import eventually
 from volcano_py.kube.client import ApiError
 
+_ADMISSION = "admissionregistration.k8s.io"
 # The API server's own, which come and go by themselves.
 _UNTOUCHED = {"apiservices", "flowschemas", "prioritylevelconfigurations", "ipaddresses"}
 # With our own kinds, the namespaced ones that a scheduler could notice from another namespace.
@@ -27,8 +29,37 @@ class Cleanup:
             and (not kind.namespaced or kind.plural in _NOTICED or "volcano" in kind.group)
         ]
         self._before = {metadata["uid"] for _, metadata in self._objects()}
+        self._removed_policies = False
 
     def run(self):
+        eventually(self._sweep, [])
+        if self._removed_policies:
+            self._wait_until_policies_are_reloaded()
+
+    def _wait_until_policies_are_reloaded(self):
+        """The API server enforces a deleted policy for up to a second more, and gives no sign.
+
+        It reloads all policies together, so once a new one is in force, the old ones are not.
+        """
+        name = f"canary-{uuid.uuid4().hex}"
+        typed = {"apiVersion": f"{_ADMISSION}/v1", "metadata": {"name": name}}
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
+        rule |= {"resources": ["configmaps"], "resourceNames": [name]}
+        policy = {"matchConstraints": {"resourceRules": [rule]}}
+        policy["validations"] = [{"expression": "false"}]
+        binding = {"policyName": name, "validationActions": ["Deny"]}
+        self._api.create(typed | {"kind": "ValidatingAdmissionPolicy", "spec": policy})
+        self._api.create(typed | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding})
+        canary = {"apiVersion": "v1", "kind": "ConfigMap"}
+        canary["metadata"] = {"namespace": "default", "name": name}
+
+        def is_refused():
+            try:
+                self._api.create(canary, dryRun="All")
+            except ApiError as error:
+                return name in str(error)
+
+        eventually(is_refused)
         eventually(self._sweep, [])
 
     def _objects(self):
@@ -52,8 +83,9 @@ class Cleanup:
         first = [
             (kind, metadata)
             for kind, metadata in left
-            if kind.name == "Namespace" or kind.group == "admissionregistration.k8s.io"
+            if kind.name == "Namespace" or kind.group == _ADMISSION
         ]
+        self._removed_policies |= any("AdmissionPolicy" in kind.name for kind, _ in first)
         self._api.each(self._remove, first)
         self._api.each(self._remove, [entry for entry in left if entry not in first])
         return [f"{kind}/{metadata['name']}" for kind, metadata in left]

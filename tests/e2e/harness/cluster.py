@@ -4,12 +4,13 @@ import itertools
 import os
 import re
 import subprocess
-import sys
 import textwrap
 import time
+from functools import partial
 
 import yaml
 
+from tests.e2e.harness import forking
 from tests.e2e.harness.waiting import eventually
 from volcano_py.api.base import rfc3339
 from volcano_py.api.keys import GROUP_NAME
@@ -160,30 +161,30 @@ class ClusterView:
 
     # Commands
 
-    def run(self, *command, input=None, check=True, seconds=120):
-        """Run a program with KUBECONFIG set to an administrator in the test's namespace."""
-        environment = {
-            "KUBECONFIG": str(self.kubeconfig),
-            "KUBECACHEDIR": str(self.kubeconfig.parent / "kubectl-cache"),
-        }
-        done = subprocess.run(
-            command,
-            input=input or "",
-            env=os.environ | environment,
-            capture_output=True,
-            text=True,
-            timeout=seconds,
+    def run(self, *command, **options):
+        """Run a program with KUBECONFIG set to an administrator in the test's namespace.
+
+        Give the finished process. It must succeed, unless `check=False`.
+        """
+        return self._run(
+            partial(subprocess.run, capture_output=True, text=True), command, **options
         )
-        assert not (check and done.returncode), f"{command} failed:\n{done.stdout}{done.stderr}"
-        return done
 
     def kubectl(self, *arguments, **options):
-        """Give the finished process. It must succeed, unless `check=False`."""
         return self.run(self._programs / "kubectl", *arguments, **options)
 
     def cli(self, *arguments, **options):
         """Run volcano-py, as `kubectl` runs kubectl."""
-        return self.run(sys.executable, "-m", "volcano_py", *arguments, **options)
+        return self._run(forking.run, arguments, **options)
+
+    def _run(self, runner, command, *, input=None, check=True, seconds=120):
+        environment = {
+            "KUBECONFIG": str(self.kubeconfig),
+            "KUBECACHEDIR": str(self.kubeconfig.parent / "kubectl-cache"),
+        }
+        done = runner(command, input=input or "", env=os.environ | environment, timeout=seconds)
+        assert not (check and done.returncode), f"{command} failed:\n{done.stdout}{done.stderr}"
+        return done
 
     def _or_own(self, namespace):
         return self.namespace if namespace is None else namespace

@@ -25,6 +25,16 @@ def bare_cluster(**sandbox_options):
         yield cluster
 
 
+def wait_until_crds_are_served(cluster):
+    """A kind can be watched only a moment after the first request for it."""
+    names, api = cluster.names("crd"), cluster.api
+    eventually(lambda: names <= set(map(str, api.discover())))
+    for name in names:
+        # Only the watch cache answers a list from version 0.
+        path = cluster.path(name, namespace="") + "?resourceVersion=0"
+        eventually(lambda path=path: api.answers(path))
+
+
 class LocalRelease(Release):
     def __init__(self, cluster):
         super().__init__(cluster, f"--set=webhook.port={free_port()}")
@@ -37,6 +47,7 @@ class LocalRelease(Release):
         # The sandbox has no pod network, so the Service becomes a name for loopback.
         alias = {"spec": {"type": "ExternalName", "externalName": LOOPBACK}}
         self._cluster.patch("service", f"{RELEASE}-webhook", alias, NAMESPACE)
+        wait_until_crds_are_served(self._cluster)
         pods = [LocalPod(self._cluster, name) for name in ("scheduler", "controllers")]
         if not webhook_reachable:
             pods[1].command.append(f"--webhook-address={LOOPBACK}:{free_port()}")
@@ -45,7 +56,7 @@ class LocalRelease(Release):
         for pod in pods:
             pod.wait_until_ready()
         eventually(lambda: pods[1].metric("volcano_leader"), 1)
-        eventually(lambda: {"root", "default"} <= self._cluster.names("queue"))
+        pods[1].wait_for_standard_queues()
         return pods
 
 

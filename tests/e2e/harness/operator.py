@@ -1,14 +1,15 @@
 """`volcano-py run`, as tests drive it."""
 
 import base64
+import os
 import re
 import signal
-import socket
 import textwrap
 import uuid
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.e2e.harness import forking
 from tests.e2e.harness.waiting import eventually
 from volcano_py.kube.client import ApiError
 from volcano_py.sandbox.operator_process import OperatorProcess
@@ -61,6 +62,15 @@ class Operator(OperatorProcess):
         draft.write_text(textwrap.dedent(text))
         draft.replace(self.config_file)
 
+    def wait_for_standard_queues(self):
+        """Return once its controllers have made them, and its watch has shown them."""
+
+        def counted():
+            queues = (self._cluster.get("queue", name) for name in ("root", "default"))
+            return all("running" in queue["status"] for queue in queues)
+
+        eventually(counted)
+
     def freeze(self):
         self.send(signal.SIGSTOP)
 
@@ -85,7 +95,6 @@ class Operator(OperatorProcess):
 
     def register_webhook(self):
         """Return once the API server sends writes of the chosen kinds to this process."""
-        eventually(self._webhook_listens)
         hooks = [
             self._hook(f"{kind.plural}.volcano.sh", kind, f"/{kind.plural}")
             for kind in self._webhook_kinds
@@ -109,9 +118,11 @@ class Operator(OperatorProcess):
             self._cluster.delete("validatingwebhookconfiguration", self.name)
             eventually(self._webhook_registered, False)
 
-    def _webhook_listens(self):
-        with socket.socket() as probe:
-            return probe.connect_ex((LOOPBACK, self._webhook_port)) == 0
+    def _spawn(self):
+        program, arguments = self.command[:3], self.command[3:]
+        if program != forking.PROGRAM or self.environment:  # Other code, or other imports.
+            return super()._spawn()
+        return forking.Fork(arguments, os.environ, stdout=self.log_file, stderr=self.log_file)
 
     def _webhook_registered(self):
         labels = {"webhook-canary": self.name}

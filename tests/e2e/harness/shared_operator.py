@@ -9,7 +9,6 @@ from tests.e2e.harness.accounts import HOW_TO_GRANT
 from tests.e2e.harness.cleanup import Cleanup
 from tests.e2e.harness.cluster import Cluster
 from tests.e2e.harness.operator import Operator
-from tests.e2e.harness.waiting import eventually
 
 _SHOWN_LOG_LINES = 80
 
@@ -20,7 +19,7 @@ def shared_operator(sandbox, stored_kinds, accounts):
     home = Cluster(sandbox)
     operator = Operator(home, accounts.token()).start()
     # Queues that came after a test's start would be removed at its end.
-    eventually(lambda: home.names("queue"), {"root", "default"})
+    operator.wait_for_standard_queues()
     yield operator
     operator.kill()
     cleanup.run()
