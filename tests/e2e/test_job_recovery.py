@@ -50,7 +50,7 @@ def test_success_outlives_its_pods_and_the_operator(cluster, operator):
 
 
 def test_jobs_that_fit_a_quota_only_alone_run_one_after_the_other(cluster, operator):
-    cluster.add_nodes()
+    cluster.add_nodes(2)  # The queue must admit all three, so that only the quota holds them back.
     quota = {"metadata": {"name": "cap"}, "spec": {"hard": {"pods": 40}}}
     cluster.create({"apiVersion": "v1", "kind": "ResourceQuota", **quota})
     eventually(lambda: cluster.get("resourcequota", "cap")["status"]["used"])
