@@ -213,6 +213,10 @@ class PodStatus(Model):
     allocated_resources: dict[str, str | int] | None = None
 
     @property
+    def ended(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
     def found_node_full(self) -> bool:
         """Whether its kubelet rejected the pod for lack of room, as after a race of schedulers."""
         return self.phase == "Failed" and (

@@ -69,4 +69,3 @@ PROVISIONING_REQUEST = Kind(
     ProvisioningRequest,
     optional=True,
 )
-POD_TEMPLATE = Kind("v1", "PodTemplate", "podtemplates", Object)

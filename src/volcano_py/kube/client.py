@@ -4,7 +4,8 @@ import asyncio
 import json
 import math
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any, Self
 
@@ -44,6 +45,16 @@ class ApiError(UserError):
         return self.status in (0, 401, 408, 429) or self.status >= 500
 
 
+@contextmanager
+def ignoring(status: HTTPStatus) -> Iterator[None]:
+    """Pass over one kind of refusal, such as the conflict when an object exists already."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != status:
+            raise
+
+
 class _ForbiddenForNow(ApiError):
     """An API server that has just started forbids everything until it has read its RBAC rules."""
 
@@ -53,7 +64,7 @@ class _ForbiddenForNow(ApiError):
 
 
 class _LeaderGuard(ConnectionAbortedError):
-    pass
+    """Stops a write before its body is sent, since this process no longer leads."""
 
 
 class _GuardedBody(aiohttp.BytesPayload):
@@ -72,6 +83,8 @@ class _GuardedBody(aiohttp.BytesPayload):
 
 
 class Client:
+    """Sends requests and streams watches. Every failure is an ApiError."""
+
     def __init__(
         self, credentials: Credentials, may_write: Callable[[], bool] | None = None
     ) -> None:

@@ -31,6 +31,8 @@ async def join(
 
 
 class _Sighting(NamedTuple):
+    """A Lease's version, and when the Lease ends unless that changes."""
+
     version: str
     ends: float
 
@@ -44,9 +46,9 @@ class LiveReplicas:
         self._seconds = seconds
         self._seen: dict[str, _Sighting] = {}
         self.roles: dict[str, str] = {}
-        """By shard, for each Lease of the last call."""
+        """The role of each shard, by the Leases of the last check."""
 
-    async def call(self, shards: set[str]) -> tuple[set[str], set[str]]:
+    async def check(self, shards: set[str]) -> tuple[set[str], set[str]]:
         """Give the shards whose replicas live, and those whose replicas can no longer write.
 
         One of `shards` that has no Lease is in neither for a time, since its holder may not know.
@@ -66,7 +68,7 @@ class LiveReplicas:
         ended = {name for name, seen in self._seen.items() if seen.ends <= asked}
         return listed - ended, ended
 
-    async def strike(self, shard: str) -> None:
+    async def delete_lease(self, shard: str) -> None:
         """Delete a Lease that has ended, unless it has been taken since."""
         if version := self._seen[shard].version:
             path = LEASE.path(self._namespace, _PREFIX + shard)

@@ -37,16 +37,17 @@ async def run_operator(options: Options) -> None:
     """Run until a signal comes. A task that dies ends the process with its error."""
     config = ConfigFile(options.scheduler_conf, agent="agent" in options.roles)
     credentials = Credentials(options.kubeconfig)
-    async with Client(credentials) as unfenced:
-        await unfenced.get("/version")
-        leases = Leases(options, unfenced)
-        fence = leases.may_write if leases.used else None
-        async with Client(credentials, fence) as client:
-            # Events tell of the past, so they may follow a hand-over.
-            await _Process(options, config, client, unfenced, leases).run()
+    # Only a leader may write, except to Leases and Events, which go through this client.
+    async with Client(credentials) as unguarded:
+        await unguarded.get("/version")
+        leases = Leases(options, unguarded)
+        async with Client(credentials, leases.may_write if leases.used else None) as client:
+            await _Process(options, config, client, unguarded, leases).run()
 
 
 class _Process:
+    """Starts the watches, the writer and the roles under kopf, and stops them in order."""
+
     def __init__(
         self,
         options: Options,

@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 
 class Leases:
+    """The Leases of this process: one for each role with an election, and one for its shard."""
+
     def __init__(self, options: Options, client: Client) -> None:
         self.namespace = options.lease_namespace or client.credentials.namespace
         self._options = options
@@ -42,6 +44,7 @@ class Leases:
         self._all = list(self._by_role.values())
         self.used = options.leader_elect or options.sharding_mode != "none"
         self.renew: Callable[[Lease], None]
+        """Starts the task that keeps a Lease. The process sets it, since it owns the tasks."""
         for role, lease in self._by_role.items():
             _show(role, lease)
 
@@ -72,6 +75,8 @@ class Leases:
 
 
 class Roles:
+    """Builds what each chosen role needs, and runs it once the process leads that role."""
+
     def __init__(
         self, options: Options, context: Context, config: ConfigFile, leases: Leases
     ) -> None:
@@ -85,8 +90,8 @@ class Roles:
         self._controllers = _controllers(context) if "controllers" in options.roles else []
         self._sharder = None
         if "sharding" in options.roles:
-            roster = LiveReplicas(context.client, leases.namespace, options.lease_seconds)
-            self._sharder = Sharder(context, roster, options.sharding_configmap)
+            replicas = LiveReplicas(context.client, leases.namespace, options.lease_seconds)
+            self._sharder = Sharder(context, replicas, options.sharding_configmap)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -112,7 +117,7 @@ class Roles:
                 # Only in hard mode do batch replicas have queues of their own.
                 shares = role == "agent" or self._member.divides_queues
                 shard = await self._leases.join(role, alone=options.leader_elect or not shares)
-                if not shares:  # Else gaining its nodes or queues does that.
+                if not shares:  # One that shares catches up as it gains nodes or queues.
                     await self._watches.catch_up()
             standing_by.cancel()
         async with asyncio.TaskGroup() as tasks:

@@ -8,6 +8,7 @@ import random
 import pytest
 
 from tests.job_manifests import job, on, partitions, requests, task
+from tests.unit.support.job_world import vacant_slots
 from tests.unit.support.sim import GPU, NAMESPACE, Sim
 from volcano_py.api.base import rfc3339
 from volcano_py.api.command import Command
@@ -69,7 +70,7 @@ class Controlled:
         seen = Observed(pods, group=stored and PodGroup(**stored), command=self.command)
         status, self.command = advance(self.job, seen, sim.now).status, None
         self.job = self.job.model_copy(update={"status": status})
-        doomed, vacant = work.doomed_pods(self.job, seen), list(work.vacant_slots(self.job, seen))
+        doomed, vacant = work.doomed_pods(self.job, seen), vacant_slots(self.job, seen)
         for pod in doomed:
             sim.terminate(pod.name)
         for slot in vacant:

@@ -64,7 +64,7 @@ def test_the_webhook_denies_a_new_capability_beside_several_replicas(old, new, s
 )
 def test_under_a_capability_one_batch_replica_and_every_agent_get_shards(queue, stored, refused):
     names = "batch", "batch.1", "batch.2", "agent", "agent.1"
-    context, roster = Mock(), Mock(roles={name: name[:5] for name in names})
+    context, replicas = Mock(), Mock(roles={name: name[:5] for name in names})
     context.client.find = AsyncMock(return_value=queue)
 
-    assert asyncio.run(Sharder(context, roster, "space/map")._surplus(names, stored)) == refused
+    assert asyncio.run(Sharder(context, replicas, "space/map")._surplus(names, stored)) == refused

@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from volcano_py.runtime.sharding.handover import Acquire, CatchUp, Handover, Publish, Reread, Use
+from volcano_py.runtime.sharding.handover import CatchUp, Handover, Publish, Reread, ShardClaim, Use
 
 NODES = ("n0", "n1", "n2")
 SHARDS = ("a", "b", "c")
@@ -20,7 +20,7 @@ class World:
         """`skipped` are the requests that replicas only pretend to serve."""
         self.random = random.Random(seed)
         self.skipped = skipped
-        self.history = [{name: Acquire(frozenset(), "0") for name in SHARDS}]
+        self.history = [{name: ShardClaim(frozenset(), "0") for name in SHARDS}]
         self.desired = dict.fromkeys(SHARDS, frozenset())
         self.late_writes = []
         self.binds = []
@@ -65,7 +65,7 @@ class World:
         """Its Lease ends, by when its binds have landed or never will."""
         if self.random.random() < 0.5:  # The controller comes before the next holder.
             self.history.append({n: c for n, c in self.history[-1].items() if n != name})
-            self.history.append(self.history[-1] | {name: Acquire(frozenset(), self._version())})
+            self.history.append(self.history[-1] | {name: ShardClaim(frozenset(), self._version())})
         self.replicas[name] = Replica(self, name)
 
 

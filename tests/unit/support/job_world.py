@@ -60,7 +60,7 @@ class World:
             del self.pods[doomed[0].slot]
         elif work.holds_resources(self.job) != bool(self.group):
             self.group = None if self.group else PodGroup(metadata={}, status={"phase": "Inqueue"})
-        elif not self.over_quota and (slot := next(work.vacant_slots(self.job, seen), None)):
+        elif not self.over_quota and (slot := next(iter(vacant_slots(self.job, seen)), None)):
             self.departed.pop(slot, None)
             self.pods[slot] = JobPod(
                 "", next(self._uids), "u1", slot, self.status.version, created=self.now
@@ -125,3 +125,9 @@ def _slot(name):
 
 def replaced(before, world):
     return {name for name, uid in world.uids().items() if before[name] != uid}
+
+
+def vacant_slots(job, seen):
+    """In the order in which the controller fills them."""
+    minimum, surplus = work.vacancies(job, seen)
+    return minimum + surplus

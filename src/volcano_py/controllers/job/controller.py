@@ -33,6 +33,7 @@ from volcano_py.controllers.job.requests import (
 from volcano_py.controllers.queue.admission import QueueRules
 from volcano_py.kube.client import JSON_PATCH, ApiError
 from volcano_py.kube.context import Context
+from volcano_py.kube.involved import InvolvedObject
 from volcano_py.kube.watches import Store
 
 _GATHER_SECONDS = 0.05  # Pods of a gang change together, and one status write can tell of all.
@@ -84,6 +85,9 @@ class JobController(Controller):
 
     def exists(self, key: str) -> bool:
         return key in self._jobs or self._commands.wait_for(key)
+
+    def subject(self, key: str) -> InvolvedObject | None:
+        return subject_of(self._jobs[key]) if key in self._jobs else None
 
     def _on_job(self, old: Job | None, new: Job | None) -> None:
         # Answering the echo of a status write at once would lead to the next, without a pause.

@@ -20,7 +20,7 @@ from volcano_py.controllers.job.plugins import load_plugins, plugins_to_remove
 from volcano_py.controllers.job.plugins.base import Companion
 from volcano_py.controllers.job.pod_index import PodIndex, owning_job
 from volcano_py.controllers.job.pods import build_pod, claim_name, owned_metadata
-from volcano_py.kube.client import JSON_PATCH, ApiError, Client
+from volcano_py.kube.client import JSON_PATCH, ApiError, Client, ignoring
 
 # Jobs take turns, so that one gang can be bound while the next is created.
 _JOBS_AT_ONCE = 2
@@ -48,6 +48,8 @@ def refusal_as(reason: str) -> Iterator[None]:
 
 
 class Requests:
+    """Writes the pods, the PodGroup, the claims and the plugins' objects of Jobs."""
+
     def __init__(self, client: Client, pod_index: PodIndex) -> None:
         self._client = client
         self._pod_index = pod_index
@@ -107,11 +109,12 @@ class Requests:
             raise
 
     async def keep_group(self, wanted: Json, actual: PodGroup | None) -> None:
-        with refusal_as("PodGroupError"), _unless(HTTPStatus.CONFLICT):
+        """After a conflict or a deletion, the group's watch event brings the next try."""
+        with refusal_as("PodGroupError"), ignoring(HTTPStatus.CONFLICT):
             if actual is None:
                 await self._client.create(POD_GROUP, wanted)
             elif patch := group_patch(wanted, actual):
-                with _unless(HTTPStatus.NOT_FOUND):
+                with ignoring(HTTPStatus.NOT_FOUND):
                     path = POD_GROUP.path_of(actual.metadata.key)
                     await self._client.patch(path, patch, JSON_PATCH)
 
@@ -155,7 +158,7 @@ class Requests:
             raise Blocked("PluginError", f"the {kind.name} {name} belongs to {whose}")
         if content.get("data", data) != data:
             version = {"resourceVersion": stored["metadata"]["resourceVersion"]}
-            with _unless(HTTPStatus.NOT_FOUND):
+            with ignoring(HTTPStatus.NOT_FOUND):
                 await self._client.patch(path, {"metadata": version, **content})
 
     async def delete_companions(self, job: Job) -> None:
@@ -173,13 +176,3 @@ def unchanged(seen: Object) -> Json:
     """The step of a JSON patch that makes it a conflict if the object has moved on."""
     version = seen.metadata.resource_version
     return {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
-
-
-@contextlib.contextmanager
-def _unless(status: HTTPStatus) -> Iterator[None]:
-    """Pass over a refusal which says that a watch event is on its way."""
-    try:
-        yield
-    except ApiError as error:
-        if error.status != status:
-            raise

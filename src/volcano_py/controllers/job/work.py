@@ -1,6 +1,6 @@
 """What a Job's stored status calls for: the pods to create and delete, and the objects to keep."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from volcano_py.api.job import Job
@@ -97,9 +97,3 @@ def vacancies(job: Job, seen: Observed) -> Vacancies:
             spare += vacant[lacking[task.name] :]
     more = max(job.spec.minimum - present.total() - len(required), 0)
     return Vacancies(required + spare[:more], spare[more:])
-
-
-def vacant_slots(job: Job, seen: Observed) -> Iterator[Slot]:
-    """All vacancies, in the order of creation."""
-    minimum, surplus = vacancies(job, seen)
-    return iter(minimum + surplus)

@@ -17,6 +17,7 @@ from volcano_py.kube.watches import Store
 OPEN, CLOSE = "OpenQueue", "CloseQueue"
 
 _ALL = "in order"
+"""The only key of the work queue, since Commands must run in the order of their creation."""
 
 
 async def objection(client: Client, seen: QueueObject, action: str) -> str | None:

@@ -118,8 +118,9 @@ class NamespaceQueueValidator(_TreeValidator[NamespaceQueue]):
             known = set(tree_rules.namespace_queue_problems(tree, old)) if old and not moves else ()
             yield from (p for p in tree_rules.namespace_queue_problems(tree, new) if p not in known)
         elif old and (queue := tree.by_name.get(old.metadata.key)):
-            for child in [child for child in queue.children if child is not queue][:1]:
-                yield f"it is the parent of {child.name}; delete that first"
+            children = [child.name for child in queue.children if child is not queue]
+            if children:
+                yield f"it is the parent of {children[0]}; delete that first"
 
 
 async def _batch_replicas(client: Client) -> list[str]:

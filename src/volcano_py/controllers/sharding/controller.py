@@ -29,11 +29,11 @@ log = logging.getLogger(__name__)
 class Sharder:
     """It polls the few Leases and NodeShards, since freeing a node must rest on no stale watch."""
 
-    def __init__(self, context: Context, roster: LiveReplicas, config_map: str) -> None:
+    def __init__(self, context: Context, replicas: LiveReplicas, config_map: str) -> None:
         self._client = context.client
-        self._roster = roster
+        self._replicas = replicas
         self._source = ConfigSource(context, config_map)
-        self._sites = NodeUsage(context.watches)
+        self._usage = NodeUsage(context.watches)
         self._hysteresis = Hysteresis()
         self._ranked: Mapping[str, ShardableNode] = {}
         self._ranked_at = -math.inf
@@ -58,7 +58,7 @@ class Sharder:
         # Before the Leases: a replica that takes one later changes its shard before it uses it.
         listed = map(NodeShard.model_validate, await self._client.items(NODE_SHARD))
         stored = {shard.metadata.name: shard for shard in listed}
-        alive, ended = await self._roster.call(set(stored))
+        alive, ended = await self._replicas.check(set(stored))
         config = config.for_schedulers(set(map(scheduler_of, alive)))
         known = {entry.name for entry in config.scheduler_configs}
         barred = dict.fromkeys(await self._surplus(alive, stored), "root has a capability")
@@ -68,19 +68,19 @@ class Sharder:
         active = alive - barred.keys()
         new = active - stored.keys()
         shards = [_seen(shard, alive=name in active) for name, shard in stored.items()]
-        now, sites = time.monotonic(), self._sites.current()
+        now, nodes = time.monotonic(), self._usage.current()
         shards = self._hysteresis.damped([*shards, *(Shard(name, new=True) for name in new)], now)
         allotments = divide(
             config.scheduler_configs,
-            sites,
+            nodes,
             shards,
             self._hysteresis.settling(now),
-            rerank=self._rerank(config, sites, now),
+            rerank=self._rerank(config, nodes, now),
         )
         self._hysteresis.note(shards, allotments, now)
         for name in sorted(ended):
             if name not in stored or await self._delete(stored[name], "its Lease has ended"):
-                await self._roster.strike(name)
+                await self._replicas.delete_lease(name)
         for shard in shards:
             if shard.name in barred:
                 await self._retire(shard, stored[shard.name], barred[shard.name])
@@ -95,7 +95,7 @@ class Sharder:
 
         Of each scheduler, the first that has a shard stays, so a newcomer interrupts nothing.
         """
-        batch = [name for name in alive if self._roster.roles[name] == "batch"]
+        batch = [name for name in alive if self._replicas.roles[name] == "batch"]
         first: dict[str, str] = {}
         for name in sorted(batch, key=lambda name: (name not in stored, name)):
             first.setdefault(scheduler_of(name), name)
@@ -111,16 +111,16 @@ class Sharder:
             await self._delete(stored, why)
 
     def _rerank(
-        self, config: ShardingConfig, sites: Mapping[str, ShardableNode], now: float
+        self, config: ShardingConfig, nodes: Mapping[str, ShardableNode], now: float
     ) -> bool:
-        def jumped(site: ShardableNode) -> bool:
-            old = self._ranked.get(site.name)
-            return not old or max(abs(site.cpu - old.cpu), abs(site.memory - old.memory)) > _JUMP
+        def jumped(node: ShardableNode) -> bool:
+            old = self._ranked.get(node.name)
+            return not old or max(abs(node.cpu - old.cpu), abs(node.memory - old.memory)) > _JUMP
 
         due = now - self._ranked_at >= parse_duration(config.shard_sync_period)
-        if due or (config.enable_node_event_trigger and any(map(jumped, sites.values()))):
-            self._ranked, self._ranked_at = sites, now
-        return self._ranked is sites
+        if due or (config.enable_node_event_trigger and any(map(jumped, nodes.values()))):
+            self._ranked, self._ranked_at = nodes, now
+        return self._ranked is nodes
 
     async def _write(self, shard: Shard, allotment: ShardNodes) -> None:
         spec = {"nodesDesired": sorted(allotment.desired), "nodesKept": sorted(allotment.kept)}

@@ -30,7 +30,7 @@ class ShardNodes(NamedTuple):
 
 def divide(
     entries: Sequence[Entry],
-    sites: Mapping[str, ShardableNode],
+    facts: Mapping[str, ShardableNode],
     shards: Sequence[Shard],
     settling: Collection[str] = (),
     *,
@@ -44,7 +44,7 @@ def divide(
     shards = sorted(shards, key=lambda shard: shard.name)
     result = {shard.name: ShardNodes(frozenset(), frozenset()) for shard in shards if shard.alive}
     living = {scheduler_of(name) for name in result}
-    entries, left = [entry for entry in entries if entry.name in living], dict(sites)
+    entries, left = [entry for entry in entries if entry.name in living], dict(facts)
     for entry in (entry for entry in entries if not entry.by_demand):
         own = [shard for shard in shards if scheduler_of(shard.name) == entry.name]
         names: Collection[str] = {node for shard in own for node in shard.desired} & left.keys()
@@ -63,10 +63,10 @@ class _Pool:
     """Nodes that some schedulers share. Once built, it has placed every node that it can."""
 
     def __init__(
-        self, entries: Sequence[Entry], sites: Mapping[str, ShardableNode], shards: Sequence[Shard]
+        self, entries: Sequence[Entry], facts: Mapping[str, ShardableNode], shards: Sequence[Shard]
     ) -> None:
         self._limits = {entry.name: entry.limit for entry in entries}
-        self._sites = sites
+        self._facts = facts
         self._shards = [s for s in shards if s.alive and scheduler_of(s.name) in self._limits]
         self._wanted = {node for shard in self._shards for node in shard.wanted & shard.desired}
         self._was_kept = {node for shard in self._shards for node in shard.kept}
@@ -75,10 +75,10 @@ class _Pool:
         self._totals: Counter[str] = Counter()
         """By scheduler."""
         self._racks: dict[tuple[str, str], list[str]] = {}
-        for name in sorted(sites):
+        for name in sorted(facts):
             self._racks.setdefault(self._rack_of(name), []).append(name)
         for shard in self._shards:
-            present = (shard.desired & sites.keys()) - self._owners.keys()
+            present = (shard.desired & facts.keys()) - self._owners.keys()
             self._give(sorted(present, key=lambda node: (node not in shard.kept, node)), shard.name)
         self._deal(
             {node: scheduler_of(s.name) for s in shards if not s.alive for node in s.desired}
@@ -101,18 +101,18 @@ class _Pool:
         kept: set[str] = set()
         for scheduler, limit in self._limits.items():
 
-            def rank(site: ShardableNode, scheduler: str = scheduler) -> tuple[object, ...]:
-                foreign = scheduler_of(self._owners.get(site.name, "")) != scheduler
-                was_kept = site.name in self._was_kept
+            def rank(node: ShardableNode, scheduler: str = scheduler) -> tuple[object, ...]:
+                foreign = scheduler_of(self._owners.get(node.name, "")) != scheduler
+                was_kept = node.name in self._was_kept
                 standing = 1 if not was_kept else 2 if foreign else 0
-                return site.barred, standing, site.accelerators, foreign, site.pods, site.name
+                return node.barred, standing, node.accelerators, foreign, node.pods, node.name
 
-            free = (site for site in self._sites.values() if site.name not in kept)
-            for site in sorted(free, key=rank)[: limit.min_nodes] if limit.min_nodes else ():
-                if scheduler_of(self._owners.get(site.name, "")) != scheduler:
+            free = (node for node in self._facts.values() if node.name not in kept)
+            for node in sorted(free, key=rank)[: limit.min_nodes] if limit.min_nodes else ():
+                if scheduler_of(self._owners.get(node.name, "")) != scheduler:
                     self._make_way(scheduler, kept)
-                    self._give([site.name], min(self._replicas(scheduler), key=self._size))
-                kept.add(site.name)
+                    self._give([node.name], min(self._replicas(scheduler), key=self._size))
+                kept.add(node.name)
         self._deal({})
         return kept
 
@@ -122,7 +122,7 @@ class _Pool:
         for shard in sorted(self._shards, key=lambda s: (not s.waiting_since, s.waiting_since)):
             own = scheduler_of(shard.name)
             barred = {node for node in kept if scheduler_of(self._owners[node]) != own}
-            wanted = (shard.wanted & self._sites.keys()) - barred
+            wanted = (shard.wanted & self._facts.keys()) - barred
             drawn = [
                 node
                 for node in sorted(wanted - spoken_for)
@@ -139,7 +139,7 @@ class _Pool:
             for rack in dict.fromkeys(map(self._rack_of, got)):
                 rest = [node for node in self._racks[rack] if self._owners.get(node) != shard.name]
                 if not any(
-                    self._sites[n].pods
+                    self._facts[n].pods
                     or any(n in each for each in (barred, spoken_for, self._wanted, settling))
                     for n in rest
                 ):
@@ -154,7 +154,7 @@ class _Pool:
             node
             for node, owner in self._owners.items()
             if scheduler_of(owner) == scheduler
-            and not (self._sites[node].pods or node in needed or node in self._wanted)
+            and not (self._facts[node].pods or node in needed or node in self._wanted)
         )
 
     def _deal(self, heirs: Mapping[str, str]) -> None:
@@ -178,7 +178,7 @@ class _Pool:
 
         def due(shard: str) -> int:
             theirs = scheduler_of(shard)
-            whole = len(self._sites) // len(self._limits) if first else self._totals[theirs]
+            whole = len(self._facts) // len(self._limits) if first else self._totals[theirs]
             return min(whole, self._limits[theirs].max_nodes or whole) // len(
                 self._replicas(theirs)
             )
@@ -201,7 +201,7 @@ class _Pool:
 
         take(self._racks.values())
         if not self._sizes[name]:
-            take([node] for node in self._sites)
+            take([node] for node in self._facts)
 
     def _give(self, nodes: Iterable[str], shard: str) -> None:
         """As many as its scheduler's maxNodes allows."""
@@ -225,7 +225,7 @@ class _Pool:
         if self._room(scheduler) <= 0:
             own = (node for node, owner in self._owners.items() if scheduler_of(owner) == scheduler)
             self._take_back(
-                max((node not in kept, self._sites[node].barred, node) for node in own)[-1]
+                max((node not in kept, self._facts[node].barred, node) for node in own)[-1]
             )
 
     def _room(self, scheduler: str) -> float:
@@ -238,10 +238,10 @@ class _Pool:
         return self._sizes[shard], shard
 
     def _rack_of(self, node: str) -> tuple[str, str]:
-        rack = self._sites[node].rack
+        rack = self._facts[node].rack
         return (rack, "") if rack else ("", node)
 
     def _cost(self, group: list[str]) -> tuple[bool, float, int, str]:
-        sites = [self._sites[node] for node in group]
-        pods = sum(site.pods for site in sites) / len(sites)
-        return all(site.barred for site in sites), pods, sites[0].accelerators, group[0]
+        facts = [self._facts[node] for node in group]
+        pods = sum(node.pods for node in facts) / len(facts)
+        return all(node.barred for node in facts), pods, facts[0].accelerators, group[0]

@@ -25,7 +25,7 @@ _MIRROR = "kubernetes.io/config.mirror"
 
 
 class _Node(NamedTuple):
-    site: ShardableNode
+    facts: ShardableNode
     capacity: Resources
 
 
@@ -45,21 +45,21 @@ class NodeUsage:
     def current(self) -> dict[str, ShardableNode]:
         if self._racks is None:
             specs = {name: hypernode.spec for name, hypernode in self._hypernodes.items()}
-            self._racks = Links(specs, {n: v.site.labels for n, v in self._nodes.items()}).homes
-        sites, devices = {}, Counter[str]()
+            self._racks = Links(specs, {n: v.facts.labels for n, v in self._nodes.items()}).homes
+        shardable, devices = {}, Counter[str]()
         for name, count in self._slices.values():
             devices[name] += count
-        for name, (site, capacity) in self._nodes.items():
+        for name, (facts, capacity) in self._nodes.items():
             used = self._used.get(name, {})
             cpu, memory = (used.get(r, 0) / max(capacity.get(r, 0), 1) for r in (CPU, MEMORY))
-            sites[name] = site._replace(
+            shardable[name] = facts._replace(
                 rack=self._racks.get(name, ""),
-                accelerators=site.accelerators + devices[name],
+                accelerators=facts.accelerators + devices[name],
                 pods=used.get(PODS, 0),
                 cpu=cpu,
                 memory=memory,
             )
-        return sites
+        return shardable
 
     def _put_hypernode(self, old: HyperNode | None, new: HyperNode | None) -> None:
         if (old and old.spec) != (new and new.spec):
@@ -71,15 +71,15 @@ class NodeUsage:
             capacity = parse_resources(node.status.capacity)
             # A fence comes and goes with a hold.
             taints = (taint for taint in node.spec.taints if taint is not node.spec.fence)
-            site = ShardableNode(
+            facts = ShardableNode(
                 change.key,
                 labels=node.metadata.labels,
                 accelerators=accelerators(capacity),
                 barred=node.spec.unschedulable
                 or any(t.effect != "PreferNoSchedule" for t in taints),
             )
-            self._nodes[change.key] = _Node(site, capacity)
-        if (old and old.site.labels) != (node and node.metadata.labels):
+            self._nodes[change.key] = _Node(facts, capacity)
+        if (old and old.facts.labels) != (node and node.metadata.labels):
             self._racks = None
 
     def _put_slice(self, change: Change[ResourceSlice]) -> None:
@@ -91,7 +91,7 @@ class NodeUsage:
         if old := self._pods.pop(change.key, None):
             self._charge(*old, -1)
         pod = change.object
-        if not pod or not pod.spec.node_name or pod.status.phase in ("Succeeded", "Failed"):
+        if not pod or not pod.spec.node_name or pod.status.ended:
             return
         if _MIRROR not in pod.metadata.annotations:
             controller = pod.metadata.controller

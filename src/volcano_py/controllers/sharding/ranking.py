@@ -23,25 +23,25 @@ class ShardableNode(NamedTuple):
     """Cordoned or tainted, so that most pods could not use it."""
 
 
-def chosen(entry: Entry, sites: Iterable[ShardableNode], own: Collection[str]) -> list[str]:
+def chosen(entry: Entry, nodes: Iterable[ShardableNode], own: Collection[str]) -> list[str]:
     """The best of those that pass, or if they are too few, also the best of the others."""
-    ranked = sorted((*_rank(entry, site), site.name not in own, site.name) for site in sites)
+    ranked = sorted((*_rank(entry, node), node.name not in own, node.name) for node in nodes)
     passing, limit = sum(not fails for fails, *_ in ranked), entry.limit
     count = max(min(passing, limit.max_nodes or passing), limit.min_nodes)
     return [name for *_, name in ranked[:count]]
 
 
-def _rank(entry: Entry, site: ShardableNode) -> tuple[bool, float]:
+def _rank(entry: Entry, node: ShardableNode) -> tuple[bool, float]:
     fails, total = False, 0.0
     for policy in entry.policies:
         score = 0.0
         if isinstance(policy, AllocationRate):
             band = policy.arguments
-            least, used, most = (round(x, 2) for x in (band.least, min(site.cpu, 1), band.most))
+            least, used, most = (round(x, 2) for x in (band.least, min(node.cpu, 1), band.most))
             fails = not least <= used <= most
             score = 0 if fails else 1 if least == most else (used - least) / (most - least)
         elif isinstance(policy, Warmup):
             mark = policy.arguments
-            score = site.labels.get(mark.warmup_label) == mark.warmup_label_value
+            score = node.labels.get(mark.warmup_label) == mark.warmup_label_value
         total += (policy.weight or 1) * score
     return fails, -total

@@ -130,8 +130,9 @@ class Discovery(Controller):
         if not manifests and (source != LABEL or run.found is None):
             raise UserError("it found no node")
         found = {h.metadata.name: h for h in (read(HyperNode, manifest) for manifest in manifests)}
-        for name in sorted(found.keys() & self._hypernodes.keys() - self._owned(source).keys()):
-            raise UserError(f"HyperNode {name} exists without the label {SOURCE_LABEL}={source}")
+        if taken := found.keys() & self._hypernodes.keys() - self._owned(source).keys():
+            label = f"{SOURCE_LABEL}={source}"
+            raise UserError(f"HyperNode {min(taken)} exists without the label {label}")
         return found
 
     async def _credentials(self, settings: Source) -> dict[str, str]:

@@ -18,33 +18,34 @@ _MAGIC = b"k8s\0"
 # Paths of field numbers, from the envelope that holds the object.
 _VERSION, _FINALIZERS, _CONSUMERS = (2, 1, 6), (2, 1, 14), (2, 3, 2)
 
-Change: TypeAlias = tuple[tuple[int, ...], list[bytes]]
+FieldEdit: TypeAlias = tuple[tuple[int, ...], list[bytes]]
+"""The path of a field, and the encoded values that replace it."""
 
 
-def finalizers(names: Iterable[str]) -> Change:
+def finalizers(names: Iterable[str]) -> FieldEdit:
     return _FINALIZERS, [name.encode() for name in names]
 
 
-def consumers(references: Iterable[Consumer]) -> Change:
+def consumers(references: Iterable[Consumer]) -> FieldEdit:
     parts = ({1: c.api_group, 3: c.resource, 4: c.name, 5: c.uid} for c in references)
     return _CONSUMERS, [b"".join(_field(n, text.encode()) for n, text in p.items()) for p in parts]
 
 
-async def rewrite(client: Client, path: str, version: str, change: Change) -> str:
-    """Make the change if the claim is still at `version`, and give its new version."""
+async def rewrite(client: Client, path: str, version: str, edit: FieldEdit) -> str:
+    """Make the edit if the claim is still at `version`, and give its new version."""
     try:
-        body = edited(await client.request("GET", path, accept=_PROTOBUF), version, change)
+        body = edited(await client.request("GET", path, accept=_PROTOBUF), version, edit)
         written = await client.request("PUT", path, body, content_type=_PROTOBUF, accept=JSON)
         return str(json.loads(written)["metadata"]["resourceVersion"])
     except (ValueError, KeyError) as error:
         raise ApiError(0, f"cannot write {path}: {error}") from error
 
 
-def edited(stored: bytes, version: str, change: Change) -> bytes:
+def edited(stored: bytes, version: str, edit: FieldEdit) -> bytes:
     """Raises ValueError unless `stored` is an object in protobuf."""
     if not stored.startswith(_MAGIC):
         raise ValueError("the answer is not protobuf")
-    changed = _replaced(stored.removeprefix(_MAGIC), *change)
+    changed = _replaced(stored.removeprefix(_MAGIC), *edit)
     return _MAGIC + _replaced(changed, _VERSION, [version.encode()])
 
 

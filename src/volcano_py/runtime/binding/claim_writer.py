@@ -172,7 +172,7 @@ async def _set_status(
 
 
 async def _write(
-    client: Client, path: str, version: str, patch: Json, change: claim_protobuf.Change | None
+    client: Client, path: str, version: str, patch: Json, change: claim_protobuf.FieldEdit | None
 ) -> str:
     """Send the patch or, if that is found invalid, the same `change`. Give the new version."""
     metadata = {**patch.get("metadata", {}), "resourceVersion": version}

@@ -1,6 +1,5 @@
 """The gauges of devices and of waiting work, read off the cache on a timer."""
 
-import asyncio
 import heapq
 import time
 from functools import partial
@@ -25,9 +24,7 @@ class ClusterGauges(BackgroundTask):
 
     async def run(self) -> None:
         update = partial(_update, CardGauges())
-        while True:
-            self.post(update)
-            await asyncio.sleep(_INTERVAL_SECONDS)
+        await self.post_every(_INTERVAL_SECONDS, update)
 
 
 def _update(cards: CardGauges, scheduler: Scheduler) -> None:

@@ -12,9 +12,12 @@ from collections.abc import Callable, Generator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 Things: TypeAlias = frozenset[str]
+"""Names of nodes and of queues, which are handed over in the same way."""
 
 
-class Acquire(NamedTuple):
+class ShardClaim(NamedTuple):
+    """What a NodeShard's status says that its replica uses, at one resource version."""
+
     things: Things
     version: str
 
@@ -29,7 +32,7 @@ class Use(NamedTuple):
 class Publish(NamedTuple):
     """Write the claim if the NodeShard still has that version, and say whether that worked."""
 
-    claim: Acquire
+    claim: ShardClaim
     forced: bool
     """The version must change even if the claim does not, which voids every lost write."""
 
@@ -48,7 +51,7 @@ Request: TypeAlias = Use | Publish | Reread | CatchUp
 
 
 class Handover:
-    def __init__(self, name: str, claims: Callable[[], Mapping[str, Acquire]]) -> None:
+    def __init__(self, name: str, claims: Callable[[], Mapping[str, ShardClaim]]) -> None:
         """`claims` gives a view by shard, which may lag but never goes back."""
         self.usable: Things = frozenset()
         self.leaving: Things = frozenset()
@@ -60,7 +63,7 @@ class Handover:
         leaving, self.usable = self.leaving | (self.usable - kept), kept
         self.leaving = yield Use(kept, leaving)
         gained = desired - kept - self._claimed_by_others()
-        claim = Acquire(kept | self.leaving | gained, self._own().version)
+        claim = ShardClaim(kept | self.leaving | gained, self._own().version)
         if not (claim.version and (yield Publish(claim, forced=bool(gained))) and gained):
             return
         yield Reread()
@@ -69,8 +72,8 @@ class Handover:
             self.usable |= gained
             self.leaving = yield Use(self.usable, self.leaving - gained)
 
-    def _own(self) -> Acquire:
-        return self._claims().get(self._name, Acquire(frozenset(), ""))
+    def _own(self) -> ShardClaim:
+        return self._claims().get(self._name, ShardClaim(frozenset(), ""))
 
     def _claimed_by_others(self) -> Things:
         others = (claim.things for name, claim in self._claims().items() if name != self._name)

@@ -24,11 +24,11 @@ from volcano_py.kube.lease import micro_time
 from volcano_py.kube.watches import Store
 from volcano_py.runtime.loop import Loop
 from volcano_py.runtime.sharding.handover import (
-    Acquire,
     CatchUp,
     Handover,
     Publish,
     Request,
+    ShardClaim,
     Things,
     Use,
 )
@@ -49,13 +49,15 @@ log = logging.getLogger(__name__)
 
 
 class ShardMember:
+    """Does the I/O of the rounds in `handover`, and publishes the shard's demand."""
+
     def __init__(self, context: Context, loop: Loop, *, soft: bool) -> None:
         self._context = context
         self._loop = loop
         self._cluster = loop.scheduler.cluster
         self._agent = isinstance(loop.scheduler, AgentScheduler)
         self._name = ""
-        self._claims: dict[str, Acquire] = {}
+        self._claims: dict[str, ShardClaim] = {}
         self._changed = asyncio.Event()
         self._shards = Store(context.watches, NODE_SHARD, self._observe)
         self._demand = ShardDemand()
@@ -104,7 +106,7 @@ class ShardMember:
     def _observe(self, old: NodeShard | None, new: NodeShard | None) -> None:
         if new:
             things = _things(new.status.nodes_in_use, new.status.queues_in_use)
-            self._claims[new.metadata.name] = Acquire(things, new.metadata.resource_version)
+            self._claims[new.metadata.name] = ShardClaim(things, new.metadata.resource_version)
         elif old:
             del self._claims[old.metadata.name]
         self._changed.set()

@@ -54,6 +54,8 @@ def _writing(cluster: Cluster, gang: Gang) -> Iterator[None]:
 
 
 class Reporter:
+    """Writes a gang's status when it changes, and why the gang waits once that has lasted."""
+
     def __init__(self, context: Context) -> None:
         self._client = context.client
         self._lane = context.writer.status

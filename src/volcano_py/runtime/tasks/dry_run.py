@@ -1,6 +1,5 @@
 """Publishes the moves that defragmentation would make if it were not a dry run."""
 
-import asyncio
 import logging
 
 from volcano_py.api.pod import POD
@@ -9,6 +8,8 @@ from volcano_py.runtime.tasks.base import BackgroundTask
 from volcano_py.scheduling.plugins.defrag.plugin import Defrag
 from volcano_py.scheduling.scheduler import Scheduler
 
+_LOOK_SECONDS = 1
+
 log = logging.getLogger(__name__)
 
 
@@ -16,9 +17,7 @@ class DryRun(BackgroundTask):
     name = "defragmentation dry run"
 
     async def run(self) -> None:
-        while True:
-            await asyncio.sleep(1)
-            self.post(self._publish)
+        await self.post_every(_LOOK_SECONDS, self._publish)
 
     def _publish(self, scheduler: Scheduler) -> None:
         for plugin in scheduler.policy.having(Defrag):

@@ -1,6 +1,5 @@
 """Tells the cluster what the plugins `node-health`, `probation` and `maintenance` have found."""
 
-import asyncio
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -48,9 +47,7 @@ class FleetReports(BackgroundTask):
         self._annotations = _News(_RESEND_SECONDS)
 
     async def run(self) -> None:
-        while True:
-            self.post(self._look)
-            await asyncio.sleep(_LOOK_SECONDS)
+        await self.post_every(_LOOK_SECONDS, self._look)
 
     def _look(self, scheduler: Scheduler) -> None:
         states = dict.fromkeys(("unfit", "beyond_cap", "probation", "unreadable_window"), 0)

@@ -1,6 +1,5 @@
 """Keeps a PodDisruptionBudget for each running gang, and the pod label that it selects."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
@@ -39,9 +38,7 @@ class GangBudgets(BackgroundTask):
         context.watches.subscribe(DISRUPTION_BUDGET, self._observe)
 
     async def run(self) -> None:
-        while True:
-            self.post(self._look)
-            await asyncio.sleep(_SECONDS)
+        await self.post_every(_SECONDS, self._look)
 
     def _observe(self, change: Change[DisruptionBudget]) -> None:
         namespace, budget = split_key(change.key)[0], change.object

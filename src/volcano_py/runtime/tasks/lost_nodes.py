@@ -4,7 +4,6 @@ All that it knows is on the objects: the time on the node's taint, a condition o
 annotation on the PodGroup. So a successor goes on where this process stopped.
 """
 
-import asyncio
 import logging
 import time
 from collections.abc import Callable
@@ -61,9 +60,7 @@ class LostNodes(BackgroundTask):
         context.watches.subscribe(POD, self._observe_pod)
 
     async def run(self) -> None:
-        while True:
-            self.post(self._look)
-            await asyncio.sleep(_LOOK_SECONDS)
+        await self.post_every(_LOOK_SECONDS, self._look)
 
     def _observe_node(self, change: Change[NodeObject]) -> None:
         before = self._outages.pop(change.key, None)
@@ -79,7 +76,7 @@ class LostNodes(BackgroundTask):
         if pod.spec.scheduler_name in self.context.scheduler_names and (
             pod.spec.node_name in self._outages
             or pod.status.node_down
-            or (pod.metadata.deletion_timestamp and _has_ended(pod))  # The cache drops these.
+            or (pod.metadata.deletion_timestamp and pod.status.ended)  # The cache drops these.
         ):
             self._pods[change.key] = pod
 
@@ -100,7 +97,7 @@ class LostNodes(BackgroundTask):
             if gang and not gang.ours:
                 continue
             # A pod that has ended is left for its owner to count, until someone deletes it.
-            if outage and (pod.metadata.deletion_timestamp or not _has_ended(pod)):
+            if outage and (pod.metadata.deletion_timestamp or not pod.status.ended):
                 fate = fate_of(pod, outage, self._claims, patience, now)
                 kept += fate.remedy in (Remedy.WRITE_OFF, Remedy.DELETE)
                 if not _shows(pod, fate) and self._is_news(pod, fate, now):
@@ -151,7 +148,7 @@ class LostNodes(BackgroundTask):
             await self._record_loss(gang, fate)
         conditions = [_condition(NODE_DOWN, fate.reason, fate.message)]
         deletes = fate.remedy in (Remedy.DELETE, Remedy.FORCE_DELETE)
-        if deletes and not _has_ended(pod):
+        if deletes and not pod.status.ended:
             conditions.append(_condition("DisruptionTarget", NODE_LOST, fate.message))
         await self._patch_status(pod, {"conditions": conditions})
         if fate.remedy is Remedy.FORCE_DELETE:
@@ -185,7 +182,7 @@ class LostNodes(BackgroundTask):
         if await self._client.delete(path, pod.metadata.uid, gracePeriodSeconds=0):
             metrics.LOST_PODS_DELETED.inc()
         # A finalizer may keep it still. That of a batch/v1 Job can wait for the pod to end.
-        if not _has_ended(pod) and await self._is_still_there(pod):
+        if not pod.status.ended and await self._is_still_there(pod):
             await self._patch_status(pod, {"phase": "Failed", "reason": NODE_LOST})
 
     async def _clear(self, pod: PodObject) -> None:
@@ -211,17 +208,13 @@ class LostNodes(BackgroundTask):
         await self._client.patch(POD.path_of(pod.metadata.key, "status"), patch, STRATEGIC_PATCH)
 
 
-def _has_ended(pod: PodObject) -> bool:
-    return pod.status.phase in ("Succeeded", "Failed")
-
-
 def _shows(pod: PodObject, fate: Fate) -> bool:
     """Whether all that its fate calls for has been done to the pod."""
     shown, deleted = pod.status.node_down, pod.metadata.deletion_timestamp is not None
     if shown is None or (shown.reason, shown.message) != (fate.reason, fate.message):
         return False
     if fate.remedy is Remedy.FORCE_DELETE:
-        return pod.metadata.deletion_grace_period_seconds == 0 and _has_ended(pod)
+        return pod.metadata.deletion_grace_period_seconds == 0 and pod.status.ended
     return deleted or fate.remedy is not Remedy.DELETE
 
 

@@ -24,9 +24,7 @@ class PluginFeeds(BackgroundTask):
 
     async def run(self) -> None:
         try:
-            while True:
-                self.post(self._look)
-                await asyncio.sleep(_LOOK_SECONDS)
+            await self.post_every(_LOOK_SECONDS, self._look)
         finally:
             for task in self._running.values():
                 task.cancel()

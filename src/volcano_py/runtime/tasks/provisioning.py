@@ -13,16 +13,16 @@ from http import HTTPStatus
 from typing import Any, TypeAlias, TypeVar
 
 from volcano_py.api.base import Json, Object
+from volcano_py.api.job_kinds import POD_TEMPLATE
 from volcano_py.api.kinds import Kind
 from volcano_py.api.pod import POD
 from volcano_py.api.provisioning import (
-    POD_TEMPLATE,
     PROVISIONING_REQUEST,
     REQUESTED_BY,
     ProvisioningRequest,
 )
 from volcano_py.cluster.faults import identity_of
-from volcano_py.kube.client import ApiError
+from volcano_py.kube.client import ApiError, ignoring
 from volcano_py.kube.context import Context
 from volcano_py.kube.faults import report_fault
 from volcano_py.kube.involved import InvolvedObject
@@ -33,7 +33,6 @@ from volcano_py.scheduling.plugins.autoscaling.orders import Order
 from volcano_py.scheduling.plugins.autoscaling.plugin import Autoscaling
 from volcano_py.scheduling.scheduler import Scheduler
 
-_T = TypeVar("_T")
 _O = TypeVar("_O", bound=Object)
 _Requests: TypeAlias = dict[str, ProvisioningRequest]
 _Listed: TypeAlias = tuple[_Requests | None, dict[str, Object]]
@@ -64,19 +63,9 @@ class Provisioning(BackgroundTask):
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
-            if await self._ask(self._is_due) and (listed := await self._list()):
-                for write in await self._ask(partial(self._writes, *listed)):
+            if await self.ask(self._is_due) and (listed := await self._list()):
+                for write in await self.ask(partial(self._writes, *listed)):
                     await self._send(write)
-
-    async def _ask(self, callback: Callable[[Scheduler], _T]) -> _T:
-        answer: asyncio.Future[_T] = asyncio.get_running_loop().create_future()
-
-        def run(scheduler: Scheduler) -> None:
-            if not answer.cancelled():
-                answer.set_result(callback(scheduler))
-
-        self.post(run)
-        return await answer
 
     def _is_due(self, scheduler: Scheduler) -> bool:
         plugin = _plugin(scheduler)
@@ -156,11 +145,8 @@ class Provisioning(BackgroundTask):
             events.normal(subject, "Provisioning", message)
 
     async def _create_once(self, kind: Kind[Any], body: Json) -> None:
-        try:
+        with ignoring(HTTPStatus.CONFLICT):
             await self.context.client.create(kind, body)
-        except ApiError as error:
-            if error.status != HTTPStatus.CONFLICT:
-                raise
 
 
 def _plugin(scheduler: Scheduler) -> Autoscaling | None:

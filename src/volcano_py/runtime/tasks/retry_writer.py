@@ -1,6 +1,5 @@
 """Saves the back-off of released gangs on their PodGroups, for a successor and for `explain`."""
 
-import asyncio
 from functools import partial
 
 from volcano_py.runtime.tasks.base import BackgroundTask
@@ -15,9 +14,7 @@ class RetryWriter(BackgroundTask):
     name = "retry writer"
 
     async def run(self) -> None:
-        while True:
-            self.post(self._look)
-            await asyncio.sleep(_LOOK_SECONDS)
+        await self.post_every(_LOOK_SECONDS, self._look)
 
     def _look(self, scheduler: Scheduler) -> None:
         for gang, retry in scheduler.retries.unsaved():

@@ -57,15 +57,12 @@ class RunTimeState(BackgroundTask):
     async def _restore(self, history: RunTimes) -> None:
         raw = await self.context.client.find(RUN_TIME_HISTORY.path(self._home, self._name))
         stored = _samples_in(raw) if raw else {}
-        done = asyncio.Event()
 
         def restore(scheduler: Scheduler) -> None:
             if (plugin := _plugin(scheduler)) and plugin.history is history:
                 plugin.restore(stored)
-            done.set()
 
-        self.post(restore)
-        await done.wait()
+        await self.ask(restore)
         self._restored, self._saved_revision = history, 0
 
     async def _save(self, history: RunTimes) -> bool:

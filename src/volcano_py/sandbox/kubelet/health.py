@@ -8,12 +8,12 @@ from pydantic import Field
 from volcano_py.api.base import Json, Model, Object, rfc3339
 from volcano_py.api.kinds import Kind
 from volcano_py.api.node import NODE
+from volcano_py.api.outage import UNREACHABLE
 
 DEAD = "sandbox.volcano.sh/dead"
 """On a Node: "true" or UNTAINTED stops its kubelet, and removing it brings the node back."""
 UNTAINTED = "untainted"
 """Dead without the NoExecute taint, which Kubernetes withholds when a whole zone seems down."""
-UNREACHABLE = "node.kubernetes.io/unreachable"
 
 _SILENT = {
     "type": "Ready",

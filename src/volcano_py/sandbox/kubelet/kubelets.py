@@ -108,7 +108,7 @@ class Kubelets:
         node = self._nodes.get(node_name)
         if node is None or node.dead or self._informer.listing:
             return
-        active = [r for r in self._by_node[node_name].values() if not r.pod.finished]
+        active = [r for r in self._by_node[node_name].values() if not r.pod.status.ended]
         arrivals = [r for r in active if not r.lifecycle and r.crowded_by is None]
         # Pods that started before this process did keep their place.
         for arrival in sorted(arrivals, key=lambda r: not r.pod.status.start_time):
@@ -133,9 +133,9 @@ class Kubelets:
         node = self._nodes.get(pod.spec.node_name)
         if node and node.dead:
             await self._mark_not_ready(resident)
-        elif pod.metadata.deletion_timestamp and (pod.finished or node is None):
+        elif pod.metadata.deletion_timestamp and (pod.status.ended or node is None):
             await self._client.delete(POD.path_of(key), pod.metadata.uid, gracePeriodSeconds=0)
-        elif pod.finished:
+        elif pod.status.ended:
             return
         elif resident.lifecycle:
             status, next_change = resident.lifecycle.advance(pod, time.time())

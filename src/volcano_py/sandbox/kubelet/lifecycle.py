@@ -37,10 +37,6 @@ class KubeletPod(PodObject):
     metadata: _Metadata
     spec: _Spec
 
-    @property
-    def finished(self) -> bool:
-        return self.status.phase in ("Succeeded", "Failed")
-
 
 KUBELET_POD = Kind(POD.api_version, POD.name, POD.plural, KubeletPod)
 
