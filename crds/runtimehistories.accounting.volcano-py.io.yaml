@@ -40,7 +40,7 @@ spec:
                 items:
                   properties:
                     id:
-                      description: A hash of the owner, the name pattern and the size.
+                      description: A hash of the owner and the name pattern, with or without size.
                       type: string
                     seconds:
                       description: How long its last runs took, oldest first.

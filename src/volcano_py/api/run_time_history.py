@@ -15,7 +15,7 @@ MAX_SECONDS = 365 * 86400
 
 
 class KindOfJob(Model):
-    id: str = Field(description="A hash of the owner, the name pattern and the size.")
+    id: str = Field(description="A hash of the owner and the name pattern, with or without size.")
     seconds: tuple[Annotated[int, Field(ge=1, le=MAX_SECONDS)], ...] = Field(
         description="How long its last runs took, oldest first."
     )

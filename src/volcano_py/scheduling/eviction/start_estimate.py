@@ -10,7 +10,6 @@ from volcano_py.cluster.arrays import Mask, Rows, Scores
 from volcano_py.cluster.holds import Hold, Purpose, Seat
 from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.preemptor import Preemptor
-from volcano_py.scheduling.framework.progress import is_learned
 from volcano_py.scheduling.plan import Steps
 
 # Later than any real time, so that pods with no estimate are waited for last.
@@ -20,12 +19,19 @@ _UNKNOWN = 1e12
 class StartEstimate:
     """Chooses the room to reserve for a gang, going by when the running pods should end."""
 
-    def __init__(self, preemptor: Preemptor, overruns: Mask | bool) -> None:
-        """`overruns` are the entries that count as ended, since they may be evicted."""
+    def __init__(
+        self, preemptor: Preemptor, overruns: Mask | bool, *, learned: bool = True
+    ) -> None:
+        """`overruns` are the entries that count as ended, since they may be evicted.
+
+        Without `learned`, only the run times that were stated count.
+        """
         self._preemptor = preemptor
         self._victim_table = victim_table = preemptor.session.victim_table
         now, rows = preemptor.session.now, victim_table["row"]
-        ends = np.where(overruns & victim_table["checkpoints"], 0, victim_table["ends"])
+        ends = victim_table.expected_ends(now) if learned else victim_table["ends"]
+        self._learned = ends < victim_table["ends"]
+        ends = np.where(overruns & victim_table["checkpoints"], 0, ends)
         known = np.isfinite(ends) & ((ends > now) | overruns)
         draining = (rows >= 0) & (known | ~victim_table["serves_for_ever"])
         draining[victim_table.entries_of(preemptor.gang)] = False
@@ -103,7 +109,6 @@ class StartEstimate:
         rows = [nodes.by_name[seat.node].row for seat in seats]
         leaving = np.isin(self._victim_table["row"][self._entries], rows) & (self._ends <= time)
         awaited = self._ends[leaving]
-        members = map(self._victim_table.member, self._entries[leaving])
         lend_until = float(awaited[awaited < _UNKNOWN].max(initial=0))
         return Hold(
             self._preemptor.gang,
@@ -112,5 +117,5 @@ class StartEstimate:
             position=position,
             lend_until=lend_until,
             expected_start=lend_until if lend_until and time < _UNKNOWN else None,
-            learned=any(is_learned(gang, pod) for gang, pod in members),
+            learned=bool(self._learned[self._entries[leaving]].any()),
         )

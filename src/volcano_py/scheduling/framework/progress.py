@@ -46,6 +46,11 @@ def stated_estimate(gang: Gang, pod: Pod) -> float:
     return seconds(annotation_of(gang, pod, keys.RUNNING_ESTIMATE))
 
 
+def user_of(gang: Gang, pod: Pod | None) -> str:
+    """Who submitted it, if the gang or the pod says."""
+    return gang.spec.annotations.get(keys.USER) or (pod and pod.annotations.get(keys.USER)) or ""
+
+
 def time_limit(gang: Gang, pod: Pod | None) -> float:
     """An annotation can only shorten what the queue allows."""
     limit = gang.queue.max_run_time

@@ -36,7 +36,8 @@ _COLUMNS = np.dtype(
         ("worth", np.float64),
         ("started", np.float64),
         ("at_risk_since", np.float64),
-        ("ends", np.float64),
+        ("ends", np.float64),  # By what it stated, so it can be held to this.
+        ("learned_run_time", np.float64),
         ("protected_until", np.float64),
         ("tiebreak", np.int64),  # Entries are reused, so their order must decide nothing.
         ("willing", np.bool_),  # It has not opted out, and no bind or eviction is under way.
@@ -237,6 +238,16 @@ class VictimTable:
                     prices[entry] += lost[self.entries_of(owned)].sum()
         return prices
 
+    def expected_ends(self, now: float) -> Scores:
+        """`ends`, or sooner by a learned run time, which doubles each time that it is outlived.
+
+        Run times have a long tail: what has run for a day is likely to run for many hours more.
+        """
+        learned, age = self["learned_run_time"], now - self["started"]
+        doublings = np.floor(np.log2((age / learned.clip(1)).clip(0.5))) + 1
+        ends: Scores = np.minimum(self["ends"], self["started"] + learned * 2**doublings)
+        return ends
+
     def work_at_risk(self, now: float, entries: list[int] | slice = _ALL) -> Scores:
         """The lost work that maxLostHours limits. Servers have none."""
         if self._at_risk is None or self._at_risk[0] != now:
@@ -346,7 +357,8 @@ class VictimTable:
                         sum(asked_parts(devices, pod)) if pod.costs else 0,  # Its shape adds more.
                         started,
                         progress.at_risk_since(gang, pod, started),
-                        started + progress.run_time(gang, pod),
+                        started + progress.stated_run_time(gang, pod),
+                        gang.learned_run_time if progress.is_learned(gang, pod) else math.inf,
                         max(until, self._policy.protected_until(gang, pod)),
                         crc32(pod.key.encode()),
                         settled

@@ -10,7 +10,7 @@ from tests.unit.support.sim import Sim
 from volcano_py.api import keys
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.api.run_time_history import MAX_KINDS, MAX_SAMPLES
-from volcano_py.scheduling.plugins.run_times.history import RunTimes, name_pattern
+from volcano_py.scheduling.plugins.run_times.history import JobKind, RunTimes, name_pattern
 
 CONFIG = config("learned-run-times", ("reservation", "{reservation.waitSeconds: 1}"))
 
@@ -38,14 +38,62 @@ def estimate(sim, name, **options):
     return sim.gang(f"{namespace}/{name}").learned_run_time
 
 
-def test_only_the_same_owner_name_pattern_and_size_share_an_estimate(sim):
+def test_only_the_same_owner_and_name_pattern_share_an_estimate(sim):
     teach(sim, "bert", 600, gpus=1)
     assert estimate(sim, "bert-x7k2p", gpus=1) == 600
     assert sim.get(POD_GROUP, "bert-x7k2p")["status"]["learnedRunTime"] == "10m"
     assert estimate(sim, "gpt-1", gpus=1) == math.inf
-    assert estimate(sim, "bert-3", gpus=2) == math.inf
     assert estimate(sim, "bert-4", gpus=1, namespace="other") == math.inf
     assert estimate(sim, "bert-5", gpus=1, annotations={keys.USER: "ann"}) == math.inf
+
+
+def test_other_sizes_stand_in_until_a_size_has_runs_of_its_own(sim):
+    teach(sim, "bert", 600, gpus=1)
+    assert estimate(sim, "bert-3", gpus=2) == 600
+    teach(sim, "bert-1", 60, gpus=1), teach(sim, "bert-2", 180, gpus=4)
+    assert estimate(sim, "bert-2-7", gpus=4) == 180
+    assert estimate(sim, "bert-2-8", gpus=3) == 120
+
+
+def hold_behind_a_long_run(sim, *options):
+    """`large` waits for `long-9`, which was expected to take an hour. Gives when that began."""
+    sim.configure(config("learned-run-times", ("reservation", f"{{{', '.join(options)}}}")))
+    teach(sim, "long", 3600, gpus=8)
+    teach(sim, "short", 600, gpus=8)
+    sim.submit("long-9", gpus=8)
+    sim.run()
+    began = sim.now
+    sim.submit("large", 2, gpus=8)
+    sim.run(), sim.run(2)
+    return began
+
+
+def test_an_estimate_that_is_outlived_doubles_so_held_room_is_still_lent(sim):
+    began = hold_behind_a_long_run(sim, "reservation.waitSeconds: 1")
+    sim.run(5 * 3600)
+    assert sim.cluster.holds.by_gang[sim.gang("large")].expected_start == began + 8 * 3600
+    sim.submit("short-9", gpus=8)
+    assert "short-9-0" in sim.run()
+
+
+def test_a_gang_that_has_waited_too_long_lends_nothing_on_learned_estimates(sim):
+    hold_behind_a_long_run(
+        sim, "reservation.waitSeconds: 1", "reservation.trustLearnedSeconds: 7200"
+    )
+    sim.run(5 * 3600)
+    sim.submit("short-9", gpus=8)
+    assert "short-9-0" not in sim.run()
+    sim.finish("long-9-0")
+    assert sim.run().keys() >= {"large-0", "large-1"}
+
+
+def test_it_opens_no_node_that_is_due_for_maintenance(sim):
+    sim.configure(config("learned-run-times", "maintenance"))
+    teach(sim, "bert", 60, gpus=8)
+    for node in ("n0", "n1"):
+        sim.plan_maintenance(node, after=3600, lasting=600)
+    assert estimate(sim, "bert-3", gpus=8) == 60
+    assert sim.gang("bert-3").pending
 
 
 def test_work_that_still_runs_or_was_cut_short_teaches_nothing(sim):
@@ -114,8 +162,8 @@ def test_a_new_leader_takes_in_what_was_stored(sim):
 def test_the_history_is_bounded():
     history = RunTimes()
     for number in range(MAX_KINDS + 50):
-        history.add(str(number), 1)
-        history.add("busy", number)
+        history.add(JobKind(str(number), "family"), 1)
+        history.add(JobKind("busy", "family"), number)
     assert (len(history.by_kind), len(history.by_kind["busy"])) == (MAX_KINDS, MAX_SAMPLES)
     assert "0" not in history.by_kind
 

@@ -22,7 +22,7 @@ from volcano_py.scheduling.framework.arguments import Arguments, Period
 from volcano_py.scheduling.framework.base import Plugin
 from volcano_py.scheduling.framework.checkpoints import gives_way
 from volcano_py.scheduling.framework.hooks import Verdicts
-from volcano_py.scheduling.framework.progress import independent, run_time, tied_to_a_node
+from volcano_py.scheduling.framework.progress import independent, stated_run_time, tied_to_a_node
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.plugins.fleet.changed_answers import answers_changed_for
 from volcano_py.scheduling.plugins.fleet.evacuation import Evacuation
@@ -125,7 +125,7 @@ class Maintenance(Plugin[MaintenanceArguments]):
     def pod_traits(self, gang: Gang, pod: Pod) -> _Needs | None:
         if not self._starts or _is_exempt(pod):
             return None
-        work, seconds = _Work.ESTIMATED, run_time(gang, pod)
+        work, seconds = _Work.ESTIMATED, stated_run_time(gang, pod)
         # Cheap work should run for a while before it is given notice, unless it ends in time.
         least = self._notice + self._notice_for(pod)
         ends_in_time = self._now + seconds <= self._first_start_after(0) or seconds <= least
@@ -178,7 +178,7 @@ class Maintenance(Plugin[MaintenanceArguments]):
         start, cheap = self.windows[pod.node].start, self._is_cheap(gang, pod)
         if _is_exempt(pod) or not (cheap or self.arguments.evict_all):
             return math.inf
-        ends_in_time = (pod.started or self._now) + run_time(gang, pod) <= start
+        ends_in_time = (pod.started or self._now) + stated_run_time(gang, pod) <= start
         return start if ends_in_time or not cheap else start - self._notice_for(pod)
 
     def _notice_for(self, pod: Pod) -> float:

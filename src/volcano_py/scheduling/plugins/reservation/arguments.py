@@ -30,3 +30,8 @@ class ReservationArguments(Arguments):
     grace: Number = Field(
         60, alias="reservation.overrunGraceSeconds", description="How long it may overrun."
     )
+    trust_learned: Number = Field(
+        3 * 86400,
+        alias="reservation.trustLearnedSeconds",
+        description="Once a gang has waited this long, learned run times no longer open its room.",
+    )

@@ -27,7 +27,7 @@ from volcano_py.scheduling.eviction.start_estimate import StartEstimate
 from volcano_py.scheduling.eviction.victims import VictimFilter
 from volcano_py.scheduling.framework.checkpoints import SMALLER
 from volcano_py.scheduling.framework.isolation import isolating
-from volcano_py.scheduling.framework.progress import longest_run_time, stated_run_time, worth
+from volcano_py.scheduling.framework.progress import longest_run_time, worth
 from volcano_py.scheduling.framework.shares import dominant_share
 from volcano_py.scheduling.framework.spent_budgets import only_borrows
 from volcano_py.scheduling.memory.preemptors import may_evict
@@ -180,7 +180,8 @@ class Reservations:
                         self._cut = self._place_in_line(gang)
                         break
                     evictable = self._giving_way(session, gang) | overruns.get(gang, False)
-                    estimate = StartEstimate(preemptor, evictable)
+                    patient = session.now < gang.spec.created + self.arguments.trust_learned
+                    estimate = StartEstimate(preemptor, evictable, learned=patient)
                     if hold := (yield from estimate.hold(len(new))):
                         future.hold(hold)
                         new.append(hold)
@@ -222,9 +223,6 @@ class Reservations:
             return late
         late &= np.isin(victim_table["row"], session.cluster.holds.rows(hold))
         late &= victim_table["priority"] <= hold.gang.spec.priority
-        for entry in np.flatnonzero(late).tolist():  # A learned estimate was nobody's promise.
-            stated = stated_run_time(*victim_table.member(entry))
-            late[entry] = victim_table["started"][entry] + stated <= session.now
         guilty: Mask = victim_table["evictable"] & np.isin(
             victim_table["gang"], victim_table["gang"][late]
         )

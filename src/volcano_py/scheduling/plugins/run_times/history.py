@@ -1,14 +1,17 @@
 """How long each kind of job has lately run."""
 
 import hashlib
+import math
 import re
 from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
 
-from volcano_py.api import keys
 from volcano_py.api.base import split_key
 from volcano_py.api.quantity import accelerators
 from volcano_py.api.run_time_history import MAX_KINDS, MAX_SAMPLES
 from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.scheduling.framework.progress import user_of
 
 # What Kubernetes adds to a generateName: five characters, with no vowel, and no 0, 1 or 3.
 _GENERATED_SUFFIX = re.compile(r"-[bcdfghjklmnpqrstvwxz2456789]{5}$")
@@ -20,12 +23,23 @@ def name_pattern(name: str) -> str:
     return _HASH_OR_NUMBER.sub("#", _GENERATED_SUFFIX.sub("-#", name))
 
 
-def job_kind(gang: Gang) -> str:
-    """Equal for gangs of one owner, name pattern and size. Hashed, so that no name is stored."""
+class JobKind(NamedTuple):
+    """What gangs that run about equally long have in common. Hashed, so that no name is stored."""
+
+    sized: str
+    """The owner, the name pattern and the size."""
+    family: str
+    """The owner and the name pattern alone."""
+
+
+def job_kind(gang: Gang) -> JobKind:
     spec, pod = gang.spec, next(iter(gang.pods.values()), None)
-    user = spec.annotations.get(keys.USER) or (pod and pod.annotations.get(keys.USER)) or ""
     gpus = accelerators(spec.min_resources or (pod.shape.request if pod else {}))
-    parts = gang.namespace, user, name_pattern(split_key(gang.title)[1]), spec.min_member, gpus
+    family = gang.namespace, user_of(gang, pod), name_pattern(split_key(gang.title)[1])
+    return JobKind(_hashed(*family, spec.min_member, gpus), _hashed(*family))
+
+
+def _hashed(*parts: object) -> str:
     return hashlib.blake2b(repr(parts).encode(), digest_size=8).hexdigest()
 
 
@@ -37,9 +51,21 @@ class RunTimes:
         """In seconds, oldest first."""
         self.revision = 0
 
-    def add(self, kind: str, seconds: int) -> None:
-        self._put(kind, (*self.by_kind.pop(kind, ()), seconds))
+    def add(self, kind: JobKind, seconds: int) -> None:
+        for each in kind:
+            self._put(each, (*self.by_kind.pop(each, ()), seconds))
         self.revision += 1
+
+    def estimate(self, kind: JobKind, min_runs: int) -> float:
+        """The mean of the kind's runs or, with too few of its size, of its family's.
+
+        Most runs crash or end within minutes, and a few take days. A median would hide those few,
+        though they are the ones that hold up a reservation.
+        """
+        for each in kind:
+            if len(samples := self.by_kind.get(each, ())) >= min_runs:
+                return math.ceil(fmean(samples))
+        return math.inf
 
     def restore(self, stored: Mapping[str, Sequence[int]]) -> None:
         """Take in what an earlier leader learned, as older than all that is known."""
