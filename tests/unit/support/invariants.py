@@ -37,6 +37,7 @@ class Invariants:
                     p["spec"]["nodeName"]
                     for p in pods.values()
                     if p["status"]["phase"] == "Running"
+                    if (NODE, p["spec"]["nodeName"]) in self.objects  # Else it ties nobody.
                 ]
                 limit = rules.get("networkTopology", {}).get("highestTierAllowed", float("inf"))
                 assert self.covering(nodes)[0] <= limit, f"{plan.gang} {key} crosses tier {limit}"

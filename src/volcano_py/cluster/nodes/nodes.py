@@ -126,6 +126,8 @@ class Nodes:
     def __init__(self, scheduler_names: Collection[str] = ()) -> None:
         self._scheduler_names = scheduler_names
         self.by_name: dict[str, Node] = {}
+        self.absent: dict[str, Node] = {}
+        """Those of `by_name` that have no row, as when a node was deleted under its pods."""
         self.image_holders: dict[str, dict[str, int]] = {}
         """For each image, its size on every node that has it."""
         self.read_labels: set[str] = set()
@@ -334,6 +336,8 @@ class Nodes:
         self._free_by_name = {name: self.free[index].data for name, index in self.resources.items()}
         self.per_unit: Scores = 1 / np.maximum(self.allocatable, 1)
         self._derived.clear()
+        known = self.by_name.values() if len(self.by_name) > len(self.rows) else ()
+        self.absent = {node.name: node for node in known if node.row < 0}
         self.revision += 1
 
     def offer_devices(self, by_class: Resources) -> None:
@@ -343,11 +347,14 @@ class Nodes:
         self.revision += 1
 
     def _node(self, name: str) -> Node:
-        return self.by_name.get(name) or self.by_name.setdefault(name, Node(name))
+        if (node := self.by_name.get(name)) is None:
+            node = self.by_name[name] = self.absent[name] = Node(name)
+        return node
 
     def _drop_if_unused(self, node: Node) -> None:
         if node.description is None and not node.used and node.name not in self.edited:
             del self.by_name[node.name]
+            self.absent.pop(node.name, None)
 
     def _charge(self, node: Node, request: Resources, times: int, *, foreign: bool) -> None:
         add_to(node.used, request, times)

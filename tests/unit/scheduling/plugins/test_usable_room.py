@@ -5,7 +5,9 @@ import pytest
 from tests.unit.support.history import PRESET
 from tests.unit.support.making_room import config
 from tests.unit.support.sim import GPU, Sim
+from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
+from volcano_py.cluster.trial import Trial
 from volcano_py.runtime.metrics.queue_metrics import samples
 
 CORDONED = {"unschedulable": True}
@@ -168,3 +170,16 @@ def test_a_node_that_is_due_for_maintenance_does_not_shield_a_loan():
     sim.submit_to("default", 8)
     sim.submit_to("sure", 4)
     assert settled(sim, "sure", "default") == [4, 4]
+
+
+def test_a_pod_on_a_deleted_node_takes_nobodys_room_even_after_a_trial_has_evicted_it():
+    sim = two_nodes(config(sharing="capacity"))
+    sim.allot("sure", guarantee=4, deserved=4)
+    sim.start("stranded", ["odd"], gpus=8)
+    sim.delete(NODE, "odd")
+    sim.submit_to("default", 2)
+    assert sim.gpus("default") == [10]
+    with Trial(sim.cluster) as trial:
+        trial.evict(sim.cluster.pods["team/stranded-0"])
+    sim.submit_to("default", 3)
+    assert sim.gpus("default") == [12]

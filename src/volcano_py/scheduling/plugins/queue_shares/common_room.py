@@ -59,11 +59,9 @@ class CommonRoom:
 
     def on_lost_nodes(self, name: str) -> int:
         """What queues still pay for on nodes that were deleted, where it takes nobody's room."""
-        nodes = self._cluster.nodes
-        if len(nodes.by_name) == len(nodes):
+        if not (lost := self._cluster.nodes.absent):
             return 0
-        lost = nodes.derived(("lost",), lambda: [n for n in nodes.by_name.values() if n.row < 0])
-        pods = (pod for node in lost for pod in node.pods.values())
+        pods = (pod for node in lost.values() for pod in node.pods.values())
         return sum(p.shape.request.get(name, 0) for p in pods if p.member and p.state in ACTIVE)
 
     def room_elsewhere(self, gang: Gang, name: str) -> int:
