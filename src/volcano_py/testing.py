@@ -255,7 +255,7 @@ class Harness:
             raise self.cluster.faults.unreported[0].error
 
     def _carry_out(self, plan: Plan) -> None:
-        for bind in plan.binds:
+        for bind in plan.annotated_binds():
             self.start_pod(bind.pod, bind.node, dict(bind.annotations))
         for seat in plan.nominations:
             self.patch(POD, seat.pod, status={"nominatedNodeName": seat.node})

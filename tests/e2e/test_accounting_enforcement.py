@@ -6,8 +6,13 @@ from datetime import datetime
 import pytest
 
 from tests.e2e.harness import eventually
+from tests.e2e.harness.chart import render
+from tests.e2e.test_access import add_policy, refusal
 from tests.e2e.test_failover import SHORT_LEASE, leads
+from volcano_py.api import keys
+from volcano_py.api.pod import POD
 from volcano_py.api.usage_record import LEDGER, ROLE_LABEL
+from volcano_py.kube.client import MERGE_PATCH
 
 GPUS = 4
 
@@ -99,3 +104,27 @@ def test_work_that_borrows_beyond_its_budget_is_reclaimed(cluster, start_operato
         return cluster.get("podgroup", "borrower")["status"]["attempts"][0]["message"]
 
     assert "after its queue's budget was spent" in eventually(why)
+
+
+@pytest.mark.long
+def test_a_tenant_cannot_move_running_work_out_of_its_time_limit(cluster, start_operator):
+    add_policy(cluster, render(), "placed-queue")
+    operator = start_operator(roles="batch")
+    cluster.add_nodes(1, gpus=GPUS)
+    cluster.add_queue("vision")
+    cluster.add_gang("train", 1, gpus=GPUS, queue="vision")
+    eventually(cluster.running, {"train-0"})
+
+    def refused(annotations):
+        path, patch = POD.path(cluster.namespace, "train-0"), {"annotations": annotations}
+        options = {"params": {"dryRun": "All"}, "content_type": MERGE_PATCH}
+        return refusal(cluster.api.request, "PATCH", path, {"metadata": patch}, **options)
+
+    eventually(lambda: "cannot be changed" in refused({keys.PLACED_IN: "default"}))
+    assert "cannot be changed" in refused(None)
+    assert not refused({"note": "mine"})
+
+    cluster.delete("podgroup", "train")
+    operator.restart()
+    cluster.patch("queue", "vision", {"spec": {"maxRunTime": "1s"}})
+    eventually(cluster.running, set())

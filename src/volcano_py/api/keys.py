@@ -20,6 +20,8 @@ SPARE_NODES = "volcano.sh/spare-nodes"
 USER = "volcano.sh/user"
 SLA_WAITING_TIME = "sla-waiting-time"
 
+PLACED_IN = "volcano-py.io/queue"
+"""An annotation that a pod gets as it is bound: the queue that pays for it from then on."""
 MAINTENANCE = "volcano.sh/maintenance"
 """An annotation on a node, with its maintenance windows."""
 REPAIRED_AT = "volcano.sh/repaired-at"

@@ -10,6 +10,8 @@ from volcano_py.cluster.pods.pod import NONE, Pod
 
 
 class AgentCluster(Cluster):
+    has_queues = False
+
     def __init__(self, scheduler_names: Collection[str], namespaces: Collection[str] = ()) -> None:
         """With `namespaces`, the pods of all others are refused."""
         super().__init__(scheduler_names)

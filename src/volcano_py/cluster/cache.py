@@ -63,6 +63,8 @@ class Cluster:
     Binds and evictions count from the moment they are decided, before the API server shows them.
     """
 
+    has_queues = True
+
     def __init__(
         self,
         scheduler_names: Collection[str] = keys.BATCH_SCHEDULER_NAMES,

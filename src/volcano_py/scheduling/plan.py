@@ -3,6 +3,8 @@
 from collections.abc import Generator
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from volcano_py.api import keys
+
 
 class Bind(NamedTuple):
     pod: str
@@ -37,6 +39,13 @@ class Plan(NamedTuple):
     """Whether the binds must then wait for others, such as a volume's provisioner."""
     leads: bool = False
     """Whether the gang's later plans rest on this one, and so must not bind before it."""
+    queue: str = ""
+    """The queue that pays for the binds, if any does."""
+
+    def annotated_binds(self) -> tuple[Bind, ...]:
+        """Each pod records its queue, which then outlasts its PodGroup and this process."""
+        note = ((keys.PLACED_IN, self.queue),) if self.queue else ()
+        return tuple(Bind(b.pod, b.uid, b.node, b.annotations + note) for b in self.binds)
 
 
 _T = TypeVar("_T")

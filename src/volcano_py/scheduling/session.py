@@ -168,9 +168,10 @@ class Session:
 
     def _plan(self, gang: Gang, placed: list[Pod]) -> Plan:
         binds = tuple(map(_bind, placed))
+        queue = gang.spec.queue if self.cluster.has_queues else ""
         needy = [pod for pod in placed if pod.needs]
         if not needy:
-            return Plan(gang.key, binds)
+            return Plan(gang.key, binds, queue=queue)
         preparations = [
             preparation
             for supply in self.cluster.supplies
@@ -182,6 +183,7 @@ class Session:
             preparations=tuple(preparations),
             delayed=any(delays(needy)),
             leads=_leads(gang, placed),
+            queue=queue,
         )
 
     def evict(self, pod: Pod, action: str, message: str) -> Evict:

@@ -32,6 +32,7 @@ class _Record(Model):
     namespace: str
     name: str
     queue: str
+    user: str = ""
     waiting_since: AwareDatetime
     started_at: AwareDatetime
     ended_at: AwareDatetime
@@ -109,6 +110,6 @@ def _job(record: _Record, liberties: Counter[str]) -> TraceJob:
         math.ceil(estimate) if estimate <= MAX_SECONDS else 0,
         # A node without the model's label is billed by the name of the resource.
         models=tuple(model for model in record.models if "/" not in model),
-        user=record.namespace,
+        user=f"{record.namespace}/{record.user}".removesuffix("/"),
         name=record.name,
     )

@@ -18,7 +18,14 @@ from volcano_py.api.pod import PodObject
 from volcano_py.document import Document
 
 _ANNOTATIONS = frozenset(
-    [keys.GROUP_NAME, keys.SLA_WAITING_TIME, vgpu.USE_TYPE, vgpu.AVOID_TYPE, *storage.ANNOTATIONS]
+    [
+        keys.GROUP_NAME,
+        keys.PLACED_IN,
+        keys.SLA_WAITING_TIME,
+        vgpu.USE_TYPE,
+        vgpu.AVOID_TYPE,
+        *storage.ANNOTATIONS,
+    ]
 )
 _POD_CONDITIONS = ("PodScheduled", "PodResizePending", "Ready", NODE_DOWN)
 

@@ -9,6 +9,7 @@ from tests.unit.support.making_room import config
 from volcano_py.accounting.usage import Account, Hours
 from volcano_py.api import keys, vgpu
 from volcano_py.api.base import rfc3339
+from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.api.queue import QUEUE
 from volcano_py.sandbox import devices
 from volcano_py.testing import GPU
@@ -42,6 +43,36 @@ def test_a_pod_is_billed_from_its_bind_to_its_end_by_queue_and_model(sim):
         Account("team", "vision", "H100", ("research",)): approx((6, 0, 0, 4.5)),
         Account("team", "default"): approx((0, 0, 0, 8)),
     }
+
+
+@pytest.mark.parametrize("trick", ["delete", "edit"])
+def test_a_restart_keeps_running_work_in_the_queue_that_placed_it(sim, trick):
+    sim.add_queue("vision", maxRunTime="2h")
+    sim.submit("train", gpus=4, queue="vision")
+    sim.run()
+    if trick == "delete":
+        sim.delete(POD_GROUP, "train")
+    else:
+        sim.patch(POD_GROUP, "train", spec={"queue": "default"})
+    sim.restart()
+    sim.run(HOUR)
+    assert [account.queue for account in sim.hours()] == ["vision"]
+    sim.run(HOUR)
+    assert sim.evicted == ["train-0"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_agent_pods_are_billed_to_no_queue_and_other_schedulers_pods_not_at_all(sim, restart):
+    for name, scheduler in (("tool", "volcano-py-agent"), ("web", "default-scheduler")):
+        sim.add_pod(name, gpus=2, cpu=1, spec={"schedulerName": scheduler})
+        sim.start_pod(name, "n0")
+    sim.run(HOUR)
+    sim.exit("tool")
+    if restart:
+        sim.restart()
+    sim.run(HOUR)
+    assert sim.hours() == {Account("team", "(agent)", "H100"): approx((2, 2, 0, 1))}
+    assert not sim.tracker.unsaved
 
 
 def test_deleting_the_group_and_the_queue_sheds_nothing(sim):

@@ -110,7 +110,7 @@ def eventful(config, random):
 def test_the_incremental_cache_equals_one_built_from_nothing(random):
     sim = eventful(DEFAULT_CONFIG, random)
     rebuilt = sim.rebuilt()
-    # No object says where pods were placed before an edit, so the Sim keeps its own record.
+    # Pods that were created on a node do not say which queue took them, so the Sim keeps a record.
     for key, queue in sim.placed_in.items():
         rebuilt.cluster.gangs.by_key[key].placed_in = queue
     assert picture(sim.scheduler, sim.now) == picture(rebuilt, sim.now)

@@ -104,7 +104,7 @@ def log():
     sim.submit("low", 2, gpus=4, annotations={keys.MAX_RUN_TIME: "1d"})
     sim.run()
     sim.run(HOUR)
-    sim.submit("urgent", priority=9, gpus=8)
+    sim.submit("urgent", priority=9, gpus=8, annotations={keys.USER: "ann"})
     sim.run()
     sim.let_victims_go(recreate=True)
     sim.run(600)
@@ -119,10 +119,10 @@ def log():
 
 
 def test_the_log_gives_each_job_once_however_it_was_collected(saved, log):
-    both = {"models": ("H100",), "user": "team"}
+    both = {"models": ("H100",)}
     jobs = [
-        TraceJob(0, 2 * HOUR, 2, 4, estimate=24 * HOUR, name="low", **both),
-        TraceJob(HOUR, 600, 1, 8, priority=9, name="urgent", **both),
+        TraceJob(0, 2 * HOUR, 2, 4, estimate=24 * HOUR, name="low", user="team", **both),
+        TraceJob(HOUR, 600, 1, 8, priority=9, name="urgent", user="team/ann", **both),
     ]
     prefixed = "".join(f"[pod/scheduler-0/main] {line}\r\n" for line in log.splitlines())
     for file in (saved(log, "a"), saved(log + log, "b"), saved(prefixed, "c", "utf-16")):

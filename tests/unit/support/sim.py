@@ -122,14 +122,14 @@ class Sim(
 
     def _bind_and_evict(self, plan):
         self._check_minimum(plan)
-        for bind in plan.binds:
+        for bind in plan.annotated_binds():
             if bind.pod.removeprefix(f"{NAMESPACE}/") in self.failing_binds:
                 self.cluster.bind_failed(bind.pod, bind.uid, "denied", self.now)
                 continue
             assert not self.get(POD, bind.pod)["spec"]["nodeName"], f"{bind.pod} is bound twice"
             self.start_pod(bind.pod, bind.node, dict(bind.annotations))
             self._check_room(bind)
-            if bind.annotations:
+            if len(bind.annotations) > 1:  # More than its queue.
                 check_cards(self.get(NODE, bind.node), self.pods().values())
         for eviction in plan.evictions:
             assert self.get(POD, eviction.pod)["spec"]["schedulerName"] == "volcano-py"

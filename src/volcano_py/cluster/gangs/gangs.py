@@ -211,6 +211,8 @@ class Gangs:
 
     def _respecify(self, gang: Gang) -> None:
         old, gang.spec = gang.spec, self._spec_of(gang)
+        if gang.active and gang.placed_in is None:
+            gang.placed_in = _queue_at_bind(gang)
         if gang.active and gang.placed_in is not None and gang.placed_in != gang.spec.queue:
             gang.spec = gang.spec._replace(queue=gang.placed_in)
         if gang.with_costs:
@@ -300,6 +302,13 @@ class Gangs:
 
     def _put_workload(self, change: Change[Workload]) -> None:
         self._unsettled |= dict.fromkeys(self.automatic.put_workload(change))
+
+
+def _queue_at_bind(gang: Gang) -> str | None:
+    """What its pods record. Its PodGroup may have been edited or deleted since."""
+    pods = [pod for pod in gang.active_pods() if keys.PLACED_IN in pod.annotations]
+    oldest = min(pods, key=lambda pod: (pod.created, pod.key), default=None)
+    return oldest.annotations[keys.PLACED_IN] if oldest else None
 
 
 def _marked_running_by_others(gang: Gang) -> bool:

@@ -15,6 +15,9 @@ from volcano_py.cluster.pods.pod import Pod, integer
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.supplies.devices.gpus import claimed_parts, total_gpus
 
+AGENT_QUEUE = "(agent)"
+"""What the agent scheduler's pods are billed to, since they are in no queue."""
+
 _REPLICAS_LABEL = "nvidia.com/gpu.replicas"
 _MIG_PROFILE = re.compile(r"/mig-(?:\d+c\.)?(\d)g\.")
 _MIG_SLICES = 7
@@ -29,8 +32,8 @@ class Charge(NamedTuple):
     """Pods that share a claim are billed for it once."""
 
 
-def charges_of(cluster: Cluster, gang: Gang, pod: Pod) -> list[Charge]:
-    """Its request, and then each claim that has accelerators."""
+def charges_of(cluster: Cluster, gang: Gang | None, pod: Pod) -> list[Charge]:
+    """Its request, and then each claim that has accelerators. An agent pod has no gang."""
     node = cluster.nodes.by_name.get(pod.node)
     labels = node.description.labels if node and node.description else {}
     requested = dict(_requested(pod.shape.request, labels))
@@ -43,8 +46,10 @@ def charges_of(cluster: Cluster, gang: Gang, pod: Pod) -> list[Charge]:
     claimed = [(claim, amount) for claim, amount in claimed if amount]
     kinds = [*requested, *(name for claim, _ in claimed for name in claim.cost.amounts)]
     model = (labels.get(cluster.models.label) or kinds[0]) if kinds else ""
-    above = tuple(q.name for q in gang.queue.lineage[1:] if q is not cluster.queues.root)
-    account = Account(pod.namespace, _billed_name(gang.queue), model, above)
+    account = Account(pod.namespace, AGENT_QUEUE, model)
+    if gang:
+        above = tuple(q.name for q in gang.queue.lineage[1:] if q is not cluster.queues.root)
+        account = Account(pod.namespace, _billed_name(gang.queue), model, above)
     cpu = pod.shape.request.get(CPU, 0) * WHOLE // 1000
     return [
         Charge(account, Held(round(sum(requested.values()) * WHOLE), cpu)),

@@ -19,7 +19,8 @@ class Tenure:
     """One pod's time on its node."""
 
     pod: Pod
-    gang: Gang
+    gang: Gang | None
+    """None for a pod of the agent scheduler, which is billed but has no attempts."""
     since: int
     until: int | None = None
     """When it gave its room back."""
@@ -33,8 +34,7 @@ class Tenure:
 class TrackedRun:
     """It lasts while any of its pods works, or until a pod that it lost is replaced."""
 
-    def __init__(self, first: Tenure, started: int, waiting_since: float) -> None:
-        gang, pod = first.gang, first.pod
+    def __init__(self, gang: Gang, pod: Pod, started: int, waiting_since: float) -> None:
         self.gang = gang
         self.title = gang.title
         self.owner: OwnerReference | None = pod.member.controller if pod.member else None
@@ -47,6 +47,7 @@ class TrackedRun:
         self.trouble_at = -math.inf
         self._queue = gang.queue.name
         self._priority = gang.spec.priority
+        self._user = progress.user_of(gang, pod)[:MAX_MESSAGE_LENGTH]
         self._limit = progress.time_limit(gang, pod)
         self._estimate = progress.stated_estimate(gang, pod)
         self._last: Ending | None = None
@@ -106,6 +107,7 @@ class TrackedRun:
             **fields,
             "models": sorted(self._models - {""}),
             "priority": self._priority,
+            **({"user": self._user} if self._user else {}),
             **({"estimateSeconds": self._estimate} if self._estimate < math.inf else {}),
         }
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from volcano_py import metrics
 from volcano_py.accounting.usage import Account, Hours
 from volcano_py.cluster.cache import Cluster
+from volcano_py.runtime.accounting.charges import AGENT_QUEUE
 
 _COUNTERS = (
     metrics.ACCELERATOR_SECONDS,
@@ -30,7 +31,8 @@ class UsageSeries:
     def drop_deleted(self, cluster: Cluster) -> None:
         for labels in list(self._labels):
             queue, namespace, _ = labels
-            if queue not in cluster.queues.by_name or namespace not in cluster.namespaces:
+            exists = queue == AGENT_QUEUE or queue in cluster.queues.by_name
+            if not exists or namespace not in cluster.namespaces:
                 self._labels.remove(labels)
                 for counter in _COUNTERS:
                     counter.remove(*labels)

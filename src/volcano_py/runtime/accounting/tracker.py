@@ -8,11 +8,14 @@ from weakref import WeakKeyDictionary
 
 from volcano_py.accounting.meter import UsageMeter
 from volcano_py.api.attempt import Attempt, EndReason
+from volcano_py.api.keys import AGENT_SCHEDULER_NAMES
 from volcano_py.api.kinds import Change
-from volcano_py.api.pod import PodObject
+from volcano_py.api.pod import POD, PodObject
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.faults import Fault, identity_of
 from volcano_py.cluster.gangs.gang import Gang
+from volcano_py.cluster.pod_records import pod_record
+from volcano_py.cluster.pods.pod import Pod
 from volcano_py.runtime.accounting import endings
 from volcano_py.runtime.accounting.charges import Charge, charges_of
 from volcano_py.runtime.accounting.runs import Tenure, TrackedRun
@@ -55,7 +58,10 @@ class Tracker:
             return
         pod = self._cluster.pods.get(change.key)
         if tenure is None:
-            if not (pod and (gang := self._cluster.gangs.of(pod))):
+            gang = self._cluster.gangs.of(pod) if pod else None
+            if not gang:
+                pod = self._agent_pod(seen)
+            if pod is None:
                 return
             tenure = self._tenures[change.key] = Tenure(pod, gang, endings.bound_at(seen, now))
             self._notes.append((tenure.since, self._arrive, tenure))
@@ -72,8 +78,9 @@ class Tracker:
             try:
                 handle(tenure, time)
             except Exception as error:
-                fault = Fault("read", identity_of(tenure.gang), error)
-                self._cluster.faults.unreported.append(fault)
+                gang, pod = tenure.gang, tenure.pod
+                culprit = identity_of(gang) if gang else (POD, pod.key, pod.uid)
+                self._cluster.faults.unreported.append(Fault("read", culprit, error))
             yield
         if self._first_list:
             self._first_list = False
@@ -91,6 +98,14 @@ class Tracker:
         return time, 0 if lost_earlier_pod else 2
 
     # Taking notes
+
+    def _agent_pod(self, seen: PodObject) -> Pod | None:
+        """The agent scheduler keeps no books, so one batch scheduler bills its pods."""
+        cluster = self._cluster
+        if seen.spec.scheduler_name in AGENT_SCHEDULER_NAMES and cluster.ownership.speaks_for_all:
+            # The cache keeps another scheduler's pod only until it ends.
+            return cluster.pods.get(seen.metadata.key) or pod_record(seen, AGENT_SCHEDULER_NAMES)
+        return None
 
     def _read(self, tenure: Tenure, seen: PodObject, now: int) -> None:
         tenure.disruption = endings.disruption_of(seen)
@@ -123,12 +138,16 @@ class Tracker:
                 self._claims[charge.claim] = billed, users + 1
             if not users:
                 self.meter.take(charge.account, charge.level, time)
-        run, survivors = self._runs.get(tenure.gang.key), set[Tenure]()
+        if tenure.gang:
+            self._join_run(tenure, tenure.gang, time)
+
+    def _join_run(self, tenure: Tenure, gang: Gang, time: int) -> None:
+        run, survivors = self._runs.get(gang.key), set[Tenure]()
         if run and run.trouble:
             survivors = run.working
             self._close(run, time)
             run = None
-        run = run or self._open(tenure, time)
+        run = run or self._open(gang, tenure.pod, time)
         for each in (*survivors, tenure):
             run.join(each)
         self._changed(run, time)
@@ -155,15 +174,15 @@ class Tracker:
                 self.meter.lose(billed.account, billed.level, lost_seconds, time)
         tenure.charges, tenure.run = [], None
 
-    def _open(self, first: Tenure, time: int) -> TrackedRun:
-        gang = first.gang
+    def _open(self, gang: Gang, first: Pod, time: int) -> TrackedRun:
         started, ended = self._last_runs.get(gang, (0, 0))
         stored = _last_stored(gang)
         if not ended and stored and stored.ended_at:
             ended = min(_seconds(stored.ended_at), time)
-        waiting_since = ended or gang.spec.created or first.pod.created
+        waiting_since = ended or gang.spec.created or first.created
         # Attempts are told apart by the second in which they started.
-        run = self._runs[gang.key] = TrackedRun(first, max(time, ended, started + 1), waiting_since)
+        started = max(time, ended, started + 1)
+        run = self._runs[gang.key] = TrackedRun(gang, first, started, waiting_since)
         return run
 
     def _close(self, run: TrackedRun, time: int) -> None:
@@ -187,7 +206,7 @@ class Tracker:
 def _lost_seconds(tenure: Tenure, time: int) -> int:
     """Its work since its last checkpoint, if the cluster took it or a pod of its gang away."""
     ending, run, gang, pod = tenure.ending, tenure.run, tenure.gang, tenure.pod
-    if not (ending and run and run.trouble) or ending.reason is EndReason.COMPLETED:
+    if not (ending and gang and run and run.trouble) or ending.reason is EndReason.COMPLETED:
         return 0
     dragged_down = run.trouble.loses_work and time - run.trouble_at <= _AFTERMATH_SECONDS
     if not (ending.loses_work or dragged_down) or progress.serves_for_ever(pod):

@@ -58,7 +58,7 @@ class Executor:
             self._writer.binds.submit(("evict", eviction.uid), partial(self._evict, eviction))
 
     def _bind_all(self, plan: Plan) -> None:
-        for bind in plan.binds:
+        for bind in plan.annotated_binds():
             self._writer.status.cancel(("condition", bind.uid))
             if vgpu.TO_ALLOCATE in dict(bind.annotations):
                 self._vgpu_lines.submit(bind)
