@@ -131,6 +131,14 @@ def test_the_example_with_spares_keeps_two_nodes_from_other_work(operator, clust
 
 
 @pytest.mark.long
+def test_the_pytorch_example_makes_a_gang_that_promises_to_checkpoint(operator, cluster):
+    cluster.create((EXAMPLES / "pytorch-resume.yaml").read_text())
+    eventually(lambda: len(cluster.pods()), 2)
+    (group,) = cluster.list("podgroups.scheduling.volcano.sh")
+    assert group["metadata"]["annotations"][keys.CHECKPOINTS_ON_TERMINATION] == "true"
+
+
+@pytest.mark.long
 def test_the_sweep_example_counts_no_reclaimed_trial_as_failed(operator, cluster):
     cluster.add_nodes(1, cpu=10)
     cluster.create((EXAMPLES / "sweep.yaml").read_text().replace("sleep 60", "sleep 3600"))
