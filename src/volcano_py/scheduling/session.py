@@ -261,8 +261,8 @@ class Session:
             return False
         rows = np.arange(len(self.cluster.nodes))
         with self._held_room_open_to(gang):
-            room = sum(min(n, self.finder.slots(shape, rows).sum()) for shape, n in shapes.items())
-        return bool(room < max(gang.spec.min_member - gang.started, 1))
+            room = sum(min(n, int(self.finder.slots(s, rows).sum())) for s, n in shapes.items())
+        return room < max(gang.spec.min_member - gang.started, 1)
 
     @contextmanager
     def _held_room_open_to(self, gang: Gang) -> Iterator[None]:

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from tests.unit.support.history import NODES, History, all_features
+from tests.unit.support.making_room import config
 from tests.unit.support.sim import Sim
 from volcano_py.cluster.audit import drifts, recount
 from volcano_py.scheduling.placement.node_scores import NodeFinder
@@ -124,3 +125,16 @@ def test_an_error_at_any_point_of_a_session_leaves_the_cache_equal_to_a_recount(
         assert not list(drifts(sim.cluster))
         history.step()
     assert set_aside
+
+
+@pytest.mark.parametrize("sim_type", [Eager, WithoutShortcuts])
+def test_a_victim_gets_no_reservation_in_the_session_that_evicts_it(sim_type):
+    """Its surplus pod is refused in that session only if it is not parked."""
+    sim = sim_type(config(("reservation", "{reservation.waitSeconds: 0}")))
+    sim.add_nodes(2, gpus=8)
+    sim.start("fixed", ["n1"], gpus=8, priority=9)
+    sim.start_pod(sim.submit("elastic", 2, minimum=1, gpus=8)[0], "n0")
+    sim.run()
+    sim.submit("urgent", gpus=8, priority=9)
+    assert any(plan and plan.evictions for plan in list(sim.scheduler.session(sim.now)))
+    assert sim.gang("elastic") not in sim.cluster.holds.by_gang

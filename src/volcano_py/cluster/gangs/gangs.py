@@ -95,6 +95,10 @@ class Gangs:
     def unsettled(self) -> bool:
         return bool(self._unsettled)
 
+    def is_touched(self, gang: Gang) -> bool:
+        """Whether the gang has changed since it was last settled."""
+        return gang in self._unsettled
+
     def touch_all(self, where: Callable[[Gang], bool]) -> None:
         self._unsettled |= dict.fromkeys(filter(where, self))
 

@@ -103,7 +103,7 @@ class VictimTable:
 
     @contextmanager
     def reaching(self, scope: NodeScope) -> Iterator[None]:
-        """Judge as if these were the scheduler's nodes."""
+        """Within the block, pods count as evictable as if these were the scheduler's nodes."""
         self._wider_scope = scope
         try:
             yield
@@ -135,7 +135,7 @@ class VictimTable:
             self._renumber(self._layout)
 
     def refresh(self, now: float) -> None:
-        """Call outside any trial that has placed or evicted one of our pods."""
+        """Bring the table up to date. Call outside any trial that has placed or evicted a pod."""
         cluster = self._cluster
         self._follow_nodes()
         for uid in list(takewhile(lambda uid: self._evicted[uid][0] <= now, self._evicted)):
@@ -204,7 +204,7 @@ class VictimTable:
         return found
 
     def by_node(self, entries: Rows) -> Rows:
-        """In an order that history does not change, so that sums of floats come out the same."""
+        """Sort entries by node, and the same way in every process, so that sums of floats agree."""
         return entries[np.lexsort((self["tiebreak"][entries], self["row"][entries]))]
 
     def gang_order(self, gangs: Rows) -> Counts:
@@ -213,7 +213,7 @@ class VictimTable:
         return order
 
     def lost_work(self, now: float, entries: list[int] | slice = _ALL) -> Scores:
-        """The extra second makes a pod that has only just started cost something."""
+        """The accelerator-seconds that evicting each pod would lose. A new pod loses 1 s."""
         seconds = np.maximum(now - self["at_risk_since"][entries], 0) + 1
         seconds[self["checkpoints"][entries]] = RESTART_SECONDS
         lost: Scores = self["worth"][entries] * seconds

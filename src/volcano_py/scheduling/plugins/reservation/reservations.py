@@ -43,7 +43,10 @@ _MAX_DELAY_SECONDS = 2 * 86400
 
 
 class Reservations:
-    """Worked out anew, most urgent first, when the overdue gangs or their prospects change."""
+    """The line of overdue gangs, and the holds of those at its front.
+
+    The holds are planned anew, most urgent first, when the line or its prospects change.
+    """
 
     def __init__(self) -> None:
         self.arguments = ReservationArguments()
@@ -66,7 +69,7 @@ class Reservations:
         self._cut: tuple[int, bool, float, str] | None = None
 
     def before_allocating(self, session: Session, *, room_freed: bool) -> Steps[None]:
-        """So that what has just been freed is not given away first."""
+        """Plan again if need be, so that freed room is held before others take it."""
         holds = session.cluster.holds.having(Purpose.RESERVATION)
         if self._overdue and (
             self._planned_for != _setting(session)
@@ -76,8 +79,10 @@ class Reservations:
             yield from self._plan(session)
 
     def after_allocating(self, session: Session) -> Steps[None]:
+        """Put the refused gangs that are overdue in line, and evict what is in their held room."""
         changed = False
-        for gang in list(session.refused):
+        # A gang that has lost pods since it was refused is judged at its next try.
+        for gang in [g for g in session.refused if not session.cluster.gangs.is_touched(g)]:
             with isolating(session.cluster, gang):
                 time = min(deadline.overdue_at(gang) for deadline in session.policy.deadlines)
                 if time > session.now:
@@ -100,6 +105,7 @@ class Reservations:
         yield from self._evict_borrowers(session)
 
     def _size_up(self, session: Session, gang: Gang) -> None:
+        """Record what the gang asks for, and whether that makes it one of the `_giants`."""
         request = Preemptor(session, gang, session.placeable(gang)).demand.least_charge()
         self._requests[gang] = request
         if dominant_share(request, session.cluster.nodes.total) > _GIANT_SHARE:
@@ -116,7 +122,7 @@ class Reservations:
         return self._forget([g for g in self._overdue if not (g.admitted and _lacks_room(g))])
 
     def _forget(self, served: list[Gang]) -> bool:
-        """Say whether that leaves the last plan out of date."""
+        """Take gangs out of the line, and say whether that leaves the last plan out of date."""
         for gang in served:
             del self._overdue[gang], self._asked[gang], self._requests[gang]
         return any(gang in self._considered for gang in served)
@@ -126,7 +132,7 @@ class Reservations:
         return -gang.spec.priority, gang not in self._giants, turn, gang.key
 
     def _in_reach(self, gang: Gang) -> bool:
-        """False if it stands behind the gang at which the last plan had held all it may."""
+        """Whether the gang is ahead of the place at which `maxShare` ended the last plan."""
         return (
             self._cut is None or gang in self._considered or self._place_in_line(gang) < self._cut
         )
@@ -229,7 +235,7 @@ class Reservations:
         return guilty
 
     def _giving_way(self, session: Session, gang: Gang) -> Mask:
-        """The smaller gangs that checkpoint when told. An overdue gang need not wait for them."""
+        """The entries of smaller gangs that checkpoint, which an overdue gang need not wait for."""
         table = session.victim_table
         willing: Mask = table["checkpoints"] & table["evictable"]
         if not (willing.any() and may_evict(gang)):
@@ -284,7 +290,10 @@ def _keeps_guarantees(preemptor: Gang, victim: Gang, freed: Resources) -> bool:
 
 
 def _lacks_room(gang: Gang) -> bool:
-    """A gang that is over quota counts too, since its refusal may be older than that."""
+    """Whether holding room could help the gang.
+
+    One that was refused for quota counts too, since the quota may have been freed since.
+    """
     if only_borrows(gang):
         return False
     refusal = gang.refusal
