@@ -4,7 +4,7 @@ DOCKER ?= docker
 IMAGE ?= volcano-py:0.1.0
 WORKERS ?= 3
 
-.PHONY: install lint test test-long soak demo bench bench-core crds docs image e2e-real e2e-kind lock
+.PHONY: install lint test test-long histories soak demo bench bench-core crds docs image e2e-real e2e-kind lock
 
 install: .venv/installed
 
@@ -27,6 +27,9 @@ test: lint
 
 test-long: install
 	$(BIN)/pytest -m long tests/unit tests/e2e
+
+histories: install
+	$(BIN)/python -m tests.histories $(ARGS)
 
 soak: install
 	$(BIN)/python -m tests.soak $(ARGS)

@@ -38,7 +38,8 @@ _MEAN_GAP_SECONDS = 1.5
 @click.option("--sharded/--unsharded", default=True, help="Hard mode, with the role sharding.")
 @click.option("--all-active", is_flag=True, help="Both batch replicas schedule.")
 @click.option("--upgrade-from", metavar="COMMIT|FOLDER", help="Begin with this release's source.")
-def main(faults, seed, lease_seconds, plant, sharded, all_active, upgrade_from):
+@click.option("--keep", is_flag=True, help="Save the logs and the history even if all is well.")
+def main(faults, seed, lease_seconds, plant, sharded, all_active, upgrade_from, keep):
     """Run every feature under faults, and check the invariants from outside."""
     if all_active and not sharded:
         raise click.UsageError("--all-active needs --sharded")
@@ -76,6 +77,8 @@ def main(faults, seed, lease_seconds, plant, sharded, all_active, upgrade_from):
         if soak.violations:
             raise click.ClickException(f"{len(soak.violations)} violations; see {_keep(soak)}")
         click.echo("No violation, and all work that fits was bound.")
+        if keep:
+            click.echo(f"See {_keep(soak)}")
 
 
 def _keep(soak):

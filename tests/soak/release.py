@@ -36,7 +36,8 @@ def prepare_release(folder_or_commit, scratch):
     lock = source / "requirements.lock"
     venv = cache_folder() / f"release-{hashlib.sha256(lock.read_bytes()).hexdigest()[:12]}"
     if not (installed := venv / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", venv], check=True)
-        subprocess.run([venv / "bin/pip", "install", "-q", "--no-deps", "-r", lock], check=True)
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+        install = ["install", "--quiet", "--no-deps", "--no-compile", "-r", lock]
+        subprocess.run([venv / "bin/pip", *install], check=True)
         installed.touch()
     return Release(source, venv / "bin/python")
