@@ -62,9 +62,13 @@ def judge(seed, steps, history_type=FullHistory):
 
 
 def _check_wake_ups(history):
+    def wait():
+        """An eviction may come a second late, and free held room as it does."""
+
     def wake_all():
         history.sim.cluster.scheduling_queue.wake_all()
 
+    history.play(wait, [1])
     if started := [gang for gang, binds, *_ in history.play(wake_all, [0]) if binds]:
         raise Violation("missed wake-up", f"{started} could start, but slept")
 

@@ -32,6 +32,7 @@ _MEAN_GAP_SECONDS = 1.5
 
 @click.command(context_settings={"show_default": True})
 @click.option("--faults", type=click.IntRange(min=1), default=200)
+@click.option("--only", type=click.Choice(NAMES), multiple=True, help="Draw from just these.")
 @click.option("--seed", default=1)
 @click.option("--lease-seconds", type=click.IntRange(6, 30), default=21, help="More if it is busy.")
 @click.option("--plant", type=click.Choice(list(BUGS)), help="Run the scheduler with this bug.")
@@ -39,7 +40,7 @@ _MEAN_GAP_SECONDS = 1.5
 @click.option("--all-active", is_flag=True, help="Both batch replicas schedule.")
 @click.option("--upgrade-from", metavar="COMMIT|FOLDER", help="Begin with this release's source.")
 @click.option("--keep", is_flag=True, help="Save the logs and the history even if all is well.")
-def main(faults, seed, lease_seconds, plant, sharded, all_active, upgrade_from, keep):
+def main(faults, only, seed, lease_seconds, plant, sharded, all_active, upgrade_from, keep):
     """Run every feature under faults, and check the invariants from outside."""
     if all_active and not sharded:
         raise click.UsageError("--all-active needs --sharded")
@@ -53,7 +54,7 @@ def main(faults, seed, lease_seconds, plant, sharded, all_active, upgrade_from, 
             UPGRADE,
         ]
     while len(plan) < faults:
-        plan += random.sample(_DECK, len(_DECK))
+        plan += random.sample(deck := only or _DECK, len(deck))
     began = time.time()
     with Sandbox() as sandbox:
         sandbox.start_cluster()
