@@ -64,7 +64,7 @@ class Features(History):
     def run_foreign_pod(self):
         """Its scheduler knows nothing of our holds, and its kubelet may overfill the node."""
         name, node = self._new_name(), self.random.choice(NODES)
-        self.sim.add_pod(name, node=node, foreign=True, gpus=self.random.choice([1, 4]))
+        self.sim.add_pod(name, node=node, foreign=True, owner=True, gpus=self.random.choice([1, 4]))
         return f"{name} on {node}"
 
     def finish_pod(self):

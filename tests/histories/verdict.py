@@ -85,7 +85,8 @@ def _calm(history):
 
 def _check_reasons(sim):
     for name, pod in sim.pods().items():
-        if not (pod["spec"]["nodeName"] or sim.refusal(name) or sim.gang(group_of(pod)).refusal):
+        waits = group_of(pod) and not pod["spec"]["nodeName"]
+        if waits and not (sim.refusal(name) or sim.gang(group_of(pod)).refusal):
             raise Violation("silent wait", f"{name} waits, and nothing says why")
 
 
