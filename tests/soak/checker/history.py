@@ -26,6 +26,7 @@ PATHS = {
     "JobFlow": "/apis/flow.volcano.sh/v1alpha1/jobflows",
     "UsageRecord": "/apis/accounting.volcano-py.io/v1alpha1/usagerecords",
 }
+_WATCH = "watch=true&timeoutSeconds=86400"
 
 
 class Change(NamedTuple):
@@ -80,14 +81,14 @@ class Recorder:
         self._tls = ssl.create_default_context(cafile=certificate)
         self._headers = {"Authorization": f"Bearer {token}"}
         self._live = {kind: {} for kind in PATHS}
-        self._watches = {
-            kind: self._get(f"{p}?watch=true&timeoutSeconds=86400") for kind, p in PATHS.items()
-        }
+        self._watches = {kind: self._get(f"{path}?{_WATCH}") for kind, path in PATHS.items()}
+        self._closing = False
         self._threads = {k: threading.Thread(target=self._follow, args=[k]) for k in PATHS}
         for thread in self._threads.values():
             thread.start()
 
     def close(self):
+        self._closing = True
         for kind, (connection, _) in self._watches.items():
             if connection.sock:
                 socket.socket.shutdown(connection.sock, socket.SHUT_RDWR)
@@ -114,23 +115,49 @@ class Recorder:
         connection = http.client.HTTPSConnection(*self._address, context=self._tls)
         connection.request("GET", path, headers=self._headers)
         response = connection.getresponse()
+        while response.status == 429:  # The cache of a CRD that has changed is not ready.
+            response.read()
+            time.sleep(0.2)
+            connection.request("GET", path, headers=self._headers)
+            response = connection.getresponse()
         assert response.status == 200, f"{path}: {response.read()}"
         return connection, response
 
     def _follow(self, kind):
         try:
-            for line in self._watches[kind][1]:
-                event = json.loads(line)
-                body, deleted = event["object"], event["type"] == "DELETED"
-                body["metadata"].pop("managedFields", None)
-                version = int(body["metadata"]["resourceVersion"])
-                self._history.changes.append(Change(version, time.time(), kind, deleted, body))
-                if deleted:
-                    self._live[kind].pop(key_of(body), None)
-                else:
-                    self._live[kind][key_of(body)] = body
+            while True:
+                for line in self._watches[kind][1]:
+                    event = json.loads(line)
+                    if event["type"] != "ERROR":
+                        self._note(kind, event["object"], event["type"] == "DELETED")
+                if self._closing or "volcano" not in PATHS[kind]:
+                    return
+                self._resume(kind)
         except (OSError, ValueError, http.client.HTTPException):
             return  # `live` reports it, unless the run is over.
+
+    def _resume(self, kind):
+        """A change to a CRD ends its watches. Only the last version from that moment is seen."""
+        self._watches[kind][0].close()
+        connection, response = self._get(PATHS[kind])
+        listed = json.load(response)
+        connection.close()
+        version, seen = listed["metadata"]["resourceVersion"], _versions(self._live[kind].values())
+        for key in seen.keys() - _versions(listed["items"]).keys():
+            self._note(kind, self._live[kind][key], True, version)
+        for body in listed["items"]:
+            if seen.get(key_of(body)) != body["metadata"]["resourceVersion"]:
+                self._note(kind, body, False)
+        self._watches[kind] = self._get(f"{PATHS[kind]}?{_WATCH}&resourceVersion={version}")
+
+    def _note(self, kind, body, deleted, version=None):
+        body["metadata"].pop("managedFields", None)
+        version = int(version or body["metadata"]["resourceVersion"])
+        self._history.changes.append(Change(version, time.time(), kind, deleted, body))
+        if deleted:
+            self._live[kind].pop(key_of(body), None)
+        else:
+            self._live[kind][key_of(body)] = body
 
 
 def _versions(bodies):
