@@ -11,6 +11,7 @@ from volcano_py.api import keys
 from volcano_py.api.base import rfc3339
 from volcano_py.api.usage_record import LEDGER, ROLE_LABEL
 from volcano_py.sandbox.manifests import GPU
+from volcano_py.scheduling.config import review_config
 
 LAGS = [(0, False), (STALE_SECONDS, True)]
 FAULT = ("status", {"conditions": [world.gpu_fault("True", since=0)]})
@@ -126,3 +127,8 @@ def test_only_a_role_with_no_leader_may_have_two_writers(story, leaderless, fire
     story.history.leaderless_roles.append(leaderless)
     story.history.writes.append(Write(1, "batch", "batch-1", "POST", "/pods/a/binding", 201))
     assert story.verdict() == [("one writer", "")] * fires
+
+
+@pytest.mark.parametrize("sharing", ["capacity", "proportion"])
+def test_the_configs_of_the_soak_are_accepted(sharing):
+    assert review_config(world.scheduler_config(sharing), "soak").errors == []

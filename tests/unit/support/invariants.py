@@ -37,6 +37,8 @@ class Invariants:
                     p["spec"]["nodeName"]
                     for p in pods.values()
                     if p["status"]["phase"] == "Running"
+                    # Kubernetes will soon delete the pods of a deleted node.
+                    if (NODE, p["spec"]["nodeName"]) in self.objects
                     if (NODE, p["spec"]["nodeName"]) in self.objects  # Else it ties nobody.
                 ]
                 limit = rules.get("networkTopology", {}).get("highestTierAllowed", float("inf"))
