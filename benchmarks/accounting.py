@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 import click
 
@@ -41,10 +41,13 @@ def main() -> None:
 
 
 class Witness:
-    """Times each pod by its own watch and clock, and deletes it as soon as it has ended."""
+    """Times each pod from a watch of its own, and deletes it as soon as it has ended."""
 
     def __init__(self) -> None:
         self.seconds: list[float] = []
+        """By when the events arrived, so these include any lag of the watch."""
+        self.stated_seconds = 0.0
+        """By the times that the API server and the kubelet wrote in the pods."""
         self._bound: dict[str, float] = {}
 
     async def follow(self, client: Client) -> None:
@@ -60,7 +63,15 @@ class Witness:
                         if pod["status"]["phase"] == "Succeeded" and name not in ended:
                             ended.add(name)
                             self.seconds.append(time.time() - self._bound[name])
+                            self.stated_seconds += _stated_seconds(pod["status"])
                             deletions.create_task(client.delete(POD.path("default", name)))
+
+
+def _stated_seconds(status: Json) -> float:
+    (bound,) = (each for each in status["conditions"] if each["type"] == "PodScheduled")
+    ended = status["containerStatuses"][0]["state"]["terminated"]["finishedAt"]
+    length = datetime.fromisoformat(ended) - datetime.fromisoformat(bound["lastTransitionTime"])
+    return length.total_seconds()
 
 
 @main.command(help="Kill the leader again and again, and compare the ledger with a witness.")
@@ -94,9 +105,12 @@ def failover(jobs: int, kills: int) -> None:
         time.sleep(_SETTLE_SECONDS)
         reading = api.run(fetch_usage(api.client, began, day_of(time.time())))
         following.get_loop().call_soon_threadsafe(following.cancel)
-    billed, seen = grand_total(reading.usage).accelerator, sum(witness.seconds) / 3600
-    click.echo(f"{len(witness.seconds):,} jobs, {kills} kills: billed {billed:.4f} hours,")
-    click.echo(f"the witness saw {seen:.4f}: {billed / seen - 1:+.2%}")
+    billed = grand_total(reading.usage).accelerator
+    click.echo(f"{len(witness.seconds):,} jobs, {kills} kills: billed {billed:.4f} hours")
+    by_clock = {"the pods' times": witness.stated_seconds, "its own clock": sum(witness.seconds)}
+    for clock, seconds in by_clock.items():
+        hours = seconds / 3600
+        click.echo(f"the witness saw {hours:.4f} by {clock}: {billed / hours - 1:+.2%}")
 
 
 def _in_default_namespace(manifest: Json) -> Json:
