@@ -9,6 +9,7 @@ from tests.unit.support.making_room import config
 from volcano_py.accounting.usage import Account, Hours
 from volcano_py.api import keys, vgpu
 from volcano_py.api.base import rfc3339
+from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.api.queue import QUEUE
 from volcano_py.sandbox import devices
@@ -73,6 +74,19 @@ def test_agent_pods_are_billed_to_no_queue_and_other_schedulers_pods_not_at_all(
     sim.run(HOUR)
     assert sim.hours() == {Account("team", "(agent)", "H100"): approx((2, 2, 0, 1))}
     assert not sim.tracker.unsaved
+
+
+@pytest.mark.parametrize(("late", "lag"), [(1, 3), (12, 13), (HOUR, 3)])
+def test_billing_waits_for_a_while_as_long_as_an_end_took_to_be_told(sim, late, lag):
+    sim.submit("train", gpus=1)
+    sim.run()
+    sim.now += 2 * HOUR - late
+    state = {"terminated": {"exitCode": 0, "finishedAt": rfc3339(sim.now)}}
+    sim.now += late
+    ended = {"phase": "Succeeded", "containerStatuses": [{"name": "main", "state": state}]}
+    sim.patch(POD, "train-0", status=ended)
+    assert sim.tracker.lag.seconds(sim.now) == lag
+    assert sim.tracker.lag.seconds(sim.now + HOUR) == 3
 
 
 def test_deleting_the_group_and_the_queue_sheds_nothing(sim):

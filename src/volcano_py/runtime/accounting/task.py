@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 from volcano_py import metrics
+from volcano_py.accounting.lag import MIN_LAG_SECONDS
 from volcano_py.api.budget import day_of
 from volcano_py.api.kinds import Change
 from volcano_py.api.pod import POD
@@ -26,7 +27,6 @@ from volcano_py.runtime.accounting.tracker import Tracker
 from volcano_py.runtime.accounting.writer_name import writer_name
 from volcano_py.runtime.tasks.base import BackgroundTask, CacheObserver, Callback
 
-_LAG_SECONDS = 3  # Time for the watch to tell of a pod's start or end before that is billed.
 _GATHER_SECONDS = 3  # A gang's pods arrive one by one, and one write can tell of all.
 _RESAVE_SECONDS = 600  # A predecessor's writes of attempts may have been this far behind.
 _RETRY_SECONDS = 10
@@ -118,7 +118,8 @@ class Accountant(BackgroundTask, CacheObserver):
             try:
                 books = await self._open_books()
                 shares = accelerator_shares(self._cluster)
-                self._series.add(await books.bill(self._known_until - _LAG_SECONDS, shares))
+                until = self._known_until - self._tracker.lag.seconds(self._known_until)
+                self._series.add(await books.bill(until, shares))
             except Exception:
                 self._books = None
                 raise
@@ -130,7 +131,7 @@ class Accountant(BackgroundTask, CacheObserver):
             books = await Bookkeeper.open(self._store, self._tracker.meter, int(time.time()))
             if "bill usage" in self._complaints:  # The watch may have been down as well.
                 await self.context.watches.catch_up([POD])
-                await asyncio.sleep(_LAG_SECONDS)
+                await asyncio.sleep(MIN_LAG_SECONDS)
             if self._logged_until is None:
                 self._logged_until = books.ledger.billed_until or self._began
             self._books = books

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
+from volcano_py.accounting.lag import BillingLag
 from volcano_py.accounting.meter import UsageMeter
 from volcano_py.api.attempt import Attempt, EndReason
 from volcano_py.api.keys import AGENT_SCHEDULER_NAMES
@@ -33,6 +34,7 @@ class Tracker:
 
     def __init__(self, cluster: Cluster) -> None:
         self.meter = UsageMeter()
+        self.lag = BillingLag()
         self.unsaved: OrderedDict[TrackedRun, None] = OrderedDict()
         """The runs that have changed, oldest first. Whoever writes attempts empties it."""
         self._cluster = cluster
@@ -65,6 +67,7 @@ class Tracker:
                 return
             tenure = self._tenures[change.key] = Tenure(pod, gang, endings.bound_at(seen, now))
             self._notes.append((tenure.since, self._arrive, tenure))
+            self._note_lag(tenure.since, now)
         if tenure.until is None:
             tenure.pod = pod if pod and pod.member else tenure.pod
             self._read(tenure, seen, now)
@@ -117,6 +120,11 @@ class Tracker:
             until = max(min(endings.finished_at(seen) or guess, now), tenure.since)
             self._note_ending(tenure, endings.outcome_of(seen), until)
             self._note_release(tenure, until)
+            self._note_lag(until, now)
+
+    def _note_lag(self, happened: int, now: int) -> None:
+        if not self._first_list:
+            self.lag.note(happened, now)
 
     def _note_ending(self, tenure: Tenure, otherwise: endings.Ending, time: int) -> None:
         if tenure.ending is None:
