@@ -5,12 +5,13 @@ from random import Random
 import pytest
 
 from tests.unit.support.making_room import config
-from tests.unit.support.sim import OWNER, Sim, resources
+from tests.unit.support.sim import GPU, OWNER, Sim, resources
 from volcano_py.api import keys
 from volcano_py.api.disruption_budget import DISRUPTION_BUDGET
 from volcano_py.api.keys import RESTARTABLE
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
+from volcano_py.sandbox import devices
 
 PRESET = (Path(__file__).parents[4] / "examples/gpu-cluster.conf").read_text()
 MARKED = {"annotations": {RESTARTABLE: "true"}}
@@ -287,3 +288,19 @@ def test_a_move_serves_a_gang_that_may_borrow_reserved_room(twin):
     sim.run(5)
     assert sim.evicted == ["small-0"]
     assert sim.let_victims_go(recreate=True)["short-0"] == "n0"
+
+
+def test_a_gang_that_could_use_a_lower_ones_reserved_devices_meets_no_error():
+    sim = defragmenting("", ("reservation", "{reservation.waitSeconds: 10}"))
+    sim.expects_faults = True
+    sim.add(devices.device_class(extendedResourceName=GPU))
+    sim.add(devices.gpu_slice(sim.add_node("dra"), 4))
+    sim.submit("small", gpus=2, **MARKED)
+    sim.run()
+    sim.add_nodes(2, gpus=2)
+    sim.submit("low", gpus=4, priority=-1)
+    sim.run(20)
+    assert sim.gang("low") in sim.cluster.holds.by_gang
+    sim.submit("high", gpus=4, priority=5)
+    sim.run(1)
+    assert sim.cluster.faults.unreported == []

@@ -178,8 +178,12 @@ class Defragmentation:
                 trial.borrow_hold(gang)
             for pod in eviction.victims:
                 trial.evict(pod, cluster.gangs.of(pod))
-            for seat in eviction.seats:
-                trial.place(gang, gang.pending[seat.pod], cluster.nodes.by_name[seat.node].row)
+            # The seats may lie in reserved room, which is open to this gang but not to its victims.
+            with Trial(cluster) as loan:
+                for holder in session.reservations_open_to(gang):
+                    loan.borrow_hold(holder)
+                for seat in eviction.seats:
+                    trial.place(gang, gang.pending[seat.pod], cluster.nodes.by_name[seat.node].row)
             return (yield from find_destinations(session, eviction.victims))
 
     def _emptiable(self, allowed: Mask, tried: Mask) -> list[int]:
