@@ -9,6 +9,7 @@ from tests import storage_manifests
 from tests.e2e.harness import ApiError
 from tests.soak import work, world
 from tests.soak.checker.history import key_of
+from tests.soak.checker.picture import STALE_SECONDS
 from tests.soak.faults import ensure
 from volcano_py.api.storage import SELECTED_NODE
 
@@ -31,6 +32,7 @@ class Users:
         self._arrivals = self._generate(namespaces, random)
         self._next = next(self._arrivals)
         self._budget_is_tried = False
+        self._unspent_at = time.time()
 
     def submit(self):
         """Work that is refused, as when the webhook is down or its queue is gone, comes again."""
@@ -51,10 +53,13 @@ class Users:
             self._next = None
 
     def try_spent_budget(self):
-        """A budget holds work back only once its queue's status says that it is spent."""
+        """A budget holds work back only once every watch has shown that it is spent."""
         queue = self._recorder.live("Queue").get(world.SPENT_QUEUE, {})
         states = [budget["state"] for budget in queue.get("status", {}).get("budgets", ())]
-        if "Spent" in states and self.arriving and not self._budget_is_tried:
+        if "Spent" not in states:
+            self._unspent_at = time.time()
+        is_known = time.time() > self._unspent_at + STALE_SECONDS
+        if is_known and self.arriving and not self._budget_is_tried:
             for manifest in work.beyond_its_budget():
                 ensure(self._cluster, manifest)
             self._budget_is_tried = True

@@ -7,7 +7,8 @@ from tests.soak.checker.picture import GPU, MODEL, amounts, has_gpu_fault, in_ma
 from tests.vgpu_cards import NUMBER, check_cards, shares
 
 _ROUNDING_SECONDS = 1
-_LEAST_JUDGED_SECONDS = 500
+_LEAST_JUDGED_SECONDS = 5000
+"""Of GPUs. In less, one late watch would weigh too much."""
 _BILLED_PART = (0.5, 1.5)
 """A gap between leaders loses hours, and a silent watch adds some. Billing twice would give 2."""
 

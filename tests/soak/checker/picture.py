@@ -50,13 +50,14 @@ class Pod:
         self.node = spec.get("nodeName")
         self.foreign = spec["schedulerName"] == "default-scheduler"
         self.agent = spec["schedulerName"] == "volcano-py-agent"
-        start = status.get("startTime")
-        self.started = start and datetime.fromisoformat(start).timestamp()
         self.succeeded = status.get("phase") == "Succeeded"
         self.ended = status.get("phase") in ("Succeeded", "Failed")
         self.leaving = "deletionTimestamp" in metadata
         self.occupies = bool(self.node) and not self.ended
         self.conditions = {each["type"]: each for each in status.get("conditions", ())}
+        bound = self.node and self.conditions.get("PodScheduled", {}).get("lastTransitionTime")
+        start = bound or status.get("startTime")
+        self.started = start and datetime.fromisoformat(start).timestamp()
         self.node_down = self.conditions.get("volcano.sh/NodeDown", {})
         self.lost = self.node_down.get("reason") == "NodeLost"
         self.active = self.occupies and not self.leaving and not self.lost

@@ -108,12 +108,12 @@ def test_a_step_waits_for_the_one_before_it(story, phase, fires):
 
 
 @pytest.mark.parametrize(
-    ("billed", "fires"), [([800], False), ([1600], True), ([300], True), ([810, 800], True)]
+    ("billed", "fires"), [([6400], False), ([12800], True), ([3000], True), ([6500, 6400], True)]
 )
 def test_the_ledger_only_grows_and_has_the_hours_that_pods_held(story, billed, fires):
     story.gang("job", 1)
     story.bind("job", 0)
-    story.wait(99)
+    story.wait(799)
     metadata = {"name": "day", "labels": {ROLE_LABEL: LEDGER}, "creationTimestamp": rfc3339(0)}
     for seconds in billed:
         entries = [{"model": "H100", "acceleratorHours": seconds / 3600}]
