@@ -102,6 +102,22 @@ def test_trainer_and_mpi_operator_keep_the_specs_that_they_wrote(cluster, operat
     eventually(lambda: cluster.replace(cluster.get("pg", "mpijob") | overwritten))
     eventually(lambda: phase(cluster, "mpijob"), "Running")
 
+    # A Go client's update drops the fields that it does not know. We put them back once for each
+    # spec, since mpi-operator answers every write with another update.
+    def started_with():
+        return cluster.get("pg", "mpijob")["status"].get("startedMinMember")
+
+    def update(**spec):
+        cluster.patch("pg", "mpijob", {"spec": spec, "status": {"startedMinMember": None}})
+
+    eventually(lambda: cluster.get("pg", "mpijob")["status"]["running"], 3)
+    for minimum in (4, 5):
+        eventually(started_with, 3)
+        update(minMember=minimum)
+    eventually(started_with, 3)
+    update()
+    consistently(started_with, None, seconds=0.5)
+
 
 def test_spark_drivers_cannot_take_the_room_of_executors_to_come(cluster, operator):
     cluster.add_nodes(1, gpus=8)

@@ -108,6 +108,12 @@ def group_status(
     )
 
 
+def same_to_volcano(one: PodGroupStatus, other: PodGroupStatus) -> bool:
+    """Whether the two differ only in fields that Volcano's PodGroup does not have."""
+    shared = ("phase", "running", "succeeded", "failed", "conditions")
+    return all(getattr(one, name) == getattr(other, name) for name in shared)
+
+
 def group_message(gang: Gang, refusal: Refusal) -> str:
     if not gang.admitted:
         return str(refusal)

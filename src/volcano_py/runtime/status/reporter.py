@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from volcano_py import metrics
 from volcano_py.api.base import Json
 from volcano_py.api.pod import POD
-from volcano_py.api.podgroup import POD_GROUP, PodGroup, PodGroupStatus
+from volcano_py.api.podgroup import POD_GROUP, PodGroup, PodGroupSpec, PodGroupStatus
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.faults import Fault, identity_of
 from volcano_py.cluster.gangs.gang import Gang
@@ -28,6 +28,7 @@ from volcano_py.runtime.status import fields as status
 _EXPLAIN_AFTER_SECONDS = 1.0
 _ASSEMBLY_SECONDS = 3.0
 _RENUMBER_AFTER_SECONDS = 30.0
+_RESTORE_AFTER_SECONDS = 60.0
 _REMOVABLE = ("expectedStartTime", "expectedStartLearned", "learnedRunTime")
 """Fields of the status that are sent as null while they are unset, which removes them."""
 _NUMBER = re.compile(r"\d+[A-Za-z]{0,2}")
@@ -42,6 +43,19 @@ class _Told:
     explained_at: float = 0.0
     conditions: dict[str, tuple[str, str]] = field(default_factory=dict)
     annotated: set[str] = field(default_factory=set)
+    restored: tuple[PodGroupSpec, float] | None = None
+    """The spec for which our own fields of the status were last put back, and when that lapses."""
+
+    def may_restore(self, spec: PodGroupSpec, now: float) -> bool:
+        """A Go client's update drops the fields of the status that Volcano does not have.
+
+        mpi-operator updates a group that names no queue whenever it changes. If we put those
+        fields back every time, the two of us would write for as long as the job runs.
+        """
+        if self.restored and self.restored[0] == spec and now < self.restored[1]:
+            return False
+        self.restored = spec, now + _RESTORE_AFTER_SECONDS
+        return True
 
 
 @contextmanager
@@ -176,6 +190,9 @@ class Reporter:
         latest = told.status[1] if told.status else old
         new = status.group_status(gang, refusal, latest, now, hold)
         if new == old == latest:
+            return
+        only_stripped = new == latest and status.same_to_volcano(old, new)
+        if only_stripped and not told.may_restore(group.spec, now):
             return
         told.status = (version, new)
         fields = new.model_dump(mode="json", by_alias=True, exclude_none=True)
