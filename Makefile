@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DOCKER ?= docker
-IMAGE ?= volcano-py:0.1.0
+IMAGE ?= volcano-py:0.2.0
 WORKERS ?= 3
 
 .PHONY: install lint test test-long histories soak demo bench bench-core crds docs image e2e-real e2e-kind lock

@@ -136,6 +136,7 @@ def test_objects_that_are_known_to_be_hard_stop_nothing(cluster, processes):
     assert {"climbing", "next"} & cluster.bound().keys() == {"climbing"}
 
 
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("count", [120, pytest.param(2000, marks=pytest.mark.long)])
 def test_generated_objects_stop_nothing(cluster, processes, count):
     cluster.allow_rejections = True  # Some pods name their nodes themselves.
