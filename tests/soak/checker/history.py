@@ -1,5 +1,6 @@
 """Every change to the kinds that matter, and what the soak itself did."""
 
+import contextlib
 import http.client
 import json
 import socket
@@ -83,15 +84,18 @@ class Recorder:
         self._live = {kind: {} for kind in PATHS}
         self._watches = {kind: self._get(f"{path}?{_WATCH}") for kind, path in PATHS.items()}
         self._closing = False
+        self._reconnecting = threading.Lock()
         self._threads = {k: threading.Thread(target=self._follow, args=[k]) for k in PATHS}
         for thread in self._threads.values():
             thread.start()
 
     def close(self):
-        self._closing = True
+        with self._reconnecting:
+            self._closing = True
         for kind, (connection, _) in self._watches.items():
             if connection.sock:
-                socket.socket.shutdown(connection.sock, socket.SHUT_RDWR)
+                with contextlib.suppress(OSError):  # The server has closed it.
+                    socket.socket.shutdown(connection.sock, socket.SHUT_RDWR)
             self._threads[kind].join()
             connection.close()
 
@@ -124,21 +128,27 @@ class Recorder:
         return connection, response
 
     def _follow(self, kind):
-        try:
-            while True:
+        """The API server drops a watcher that reads too slowly, so go on from the last event."""
+        version = "0"
+        while not self._closing:
+            expired = False
+            with contextlib.suppress(OSError, ValueError, http.client.HTTPException):
                 for line in self._watches[kind][1]:
                     event = json.loads(line)
-                    if event["type"] != "ERROR":
+                    if not (expired := event["type"] == "ERROR"):
                         self._note(kind, event["object"], event["type"] == "DELETED")
-                if self._closing or "volcano" not in PATHS[kind]:
-                    return
-                self._resume(kind)
-        except (OSError, ValueError, http.client.HTTPException):
-            return  # `live` reports it, unless the run is over.
+                        version = max(
+                            version, event["object"]["metadata"]["resourceVersion"], key=int
+                        )
+            with self._reconnecting:
+                if self._closing or (expired and "volcano" not in PATHS[kind]):
+                    return  # `live` reports it, unless the run is over.
+                self._watches[kind][0].close()
+                version = self._list_anew(kind) if expired else version
+                self._watches[kind] = self._get(f"{PATHS[kind]}?{_WATCH}&resourceVersion={version}")
 
-    def _resume(self, kind):
-        """A change to a CRD ends its watches. Only the last version from that moment is seen."""
-        self._watches[kind][0].close()
+    def _list_anew(self, kind):
+        """A change to a CRD expires its watches. Only each object's last version is then seen."""
         connection, response = self._get(PATHS[kind])
         listed = json.load(response)
         connection.close()
@@ -148,7 +158,7 @@ class Recorder:
         for body in listed["items"]:
             if seen.get(key_of(body)) != body["metadata"]["resourceVersion"]:
                 self._note(kind, body, False)
-        self._watches[kind] = self._get(f"{PATHS[kind]}?{_WATCH}&resourceVersion={version}")
+        return version
 
     def _note(self, kind, body, deleted, version=None):
         body["metadata"].pop("managedFields", None)
