@@ -8,6 +8,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator
+from http import HTTPStatus
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -216,9 +217,11 @@ def measure(sandbox: Sandbox, browser: Browser, nodes: int, seconds: int) -> Ite
     api, (own, first, *others) = sandbox.api, administrators(sandbox, 2 + len(OTHER_VIEWERS))
     flags = "--login", "--scheduler-conf=gpu-cluster"
     dashboard = DashboardProcess(sandbox, *flags, kubeconfig=sandbox.write_kubeconfig("own", own))
-    dashboard.ready = lambda: fetch(dashboard.port, "/readyz")[1] == "ok"
     began = time.monotonic()
     dashboard.start()
+    while fetch(dashboard.port, "/readyz")[0] != HTTPStatus.OK:
+        dashboard.check()
+        time.sleep(0.2)
     (memory := MemoryWatcher(dashboard)).start()
     yield (
         f"Synced in {time.monotonic() - began:.1f} s, with {contenders.cpu_seconds(dashboard):.1f} "
