@@ -12,6 +12,7 @@ export const STATES = [
 ];
 
 const MAX_CELLS = 16;
+const LEAST_LETTERED = 0.1; // Of a bar. A narrower part would cut its letter off.
 
 /** A colour and a letter for each name. */
 export const series = (names, keyOf = (name) => name) =>
@@ -28,8 +29,9 @@ export const inWords = (parts, palette) =>
   present(parts, palette).map(({ key, label }) => `${label}: ${number(parts[key])}`).join(", ");
 
 export function bar(parts, palette) {
+  const least = LEAST_LETTERED * sum(Object.values(parts));
   const segment = (look) =>
-    h("span.fill", { class: look.class, style: { flexGrow: parts[look.key] } }, look.letter);
+    h("span.fill", { class: look.class, style: { flexGrow: parts[look.key] } }, parts[look.key] >= least && look.letter);
   const words = inWords(parts, palette);
   return h("span.bar", { role: "img", "aria-label": words, title: words }, present(parts, palette).map(segment));
 }

@@ -119,7 +119,8 @@ def _coloured_queues(context: Context, area: _Area) -> list[str]:
         for key, amount in node.by_gang.items():
             if (work := by_gang.get(key)) and work.queue in used:
                 used[work.queue] += amount
-    return sorted(sorted(used, key=lambda name: (-used[name], name))[:SERIES_COLOURED])
+    largest = sorted(used, key=lambda name: (-used[name], natural(name)))
+    return sorted(largest[:SERIES_COLOURED], key=natural)
 
 
 def _by_queue(context: Context, node: NodeFacts, queues: Sequence[str]) -> dict[str, float]:

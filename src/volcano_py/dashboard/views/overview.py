@@ -46,7 +46,9 @@ def _problems(context: Context) -> Iterator[tuple[str, str]]:
         if work.wants and not work.reason and picture.now - work.created > _SILENT_SECONDS
     ]
     if silent:
-        text = f"{len(silent)} of the waiting jobs have no reason on record. Is the scheduler up?"
+        text = (
+            f"No reason is on record for {len(silent):,} of the waiting jobs. Is the scheduler up?"
+        )
         yield text, "jobs?state=Waiting"
     if sight.nodes:
         by_problem: dict[str, list[str]] = {}
