@@ -159,7 +159,7 @@ def year(namespaces: int, days: int) -> None:
         command = [sys.executable, "-m", "volcano_py", "usage", "-A", "--until=2026-01"]
         before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
         subprocess.run(
-            [*command, f"--kubeconfig={sandbox.kubeconfig}"], check=True, capture_output=True
+            [*command, f"--kubeconfig={sandbox.kubeconfig}"], check=True, stdout=subprocess.PIPE
         )
         after, seconds = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic() - began
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
