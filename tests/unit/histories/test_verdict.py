@@ -21,6 +21,10 @@ def test_a_history_has_no_failure(seed):
     assert not failure, "\n".join([*failure.story, failure.details])
 
 
+def test_a_move_may_use_devices_that_a_later_reservation_holds():
+    assert judge(5254, [1, 3, 6, 7, 8]) is None
+
+
 class OneAfterTheOther(FullHistory):
     """Two gangs that each need all nodes, with nothing else going on."""
 

@@ -173,6 +173,7 @@ class Defragmentation:
         self, preemptor: Preemptor, eviction: Eviction
     ) -> Steps[dict[Pod, str] | Gang]:
         session, cluster, gang = self._session, self._session.cluster, preemptor.gang
+        holders = session.reservations_open_to(gang)  # Ask before its own hold is lifted.
         with Trial(cluster) as trial:
             if not cluster.holds.of(gang, Purpose.NOMINATION):
                 trial.borrow_hold(gang)
@@ -180,7 +181,7 @@ class Defragmentation:
                 trial.evict(pod, cluster.gangs.of(pod))
             # The seats may lie in reserved room, which is open to this gang but not to its victims.
             with Trial(cluster) as loan:
-                for holder in session.reservations_open_to(gang):
+                for holder in holders:
                     loan.borrow_hold(holder)
                 for seat in eviction.seats:
                     trial.place(gang, gang.pending[seat.pod], cluster.nodes.by_name[seat.node].row)
