@@ -170,6 +170,7 @@ class Client:
             params["continue"] = page["metadata"].get("continue", "")
             if not params["continue"]:
                 return found
+            params.pop("resourceVersion", None)  # The token names the version from here on.
 
     async def create(self, kind: Kind[Any], body: Json, **params: str) -> Json:
         path = kind.path(body["metadata"].get("namespace", ""))

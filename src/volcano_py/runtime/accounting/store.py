@@ -31,6 +31,7 @@ from volcano_py.api.usage_record import (
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
 from volcano_py.kube.involved import InvolvedObject
+from volcano_py.kube.usage import list_records
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ class UsageStore:
     async def load(self, since: date, until: date) -> UsageLedger:
         ledger = UsageLedger(self._writer)
         wanted = selector(LEDGER, since, until)
-        for raw in await self._client.items(USAGE_RECORD, self._home, labelSelector=wanted):
+        for raw in await list_records(self._client, self._home, wanted):
             ledger.read(raw)
             if problem := ledger.unreadable.get(raw["metadata"]["name"]):
                 self._report(raw, problem)
@@ -87,7 +88,7 @@ class UsageStore:
         """Delete the records of the months that had ended by that day."""
         first_kept, kept = month_of(day), ",".join(months_from(day, today))
         ours = f"{WRITER_LABEL}={self._writer},{MONTH_LABEL} notin ({kept})"
-        for raw in await self._client.items(USAGE_RECORD, labelSelector=ours):
+        for raw in await list_records(self._client, "", ours):
             metadata = raw["metadata"]
             if metadata["labels"].get(MONTH_LABEL, first_kept) >= first_kept:
                 continue
