@@ -9,8 +9,9 @@ uninstall, and after an upgrade that turns their plugin off.
 }}
 {{- range $plugin, $rule := $rules }}
 {{- $on := hasKey $plugins $plugin }}
-{{- $role := printf "%s-%s" $.Release.Name $plugin }}
-{{- if or $on (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" $role) }}
+{{- $role := lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" (printf "%s-%s" $.Release.Name $plugin) }}
+{{- $wasOn := and $role (not (dig "metadata" "annotations" "volcano-py.io/only-for" "" $role)) }}
+{{- if or $on $wasOn }}
 {{- $name := printf "%s-cleanup" $plugin }}
 {{- $id := list $ $name }}
 {{- $scheduler := list $ "scheduler" }}

@@ -4,6 +4,10 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  {{- if not (hasKey $plugins "fence") }}
+  {{- /* Tells the next upgrade that there are no fences to clean up. */}}
+  annotations: {volcano-py.io/only-for: probation}
+  {{- end }}
   {{- include "volcano-py.clusterMetadata" (list . "fence") | nindent 2 }}
 rules:
   - apiGroups: [""]
