@@ -26,7 +26,7 @@ _SPINES = {"spine-0": ["rack-0", "rack-1"], "spine-1": ["rack-2", "rack-3"]}
 
 # Whatever is edited, rack-1 and a queue's capability keep room for the largest gang, of 24 GPUs.
 RESIZABLE_NODES = _RACKS["rack-2"]
-LASTING_CAPABILITIES = {"vision": (24, 32), "research": (40, 48), "serving": (28, 32)}
+LASTING_CAPABILITIES = {"vision": (24, 32), "serving": (28, 32)}
 TIGHT_CAPABILITY = 24
 SPENT_QUEUE = "spent"
 
@@ -116,6 +116,7 @@ def new_queue_fields():
     """By queue, what release 0.1.0 did not know: quota by model, and a small budget."""
     budget = {"acceleratorHours": 0.1, "period": "month", "whenSpent": "Borrow"}
     return {
+        "research": {"deserved": {"accelerator/H100": 8}},
         "vision": {"capability": {"accelerator/H100": 8}},
         "speech": {"deserved": {"accelerator/H100": 8}, "budgets": [budget]},
     }
