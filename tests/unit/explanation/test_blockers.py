@@ -171,6 +171,7 @@ def wait_as_foretold(seed):
     return bool(started)
 
 
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("check", [follow_the_remedy, wait_as_foretold])
 @pytest.mark.parametrize("states", [6, pytest.param(1000, marks=pytest.mark.long)])
 def test_acting_on_the_answer_starts_the_job(check, states):
