@@ -28,7 +28,7 @@ def every_plugin(sharing, autoscaling):
     if sharing == "capacity":
         plugins["proportion"] |= {"name": "capacity", "arguments": {}}
     plugins["probation"]["arguments"] = {"probation.minAccelerators": 16}
-    names = ["deviceshare", "fence", "gang-budget", "usage"]
+    names = ["learned-run-times", "deviceshare", "fence", "gang-budget", "usage"]
     second += [{"name": name} for name in names + ["autoscaling"] * autoscaling]
     second.append({"name": "rescheduling", "arguments": {"strategies": [_RELIEF]}})
     # The plugins of measured load need an address, but only the runtime would call it.

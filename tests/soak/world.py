@@ -46,7 +46,7 @@ def scheduler_config(sharing="capacity", release=None):
     if not release:
         recovery["nodeLostSeconds"] = NODE_LOST_SECONDS
         plugins["maintenance"]["arguments"] = {"maintenance.notice": "2s"}
-        first.append({"name": "deviceshare"})
+        first += [{"name": "learned-run-times"}, {"name": "deviceshare"}]
     config["configurations"] = [{"name": "allocate", "arguments": recovery}]
     return yaml.safe_dump(config)
 

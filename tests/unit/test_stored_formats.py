@@ -27,7 +27,7 @@ STORED_AT = datetime.fromisoformat("2027-01-15T10:16:40Z").timestamp()
 
 @pytest.fixture
 def sim():
-    sim = Sim(PRESET)
+    sim = Sim(PRESET + "  - name: learned-run-times\n")
     sim.now = STORED_AT
     sim.add_nodes(1, gpus=8)
     return sim

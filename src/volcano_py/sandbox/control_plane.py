@@ -188,7 +188,8 @@ class Sandbox:
             f"--listen-peer-urls={peers}",
             f"--initial-advertise-peer-urls={peers}",
             f"--initial-cluster=default={peers}",
-            "--experimental-watch-progress-notify-interval=5s",  # As kubeadm sets it.
+            # A watch that names no version fails unless the server's cache hears from etcd in 3 s.
+            "--experimental-watch-progress-notify-interval=1s",
             "--election-timeout=500",  # The shortest allowed. A lone member still waits out one.
             "--unsafe-no-fsync",  # The data is thrown away.
         )

@@ -82,10 +82,14 @@ class Recorder:
         self._tls = ssl.create_default_context(cafile=certificate)
         self._headers = {"Authorization": f"Bearer {token}"}
         self._live = {kind: {} for kind in PATHS}
-        self._watches = {kind: self._get(f"{path}?{_WATCH}") for kind, path in PATHS.items()}
+        # A watch that names no version fails if the server's cache of a quiet kind lags.
+        first = {kind: self._list_anew(kind) for kind in PATHS}
+        self._watches = {kind: self._watch(kind, first[kind]) for kind in PATHS}
         self._closing = False
         self._reconnecting = threading.Lock()
-        self._threads = {k: threading.Thread(target=self._follow, args=[k]) for k in PATHS}
+        self._threads = {
+            k: threading.Thread(target=self._follow, args=[k, first[k]]) for k in PATHS
+        }
         for thread in self._threads.values():
             thread.start()
 
@@ -127,9 +131,11 @@ class Recorder:
         assert response.status == 200, f"{path}: {response.read()}"
         return connection, response
 
-    def _follow(self, kind):
+    def _watch(self, kind, version):
+        return self._get(f"{PATHS[kind]}?{_WATCH}&resourceVersion={version}")
+
+    def _follow(self, kind, version):
         """The API server drops a watcher that reads too slowly, so go on from the last event."""
-        version = "0"
         while not self._closing:
             expired = False
             with contextlib.suppress(OSError, ValueError, http.client.HTTPException):
@@ -145,7 +151,7 @@ class Recorder:
                     return  # `live` reports it, unless the run is over.
                 self._watches[kind][0].close()
                 version = self._list_anew(kind) if expired else version
-                self._watches[kind] = self._get(f"{PATHS[kind]}?{_WATCH}&resourceVersion={version}")
+                self._watches[kind] = self._watch(kind, version)
 
     def _list_anew(self, kind):
         """A change to a CRD expires its watches. Only each object's last version is then seen."""

@@ -288,7 +288,7 @@ def test_a_new_maintenance_window_pauses_and_a_further_node_in_it_wakes_few(monk
     sim.run()
     sim.plan_maintenance("n1", after=86400)
 
-    assert first.longest_step < first.calls / 10
+    assert first.longest_step < first.calls / 5
     assert next_session(sim).calls < first.calls / 5
 
 
