@@ -43,6 +43,9 @@ spec:
           containers:
             - name: driver
               image: rayproject/ray:2.49.0
+              # Or the program's output would show in the pod's log only when the job ends.
+              env:
+                - {name: PYTHONUNBUFFERED, value: "1"}
               command: [ray, job, submit, "--address=http://ray-head-svc:8265", "--"]
               # A worker's pod is ready before it has joined Ray, so the program waits for them all.
               # The plugin sets VC_WORKER_NUM, and Kubernetes puts its value into this text.
