@@ -117,7 +117,7 @@ class Cluster:
         self.changes += 1
         self.handlers[change.kind](change)
         if change.kind is DISRUPTION_BUDGET or self.nodes.all_is_read:
-            self.scheduling_queue.stir_all()
+            self.scheduling_queue.victim_changes.note_anything()
 
     def settle(self, now: float, at_most: int | None = None) -> None:
         """Work out what follows from the changes, and wake the gangs that changed or are due.
@@ -137,7 +137,7 @@ class Cluster:
         if self.devices.settle():
             self._imply_claims_anew()
         self.vgpus.set_policy(self.policy.card_policy)
-        for key in self.scheduling_queue.due(now):
+        for key in self.scheduling_queue.alarms.take_due(now):
             if key in self.gangs.by_key:
                 self.gangs.touch(key)
         for gang in self.gangs.settle(now, at_most):
@@ -295,10 +295,10 @@ class Cluster:
             queue = None
             if old.member:
                 gang = self.gangs.touch(old.member.gang_key)
-                waiting.notify_use_by(gang)  # The pod may have shielded its whole gang.
+                waiting.victim_changes.note_gang(gang)  # The pod may have shielded its whole gang.
                 gang.remove(old)
                 queue = gang.queue
-                waiting.notify_use(old.shape.request)
+                waiting.victim_changes.note(old.shape.request)
                 if old.needs and old.state in DEMANDING:
                     for cost in old.costs:
                         waiting.notify_quota(cost.amounts, queue)
@@ -327,12 +327,12 @@ class Cluster:
                         supply.follow(new, present=True)
                 (gang := self.gangs.touch(new.member.gang_key)).add(new)
                 if new.costs:
-                    waiting.notify_use_by(gang)
+                    waiting.victim_changes.note_gang(gang)
             if new.state in ON_NODE:
                 self.occupy(new)
                 waiting.notify_neighbour(new, came=True)
             may_go = new.member or new.state is State.TERMINATING
-            waiting.notify_use(new.shape.request, new.node if may_go else "")
+            waiting.victim_changes.note(new.shape.request, new.node if may_go else "")
 
     def record(self, seen: PodObject) -> Pod | None:
         pod = checked_record(seen, self.scheduler_names, self.supplies, self.faults)
@@ -372,8 +372,8 @@ class Cluster:
             if reannotated and pod.state is State.PENDING:
                 self.gangs.touch(gang.key)  # A plugin may read any annotation.
             if pod.state is not seen.state or reannotated:
-                self.scheduling_queue.notify_use(pod.shape.request, pod.node)
-                self.scheduling_queue.notify_use_by(gang)
+                self.scheduling_queue.victim_changes.note(pod.shape.request, pod.node)
+                self.scheduling_queue.victim_changes.note_gang(gang)
             if pod.state is not seen.state:
                 gang.advance(pod, seen.state)
                 gang.note_progress()

@@ -158,7 +158,7 @@ class Holds:
     def put_move(self, hold: MoveHold) -> None:
         old = self.lift_move(hold.key)
         self.restore(hold)
-        self._waiting.set_alarm_for(hold.key, min(hold.expiry, hold.give_up_at or math.inf))
+        self._waiting.alarms.add(hold.key, min(hold.expiry, hold.give_up_at or math.inf))
         if old and old.seats != hold.seats:
             self.notify_freed(old)
 

@@ -150,7 +150,7 @@ class Scheduler:
     def next_wakeup(self) -> float:
         """When a session could next do more even if nothing changes."""
         recheck = self._preemptors.next_check if self._evicts else math.inf
-        return min(self.cluster.scheduling_queue.next_alarm, self.policy.expires_at, recheck)
+        return min(self.cluster.scheduling_queue.alarms.next, self.policy.expires_at, recheck)
 
     def run_until_idle(self, now: float, carry_out: Callable[[list[Plan]], None]) -> int:
         """Run sessions at one instant until nothing is left to do. For callers with no API server.

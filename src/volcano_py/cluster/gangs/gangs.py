@@ -236,10 +236,12 @@ class Gangs:
                 if gang.pods:  # Not so for the empty gang that a lone pod leaves behind.
                     self._waiting.notify(ClusterEvent.QUOTA)
         if gang.spec != old:
-            self._waiting.notify_use(gang.spec.min_resources)
-            self._waiting.notify_use_by(gang)
+            self._waiting.victim_changes.note(gang.spec.min_resources)
+            self._waiting.victim_changes.note_gang(gang)
             for pod in gang.pods.values() if gang.active and old is not _UNSETTLED else ():
-                self._waiting.notify_use(pod.shape.request, pod.node)  # It may now be a victim.
+                self._waiting.victim_changes.note(
+                    pod.shape.request, pod.node
+                )  # It may now be a victim.
         if gang.spec.missing:
             gang.admission.revoke()
 

@@ -8,31 +8,29 @@ and each one that gets its way wakes the next. So if 10,000 equal gangs wait and
 two of them are tried: the one that gets the GPU, and the one that finds it gone.
 """
 
-import heapq
 import math
 from bisect import bisect_left, insort
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from volcano_py.api.quantity import Resources, add_to
+from volcano_py.api.quantity import Resources
 from volcano_py.cluster.arrays import Mask
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.nodes.nodes import Nodes
+from volcano_py.cluster.pending.alarms import Alarms
 from volcano_py.cluster.pending.hints import (
-    ANY_DEVICE,
-    ANY_RESOURCE,
     ClusterEvent,
     Hint,
     QuotaOf,
     RoomFor,
     Topic,
-    UseOf,
 )
 from volcano_py.cluster.pending.neighbours import NEIGHBOUR, met_by
-from volcano_py.cluster.pending.waiting_shapes import Freed, WaitingShapes
+from volcano_py.cluster.pending.victim_changes import VictimChanges
+from volcano_py.cluster.pending.waiting_shapes import Freed, WaitingShapes, add_on_node
 from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.queues.queue import Queue
@@ -87,6 +85,8 @@ class SchedulingQueue:
         self._order_revision = 0
         self.revision = 0
         """Changes whenever a gang is parked or woken."""
+        self.alarms = Alarms()
+        self.victim_changes = VictimChanges()
 
         self._events: dict[Hint, None] = {}
         """The hints that have come true since the last `requeue`."""
@@ -98,14 +98,8 @@ class SchedulingQueue:
         """By resource, no more than the least `enough_freed` of the classes that wait for it."""
         self._shapes = WaitingShapes(nodes)
         self._neighbour_hints = 0
-        # What has changed since `take_stirred`: amounts by node, resources, or anything at all.
-        self._stirred: dict[str, Resources | None] = {}
-        self._used: set[str] = set()
-        self._all_stirred = False
         self._conditions: dict[Topic, Callable[[], bool]] = {}
         self._further_hints: dict[Gang, list[Topic]] = {}
-        self._alarms: list[tuple[float, str]] = []
-        self._alarm_set: set[tuple[float, str]] = set()
 
     # Parking and waking
 
@@ -181,45 +175,28 @@ class SchedulingQueue:
         for hint in hints:
             if hint is ClusterEvent.ROOM or hint is ClusterEvent.QUOTA:
                 self._events[hint] = None
-                self._all_stirred = True
+                self.victim_changes.note_anything()
             elif hint in self._by_hint:
                 self._events[hint] = None
 
     def notify_room(self, node: str, amounts: Resources | None) -> None:
         """Say that a node has given so much back, or with None, that it is new or has changed."""
-        _add_on_node(self._freed_room, node, amounts)
-        _add_on_node(self._stirred, node, amounts)
-        self._used.update(amounts or ())
+        add_on_node(self._freed_room, node, amounts)
+        self.victim_changes.note(amounts, node)
 
-    def notify_quota(self, amounts: Mapping[str, float], queue: Queue | None = None) -> None:
+    def notify_quota(self, amounts: Resources, queue: Queue | None = None) -> None:
         """Say that so much quota was given back, and by which queue if by one."""
         for name, amount in amounts.items():
             self._freed_quota.add(name)
             self._quota_totals[name] = self._quota_totals.get(name, 0) + amount
             for ancestor in queue.lineage[:-1] if queue else ():
                 self.notify(("quota", ancestor, name))
-        self._used.update(amounts)
+        self.victim_changes.note(amounts)
 
     def notify_neighbour(self, pod: Pod, *, came: bool) -> None:
         self.notify(ClusterEvent.NEIGHBOURS)
         if self._neighbour_hints:
             self.notify(*met_by(pod, came=came))
-
-    def notify_use(self, amounts: Resources, node: str = "") -> None:
-        """Tell the planner of a pod that asks for so much. With `node`, it may be a new victim."""
-        self._used.update(amounts)
-        if node:
-            _add_on_node(self._stirred, node, amounts)
-
-    def notify_use_by(self, gang: Gang) -> None:
-        """As `notify_use`, for all that a gang holds, since its pods may have to go together."""
-        self._used.update(gang.allocated)
-        if gang.with_costs:
-            self._used.add(ANY_DEVICE)
-
-    def stir_all(self) -> None:
-        """Have the eviction planner look again at every unschedulable gang."""
-        self._all_stirred = True
 
     def wake_when(self, gang: Gang, topic: Topic, met: Callable[[], bool]) -> None:
         """Give the gang that is being refused a hint of which nobody notifies, so it is polled.
@@ -243,26 +220,7 @@ class SchedulingQueue:
 
     def set_alarm(self, gang: Gang, time: float) -> None:
         """Have a session run at this time, in which the gang is woken."""
-        self.set_alarm_for(gang.key, time)
-
-    def set_alarm_for(self, key: str, time: float) -> None:
-        """As `set_alarm`, for a gang that may not exist at present."""
-        if (time, key) not in self._alarm_set:
-            self._alarm_set.add((time, key))
-            heapq.heappush(self._alarms, (time, key))
-
-    def due(self, now: float) -> list[str]:
-        """Take the keys of the gangs whose alarm has gone off."""
-        keys = []
-        while self._alarms and self._alarms[0][0] <= now:
-            alarm = heapq.heappop(self._alarms)
-            self._alarm_set.remove(alarm)
-            keys.append(alarm[1])
-        return keys
-
-    @property
-    def next_alarm(self) -> float:
-        return self._alarms[0][0] if self._alarms else math.inf
+        self.alarms.add(gang.key, time)
 
     @property
     def room_freed(self) -> bool:
@@ -347,24 +305,12 @@ class SchedulingQueue:
                 self._least_quota[name] = min(rest, default=math.inf)
         return found
 
-    @property
-    def stirred(self) -> bool:
-        """Whether anything has happened that could change who may be evicted.
-
-        Such a change wakes no gang, since it frees no room. The eviction planner looks again.
-        """
-        return bool(self._all_stirred or self._stirred or self._used)
-
-    def take_stirred(self) -> list[Gang]:
+    def take_victim_changes(self) -> list[Gang]:
         """The first of each class for which the latest changes may allow an eviction."""
-        classes: dict[_EquivalenceClass, None] = {}
-        if self._all_stirred:
-            classes = dict.fromkeys(self._classes.values())
-        elif self.stirred:
-            hints: list[Hint] = [*map(UseOf, sorted(self._used)), UseOf(ANY_RESOURCE)]
-            for hint in (*hints, *self._shapes.held_back_by(self._stirred)):
-                classes |= self._by_hint.get(hint, {})
-        self._all_stirred, self._stirred, self._used = False, {}, set()
+        hints = self.victim_changes.take(self._shapes)
+        classes = dict.fromkeys(self._classes.values() if hints is None else ())
+        for hint in hints or ():
+            classes |= self._by_hint.get(hint, {})
         return [self._first(among).gang for among in classes]
 
     # Equivalence classes
@@ -455,10 +401,3 @@ class SchedulingQueue:
             (self._shapes.add if step > 0 else self._shapes.remove)(hint)
         elif isinstance(hint, tuple) and hint[0] == NEIGHBOUR:
             self._neighbour_hints += step
-
-
-def _add_on_node(record: dict[str, Resources | None], node: str, amounts: Resources | None) -> None:
-    if amounts is None:
-        record[node] = None
-    elif (earlier := record.setdefault(node, {})) is not None:
-        add_to(earlier, amounts)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from volcano_py.api.quantity import Resources
+from volcano_py.api.quantity import Resources, add_to
 from volcano_py.cluster.arrays import Counts, Mask, Rows, Scores
 from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.pending.hints import RoomFor
@@ -13,6 +13,14 @@ Freed = Mapping[str, Resources | None]
 """By node, what it has given back. None stands for a node that is new or has changed."""
 
 _NODES_AT_ONCE = 64
+
+
+def add_on_node(record: dict[str, Resources | None], node: str, amounts: Resources | None) -> None:
+    """Add to a record of the form `Freed`."""
+    if amounts is None:
+        record[node] = None
+    elif (earlier := record.setdefault(node, {})) is not None:
+        add_to(earlier, amounts)
 
 
 class WaitingShapes:
@@ -100,8 +108,7 @@ class WaitingShapes:
 
 def _slots(room: Scores | Counts, requests: Scores) -> Scores:
     """Node by hint: how many pods fit. Both arguments have a row for each resource."""
-    slots = np.full((room.shape[1], requests.shape[1]), np.inf)
-    for free, asked in zip(np.maximum(room, 0), requests, strict=True):
-        with np.errstate(divide="ignore", invalid="ignore"):
-            np.fmin(slots, np.floor(free[:, None] / asked), out=slots)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        by_resource = np.maximum(room, 0)[:, :, None] / requests[:, None]
+    slots: Scores = np.floor(np.fmin.reduce(by_resource, initial=np.inf))
     return slots

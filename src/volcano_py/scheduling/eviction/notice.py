@@ -62,16 +62,13 @@ class EvictionArguments(Arguments):
 
 
 def notice_ends(preemptor: Preemptor, arguments: EvictionArguments) -> float:
-    """When maxLostHours stops shielding this preemptor's victims.
-
-    The notice counts from the creation of the gang or pod, so a restart does not renew it.
-    """
+    """When maxLostHours stops shielding this preemptor's victims."""
     gang, seconds = preemptor.gang, arguments.notice_seconds
     if seconds is None:
         return math.inf
     if not gang.queue.has_stated_share and arguments.weighted_notice_seconds is not None:
         seconds = arguments.weighted_notice_seconds
-    return seconds + (preemptor.pods[0].created if gang.started else gang.spec.created)
+    return preemptor.since + seconds
 
 
 class Among(Enum):

@@ -22,6 +22,14 @@ from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.session import Session
 
 
+def waiting_since(gang: Gang) -> float:
+    """When a gang that runs nothing began to wait. A restart of the scheduler does not change it.
+
+    A gang that ran for a week and was then evicted has waited only since its pods were replaced.
+    """
+    return max(gang.spec.created, min((pod.created for pod in gang.pending.values()), default=0))
+
+
 class Preemptor:
     """What room is being sought for: an unready gang's minimum, or one more pod of a ready gang."""
 
@@ -47,6 +55,11 @@ class Preemptor:
     @property
     def name(self) -> str:
         return f"PodGroup {self.gang.key}" if self.gang.group else f"pod {self.pods[0].key}"
+
+    @cached_property
+    def since(self) -> float:
+        """When it began to wait."""
+        return self.pods[0].created if self.gang.started else waiting_since(self.gang)
 
     @cached_property
     def key(self) -> Hashable:

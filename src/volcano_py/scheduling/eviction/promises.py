@@ -5,7 +5,7 @@ minRuntime. Its victims' grace period comes on top.
 """
 
 import math
-from itertools import islice
+from itertools import chain, islice
 
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold, Purpose
@@ -14,7 +14,7 @@ from volcano_py.cluster.trial import Trial
 from volcano_py.scheduling.eviction.nomination import look_past_leaving
 from volcano_py.scheduling.eviction.notice import Among, GivesNotice, notice_ends
 from volcano_py.scheduling.eviction.planner import Eviction, Planner
-from volcano_py.scheduling.eviction.preemptor import Preemptor
+from volcano_py.scheduling.eviction.preemptor import Preemptor, waiting_since
 from volcano_py.scheduling.eviction.turns import preemptors_of
 from volcano_py.scheduling.framework.isolation import isolating
 from volcano_py.scheduling.plan import Steps
@@ -51,7 +51,12 @@ def publish_promises(session: Session) -> None:
     """Call once every action has run. A promise that none of them has renewed is withdrawn."""
     waiting, promises = session.cluster.scheduling_queue, session.promises
     firsts = (gang for gang in session.preemptors if gang.promised_start)
-    for gang in [*promises, *(each for first in firsts for each in waiting.equivalent_to(first))]:
+    # A class may have thousands of gangs, and while it has a promise only its front is told.
+    told = (
+        islice(waiting.equivalent_to(first), _MAX_TOLD_OF_A_CLASS if first in promises else None)
+        for first in firsts
+    )
+    for gang in [*promises, *chain.from_iterable(told)]:
         if gang.promised_start != promises.get(gang):
             gang.promised_start = promises.get(gang)
             session.cluster.gangs.unreported[gang] = None
@@ -89,7 +94,7 @@ class _Promises:
         for gang in islice(equals, _MAX_TOLD_OF_A_CLASS):
             if start <= session.now or not strategy.promise(first, gang):
                 break
-            self._promise(gang, start + gang.spec.created - first.gang.spec.created)
+            self._promise(gang, start + max(waiting_since(gang) - first.since, 0))
 
     def after_protection(self, first: Preemptor) -> Steps[None]:
         """Each victim's protection ends at its own time, so the evictions are played through.

@@ -194,25 +194,28 @@ class VictimSelection:
         """Choose pods of one node that make up what is `short`, by the least loss per use."""
         victim_table, victims = self._victim_table, self._victims
         entries = [entry for entry in entries if victim_table.member(entry)[1] not in victims.pods]
-        if (victim_table.requests[entries].sum(axis=0) < short).any():
+        # In plain numbers, since numpy is slow with the few pods of one node.
+        lacking = {column: amount for column, amount in enumerate(short.tolist()) if amount > 0}
+        held = dict(zip(entries, victim_table.requests[entries].tolist(), strict=True))
+        if any(sum(each[c] for each in held.values()) < lacking[c] for c in lacking):
             return None
-        scale = np.where(short > 0, 1 / short.clip(1), 0)
+        scale = {column: 1 / max(amount, 1) for column, amount in lacking.items()}
         chosen: list[int] = []
         total = 0.0
-        while (short > 0).any():
-            uses = np.minimum(victim_table.requests[entries], short.clip(0)) @ scale
+        while lacking:
             options = [
                 (price / use, price, victim_table.member(entry)[1].key, entry)
-                for entry, use in zip(entries, uses.tolist(), strict=True)
-                if use and (price := self._price(entry, chosen, seats_left, whole)) is not None
+                for entry, amounts in held.items()
+                if (use := sum([min(amounts[c], q) * scale[c] for c, q in lacking.items()]))
+                and (price := self._price(entry, chosen, seats_left, whole)) is not None
             ]
             if not options:
                 return None
             _, price, _, entry = min(options)
             total += price
             chosen.append(entry)
-            entries.remove(entry)
-            short = short - victim_table.requests[entry]
+            freed = held.pop(entry)
+            lacking = {c: q - freed[c] for c, q in lacking.items() if q > freed[c]}
         return total, chosen
 
     def _price(self, entry: int, chosen: list[int], seats_left: int, whole: bool) -> float | None:

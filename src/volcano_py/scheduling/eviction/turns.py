@@ -1,6 +1,6 @@
 """Gives each preemptor its turn at the planner, for every action that makes room."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from typing import Protocol
@@ -122,7 +122,7 @@ def _hopeful(
     """The preemptors that the quick bound does not rule out. It is asked once for each class."""
     cluster, hopeful = session.cluster, []
     moving = cluster.holds.for_moves  # Their room is on the way.
-    verdicts: dict[Hashable, bool] = {}
+    verdicts: dict[Gang, bool] = {}
     holds = cluster.holds.by_gang
     # No bound is asked for these, since it would count their own room as taken.
     holders = displaced.union(
@@ -136,7 +136,7 @@ def _hopeful(
             cluster.scheduling_queue.set_alarm(gang, paused_until)
             continue
         with isolating(cluster, gang):
-            kind = session.policy.equivalence.gang_key(gang), refusal.cause
+            kind = cluster.scheduling_queue.first_like(gang)
             if gang not in holders and kind not in verdicts:
                 if (preemptor := next(preemptors_of(session, gang), None)) is None:
                     continue

@@ -164,6 +164,12 @@ class RoomScore(Protocol):
 
 
 @runtime_checkable
+class RoomScoreByAmounts(RoomScore, Protocol):
+    def goes_by_amounts(self) -> bool:
+        """Whether nodes of equal size and equal free room now score alike."""
+
+
+@runtime_checkable
 class PodFilter(Protocol):
     def filter_pod(self, pod: Pod) -> Verdicts:
         """Never cached, so it may depend on placed pods."""

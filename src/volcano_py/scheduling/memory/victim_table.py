@@ -160,12 +160,12 @@ class VictimTable:
         released = np.flatnonzero(self["evictable"] & (until > self._announced_at))
         self._announced_at = now
         if self._policy.protections or len(released) > _GANGS_PER_PAUSE:
-            waiting.stir_all()
+            waiting.victim_changes.note_anything()
             return
         for entry in released.tolist():
             gang, pod = self.member(entry)
-            waiting.notify_use(pod.shape.request, pod.node)
-            waiting.notify_use_by(gang)
+            waiting.victim_changes.note(pod.shape.request, pod.node)
+            waiting.victim_changes.note_gang(gang)
 
     def _judge(self, scope: NodeScope, now: float) -> None:
         evictable = self["willing"].copy()

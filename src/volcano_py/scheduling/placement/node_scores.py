@@ -18,6 +18,7 @@ from volcano_py.cluster.pods.pod import Pod
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.scheduling.framework.hooks import Verdicts
 from volcano_py.scheduling.framework.policy import Policy
+from volcano_py.scheduling.placement.load_scores import Ask, LoadScores
 
 _MAX_RUN = 16
 _MAX_FILTER_CELLS = 50_000_000  # 50 MB of masks.
@@ -28,11 +29,8 @@ _MAX_CELLS = 2_500_000  # 40 MB of score caches.
 class _Fit:
     """What is known of a shape without scores. It is small, so thousands of shapes keep theirs."""
 
-    request: Counts
-    """One column, by resource."""
+    ask: Ask
     asked: tuple[Rows, Counts]
-    least_free: Counts
-    """The request, but with no demand on the resources that the shape does not ask for."""
     eligible: Mask
     error: Exception | None = None
     """Raised by a filter. No node then fits, and placing the shape raises."""
@@ -50,18 +48,6 @@ class _ScoreCache:
     journal_read: int = -1
 
 
-@dataclass(slots=True)
-class _Load:
-    resources: dict[str, int]
-    used: Scores
-
-    def __getitem__(self, resource: str) -> Scores:
-        if resource not in self.resources:  # No node offers it.
-            return np.zeros(self.used.shape[1])
-        row: Scores = self.used[self.resources[resource]]
-        return row
-
-
 class NodeFinder:
     """Filters and scores all nodes for a pod. `within` limits that to some rows; None is all."""
 
@@ -69,12 +55,10 @@ class NodeFinder:
         self._nodes = nodes = cluster.nodes
         self._devices = cluster.devices.reach
         self._policy = policy
-        self._room_scores = policy.room_scores
+        self._load_scores = LoadScores(nodes, policy)
         self._score_caches: OrderedDict[Shape, _ScoreCache] = OrderedDict()
         self._fits: dict[Shape, _Fit] = {}
         self._revision, self._score_revision = nodes.revision, nodes.score_revision
-        self._foreseen: tuple[_ScoreCache | None, dict[tuple[int, ...], float]] = None, {}
-        """For one shape, scores worked out ahead of need, by row and that row's free room."""
 
     def best(self, pod: Pod, within: Rows | None = None) -> int | None:
         dear = pod.relations or pod.needs or pod.shape not in self._score_caches
@@ -104,13 +88,15 @@ class NodeFinder:
                 break
             count += 1
         if not count:
-            self._foresee(shape, score_cache, _best_rows(first, len(pods), within), len(pods))
+            likely = _best_rows(first, len(pods), within)
+            self._load_scores.foresee(score_cache.fit.ask, *_depths(likely, len(pods)))
             return []
         # So many pods can only ever reach the same number of nodes that are best now.
         if not (best := _best_rows(score_cache.scores, count, within)):
             return []
         heap = [(-score_cache.scores.item(row), row, rank, 0) for rank, row in enumerate(best)]
-        ahead = self._score(shape, score_cache, *_depths(best, count)).reshape(-1, count).tolist()
+        by_load = self._load_scores.after(score_cache.fit.ask, *_depths(best, count))
+        ahead = (score_cache.base[best, None] + by_load.reshape(-1, count)).tolist()
         chosen: list[int] = []
         while len(chosen) < count and heap[0][0] != -RULED_OUT:
             _, row, rank, depth = heap[0]
@@ -151,7 +137,7 @@ class NodeFinder:
         if score_cache and score_cache.journal_read == self._nodes.journal_end:
             feasible = score_cache.scores > RULED_OUT
         else:
-            feasible = fit.eligible & np.logical_and.reduce(self._nodes.free >= fit.least_free)
+            feasible = fit.eligible & np.logical_and.reduce(self._nodes.free >= fit.ask.least_free)
         if shape.devices:
             feasible &= self._devices.slots(shape.devices) > 0
         return feasible
@@ -226,6 +212,7 @@ class NodeFinder:
             self._revision = nodes.revision
             fits.clear()
             self._score_caches.clear()
+            self._load_scores.forget()
         if (fit := fits.get(shape)) is None:
             if len(fits) * max(len(nodes), 2048) > _MAX_FILTER_CELLS:
                 del fits[next(iter(fits))]
@@ -241,6 +228,7 @@ class NodeFinder:
         if self._score_revision != nodes.score_revision:
             self._score_revision = nodes.score_revision
             score_caches.clear()
+            self._load_scores.forget()
         if score_cache := score_caches.get(shape):
             score_caches.move_to_end(shape)
         else:
@@ -250,34 +238,18 @@ class NodeFinder:
             score_cache = score_caches[shape] = _ScoreCache(fit, base, base.copy())
         unread = score_cache.journal_read - nodes.journal_start
         if unread < len(nodes.journal):
-            self._patch(shape, score_cache, unread)
+            self._patch(score_cache, unread)
             score_cache.journal_read = nodes.journal_end
         return score_cache
 
-    def _patch(self, shape: Shape, score_cache: _ScoreCache, unread: int) -> None:
-        nodes, (foreseen_for, foreseen) = self._nodes, self._foreseen
-        if foreseen_for is score_cache and 0 <= unread == len(nodes.journal) - 1:
-            row = nodes.journal[-1]
-            if (score := foreseen.get((row, *nodes.free[:, row].tolist()))) is not None:
-                score_cache.scores[row] = score
-                return
+    def _patch(self, score_cache: _ScoreCache, unread: int) -> None:
+        nodes = self._nodes
         if unread < 0 or len(nodes.journal) - unread > len(nodes):
             rows = np.arange(len(nodes))
         else:  # Packing changes the same few nodes again and again.
             rows = np.fromiter(set(nodes.journal[unread:]), np.intp)
-        score_cache.scores[rows] = self._score(shape, score_cache, rows)
-
-    def _foresee(
-        self, shape: Shape, score_cache: _ScoreCache, likely: list[int], count: int
-    ) -> None:
-        """Pods that depend on others go one by one, but one pass can still serve their patches."""
-        if self._room_scores:
-            return  # They may read more of a node than its free room.
-        rows, earlier = _depths(likely, count)
-        free = self._nodes.free.take(rows, axis=1) - score_cache.fit.request * earlier
-        states = zip(rows.tolist(), *free.tolist(), strict=True)
-        scores = self._score(shape, score_cache, rows, earlier).tolist()
-        self._foreseen = score_cache, dict(zip(states, scores, strict=True))
+        by_load = self._load_scores.of(score_cache.fit.ask, rows)
+        score_cache.scores[rows] = score_cache.base[rows] + by_load
 
     def _new_fit(self, shape: Shape) -> _Fit:
         nodes, failure = self._nodes, None
@@ -293,7 +265,7 @@ class NodeFinder:
         amounts = [[min(shape.request.get(name, 0), MAX_AMOUNT)] for name in nodes.resources]
         request = np.array(amounts, dtype=np.int64)
         least_free, asked = np.where(request, request, -MAX_AMOUNT), np.flatnonzero(request)
-        return _Fit(request, (asked, request[asked]), least_free, eligible, failure)
+        return _Fit(Ask(shape, request, least_free), (asked, request[asked]), eligible, failure)
 
     def _base_scores(self, shape: Shape, eligible: Mask) -> Scores:
         base = np.where(eligible, BASE_POINTS, RULED_OUT)
@@ -301,28 +273,6 @@ class NodeFinder:
             if (extra := scorer.score_nodes(shape, eligible)) is not None:
                 base += extra
         return base
-
-    def _score(
-        self, shape: Shape, score_cache: _ScoreCache, rows: Rows, earlier: Rows | None = None
-    ) -> Scores:
-        """With `earlier`, as if that many pods of the shape had gone to each row first."""
-        nodes = self._nodes
-        free = nodes.free.take(rows, axis=1)
-        if earlier is not None:
-            free -= score_cache.fit.request * earlier
-        left = free - score_cache.fit.request
-        load = _Load(nodes.resources, 1 - left * nodes.per_unit.take(rows, axis=1))
-        total: Scores | None = None
-        for scorer in self._policy.load_scores:
-            if (extra := scorer.score_load(shape, load)) is not None:
-                total = extra if total is None else total + extra
-        scores = score_cache.base.take(rows)
-        for room_scorer in self._room_scores:
-            scores += room_scorer.score_room(shape, rows, free, left)
-        if total is not None:
-            scores += total
-        scores[np.logical_or.reduce(free < score_cache.fit.least_free)] = RULED_OUT
-        return scores
 
 
 def _best_rows(scores: Scores, count: int, within: Rows | None) -> list[int]:

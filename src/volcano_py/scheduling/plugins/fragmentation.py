@@ -177,6 +177,10 @@ class Fragmentation(Plugin[FragmentationArguments]):
             mix.weigh_by_scarcity(self._room(mix, everywhere, nodes.free, idle))
             self.scores_changed()
 
+    def goes_by_amounts(self) -> bool:
+        """Not where GPUs are devices, or where some pods accept only some models."""
+        return not (self.cluster.devices.reach.inventory.by_id or (self._mix and self._mix.models))
+
     def score_room(self, shape: Shape, rows: Rows, before: Counts, after: Counts) -> Scores:
         if (mix := self._mix) is None:
             return np.zeros(len(rows))
