@@ -7,7 +7,6 @@ from itertools import chain
 
 from volcano_py.cluster.cache import Cluster
 from volcano_py.cluster.gangs.gang import Gang
-from volcano_py.cluster.holds import Purpose
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.cluster.refusal import Cause
 from volcano_py.scheduling.framework.spent_budgets import only_borrows
@@ -16,9 +15,6 @@ from volcano_py.scheduling.plan import Steps
 _RECHECK_SECONDS = 1.0
 _CLASSES_PER_SECOND = 200
 _GANGS_PER_SESSION = 32
-_OFFERS_BEFORE_BACKOFF = 32
-_AGE_BEFORE_BACKOFF_SECONDS = 600
-_BACKOFF_SECONDS = 30
 
 
 class Preemptors:
@@ -26,9 +22,6 @@ class Preemptors:
 
     Plans are dear, so a session takes only some of the gangs. New work that fits is then placed
     between two sessions, and does not wait for the search on behalf of work that does not.
-
-    On a busy cluster, prospects change all the time. So the gangs that have waited ten minutes, and
-    have been offered many times in vain, *back off*: they are offered together, twice a minute.
     """
 
     def __init__(self, cluster: Cluster) -> None:
@@ -38,14 +31,6 @@ class Preemptors:
         self._in_line: set[str] = set()
         self._rest_until = -math.inf
         self._recheck_at, self._rechecked_at = math.inf, -math.inf
-        self._offers: dict[Gang, int] = {}
-        """How often each gang was offered since it last changed or its alarm went off."""
-        self._backing_off: dict[Gang, None] = {}
-        self._backoff_ends = -math.inf
-        cluster.gangs.followers[Preemptors] = self._note
-
-    def _note(self, gang: Gang) -> None:
-        self._offers.pop(gang, None)
 
     @property
     def unfinished(self) -> bool:
@@ -56,11 +41,7 @@ class Preemptors:
         waiting = self._cluster.scheduling_queue
         if not waiting.unschedulable:
             return math.inf
-        return min(
-            self._recheck_at,
-            self._rest_until if waiting.victim_changes else math.inf,
-            self._backoff_ends if self._backing_off else math.inf,
-        )
+        return min(self._recheck_at, self._rest_until if waiting.victim_changes else math.inf)
 
     def recheck_at(self, time: float) -> None:
         """For when a victim's protection ends, which is no change in the cluster."""
@@ -70,13 +51,13 @@ class Preemptors:
         """Whether a time given to `recheck_at` has come."""
         if now < self._recheck_at:
             return False
-        self._recheck_at, self._rechecked_at, self._backoff_ends = math.inf, now, now
+        self._recheck_at, self._rechecked_at = math.inf, now
         if self._rest_until <= now + _RECHECK_SECONDS:
             self._rest_until = now
         return True
 
     def clear(self) -> None:
-        self._line, self._in_line, self._offers, self._backing_off = [], set(), {}, {}
+        self._line, self._in_line = [], set()
 
     def due(
         self, refused: Iterable[Gang], now: float, most_ever: Callable[[Shape], int]
@@ -86,17 +67,16 @@ class Preemptors:
         `most_ever` says how many pods of a shape the nodes would hold if they were empty.
         """
         cluster, waiting = self._cluster, self._cluster.scheduling_queue
-        concerned: list[Gang] = []
-        if recheck := bool(waiting.victim_changes) and now >= self._rest_until:
+        if recheck := waiting.victim_changes and now >= self._rest_until:
             concerned = waiting.take_victim_changes()
             self._rest_until = now + _RECHECK_SECONDS * (1 + len(concerned) // _CLASSES_PER_SECOND)
-        holds = cluster.holds.by_gang
+            self._enter(concerned)
         # The first of a class stands for the rest, and passes the turn on if it gets room.
-        concerned += [*map(waiting.first_like, refused), *(holds if recheck else ())]
-        gangs = self._without_backoff(concerned, now)
-        self._enter(dict.fromkeys(map(waiting.first_like, gangs)))
+        self._enter(dict.fromkeys(map(waiting.first_like, refused)))
         # Gangs that hold room skip the line, since their holds must be reviewed.
-        due = dict.fromkeys(gang for gang in gangs if gang in holds)
+        holds = cluster.holds.by_gang
+        holders = holds if recheck else (gang for gang in refused if gang in holds)
+        due = dict.fromkeys(gang for gang in holders if gang in waiting.unschedulable)
         most = len(due) + _GANGS_PER_SESSION
         while self._line and len(due) < most:
             *_, key = heapq.heappop(self._line)
@@ -106,25 +86,6 @@ class Preemptors:
                 due[gang] = None
             yield None
         return list(due)
-
-    def _without_backoff(self, gangs: Iterable[Gang], now: float) -> list[Gang]:
-        """Those that need not back off, and all that did if their time has come."""
-        waiting, holds = self._cluster.scheduling_queue, self._cluster.holds
-        found = []
-        for gang in dict.fromkeys(filter(waiting.unschedulable.__contains__, gangs)):
-            self._offers[gang] = offers = self._offers.get(gang, 0) + 1
-            if (
-                offers > _OFFERS_BEFORE_BACKOFF
-                and now - gang.spec.created > _AGE_BEFORE_BACKOFF_SECONDS
-                and not holds.of(gang, Purpose.NOMINATION)
-            ):
-                self._backing_off[gang] = None
-            else:
-                found.append(gang)
-        if self._backing_off and now >= self._backoff_ends:
-            found += filter(waiting.unschedulable.__contains__, self._backing_off)
-            self._backing_off, self._backoff_ends = {}, now + _BACKOFF_SECONDS
-        return found
 
     def _enter(self, firsts: Collection[Gang]) -> None:
         """Put the first gangs of some classes in line, and the shortest gang of each class too.

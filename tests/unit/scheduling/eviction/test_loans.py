@@ -277,3 +277,15 @@ def test_promised_gpus_come_with_their_cpus_and_keep_them(promise):
     sim.run(200 * HOUR)
     sim.run(200 * HOUR)
     assert "due" not in losers(sim)
+
+
+def test_a_gang_that_has_run_and_lost_its_pods_gives_the_whole_notice_again():
+    sim = lender_and_borrower()
+    sim.run(48 * HOUR)
+    sim.terminate("pretrain-0", "pretrain-1")
+    sim.replace_terminating()
+    sim.start("second-loan", nodes(0, 2), queue="borrower", gpus=8, age=HOUR)
+    sim.run()
+    assert (sim.evicted, promised(sim, "pretrain")) == ([], rfc3339(sim.now + HOUR + GRACE))
+    sim.run(HOUR)
+    assert losers(sim) == {"second-loan"}

@@ -1,6 +1,11 @@
+from random import Random
+
 import pytest
 
+from tests.unit.support.history import PRESET
+from tests.unit.support.sim import Sim
 from volcano_py.api.node import NODE
+from volcano_py.scheduling.placement import load_scores
 
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 NEAR_WEB = {"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": "web"}}}
@@ -88,3 +93,23 @@ def test_a_soft_taint_repels_and_a_cached_image_attracts(sim):
     sim.patch(NODE, "c", status={"images": [{"names": ["torch:latest"], "sizeBytes": 2**33}]})
     sim.add_pod("heavy", spec={"containers": [{"image": "torch"}]})
     assert sim.run()["heavy"] == "c"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_remembered_scores_place_pods_as_fresh_ones_do(seed, monkeypatch):
+    def placed():
+        sim, draw = Sim(PRESET), Random(seed)
+        for number in range(12):
+            model = {"nvidia.com/gpu.product": draw.choice(["a", "b"])}
+            sim.add_node(f"n{number}", model, gpus=draw.choice([4, 8]), cpu=draw.choice([16, 24]))
+        for number in range(60):
+            picky = seed and draw.random() < 0.1
+            spec = {"spec": {"nodeSelector": {"nvidia.com/gpu.product": "a"}}} if picky else {}
+            sim.add_pod(f"p{number}", gpus=draw.choice([0, 1, 2]), cpu=draw.choice([1, 4]), **spec)
+            if number % 20 == 19:
+                sim.run()
+        return sim.bound()
+
+    remembered = placed()
+    monkeypatch.setattr(load_scores, "_MAX_LOOK_UPS", 0)
+    assert remembered == placed() != {}
