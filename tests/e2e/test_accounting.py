@@ -1,6 +1,7 @@
 """Usage, history and time limits, with the real API server and the chart's permissions."""
 
 import json
+import time
 from datetime import datetime
 
 import pytest
@@ -113,6 +114,41 @@ def test_hours_survive_a_kill_and_the_deletion_of_all_that_used_them(cluster, st
     (item,) = json.loads(shown.stdout)["items"]
     assert (item["queue"], item["model"], item["acceleratorHours"]) == ("vision", "H100", hours)
     assert "later has version 2" in shown.stderr
+
+
+def test_pods_that_are_deleted_while_no_scheduler_runs_are_billed(cluster, start_operator):
+    operator = start_operator()
+    cluster.add_nodes(2, gpus=8, labels=H100)
+    cluster.add_queue("vision")
+    for name in ("ends", "deleted"):
+        cluster.add_gang(name, 1, gpus=8, queue="vision")
+    eventually(lambda: len(cluster.bound()), 2)
+
+    def pages():
+        return cluster.list("usagerecord", f"{ROLE_LABEL}={LEDGER}")
+
+    eventually(pages)
+    operator.kill()
+    starts = [
+        cluster.condition("pod", name, "PodScheduled")["lastTransitionTime"]
+        for name in ("ends-0", "deleted-0")
+    ]
+    ends = []
+    for name, status in (("ends-0", {"phase": "Succeeded"}), ("deleted-0", {})):
+        cluster.patch("pod", name, {"status": status}, subresource="status")
+        ends.append(time.time())
+        cluster.kubectl("delete", "pod", name, "--force")
+    operator.start()
+
+    seconds = sum(ends) - sum(datetime.fromisoformat(start).timestamp() for start in starts)
+
+    def billed_seconds():
+        entries = [entry for page in pages() for entry in page["spec"]["entries"]]
+        assert {(entry["queue"], entry["model"]) for entry in entries} == {("vision", "H100")}
+        return sum(entry["acceleratorHours"] for entry in entries) * 3600 / 8
+
+    # Times are whole seconds, and the last write was at least 3 s behind for each pod.
+    eventually(billed_seconds, pytest.approx(seconds, abs=2.5))
 
 
 def test_a_tenant_sees_its_own_statements_and_cannot_change_them(cluster, user):  # noqa: F811

@@ -17,7 +17,7 @@ from volcano_py.accounting.usage import Account, Hours, Usage
 from volcano_py.api.base import Json, rfc3339
 from volcano_py.api.budget import start_of
 from volcano_py.api.queue import ROOT_QUEUE
-from volcano_py.api.usage_record import FORMAT_VERSION, LEDGER, WRITER_LABEL
+from volcano_py.api.usage_record import FORMAT_VERSION, LEDGER, POD_VERSION_ANNOTATION, WRITER_LABEL
 
 OTHER = "(other)"
 """Stands for a namespace or queue that a full page has no room for, or a malformed queue name."""
@@ -38,6 +38,8 @@ class Page:
     hours: Mapping[Account, Hours] = field(default_factory=dict)
     resource_version: str = ""
     """Empty until it is stored."""
+    pod_version: int = 0
+    """Where to watch from for the pods that ended after `billed_until`. 0 if that is unknown."""
 
     @cached_property
     def size(self) -> int:
@@ -101,6 +103,11 @@ class UsageLedger:
     def billed_until(self) -> int | None:
         return max((page.billed_until for page in self.own_pages()), default=None)
 
+    @property
+    def pod_version(self) -> int:
+        last = max(self.own_pages(), key=lambda page: page.billed_until, default=None)
+        return last.pod_version if last else 0
+
     def own_pages(self) -> Iterator[Page]:
         return (page for page in self.pages.values() if page.writer == self.writer)
 
@@ -145,7 +152,9 @@ def _page_of(raw: Json) -> Page:
     for each in usage:
         hours[each.account] = hours.get(each.account, Hours()).plus(each.hours)
     writer = metadata.labels.get(WRITER_LABEL, "")
-    return Page(metadata.name, writer, usage[0].day, until, hours, metadata.resource_version)
+    noted = metadata.annotations.get(POD_VERSION_ANNOTATION, "")
+    versions = metadata.resource_version, int(noted) if noted.isdecimal() and len(noted) < 20 else 0
+    return Page(metadata.name, writer, usage[0].day, until, hours, *versions)
 
 
 def _seconds(timestamp: str | None) -> int:

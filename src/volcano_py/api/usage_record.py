@@ -23,6 +23,8 @@ MONTH_LABEL = f"{GROUP}/month"
 """Such as 2026-03."""
 WRITER_LABEL = f"{GROUP}/writer"
 """`default`, or the name of a scheduler that runs beside the default one."""
+POD_VERSION_ANNOTATION = f"{GROUP}/pod-version"
+"""On a page of the ledger, a resource version of pods from just before its `billedUntil`."""
 
 _Hours: TypeAlias = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 

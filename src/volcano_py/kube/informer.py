@@ -38,12 +38,19 @@ class Informer(Generic[T]):
         self.kind = kind
         self.mirror = Mirror(kind, client)
         self.synced = asyncio.Event()
+        self.first_version = 0
+        """That of the first list. Nothing that was deleted before it has been seen."""
         self._client = client
         self._timeout = timeout
         self._event_model: type[_Event[T]] = _Event[kind.model]  # type: ignore[name-defined]
         self._version = ""
         self._heard = time.monotonic()
         self._errors = metrics.WATCH_ERRORS.labels(str(kind))
+
+    @property
+    def version(self) -> int:
+        """How far the watch has got."""
+        return int(self._version or 0)
 
     @property
     def stuck(self) -> bool:
@@ -104,13 +111,13 @@ class Informer(Generic[T]):
 
         That spares a busy kind its long list. False once the watch is quiet, which shows nothing.
         """
-        reached = int(self._version or 0)
+        reached = self.version
         page = await self._client.get(self.kind.path(), limit="1")
         present = int(page["metadata"]["resourceVersion"])
         if present < reached:  # etcd was restored from a backup.
             return False
         advanced_at = time.monotonic()
-        while (version := int(self._version or 0)) < present:
+        while (version := self.version) < present:
             if version > reached:
                 reached, advanced_at = version, time.monotonic()
             elif time.monotonic() - advanced_at > _QUIET_SECONDS:
@@ -134,6 +141,7 @@ class Informer(Generic[T]):
         # A list that works does not show that watching does, so only the first one counts.
         self._version = str(await self.mirror.relist())
         if not self.synced.is_set():
+            self.first_version = self.version
             self._mark_synced()
 
     async def _follow(self) -> None:

@@ -1,6 +1,7 @@
 """Moves metered usage into the ledger, and from there into the namespaces' statements."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date, timedelta
 from http import HTTPStatus
 
@@ -54,13 +55,17 @@ class Bookkeeper:
         page = self.ledger.page_for(day_of(self._billed_until))
         return max(_MIN_WRITE_SECONDS, page.size / _BYTES_PER_SECOND)
 
-    async def bill(self, until: int, shares: Mapping[str, float]) -> dict[Account, Hours]:
-        """Give what has been added to the ledger."""
+    async def bill(
+        self, until: int, shares: Mapping[str, float], pod_version: int = 0
+    ) -> dict[Account, Hours]:
+        """Give what has been added to the ledger. `pod_version` is one from before `until`."""
         billed: dict[Account, Hours] = {}
         while (since := self._billed_until) < until:
             day = day_of(since)
             end, page = min(until, start_of(day + _DAY)), self.ledger.page_for(day)
             if bill := page.fitted(self._meter.bill(since, end, lambda q: shares.get(q, 0))):
+                if pod_version and end == until:
+                    page = replace(page, pod_version=pod_version)
                 self.ledger.pages[page.name] = await self._store.save_page(page.plus(bill, end))
                 self._note_statements(day, bill)
                 billed = summed(billed, bill)

@@ -10,7 +10,6 @@ from volcano_py.accounting.usage import Account
 from volcano_py.api import vgpu
 from volcano_py.api.quantity import CPU, Resources, is_accelerator, is_accelerator_driver, is_model
 from volcano_py.cluster.cache import Cluster
-from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import Pod, integer
 from volcano_py.cluster.queues.queue import Queue
 from volcano_py.cluster.supplies.devices.gpus import claimed_parts, total_gpus
@@ -32,8 +31,8 @@ class Charge(NamedTuple):
     """Pods that share a claim are billed for it once."""
 
 
-def charges_of(cluster: Cluster, gang: Gang | None, pod: Pod) -> list[Charge]:
-    """Its request, and then each claim that has accelerators. An agent pod has no gang."""
+def charges_of(cluster: Cluster, queue: Queue | None, pod: Pod) -> list[Charge]:
+    """Its request, and then each claim that has accelerators. An agent pod has no queue."""
     node = cluster.nodes.by_name.get(pod.node)
     labels = node.description.labels if node and node.description else {}
     requested = dict(_requested(pod.shape.request, labels))
@@ -47,9 +46,9 @@ def charges_of(cluster: Cluster, gang: Gang | None, pod: Pod) -> list[Charge]:
     kinds = [*requested, *(name for claim, _ in claimed for name in claim.cost.amounts)]
     model = (labels.get(cluster.models.label) or kinds[0]) if kinds else ""
     account = Account(pod.namespace, AGENT_QUEUE, model)
-    if gang:
-        above = tuple(q.name for q in gang.queue.lineage[1:] if q is not cluster.queues.root)
-        account = Account(pod.namespace, _billed_name(gang.queue), model, above)
+    if queue:
+        above = tuple(q.name for q in queue.lineage[1:] if q is not cluster.queues.root)
+        account = Account(pod.namespace, _billed_name(queue), model, above)
     cpu = pod.shape.request.get(CPU, 0) * WHOLE // 1000
     return [
         Charge(account, Held(round(sum(requested.values()) * WHOLE), cpu)),

@@ -23,6 +23,7 @@ from volcano_py.api.usage_record import (
     FORMAT_VERSION,
     LEDGER,
     MONTH_LABEL,
+    POD_VERSION_ANNOTATION,
     ROLE_LABEL,
     STATEMENT,
     USAGE_RECORD,
@@ -58,6 +59,7 @@ class UsageStore:
 
     async def save_page(self, page: Page) -> Page:
         metadata = self._metadata(self._home, page.name, LEDGER, page.day)
+        metadata["annotations"] = {POD_VERSION_ANNOTATION: str(page.pod_version)}
         stored = await self._put(metadata, page.resource_version, page.spec())
         return replace(page, resource_version=stored["metadata"]["resourceVersion"])
 

@@ -21,6 +21,7 @@ from volcano_py.runtime.accounting.attempt_writer import AttemptWriter
 from volcano_py.runtime.accounting.bookkeeper import Bookkeeper
 from volcano_py.runtime.accounting.budget_reporter import BudgetReporter
 from volcano_py.runtime.accounting.charges import accelerator_shares
+from volcano_py.runtime.accounting.missed_pods import WatchPositions, deleted_between, meter_deleted
 from volcano_py.runtime.accounting.series import UsageSeries
 from volcano_py.runtime.accounting.store import UsageStore
 from volcano_py.runtime.accounting.tracker import Tracker
@@ -51,11 +52,13 @@ class Accountant(BackgroundTask, CacheObserver):
         self._budgets = BudgetReporter(context)
         self._series = UsageSeries()
         self._books: Bookkeeper | None = None
+        self._positions = WatchPositions()
         self._began = int(time.time())
         self._known_until = 0
         """The tracker has heard of everything that the watch had told by then."""
         self._logged_until: int | None = None
         """Attempts that had ended by then were a predecessor's to log."""
+        self._has_looked_back = False
         self._next_bill = self._next_reload = 0.0
         self._complaints: dict[str, str] = {}
 
@@ -70,6 +73,7 @@ class Accountant(BackgroundTask, CacheObserver):
     def settled(self, known_until: float) -> Iterator[None]:
         yield from self._tracker.settle()
         self._known_until = int(known_until)
+        self._positions.note(int(time.time()), self.context.watches.informers[POD].version)
 
     async def run(self) -> None:
         if not self.context.accounting:
@@ -119,7 +123,7 @@ class Accountant(BackgroundTask, CacheObserver):
                 books = await self._open_books()
                 shares = accelerator_shares(self._cluster)
                 until = self._known_until - self._tracker.lag.seconds(self._known_until)
-                self._series.add(await books.bill(until, shares))
+                self._series.add(await books.bill(until, shares, self._positions.before(until)))
             except Exception:
                 self._books = None
                 raise
@@ -134,11 +138,23 @@ class Accountant(BackgroundTask, CacheObserver):
                 await asyncio.sleep(MIN_LAG_SECONDS)
             if self._logged_until is None:
                 self._logged_until = books.ledger.billed_until or self._began
+            if not self._has_looked_back:
+                self._has_looked_back = True
+                await self._look_back(books.ledger.pod_version)
             self._books = books
         elif self._cluster.ownership.beside_instances and time.monotonic() > self._next_reload:
             self._next_reload = time.monotonic() + _RELOAD_SECONDS
             await self._books.read_other_writers(int(time.time()))
         return self._books
+
+    async def _look_back(self, billed_version: int) -> None:
+        """Meter the pods that the predecessor had not finished billing and that we never saw."""
+        client, informer = self.context.client, self.context.watches.informers[POD]
+        try:
+            async for seen in deleted_between(client, billed_version, informer.first_version):
+                meter_deleted(self._cluster, self._tracker.meter, seen, int(time.time()))
+        except ApiError as error:  # Most often the API server has forgotten that time.
+            log.info("pods that were deleted while no scheduler ran go unbilled: %s", error)
 
     async def _save_attempts(self) -> None:
         if self._logged_until is None:

@@ -139,7 +139,8 @@ class Tracker:
     # Acting on them
 
     def _arrive(self, tenure: Tenure, time: int) -> None:
-        tenure.charges = charges_of(self._cluster, tenure.gang, tenure.pod)
+        queue = tenure.gang.queue if tenure.gang else None
+        tenure.charges = charges_of(self._cluster, queue, tenure.pod)
         for charge in tenure.charges:
             billed, users = self._claims.get(charge.claim, (charge, 0))
             if charge.claim:

@@ -12,7 +12,7 @@ import numpy as np
 from volcano_py.cluster.arrays import RULED_OUT, Counts, Rows, Scores
 from volcano_py.cluster.nodes.nodes import Nodes
 from volcano_py.cluster.pods.shape import Shape
-from volcano_py.scheduling.framework.hooks import RoomScoreByAmounts
+from volcano_py.scheduling.framework.hooks import FLAG_OF, RoomScore, RoomScoreByAmounts
 from volcano_py.scheduling.framework.policy import Policy
 
 _MAX_LOOK_UPS = 32
@@ -74,8 +74,9 @@ class LoadScores:
             self._remembered(self._states(ask, rows, free), self._computed(ask, rows, free))
 
     def _go_by_amounts(self) -> bool:
-        knowing = self._policy.having(RoomScoreByAmounts)
-        return all(each in knowing and each.goes_by_amounts() for each in self._policy.room_scores)
+        knowing = self._policy.having(RoomScoreByAmounts, FLAG_OF[RoomScore])
+        all_say = len(knowing) == len(self._policy.room_scores)
+        return all_say and all(scorer.goes_by_amounts() for scorer in knowing)
 
     def _states(self, ask: Ask, rows: Rows, free: Counts) -> list[tuple[object, ...]]:
         sizes = self._nodes.allocatable.take(rows, axis=1)

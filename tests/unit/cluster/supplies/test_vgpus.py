@@ -280,7 +280,7 @@ def test_usage_and_the_view_of_nodes_go_by_parts_of_cards():
     sim = sim_with(card("a"), card("b"))
     add(sim, "p", memory=4000, cores=10)
     pod = sim.cluster.pods["team/p"]
-    (charge,) = charges_of(sim.cluster, sim.cluster.gangs.of(pod), pod)
+    (charge,) = charges_of(sim.cluster, sim.cluster.gangs.of(pod).queue, pod)
     assert charge.level[0] == WHOLE / 4
     assert accelerator_shares(sim.cluster)["default"] == 2
     assert Overview(sim.cluster).nodes[0][1:3] == (0.25, 2)
