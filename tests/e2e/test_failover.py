@@ -12,7 +12,7 @@ import pytest
 
 from tests.e2e.harness import GPU, ApiError, consistently, eventually, gang, pod_group
 from tests.job_manifests import job, task
-from volcano_py.api.job_kinds import CONFIG_MAP
+from volcano_py.api.unwatched import CONFIG_MAP
 from volcano_py.kube.client import Client
 from volcano_py.kube.informer import Informer
 

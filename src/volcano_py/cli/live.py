@@ -9,10 +9,10 @@ from typing import Any
 
 from volcano_py.api.base import Json
 from volcano_py.api.builtin import DEPLOYMENT
-from volcano_py.api.job_kinds import CONFIG_MAP
 from volcano_py.api.keys import BATCH_SCHEDULER_NAMES
 from volcano_py.api.kinds import Change, Kind
 from volcano_py.api.namespace_queue import FEATURE_GATE, NAMESPACE_QUEUE
+from volcano_py.api.unwatched import CONFIG_MAP
 from volcano_py.cli.printing import warn
 from volcano_py.cluster.cache import Cluster
 from volcano_py.doctor.reading import CHART_SELECTOR, flag_values

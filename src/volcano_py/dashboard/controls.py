@@ -18,7 +18,7 @@ from volcano_py.controllers.queue.commands import CLOSE, OPEN, request_action
 from volcano_py.controllers.queue.directory import AnyQueue, kind_of
 from volcano_py.dashboard.access.users import Right, User
 from volcano_py.dashboard.picture import Work
-from volcano_py.dashboard.source import Source
+from volcano_py.dashboard.source import WatchedCluster
 from volcano_py.dashboard.views.context import Forbidden, NotFound
 from volcano_py.errors import UserError
 from volcano_py.kube.job_controls import delete_job, set_suspended
@@ -30,36 +30,38 @@ _KINDS = {(kind.api_version, kind.name): kind for kind in _DELETABLE}
 _SUSPENDABLE = (JOB, BATCH_JOB)
 
 
-class Order(Model, extra="forbid"):
+class ControlRequest(Model, extra="forbid"):
     action: Literal["suspend", "resume", "delete", "open", "close"]
     uid: str
     """Of the object that the user was shown, so that a newer namesake is left alone."""
 
 
-class Target(NamedTuple):
+class JobTarget(NamedTuple):
     """The object that a job's buttons act on."""
 
     kind: Kind[Any]
     metadata: Metadata
 
 
-def target_of(source: Source, work: Work) -> Target | None:
+def target_of(source: WatchedCluster, work: Work) -> JobTarget | None:
     """The job's own object, or the Deployment or JobSet that would undo a change to that."""
     if (kind := _KINDS.get((work.api_version, work.kind))) is None:
         return None
     seen = source.objects.get((kind, object_key(work.namespace, work.name)))
     if not (seen and kind in WORKLOADS and (owner := replacing_owner(kind.name, seen.metadata))):
-        return Target(kind, Metadata(namespace=work.namespace, name=work.name, uid=work.uid))
+        return JobTarget(kind, Metadata(namespace=work.namespace, name=work.name, uid=work.uid))
     if (kind := _KINDS.get((owner.api_version, owner.kind))) is None:
         return None
-    return Target(kind, Metadata(namespace=work.namespace, name=owner.name, uid=owner.uid))
+    return JobTarget(kind, Metadata(namespace=work.namespace, name=owner.name, uid=owner.uid))
 
 
-async def job_actions(user: User, source: Source, work: Work) -> list[str]:
+async def job_actions(user: User, source: WatchedCluster, work: Work) -> list[str]:
     return await _allowed(user, _job_rights(source, work))
 
 
-async def control_job(user: User, source: Source, work: Work, order: Order) -> None:
+async def control_job(
+    user: User, source: WatchedCluster, work: Work, order: ControlRequest
+) -> None:
     if (found := target_of(source, work)) is None:
         raise UserError(f"the dashboard cannot change a {work.kind}; try `volcano-py job`")
     kind, target = found
@@ -77,7 +79,7 @@ async def control_job(user: User, source: Source, work: Work, order: Order) -> N
             await set_suspended(client, kind, target, suspended=order.action == "suspend")
 
 
-def find_queue(source: Source, name: str) -> AnyQueue | None:
+def find_queue(source: WatchedCluster, name: str) -> AnyQueue | None:
     seen: Object | None = source.objects.get((kind_of(name), name))
     return seen if isinstance(seen, QueueObject | NamespaceQueue) else None
 
@@ -86,7 +88,7 @@ async def queue_actions(user: User, queue: AnyQueue | None) -> list[str]:
     return await _allowed(user, _queue_rights(queue)) if queue else []
 
 
-async def control_queue(user: User, queue: AnyQueue | None, order: Order) -> None:
+async def control_queue(user: User, queue: AnyQueue | None, order: ControlRequest) -> None:
     if queue is None:
         raise NotFound("that queue does not exist")
     await _check(user, order, queue.metadata.uid, _queue_rights(queue))
@@ -94,7 +96,7 @@ async def control_queue(user: User, queue: AnyQueue | None, order: Order) -> Non
         await request_action(client, queue, OPEN if order.action == "open" else CLOSE)
 
 
-def _job_rights(source: Source, work: Work) -> dict[str, list[Right]]:
+def _job_rights(source: WatchedCluster, work: Work) -> dict[str, list[Right]]:
     """The actions that make sense for it now, each with the rights that it takes."""
     if (found := target_of(source, work)) is None:
         return {}
@@ -130,7 +132,9 @@ async def _allowed(user: User, actions: dict[str, list[Right]]) -> list[str]:
     return [name for name, rights in actions.items() if all([await user.may(r) for r in rights])]
 
 
-async def _check(user: User, order: Order, uid: str, actions: dict[str, list[Right]]) -> None:
+async def _check(
+    user: User, order: ControlRequest, uid: str, actions: dict[str, list[Right]]
+) -> None:
     if order.uid != uid:
         raise UserError("it has been replaced by another of the same name; look again")
     if order.action not in actions:

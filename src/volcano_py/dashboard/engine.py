@@ -11,8 +11,8 @@ from volcano_py.dashboard.access.sight import Sight
 from volcano_py.dashboard.child import in_child
 from volcano_py.dashboard.picture import Picture, Work
 from volcano_py.dashboard.questions import Forecast
-from volcano_py.dashboard.source import Source
-from volcano_py.dashboard.what_if import Outcome, Proposal, what_if
+from volcano_py.dashboard.source import WatchedCluster
+from volcano_py.dashboard.what_if import Proposal, WhatIfAnswer, what_if
 from volcano_py.errors import UserError
 from volcano_py.explanation.answer import Answer
 
@@ -41,7 +41,7 @@ class _Asked(NamedTuple):
 class Engine:
     """Questions and forecasts take turns, since each child comes to copy much of the cache."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: WatchedCluster) -> None:
         self.source = source
         self.forecast = Forecast()
         self.forecast_error: str | None = None
@@ -96,7 +96,7 @@ class Engine:
             self._explanations[work.id] = _Asked(self.source.revision, self.source.now, task)
         return await asyncio.shield(self._explanations[work.id].answer)
 
-    async def what_if(self, user: str, proposal: Proposal, sight: Sight) -> Outcome:
+    async def what_if(self, user: str, proposal: Proposal, sight: Sight) -> WhatIfAnswer:
         now = time.monotonic()
         self._what_ifs = {
             name: recent

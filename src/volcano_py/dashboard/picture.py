@@ -20,7 +20,7 @@ from volcano_py.cluster.nodes.nodes import Node
 from volcano_py.cluster.pods.pod import ACTIVE, NONE, Pod, State
 from volcano_py.cluster.pods.shape import Shape
 from volcano_py.dashboard.owners import Owner
-from volcano_py.dashboard.source import Source
+from volcano_py.dashboard.source import WatchedCluster
 from volcano_py.explanation.overview import Overview
 from volcano_py.explanation.subject import Subject
 from volcano_py.scheduling.framework.progress import run_time
@@ -80,7 +80,7 @@ class NodeFacts(NamedTuple):
 class Picture:
     """Amounts are accelerators of any make, or CPUs in a cluster that has none, as in `top`."""
 
-    def __init__(self, source: Source, faults: Mapping[str, str] = NONE) -> None:
+    def __init__(self, source: WatchedCluster, faults: Mapping[str, str] = NONE) -> None:
         self.revision, self.now = source.revision, source.now
         self.cluster = source.cluster
         self.cluster.settle(self.now)

@@ -12,7 +12,7 @@ from volcano_py.api.pod import PodObject
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import DEMANDING
 from volcano_py.dashboard.picture import Picture, Work
-from volcano_py.dashboard.source import Source
+from volcano_py.dashboard.source import WatchedCluster
 from volcano_py.errors import UserError
 from volcano_py.explanation.answer import Answer
 from volcano_py.explanation.outside import with_job_status
@@ -56,7 +56,7 @@ class _FindsFaults(Protocol):
 class Subjects:
     """Gangs as `explain` takes them: with their pods as they were before any rehearsal."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: WatchedCluster) -> None:
         self._strays: dict[str, list[PodObject]] = {}
         for seen in source.objects.values():
             if isinstance(seen, PodObject) and (
@@ -78,7 +78,7 @@ class Subjects:
         return [self.of(w, gangs[w.gang_key]) for w in picture.waiting if w.gang_key in gangs]
 
 
-def explain(source: Source, work: Work) -> Answer:
+def explain(source: WatchedCluster, work: Work) -> Answer:
     """The answer of `volcano-py explain`."""
     source.cluster.settle(source.now)
     if (gang := source.cluster.gangs.by_key.get(work.gang_key)) is None:
@@ -96,7 +96,7 @@ def explain(source: Source, work: Work) -> Answer:
     return Rehearsal(source.snapshot()).answer(subject)
 
 
-def forecast(source: Source, picture: Picture) -> Forecast:
+def forecast(source: WatchedCluster, picture: Picture) -> Forecast:
     snapshot = source.snapshot()
     subjects = Subjects(source).waiting(picture)
     rehearsal = Rehearsal(snapshot)

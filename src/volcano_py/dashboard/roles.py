@@ -11,7 +11,7 @@ from volcano_py.kube.lease import readable_leases
 _PATIENCE_SECONDS = 5
 
 
-class Roles:
+class RoleLeases:
     def __init__(self, client: Client | None) -> None:
         self._client = client
         self._warnings = Memory[list[str]]()

@@ -16,8 +16,8 @@ from volcano_py.dashboard import controls
 from volcano_py.dashboard.access.guard import add_headers, guard, refusal
 from volcano_py.dashboard.access.users import Gate, User
 from volcano_py.dashboard.engine import Busy, Engine
-from volcano_py.dashboard.roles import Roles
-from volcano_py.dashboard.source import Source
+from volcano_py.dashboard.roles import RoleLeases
+from volcano_py.dashboard.source import WatchedCluster
 from volcano_py.dashboard.views import (
     answers,
     cluster,
@@ -28,7 +28,7 @@ from volcano_py.dashboard.views import (
     usage,
     what_if,
 )
-from volcano_py.dashboard.views.context import Context, Forbidden, NotFound
+from volcano_py.dashboard.views.context import Forbidden, NotFound, ViewContext
 from volcano_py.dashboard.what_if import Proposal
 from volcano_py.errors import UserError, first_problem
 from volcano_py.explanation.outside import with_warnings
@@ -39,7 +39,7 @@ _M = TypeVar("_M", bound=BaseModel)
 MAX_REQUEST_BYTES = 1 << 20
 _STATIC = Path(str(files("volcano_py.dashboard") / "static"))
 _JOB = "/api/jobs/{id:[^/]+/[^/]+/[^/]+}"
-_SCREENS: dict[str, Callable[[Context], Json]] = {
+_SCREENS: dict[str, Callable[[ViewContext], Json]] = {
     "overview": overview.overview,
     "jobs": jobs.jobs,
     "queues": queues.queues,
@@ -63,12 +63,14 @@ _STATUSES = {_Unknown: 401, Forbidden: 403, NotFound: 404, Busy: 429, _Loading: 
 
 
 class Dashboard:
-    def __init__(self, source: Source, gate: Gate, token_header: str = "Authorization") -> None:
+    def __init__(
+        self, source: WatchedCluster, gate: Gate, token_header: str = "Authorization"
+    ) -> None:
         self.visited = asyncio.Event()
         """Set once a known user has asked for something."""
         self._source, self._engine = source, Engine(source)
-        self._ledger = usage.Ledger(source.client)
-        self._roles = Roles(source.client)
+        self._ledger = usage.SharedUsage(source.client)
+        self._roles = RoleLeases(source.client)
         self._gate, self._token_header = gate, token_header
 
     def application(self, hosts: Collection[str]) -> web.Application:
@@ -105,7 +107,7 @@ class Dashboard:
             return user
         raise _Unknown(self._gate.method)
 
-    async def _context(self, request: web.Request) -> tuple[User, Context]:
+    async def _context(self, request: web.Request) -> tuple[User, ViewContext]:
         user, engine = await self._user(request), self._engine
         if not self._source.synced:
             raise _Loading("the cluster is still being read")
@@ -113,7 +115,7 @@ class Dashboard:
         sight = await user.sight(picture)
         if sight.namespaces is not None and not sight.namespaces:
             raise Forbidden(f"{user.name} may not list the pods and PodGroups of any namespace")
-        return user, Context(picture, engine.forecast, sight, request.query)
+        return user, ViewContext(picture, engine.forecast, sight, request.query)
 
     async def _ready(self, request: web.Request) -> web.Response:
         return web.Response(text="ok") if self._source.synced else web.Response(status=503)
@@ -135,7 +137,7 @@ class Dashboard:
         return web.json_response(status)
 
     def _screen(
-        self, view: Callable[[Context], Json]
+        self, view: Callable[[ViewContext], Json]
     ) -> Callable[[web.Request], Awaitable[web.Response]]:
         async def handle(request: web.Request) -> web.Response:
             _, context = await self._context(request)
@@ -161,7 +163,7 @@ class Dashboard:
 
     async def _control_job(self, request: web.Request) -> web.Response:
         user, context = await self._context(request)
-        order = await _read(request, controls.Order)
+        order = await _read(request, controls.ControlRequest)
         work = context.find(request.match_info["id"])
         await controls.control_job(user, self._source, work, order)
         log.info("%s asked to %s %s", user.name or "the user", order.action, work.id)
@@ -176,7 +178,7 @@ class Dashboard:
 
     async def _control_queue(self, request: web.Request) -> web.Response:
         user, context = await self._context(request)
-        order, name = await _read(request, controls.Order), request.match_info["name"]
+        order, name = await _read(request, controls.ControlRequest), request.match_info["name"]
         seen = controls.find_queue(self._source, name) if context.sight.sees_queue(name) else None
         await controls.control_queue(user, seen, order)
         log.info("%s asked to %s queue %s", user.name or "the user", order.action, name)

@@ -40,7 +40,7 @@ class _CachedSnapshot(Snapshot):
         return self.cache
 
 
-class Source:
+class WatchedCluster:
     """The scheduler's cache, on which no session ever runs, and the objects that a dry run reads.
 
     Pods that have a node are most of a cluster, so their objects are kept compressed.

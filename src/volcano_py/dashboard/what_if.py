@@ -17,7 +17,7 @@ from volcano_py.controllers.queue.directory import kind_of
 from volcano_py.dashboard.access.sight import Sight
 from volcano_py.dashboard.picture import Picture
 from volcano_py.dashboard.questions import Subjects
-from volcano_py.dashboard.source import Source
+from volcano_py.dashboard.source import WatchedCluster
 from volcano_py.errors import UserError
 from volcano_py.explanation.answer import Answer
 from volcano_py.explanation.manifests import Manifest, parse_manifests
@@ -47,7 +47,7 @@ class Proposal(Model, extra="forbid"):
     nodes: NewNodes | None = None
 
 
-class Outcome(NamedTuple):
+class WhatIfAnswer(NamedTuple):
     submitted: list[Answer]
     """As `explain -f` answers."""
     unblocked: list[tuple[str, Answer]]
@@ -55,7 +55,9 @@ class Outcome(NamedTuple):
     notes: list[str]
 
 
-def what_if(source: Source, picture: Picture, proposal: Proposal, sight: Sight) -> Outcome:
+def what_if(
+    source: WatchedCluster, picture: Picture, proposal: Proposal, sight: Sight
+) -> WhatIfAnswer:
     text = proposal.manifests.removeprefix("\ufeff")
     manifests = parse_manifests(text, "manifest") if text.strip() else []
     if not (manifests or proposal.quota or proposal.nodes):
@@ -87,7 +89,7 @@ def what_if(source: Source, picture: Picture, proposal: Proposal, sight: Sight) 
         gang = gangs[subject.gang_key]
         if starts(gang):
             unblocked.append((gang.key, submission.answer(subject)))
-    return Outcome(submitted, unblocked, list(submission.notes))
+    return WhatIfAnswer(submitted, unblocked, list(submission.notes))
 
 
 def _start_test(rehearsal: Rehearsal) -> Callable[[Gang], bool]:
@@ -110,7 +112,9 @@ def _check_visible(manifest: Manifest, default: str, sight: Sight) -> None:
         )
 
 
-def _with_quota(source: Source, picture: Picture, change: QuotaChange, sight: Sight) -> Change[Any]:
+def _with_quota(
+    source: WatchedCluster, picture: Picture, change: QuotaChange, sight: Sight
+) -> Change[Any]:
     kind = kind_of(change.queue)
     seen = source.objects.get((kind, change.queue))
     if seen is None or not sight.sees_queue(change.queue):
@@ -124,7 +128,7 @@ def _with_quota(source: Source, picture: Picture, change: QuotaChange, sight: Si
     return Change(kind, change.queue, kind.model.model_validate(body))
 
 
-def _copies(source: Source, wanted: NewNodes, sight: Sight) -> Iterator[Change[NodeObject]]:
+def _copies(source: WatchedCluster, wanted: NewNodes, sight: Sight) -> Iterator[Change[NodeObject]]:
     seen = source.objects.get((NODE, wanted.like))
     if not isinstance(seen, NodeObject) or not sight.nodes:
         raise UserError(f"there is no node {wanted.like!r} that you may see")

@@ -13,8 +13,8 @@ from volcano_py.api.base import Json, Object
 from volcano_py.api.builtin import DEPLOYMENT
 from volcano_py.api.crds import custom_resource_definitions
 from volcano_py.api.hypernode import HYPER_NODE
-from volcano_py.api.job_kinds import CONFIG_MAP
 from volcano_py.api.kinds import Kind
+from volcano_py.api.unwatched import CONFIG_MAP
 from volcano_py.doctor.configs import check_data
 from volcano_py.doctor.findings import Finding, Level, about
 from volcano_py.doctor.reading import (

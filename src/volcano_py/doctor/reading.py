@@ -5,9 +5,9 @@ from http import HTTPStatus
 from typing import Any
 
 from volcano_py.api.base import Json, Object, object_key
-from volcano_py.api.job_kinds import CONFIG_MAP
 from volcano_py.api.kinds import Kind
 from volcano_py.api.pod import POD
+from volcano_py.api.unwatched import CONFIG_MAP
 from volcano_py.kube.client import ApiError, Client
 
 CHART_SELECTOR = "app.kubernetes.io/name=volcano-py"

@@ -17,7 +17,7 @@ from volcano_py.dashboard import questions
 from volcano_py.dashboard.access.sight import Sight
 from volcano_py.dashboard.child import in_child
 from volcano_py.dashboard.picture import Picture
-from volcano_py.dashboard.source import Source
+from volcano_py.dashboard.source import WatchedCluster
 from volcano_py.dashboard.views.answers import answer
 
 # With an even seed each answer plays the future through, which takes long.
@@ -29,7 +29,10 @@ STRANGER = Sight(namespaces=set(), queues=set())
 def followed(seed):
     """Give a source that has followed a history step by step, and a snapshot of its end."""
     history = History(seed)
-    before, source = {}, Source(replace(snapshot_of(history.sim, all_features()), objects=()), "")
+    before, source = (
+        {},
+        WatchedCluster(replace(snapshot_of(history.sim, all_features()), objects=()), ""),
+    )
     for step in range(1, STEPS + 1):
         history.step()
         if step == STEPS:  # Too large to start, so that every history ends with a gang that waits.
@@ -65,7 +68,7 @@ def test_a_long_lived_cache_answers_as_explain_does_and_a_stranger_learns_no_nam
 def test_a_cache_that_only_watches_follows_admission():
     sim = Sim()
     sim.add_group("train", 2)
-    source = Source(snapshot_of(sim), "")
+    source = WatchedCluster(snapshot_of(sim), "")
     for phase, admitted in (("Inqueue", True), ("Pending", False)):
         sim.patch(POD_GROUP, "train", status={"phase": phase})
         for change in snapshot_of(sim).objects:

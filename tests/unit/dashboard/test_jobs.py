@@ -17,8 +17,8 @@ from volcano_py.api.podgroup import POD_GROUP
 from volcano_py.dashboard import controls, questions
 from volcano_py.dashboard.owners import BATCH_JOB, owner_of
 from volcano_py.dashboard.picture import Picture
-from volcano_py.dashboard.roles import Roles
-from volcano_py.dashboard.source import Source
+from volcano_py.dashboard.roles import RoleLeases
+from volcano_py.dashboard.source import WatchedCluster
 from volcano_py.dashboard.views.context import Forbidden
 from volcano_py.kube.client import ApiError
 from volcano_py.sandbox import manifests
@@ -53,7 +53,7 @@ def actions(source, **rights):
 
 def with_job(kind, **fields):
     """A source with one Job, which has a PodGroup and no pods."""
-    source = Source(snapshot_of(Sim()), "")
+    source = WatchedCluster(snapshot_of(Sim()), "")
     owner = kind.as_controller(METADATA["name"], METADATA["uid"])
     name = f"podgroup-{METADATA['uid']}"
     metadata = {"namespace": NAMESPACE, "name": name, "ownerReferences": [owner]}
@@ -95,7 +95,7 @@ def test_a_job_without_a_gang_spells_its_namespace_queue_as_a_gang_does():
 def test_a_podgroup_made_by_hand_is_deleted_with_its_pods_by_one_who_may_delete_both():
     sim, user = Sim(), FakeUser()
     sim.add_gang("pair", 2)
-    work = only_work(source := Source(snapshot_of(sim), ""))
+    work = only_work(source := WatchedCluster(snapshot_of(sim), ""))
     order = controls.Order(action="delete", uid=work.uid)
     with pytest.raises(Forbidden):
         asyncio.run(controls.control_job(FakeUser(barred=[POD]), source, work, order))
@@ -108,7 +108,7 @@ def test_a_podgroup_whose_pods_would_be_replaced_cannot_be_deleted():
     sim = Sim()
     sim.add_gang("pair", 2)
     sim.patch(POD, "pair-0", metadata={"ownerReferences": [BATCH_JOB.as_controller("j", "j")]})
-    source = Source(snapshot_of(sim), "")
+    source = WatchedCluster(snapshot_of(sim), "")
     assert (only_work(source).kind, actions(source)) == ("PodGroup", [])
 
 
@@ -120,7 +120,7 @@ JOBS, REPLICA_SETS, STATEFUL_SETS, _ = WORKLOADS
 
 def with_workload(kind, above):
     """A source with the workload `train` and its pod. Its controller, if any, is `top`."""
-    source = Source(snapshot_of(Sim()), "")
+    source = WatchedCluster(snapshot_of(Sim()), "")
     owners = [above.as_controller("top", "uid-of-top")] if above else []
     pod = manifests.pod("train-0", namespace=NAMESPACE)
     pod["metadata"]["ownerReferences"] = [kind.as_controller("train", METADATA["uid"])]
@@ -174,7 +174,7 @@ class LeaseServer:
 
 def warnings_of_ten_viewers(server):
     async def ask():
-        roles = Roles(server)
+        roles = RoleLeases(server)
         return [await roles.stopped() for _ in range(10)]
 
     return asyncio.run(ask())

@@ -18,7 +18,7 @@ from volcano_py.api.pod import POD
 from volcano_py.dashboard.access.users import KeyGate
 from volcano_py.dashboard.engine import WHAT_IFS_PER_MINUTE
 from volcano_py.dashboard.server import Dashboard
-from volcano_py.dashboard.source import Source
+from volcano_py.dashboard.source import WatchedCluster
 from volcano_py.dashboard.views.cluster import MAX_NODES_DRAWN
 from volcano_py.sandbox import manifests
 
@@ -49,7 +49,7 @@ def serve():
             gate = KeyGate(None)
 
             async def connect():
-                source = Source(snapshot_of(sim, config), "saved")
+                source = WatchedCluster(snapshot_of(sim, config), "saved")
                 app = Dashboard(source, gate).application(["gpu.test"])
                 clients.append(TestClient(TestServer(app, host="127.0.0.1")))
                 await clients[-1].start_server()

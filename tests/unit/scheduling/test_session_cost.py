@@ -12,6 +12,7 @@ from tests.unit.support.sim import GPU, Sim
 from tests.unit.support.work import counting, next_session
 from volcano_py.api.node import NODE
 from volcano_py.sandbox import devices
+from volcano_py.testing import NAMESPACE
 
 MOST_CALLS_IN_A_STEP = 100_000
 """About 30 ms."""
@@ -134,3 +135,18 @@ def test_pods_that_wait_for_devices_sleep_while_pods_without_any_end(foreign):
     assert _after(end_a_pod, sim).calls < 3 * alone.calls
     sim.remove("runs-0")
     assert sum(name.startswith("waits") for name in sim.run()) == 1
+
+
+def test_new_devices_wake_only_the_gangs_that_claim_some():
+    sim = Sim(PRESET)
+    sim.add(devices.device_class())
+    (node,) = sim.add_gpu_nodes(1, 1)
+    for number in range(2):
+        sim.add_claiming_pod(f"claims-{number}")
+    for number in range(20):
+        sim.add_pod(f"plain-{number}", cpu=1000 + number)
+    assert len(sim.run()) == 1
+    sim.add(devices.gpu_slice(node, 2))
+    sim.scheduler.open(sim.now)
+    assert [gang.title for gang in sim.cluster.scheduling_queue.active] == [f"{NAMESPACE}/claims-1"]
+    assert len(sim.run()) == 2

@@ -13,7 +13,7 @@ from volcano_py.cli import kubectl, parameters
 from volcano_py.cli.live import read_settings, with_config
 from volcano_py.dashboard.access.users import KeyGate, TokenGate
 from volcano_py.dashboard.server import Dashboard
-from volcano_py.dashboard.source import Source
+from volcano_py.dashboard.source import WatchedCluster
 from volcano_py.errors import UserError
 from volcano_py.kube.client import Client
 from volcano_py.kube.credentials import Credentials
@@ -100,7 +100,7 @@ def command(
 
     async def show_snapshot(path: Path) -> None:
         gate = KeyGate(None)
-        source = Source(with_config(load(path), scheduler_conf), path.name)
+        source = WatchedCluster(with_config(load(path), scheduler_conf), path.name)
         await _serve(Dashboard(source, gate), address, hosts, gate.key)
 
     async def show_cluster(credentials: Credentials) -> None:
@@ -115,7 +115,7 @@ def command(
                 )
 
             await client.get("/version")  # A watch would wait for a server that is not there.
-            source = Source(await settings(), credentials.server, client)
+            source = WatchedCluster(await settings(), credentials.server, client)
             watches = source.watch(client)
             await watches.check()
             gate = TokenGate(client) if login else KeyGate(client)

@@ -157,8 +157,13 @@ class SchedulingQueue:
 
     def wake_in(self, queues: Collection[Queue]) -> None:
         """Wake all gangs of these queues and of their descendants."""
-        for among in list(self._classes.values()) if queues else ():
-            if any(queue in queues for queue in among.members[0].gang.queue.lineage):
+        if queues:
+            self.wake_where(lambda gang: any(queue in queues for queue in gang.queue.lineage))
+
+    def wake_where(self, concerned: Callable[[Gang], bool]) -> None:
+        """Wake all gangs of the classes concerned. Only one gang of each is asked about."""
+        for among in list(self._classes.values()):
+            if concerned(among.members[0].gang):
                 for member in among.members[::-1]:
                     self.wake(member.gang)
 

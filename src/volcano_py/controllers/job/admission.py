@@ -9,8 +9,8 @@ from itertools import accumulate, islice
 
 from volcano_py.api.base import Json
 from volcano_py.api.job import JOB, Job, Task
-from volcano_py.api.job_kinds import POD_TEMPLATE
 from volcano_py.api.job_rules import spec_problems, update_problems
+from volcano_py.api.unwatched import POD_TEMPLATE
 from volcano_py.controllers.base import Validator
 from volcano_py.controllers.job.group import group_name
 from volcano_py.controllers.job.plugins import load_plugins, skipped_arguments

@@ -3,7 +3,7 @@
 import logging
 
 from volcano_py.api.base import Json
-from volcano_py.api.job_kinds import CONFIG_MAP
+from volcano_py.api.unwatched import CONFIG_MAP
 from volcano_py.controllers.sharding.settings import (
     CONFIG_KEY,
     DEFAULT_CONFIG,

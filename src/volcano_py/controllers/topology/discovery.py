@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from volcano_py.api.base import Json, split_key
 from volcano_py.api.duration import parse_duration
 from volcano_py.api.hypernode import HYPER_NODE, SOURCE_LABEL, HyperNode
-from volcano_py.api.job_kinds import CONFIG_MAP, SECRET
+from volcano_py.api.unwatched import CONFIG_MAP, SECRET
 from volcano_py.controllers.base import Controller
 from volcano_py.controllers.settings import read
 from volcano_py.controllers.topology.node_labels import watch_node_labels

@@ -9,9 +9,9 @@ from volcano_py.dashboard.picture import NodeFacts, Work
 from volcano_py.dashboard.views.context import (
     OTHERS,
     SERIES_COLOURED,
-    Context,
     Forbidden,
     NotFound,
+    ViewContext,
     add,
 )
 
@@ -31,7 +31,7 @@ class _Area:
     direct: list[NodeFacts] = field(default_factory=list)
 
 
-def cluster(context: Context) -> Json:
+def cluster(context: ViewContext) -> Json:
     if not context.sight.nodes:
         raise Forbidden("the map needs the right to list nodes")
     picture, query = context.picture, context.query
@@ -50,7 +50,7 @@ def cluster(context: Context) -> Json:
     }
 
 
-def placement(context: Context, work: Work, names: Iterable[str]) -> Json | None:
+def placement(context: ViewContext, work: Work, names: Iterable[str]) -> Json | None:
     """The part of the map that holds these nodes, with one job's GPUs set apart."""
 
     def parts(node: NodeFacts) -> dict[str, float]:
@@ -111,7 +111,7 @@ def _drawn(area: _Area, parts: _Parts, depth: int | None) -> Json:
     }
 
 
-def _coloured_queues(context: Context, area: _Area) -> list[str]:
+def _coloured_queues(context: ViewContext, area: _Area) -> list[str]:
     """The area's largest users, in the order of their names so that colours seldom change."""
     by_gang, sees = context.picture.by_gang, context.sight.sees_queue
     used = {work.queue: 0.0 for work in by_gang.values() if work.uses and sees(work.queue)}
@@ -123,7 +123,7 @@ def _coloured_queues(context: Context, area: _Area) -> list[str]:
     return sorted(largest[:SERIES_COLOURED], key=natural)
 
 
-def _by_queue(context: Context, node: NodeFacts, queues: Sequence[str]) -> dict[str, float]:
+def _by_queue(context: ViewContext, node: NodeFacts, queues: Sequence[str]) -> dict[str, float]:
     parts: dict[str, float] = {}
     for key, amount in node.by_gang.items():
         work = context.picture.by_gang.get(key)
@@ -137,7 +137,7 @@ def _by_queue(context: Context, node: NodeFacts, queues: Sequence[str]) -> dict[
     return parts
 
 
-def _node(context: Context, node: NodeFacts) -> Json:
+def _node(context: ViewContext, node: NodeFacts) -> Json:
     there = ((context.picture.by_gang.get(key), amount) for key, amount in node.by_gang.items())
     own = [(work, amount) for work, amount in there if work and context.sight.sees(work.namespace)]
     return {

@@ -24,7 +24,7 @@ class Forbidden(UserError):
 
 
 @dataclass(frozen=True)
-class Context:
+class ViewContext:
     picture: Picture
     forecast: Forecast
     sight: Sight

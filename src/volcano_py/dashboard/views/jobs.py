@@ -10,7 +10,7 @@ from volcano_py.api.natural import natural
 from volcano_py.cluster.pods.pod import Pod, State
 from volcano_py.dashboard.picture import Work
 from volcano_py.dashboard.views.cluster import placement
-from volcano_py.dashboard.views.context import Context
+from volcano_py.dashboard.views.context import ViewContext
 from volcano_py.errors import UserError, suggest
 
 PAGE_SIZE = 50
@@ -28,7 +28,7 @@ _ORDERS: dict[str, Callable[[Work], Any]] = {
 _FILTERS = ("state", "queue", "namespace", "kind")
 
 
-def jobs(context: Context) -> Json:
+def jobs(context: ViewContext) -> Json:
     query, own = context.query, list(context.own_work())
     order = query.get("sort") or "state"
     if (key := _ORDERS.get(order.removeprefix("-"))) is None:
@@ -55,7 +55,7 @@ def jobs(context: Context) -> Json:
     }
 
 
-def job(context: Context, work: Work) -> Json:
+def job(context: ViewContext, work: Work) -> Json:
     gang = context.picture.cluster.gangs.by_key.get(work.gang_key)
     pods = list(gang.pods.values()) if gang else []
     # Those in trouble come first, since a large job's list is cut short.
@@ -72,12 +72,12 @@ def job(context: Context, work: Work) -> Json:
     }
 
 
-def _attempt(context: Context, attempt: Attempt) -> Json:
+def _attempt(context: ViewContext, attempt: Attempt) -> Json:
     shown: Json = context.sight.masked(attempt.model_dump(by_alias=True))
     return shown
 
 
-def _pod(context: Context, pod: Pod) -> Json:
+def _pod(context: ViewContext, pod: Pod) -> Json:
     trouble = pod.node_down.message if pod.node_down else pod.stall and pod.stall.error
     return {
         "name": pod.name,

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 
 from volcano_py.api.base import Json
 from volcano_py.api.natural import natural
-from volcano_py.dashboard.views.context import Context, add
+from volcano_py.dashboard.views.context import ViewContext, add
 from volcano_py.explanation.answer import few
 
 _WAITS_SHOWN = 6
@@ -14,7 +14,7 @@ _PROBLEMS_SHOWN = 12
 _SILENT_SECONDS = 60
 
 
-def overview(context: Context) -> Json:
+def overview(context: ViewContext) -> Json:
     picture, sight = context.picture, context.sight
     total: dict[str, float] = {}
     models: dict[str, dict[str, float]] = {}
@@ -37,7 +37,7 @@ def overview(context: Context) -> Json:
     }
 
 
-def _problems(context: Context) -> Iterator[tuple[str, str]]:
+def _problems(context: ViewContext) -> Iterator[tuple[str, str]]:
     """Each with the address of the screen that says more."""
     picture, sight = context.picture, context.sight
     silent = [

@@ -7,10 +7,10 @@ from volcano_py.api.natural import natural
 from volcano_py.api.quantity import MODEL_PREFIX, is_model
 from volcano_py.api.queue import ROOT_QUEUE, ClusterQueueStatus
 from volcano_py.cluster.queues.queue import Queue
-from volcano_py.dashboard.views.context import Context, NotFound, add
+from volcano_py.dashboard.views.context import NotFound, ViewContext, add
 
 
-def queues(context: Context) -> Json:
+def queues(context: ViewContext) -> Json:
     picture = context.picture
     known = {queue.name: queue for queue in picture.cluster.queues}
     jobs = Counter[tuple[str, str]]()
@@ -31,7 +31,7 @@ def queues(context: Context) -> Json:
     }
 
 
-def queue(context: Context, name: str) -> Json:
+def queue(context: ViewContext, name: str) -> Json:
     found: Json | None = next(
         (row for row in queues(context)["items"] if row["name"] == name), None
     )
@@ -50,7 +50,7 @@ def _below_root(queue: Queue) -> list[Queue]:
 
 
 def _row(
-    context: Context, queue: Queue, jobs: Counter[tuple[str, str]], wanted: dict[str, float]
+    context: ViewContext, queue: Queue, jobs: Counter[tuple[str, str]], wanted: dict[str, float]
 ) -> Json:
     picture = context.picture
     status = picture.queue_statuses.get(queue.name) or ClusterQueueStatus()

@@ -8,14 +8,14 @@ from volcano_py.api.base import Json
 from volcano_py.api.maintenance import Window
 from volcano_py.api.natural import natural
 from volcano_py.dashboard.picture import NodeFacts, Work
-from volcano_py.dashboard.views.context import Context
+from volcano_py.dashboard.views.context import ViewContext
 from volcano_py.explanation.answer import few
 
 _SPANS_SHOWN = 40
 """Of each kind: the largest."""
 
 
-def timeline(context: Context) -> Json:
+def timeline(context: ViewContext) -> Json:
     picture, sight, queue = context.picture, context.sight, context.query.get("queue")
     own = list(context.own_work())
     # Filtering others' work by queue would show whose it is.
@@ -35,7 +35,7 @@ def timeline(context: Context) -> Json:
     }
 
 
-def _spans(context: Context, work: Work) -> Iterator[tuple[str, Json]]:
+def _spans(context: ViewContext, work: Work) -> Iterator[tuple[str, Json]]:
     if work.started is not None:
         yield "running", {"start": work.started, "end": work.ends, "amount": work.uses}
     if work.state != "Waiting":
@@ -51,7 +51,7 @@ def _spans(context: Context, work: Work) -> Iterator[tuple[str, Json]]:
         yield "expected" if span["start"] else "unknown", span
 
 
-def _maintenance(context: Context) -> Iterator[Json]:
+def _maintenance(context: ViewContext) -> Iterator[Json]:
     """Nodes that share a window are one span."""
     by_window: dict[Window, list[NodeFacts]] = {}
     for node in context.picture.nodes.values():

@@ -10,7 +10,7 @@ from volcano_py.api.budget import day_of
 from volcano_py.api.usage_record import USAGE_RECORD
 from volcano_py.dashboard.access.users import Right, User
 from volcano_py.dashboard.memory import Memory
-from volcano_py.dashboard.views.context import OTHERS, SERIES_COLOURED, Context, add
+from volcano_py.dashboard.views.context import OTHERS, SERIES_COLOURED, ViewContext, add
 from volcano_py.errors import UserError
 from volcano_py.kube.client import Client
 from volcano_py.kube.usage import fetch_usage
@@ -19,14 +19,14 @@ _PERIODS = (7, 30, 90, 365)
 _GROUPINGS: tuple[Dimension, ...] = ("queue", "namespace", "model")
 
 
-class Ledger:
+class SharedUsage:
     """Read with the dashboard's own rights, once for all viewers, and cut down for each."""
 
     def __init__(self, client: Client | None) -> None:
         self._client = client
         self._readings = Memory[Reading]()
 
-    async def read(self, user: User, context: Context) -> Reading:
+    async def read(self, user: User, context: ViewContext) -> Reading:
         client, days = self._client, _days(context)
         if client is None:
             return Reading([], [])
@@ -40,7 +40,7 @@ class Ledger:
         return Reading([each for each in reading.usage if each.account.namespace in own], [])
 
 
-def usage(context: Context, reading: Reading) -> Json:
+def usage(context: ViewContext, reading: Reading) -> Json:
     wanted = context.query.get("by") or _GROUPINGS[0]
     if (by := next((name for name in _GROUPINGS if name == wanted), None)) is None:
         raise UserError(f"usage can be grouped by {', '.join(_GROUPINGS)}")
@@ -63,7 +63,7 @@ def usage_csv(reading: Reading) -> str:
     return as_csv(totals(reading.usage, DIMENSIONS), DIMENSIONS)
 
 
-def _days(context: Context) -> list[date]:
+def _days(context: ViewContext) -> list[date]:
     if (length := context.number("days", 30, max(_PERIODS))) not in _PERIODS:
         raise UserError(f"days should be one of {', '.join(map(str, _PERIODS))}")
     today = day_of(context.picture.now)

@@ -3,13 +3,13 @@
 from volcano_py.api.base import Json
 from volcano_py.api.natural import natural
 from volcano_py.dashboard.views.answers import answer
-from volcano_py.dashboard.views.context import Context
-from volcano_py.dashboard.what_if import Outcome
+from volcano_py.dashboard.views.context import ViewContext
+from volcano_py.dashboard.what_if import WhatIfAnswer
 
 _UNBLOCKED_SHOWN = 50
 
 
-def choices(context: Context) -> Json:
+def choices(context: ViewContext) -> Json:
     sight, picture = context.sight, context.picture
     nodes = list(picture.nodes.values()) if sight.nodes else []
     nodes.sort(key=lambda node: natural(node.name), reverse=True)  # The first of a model stays.
@@ -27,7 +27,7 @@ def choices(context: Context) -> Json:
     }
 
 
-def outcome(context: Context, found: Outcome) -> Json:
+def outcome(context: ViewContext, found: WhatIfAnswer) -> Json:
     sight, by_gang = context.sight, context.picture.by_gang
     own = [(key, said) for key, said in found.unblocked if sight.sees(said.namespace)]
     others = [(key, said) for key, said in found.unblocked if not sight.sees(said.namespace)]

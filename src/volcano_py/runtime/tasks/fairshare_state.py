@@ -8,7 +8,7 @@ from functools import partial
 from http import HTTPStatus
 
 from volcano_py.api.base import object_key, split_key
-from volcano_py.api.job_kinds import CONFIG_MAP
+from volcano_py.api.unwatched import CONFIG_MAP
 from volcano_py.kube.client import ApiError
 from volcano_py.kube.context import Context
 from volcano_py.runtime.tasks.base import BackgroundTask, Callback

@@ -13,7 +13,6 @@ from http import HTTPStatus
 from typing import Any, TypeAlias, TypeVar
 
 from volcano_py.api.base import Json, Object
-from volcano_py.api.job_kinds import POD_TEMPLATE
 from volcano_py.api.kinds import Kind
 from volcano_py.api.pod import POD
 from volcano_py.api.provisioning import (
@@ -21,6 +20,7 @@ from volcano_py.api.provisioning import (
     REQUESTED_BY,
     ProvisioningRequest,
 )
+from volcano_py.api.unwatched import POD_TEMPLATE
 from volcano_py.cluster.faults import identity_of
 from volcano_py.kube.client import ApiError, ignoring
 from volcano_py.kube.context import Context

@@ -8,7 +8,9 @@ import numpy as np
 from volcano_py.api import devices as api
 from volcano_py.api.kinds import Change
 from volcano_py.api.pod import PodObject
+from volcano_py.api.quantity import is_device_class
 from volcano_py.cluster.arrays import DEVICE_ALTERNATIVE_POINTS, Mask, Scores
+from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pending.hints import Topic
 from volcano_py.cluster.pods.need import Delay
 from volcano_py.cluster.pods.pod import Pod, State
@@ -63,7 +65,8 @@ class Devices(Supply):
         if self.reach.inventory.stale:
             self.reach.take_inventory()
             self._republished = True
-            self.waiting.wake_all()
+            self.waiting.wake_where(_may_use_devices)
+            self.waiting.victim_changes.note_anything()
 
     def settle(self) -> bool:
         """Call once the nodes are rebuilt. Says whether `imply` now gives other answers."""
@@ -300,3 +303,9 @@ def _joint_demand(claims: list[Claim]) -> DeviceDemand | None:
 
 def _consumer(pod: Pod) -> api.Consumer:
     return api.Consumer(resource="pods", name=pod.name, uid=pod.uid)
+
+
+def _may_use_devices(gang: Gang) -> bool:
+    """A Job has no pods until it is admitted, and shows its devices only in its minimum."""
+    in_minimum = any(map(is_device_class, gang.spec.min_resources))
+    return in_minimum or any(pod.needs or pod.limits for pod in gang.pods.values())

@@ -3,7 +3,7 @@
 import re
 
 from volcano_py.api.base import Json
-from volcano_py.api.job_kinds import CONFIG_MAP, NETWORK_POLICY, SERVICE
+from volcano_py.api.unwatched import CONFIG_MAP, NETWORK_POLICY, SERVICE
 from volcano_py.controllers.job.plugins.base import Companion, Draft, JobPlugin
 from volcano_py.errors import UserError
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from volcano_py.api import keys
 from volcano_py.api.job import MAX_NAME_LENGTH
-from volcano_py.api.job_kinds import SERVICE
+from volcano_py.api.unwatched import SERVICE
 from volcano_py.controllers.job.plugins.base import Companion, Draft, JobPlugin, Port, open_port
 from volcano_py.errors import UserError
 

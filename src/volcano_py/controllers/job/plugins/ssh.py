@@ -17,8 +17,8 @@ from cryptography.hazmat.primitives.serialization import (
 from pydantic import Field
 
 from volcano_py.api.base import Json
-from volcano_py.api.job_kinds import SECRET
 from volcano_py.api.pod import Container, Requirements
+from volcano_py.api.unwatched import SECRET
 from volcano_py.controllers.job.plugins.base import Companion, Draft, JobPlugin, Port
 from volcano_py.errors import UserError
 

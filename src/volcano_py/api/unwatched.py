@@ -1,4 +1,4 @@
-"""Built-in kinds that we read or write by name and never watch, most of them for a Job."""
+"""Built-in kinds that we read or write by name and never watch."""
 
 from volcano_py.api.base import Object
 from volcano_py.api.kinds import Kind
