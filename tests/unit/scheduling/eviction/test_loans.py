@@ -122,13 +122,13 @@ def test_a_promise_is_withdrawn_with_the_share_that_it_rested_on():
     assert promised(sim, "more") is None
 
 
-def test_a_share_by_weight_alone_is_called_in_after_a_week():
+def test_a_share_by_weight_alone_is_called_in_after_30_days():
     sim = lender_and_borrower()
     sim.allot("owner")
     sim.submit("more", 2, queue="owner", gpus=8)
     sim.run()
-    assert promised(sim, "more") == rfc3339(sim.now + 7 * 24 * HOUR + GRACE)
-    sim.run(7 * 24 * HOUR)
+    assert promised(sim, "more") == rfc3339(sim.now + 30 * 24 * HOUR + GRACE)
+    sim.run(30 * 24 * HOUR)
     assert losers(sim) == {"loan"}
 
 

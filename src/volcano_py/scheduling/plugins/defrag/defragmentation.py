@@ -122,8 +122,6 @@ class Defragmentation:
         """What may move for it, or None if too little is free, since moves free nothing."""
         session, cluster, gang = self._session, self._session.cluster, preemptor.gang
         victim_table, request = session.victim_table, preemptor.demand.least_request()
-        if not self._fits_at_best(preemptor):
-            return None
         holder = gang if gang in cluster.holds.by_gang else None
         lenders = [lender for lender in session.reservations_open_to(gang) if lender is not gang]
         with Trial(cluster) as trial:
@@ -131,6 +129,8 @@ class Defragmentation:
             trial.borrow_hold(gang)
             spare = _spare(cluster.nodes)
             if not (lenders or self._covers(spare.sum(axis=1), request)):
+                return None
+            if not self._fits_at_best(preemptor):
                 return None
             if holder not in self._movable:
                 self._movable[holder] = movable(session, self._budget.moves_left)
