@@ -17,7 +17,7 @@ _MOST_EVICTIONS = 4
 _MOST_SESSIONS = 40
 """At one instant. More mean that the scheduler never goes idle."""
 _GRACE_SECONDS = 30
-_LONGER_THAN_ANY_NOTICE = 8 * 24 * 3600
+_LONGER_THAN_ANY_NOTICE = 31 * 24 * 3600
 
 
 class Violation(Exception):
