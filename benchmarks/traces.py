@@ -15,6 +15,7 @@ from statistics import mean
 from typing import NamedTuple
 
 import click
+import yaml
 
 from benchmarks.rig.baselines import PodByPod, partitioned, played
 from benchmarks.rig.report import table
@@ -30,6 +31,7 @@ HALVES = ("first", "second")
 WAYS = (
     "default",
     *(f"gpu-cluster-{mode}" for mode in ESTIMATES),
+    "gpu-cluster-learned",
     "partitions",
     "pods-in-order",
     "pods-interleaved",
@@ -79,6 +81,10 @@ def outcome(study: Study, way: str) -> Outcome:
         return partitioned(jobs, study.nodes, study.weights)
     if way.startswith("pods-"):
         return played(PodByPod(site, jobs, interleaved=way == "pods-interleaved"))
+    if way == "gpu-cluster-learned":
+        config = yaml.safe_load(presets()["gpu-cluster"])
+        config["tiers"][0]["plugins"].append({"name": "learned-run-times"})
+        return played(Replay(site, with_estimates(jobs, 0), parse_config(yaml.safe_dump(config))))
     if way != "default":
         way, _, mode = way.rpartition("-")
         jobs = with_estimates(jobs, ESTIMATES[mode])
