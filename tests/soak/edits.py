@@ -29,7 +29,7 @@ class Edits(Faults):
 
     def edit_config(self, random):
         """First a config that is wrong. A process would not start on that, so none is restarted."""
-        text = world.scheduler_config(sharing=random.choice(["capacity", "proportion"]))
+        text = world.scheduler_config(packing=random.choice([True, False]))
         for replica in self._fleet.of_role("batch"):
             with replica.lock:
                 if replica.process.ready():

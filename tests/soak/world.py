@@ -31,14 +31,15 @@ TIGHT_CAPABILITY = 24
 SPENT_QUEUE = "spent"
 
 
-def scheduler_config(sharing="capacity", release=None):
+def scheduler_config(packing=True, release=None):
     """The preset, with queues in a tree, fair share, and waits of seconds instead of hours."""
     chart = release.chart if release else CHART
     config = yaml.safe_load((chart / "presets" / "gpu-cluster.conf").read_text())
     first, second = (tier["plugins"] for tier in config["tiers"])
     plugins = {plugin["name"]: plugin for plugin in first + second}
-    if sharing == "capacity":
-        plugins["proportion"] |= {"name": "capacity", "arguments": {}, "enableHierarchy": True}
+    plugins["proportion"] |= {"name": "capacity", "arguments": {}, "enableHierarchy": True}
+    if not packing:
+        second[:] = (p for p in second if p["name"] not in ("fragmentation", "binpack"))
     plugins["reservation"]["arguments"]["reservation.waitSeconds"] = 10
     plugins["defrag"]["arguments"] = {"defrag.waitSeconds": 3, "defrag.interval": "20s"}
     first.append({"name": "fairshare", "arguments": {"fairshare.halfLifeMinutes": 1}})

@@ -83,6 +83,17 @@ def test_a_minimum_is_a_usable_node_without_accelerators_that_no_demand_takes():
     assert allotted == {AGENT: ({"c"}, {"c"}), BATCH: ({"a", "b"}, set())}
 
 
+def test_a_node_with_accelerators_is_kept_only_until_one_without_is_back():
+    shards = shard(AGENT, "a", kept="a"), shard(BATCH, "bc", wanted="a", waiting_since=EARLY)
+
+    def kept(*others):
+        sites = [ShardableNode("a", accelerators=8), ShardableNode("b", accelerators=2), *others]
+        return allot(sites, *shards, config=DEFAULT_CONFIG)[AGENT]
+
+    assert kept(ShardableNode("c", barred=True)) == ({"a"}, {"a"})
+    assert kept(ShardableNode("c")) == ({"c"}, {"c"})
+
+
 def test_demand_stops_at_max_nodes():
     config = DEFAULT_CONFIG.replace("minNodes: 1", "maxNodes: 2")
     greedy = shard(AGENT, "a", wanted="bcd", waiting_since=EARLY)

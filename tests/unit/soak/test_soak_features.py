@@ -129,6 +129,6 @@ def test_only_a_role_with_no_leader_may_have_two_writers(story, leaderless, fire
     assert story.verdict() == [("one writer", "")] * fires
 
 
-@pytest.mark.parametrize("sharing", ["capacity", "proportion"])
-def test_the_configs_of_the_soak_are_accepted(sharing):
-    assert review_config(world.scheduler_config(sharing), "soak").errors == []
+@pytest.mark.parametrize("packing", [True, False])
+def test_the_configs_of_the_soak_are_accepted(packing):
+    assert review_config(world.scheduler_config(packing), "soak").errors == []

@@ -104,8 +104,8 @@ class _Pool:
             def rank(node: ShardableNode, scheduler: str = scheduler) -> tuple[object, ...]:
                 foreign = scheduler_of(self._owners.get(node.name, "")) != scheduler
                 was_kept = node.name in self._was_kept
-                standing = 1 if not was_kept else 2 if foreign else 0
-                return node.barred, standing, node.accelerators, foreign, node.pods, node.name
+                unsuited = node.barred, was_kept and foreign, node.accelerators > 0
+                return *unsuited, not was_kept, node.accelerators, foreign, node.pods, node.name
 
             free = (node for node in self._facts.values() if node.name not in kept)
             for node in sorted(free, key=rank)[: limit.min_nodes] if limit.min_nodes else ():
