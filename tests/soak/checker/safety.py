@@ -232,7 +232,9 @@ def _successes(was, job):
     same_run = all(old.get(field, 0) == new.get(field, 0) for field in ("version", "retryCount"))
     going_on = all(s.get("state", {}).get("phase") in ("Pending", "Running") for s in (old, new))
     if same_run and going_on and (left := new.get("succeeded", 0)) < old.get("succeeded", 0):
-        yield "success", f"Job {key_of(job)} had {old['succeeded']} successes, and now has {left}"
+        evidence = f"Job {key_of(job)} had {old['succeeded']} successes, and now has {left}"
+        by_old_release = "ledger" in new and "succeeded" not in new["ledger"]
+        yield "success", evidence, "release 0.1.0 records no successes" * by_old_release
 
 
 def _torn_gangs(picture, evictions, history):
