@@ -11,6 +11,7 @@ from tests.unit.support.sim import NAMESPACE
 from volcano_py.api.kinds import Change
 from volcano_py.api.pod import POD
 from volcano_py.api.podgroup import POD_GROUP
+from volcano_py.scheduling.plugins.fleet.health import NodeHealth
 
 _MOST_EVICTIONS = 4
 """Of one pod's name in the calm. The back-off lets a circle turn three times."""
@@ -121,7 +122,13 @@ def _may_wait(sim, name):
     if (POD_GROUP, f"{NAMESPACE}/{name}") not in sim.objects:
         return True
     why = str(sim.gang(name).refusal)
-    return "fifo" in why or "ended at its time limit" in why
+    return "fifo" in why or "ended at its time limit" in why or _remembers_lost_gpus(sim)
+
+
+def _remembers_lost_gpus(sim):
+    """Such a node is unfit until it offers them again, which a new scheduler cannot know."""
+    plugins = sim.scheduler.policy.having(NodeHealth)
+    return any(cause.startswith("offers") for each in plugins for cause in each.unfit.values())
 
 
 def _starts_alone(sim, name):

@@ -179,7 +179,8 @@ class Faults:
     def _busy_node(self, random):
         """The more pods a node runs, the likelier it is."""
         running = self._cluster.api.items("pods", fieldSelector="status.phase=Running")
-        return random.choice([pod["spec"]["nodeName"] for pod in running] or ["node-0"])
+        names = (pod["spec"]["nodeName"] for pod in running)
+        return random.choice([n for n in names if n not in world.CLOSED_NODES] or ["node-0"])
 
     @contextlib.contextmanager
     def _without(self, manifest, random):

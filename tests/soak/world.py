@@ -29,6 +29,8 @@ RESIZABLE_NODES = _RACKS["rack-2"]
 LASTING_CAPABILITIES = {"vision": (24, 32), "serving": (28, 32)}
 TIGHT_CAPABILITY = 24
 SPENT_QUEUE = "spent"
+CLOSED_NODES = ("faulty", "serviced")
+"""No fault may open these, or a gang that must never start would fit."""
 
 
 def scheduler_config(packing=True, release=None):
@@ -71,7 +73,7 @@ def new_nodes():
     annotations, resources = registration([card("card-0", slots=4), card("card-1")])
     shared = node("shared-cards", resources=resources)
     shared["metadata"]["annotations"] = annotations
-    faulty, serviced = node("faulty", gpus=8), node("serviced", gpus=8)
+    faulty, serviced = (node(name, gpus=8) for name in CLOSED_NODES)
     faulty["status"]["conditions"].append(gpu_fault("True", since=0))
     serviced["metadata"]["annotations"] = {keys.MAINTENANCE: f"{rfc3339(0)}/2100-01-01T00:00:00Z"}
     return [shared, faulty, serviced]

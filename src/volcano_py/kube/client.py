@@ -199,7 +199,7 @@ class Client:
 
         With `text`, a last line that lacks its newline is a line too, and not a broken event.
         """
-        timeout, pool = aiohttp.ClientTimeout(total=seconds), self._requests
+        timeout, pool = aiohttp.ClientTimeout(total=seconds), self._requests.connector
         try:
             url = self.credentials.server + path
             async with self._streams.get(url, params=params, timeout=timeout) as response:
@@ -208,8 +208,10 @@ class Client:
                 async for lines in lines_of(response.content, text=text):
                     yield lines
         except (aiohttp.ClientError, OSError) as error:
-            if isinstance(error, TimeoutError) and pool is self._requests:
+            if isinstance(error, TimeoutError) and pool and pool is self._requests.connector:
                 # Whatever silenced this connection has probably silenced the pooled ones too.
+                # Only the pool is closed: a request that has begun but is not sent yet would
+                # fail an assertion of aiohttp's on a closed session.
                 self._requests = self.credentials.session()
                 await pool.close()
             raise self._unreachable(error) from error

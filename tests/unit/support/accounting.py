@@ -26,6 +26,7 @@ class TrackedSim(Sim):
         self.cluster.apply = apply_and_observe
         for (kind, key), body in objects.items():
             self._store(kind, key, body)
+        self._recall_placed()
 
     def run(self, seconds=0):
         bound = super().run(seconds)

@@ -86,12 +86,22 @@ class Invariants:
                 assert all(roles[role] >= count for role, count in by_role.items())
 
     def _note_placed(self):
+        """By gang, the queue that pays until its last placed pod is gone."""
+        self.placed_in = {
+            _gang_key(pod): queue for pod in self._placed() if (queue := self._queue_of(pod))
+        }
+
+    def _recall_placed(self):
+        """After a restart, only the pods' annotations say which queue that is."""
         self.placed_in = {
             _gang_key(pod): queue
-            for pod in self.pods().values()
-            if pod["spec"]["nodeName"] and not _ended(pod)
-            if "deletionTimestamp" not in pod["metadata"] and (queue := self._queue_of(pod))
+            for pod in self._placed()
+            if (queue := pod["metadata"]["annotations"].get(keys.PLACED_IN))
         }
+
+    def _placed(self):
+        bound = (pod for pod in self.pods().values() if pod["spec"]["nodeName"])
+        return [p for p in bound if not _ended(p) and "deletionTimestamp" not in p["metadata"]]
 
     def _queue_of(self, pod):
         if pod["spec"]["schedulerName"] != "volcano-py":

@@ -61,7 +61,7 @@ class Sim(
         super().__init__(*arguments, **options)
 
     def restart(self):
-        self.placed_in = {}  # By gang, the queue that pays until its last placed pod is gone.
+        self._recall_placed()
         super().restart()
         self._start_commits()
 

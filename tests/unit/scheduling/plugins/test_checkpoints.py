@@ -77,3 +77,16 @@ def test_an_overdue_gang_does_not_wait_for_smaller_ones_that_checkpoint():
     assert not sim.evicted
     sim.run(2)
     assert sim.evicted == ["small-0"]
+
+
+def test_in_a_fifo_queue_nobody_is_evicted_who_would_then_be_ahead_in_line():
+    sim = Sim(RESERVING)
+    sim.add_nodes(1, gpus=8)
+    sim.add_queue("line", dequeueStrategy="fifo")
+    sim.start("small", ["n0"], gpus=2, queue="line", age=600, annotations=CHECKPOINTS)
+    sim.submit("large", gpus=8, queue="line")
+    sim.run(61)
+    sim.run(3600)
+    assert not sim.evicted
+    sim.finish("small-0")
+    assert "large-0" in sim.run()

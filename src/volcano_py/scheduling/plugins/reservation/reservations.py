@@ -31,6 +31,7 @@ from volcano_py.scheduling.framework.progress import longest_run_time, worth
 from volcano_py.scheduling.framework.shares import dominant_share
 from volcano_py.scheduling.framework.spent_budgets import only_borrows
 from volcano_py.scheduling.memory.preemptors import may_evict
+from volcano_py.scheduling.memory.victim_table import VictimTable
 from volcano_py.scheduling.plan import Steps
 from volcano_py.scheduling.plugins.reservation.arguments import ReservationArguments
 from volcano_py.scheduling.session import Session
@@ -228,7 +229,7 @@ class Reservations:
         if not late.any():
             return late
         late &= np.isin(victim_table["row"], session.cluster.holds.rows(hold))
-        late &= victim_table["priority"] <= hold.gang.spec.priority
+        late &= _not_above(victim_table, hold.gang)
         guilty: Mask = victim_table["evictable"] & np.isin(
             victim_table["gang"], victim_table["gang"][late]
         )
@@ -242,7 +243,7 @@ class Reservations:
             return np.zeros_like(willing)
         sizes = np.bincount(table["gang"], table["worth"] * (table["row"] >= 0))[table["gang"]]
         willing &= sizes < worth(self._requests[gang]) * SMALLER
-        willing &= table["priority"] <= gang.spec.priority
+        willing &= _not_above(table, gang)
         return willing
 
     def _evict_borrowers(self, session: Session) -> Steps[None]:
@@ -269,6 +270,18 @@ class Reservations:
                     if victim_table["checkpoints"][list(eviction.victims.values())].all():
                         why = "that gang is overdue, and this one checkpoints on termination"
                     yield evict_for(session, future, preemptor, eviction, "reservation", why)
+
+
+def _not_above(table: VictimTable, gang: Gang) -> Mask:
+    """The entries that do not outrank the gang.
+
+    In its own fifo queue, equals do: once evicted they are ahead in line, and take the room again.
+    """
+    priorities, own = table["priority"], gang.spec.priority
+    if not gang.queue.fifo:
+        return priorities <= own
+    in_line = table["queue"] == table.queues.get(gang.queue, -1)
+    return np.where(in_line, priorities < own, priorities <= own)
 
 
 def _setting(session: Session) -> object:
