@@ -64,6 +64,7 @@ class Lease:
         seen: Json | None = None
         free_at = 0.0
         while True:
+            stored = None
             try:
                 async with asyncio.timeout(self._term / 2):
                     stored = await self._client.find(self._path)
@@ -79,7 +80,9 @@ class Lease:
             except TimeoutError:
                 log.warning("no answer about the Lease %s", self._name)
             except ApiError as error:
-                if not error.transient and error.status != HTTPStatus.CONFLICT:
+                # Another took it first, or the sharding controller deleted it once it had ended.
+                deleted = error.status == HTTPStatus.NOT_FOUND and stored is not None
+                if not (error.transient or error.status == HTTPStatus.CONFLICT or deleted):
                     raise UserError(f"cannot use the Lease {self._name}: {error}") from error
             await asyncio.sleep(_POLL_SECONDS)
 
