@@ -157,3 +157,27 @@ def test_a_gang_that_never_becomes_ready_is_released_and_tried_again(cluster, st
     (group,) = cluster.names("pg")
     cluster.annotate("pg", group, {RETRY_AT: None})
     eventually(lambda: len(cluster.bound()), 2)
+
+
+def test_a_job_ends_although_its_other_pods_were_collected_while_no_scheduler_ran(
+    cluster, start_operator
+):
+    cluster.add_nodes(1, gpus=2)
+    start_operator(roles="controllers")
+    scheduler = start_operator(roles="batch")
+    worker = task(replicas=3, minAvailable=2, container={"resources": {"limits": {GPU: "1"}}})
+    cluster.create(job(worker, minAvailable=2))
+    first = {"train-worker-0", "train-worker-1"}
+    eventually(cluster.running, first)
+
+    scheduler.kill()
+    for name in first:
+        cluster.finish(name)
+    eventually(lambda: cluster.get("vcjob", "train")["status"]["succeeded"], 2)
+    for name in first:
+        cluster.delete("pod", name, gracePeriodSeconds=0)
+    scheduler.start()
+
+    eventually(cluster.running, {"train-worker-2"})
+    cluster.finish("train-worker-2")
+    eventually(lambda: cluster.get("vcjob", "train")["status"]["state"]["phase"], "Completed")

@@ -22,6 +22,8 @@ SLA_WAITING_TIME = "sla-waiting-time"
 
 PLACED_IN = "volcano-py.io/queue"
 """An annotation that a pod gets as it is bound: the queue that pays for it from then on."""
+COLLECTED = "volcano-py.io/collected"
+"""An annotation on a Job's PodGroup: its pods that succeeded and were deleted, as JSON."""
 MAINTENANCE = "volcano.sh/maintenance"
 """An annotation on a node, with its maintenance windows."""
 REPAIRED_AT = "volcano.sh/repaired-at"

@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from volcano_py.api.attempt import Attempts
 from volcano_py.api.base import Count, Model, Name, Object, Timestamp, rules, stored
@@ -75,6 +75,10 @@ class SucceededPods(Model):
     role: str = ""
     labels: dict[str, str] = Field(default_factory=dict, description="Those that subgroups go by.")
     names: tuple[str, ...] = ()
+
+
+SUCCEEDED_PODS = TypeAdapter(tuple[SucceededPods, ...])
+"""Reads and writes the annotation `keys.COLLECTED`."""
 
 
 class PodGroupStatus(Model):

@@ -189,3 +189,26 @@ def test_the_record_stays_small_and_survives_a_recount(sim):
     sim.run()
     (stored,) = sim.get(POD_GROUP, "job")["status"]["succeededPods"]
     assert (len(stored["names"]), sim.gang("job").active, sim.gang("job").started) == (2, 2, 4)
+
+
+@pytest.mark.parametrize(
+    ("stated", "starts"),
+    [
+        ('[{"names": ["gone-0", "gone-1"]}]', True),
+        ('[{"names": ["gone-0", "last"]}]', False),
+        ('[{"names": ["seen", "gone-0"]}]', True),
+        ('[{"names": ["seen"]}]', False),
+        ("{broken", False),
+    ],
+)
+def test_what_a_jobs_controller_states_counts_once_and_only_for_pods_that_are_gone(
+    sim, stated, starts
+):
+    sim.add_group("job", 3)
+    if "seen" in stated:
+        sim.add_pod("seen", group="job", node="n0", gpus=1)
+        collect(sim, "seen")
+    sim.add_pod("last", group="job", gpus=1)
+    assert not sim.run()
+    sim.patch(POD_GROUP, "job", metadata={"annotations": {keys.COLLECTED: stated}})
+    assert ("last" in sim.run()) == starts

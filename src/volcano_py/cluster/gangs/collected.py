@@ -2,8 +2,11 @@
 
 from collections import Counter
 
+from pydantic import ValidationError
+
+from volcano_py.api import keys
 from volcano_py.api.job import JOB
-from volcano_py.api.podgroup import MAX_SUCCEEDED_PODS
+from volcano_py.api.podgroup import MAX_SUCCEEDED_PODS, SUCCEEDED_PODS
 from volcano_py.api.quantity import excess
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.gangs.successes import Success, Successes
@@ -12,9 +15,10 @@ from volcano_py.cluster.pods.pod import State
 
 def count_collected(gang: Gang, by_owner: int) -> None:
     """`by_owner` is how many of the gang's pods have succeeded according to its batch/v1 Job."""
-    if not (gang.successes or gang.collected or by_owner):
+    stated = gang.spec.annotations.get(keys.COLLECTED)
+    if not (gang.successes or gang.collected or by_owner or stated):
         return
-    collected = _on_record(gang)
+    collected = _on_record(gang) + _only_stated(gang, stated)
     # A Job counts also the pods that came and went while we were down.
     unseen = min(by_owner, MAX_SUCCEEDED_PODS) - gang.counts[State.SUCCEEDED] - len(collected)
     gang.set_collected((*collected, *[Success()] * unseen))
@@ -49,6 +53,20 @@ def _on_record(gang: Gang) -> list[Success]:
             del record.by_name[name]
         return []
     return [record.by_name[name] for name in gone]
+
+
+def _only_stated(gang: Gang, annotation: str | None) -> list[Success]:
+    """Those that its Volcano Job's controller saw, and we did not."""
+    try:
+        stated = Successes(SUCCEEDED_PODS.validate_json(annotation or "[]"))
+    except ValidationError:
+        return []
+    known = gang.successes.by_name if gang.successes else {}
+    return [
+        success
+        for name, success in stated.by_name.items()
+        if name not in known and f"{gang.namespace}/{name}" not in gang.pods
+    ]
 
 
 def _run_is_over(gang: Gang) -> bool:

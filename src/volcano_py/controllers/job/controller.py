@@ -14,6 +14,7 @@ from volcano_py.api.podgroup import POD_GROUP, PodGroup
 from volcano_py.controllers.base import Controller
 from volcano_py.controllers.job import work
 from volcano_py.controllers.job.admission import own_problems, template_problems
+from volcano_py.controllers.job.collected import collected_patch
 from volcano_py.controllers.job.commands import Commands
 from volcano_py.controllers.job.events import announce, count_end, forget_ends, subject_of
 from volcano_py.controllers.job.group import build_group, group_name
@@ -244,6 +245,8 @@ class JobController(Controller):
             notes.equipped = job.metadata.generation, job.status.version
         await requests.keep_group(group, seen.group)
         if seen.group:
+            if patch := collected_patch(job, seen, seen.group):
+                await requests.patch_group(seen.group, patch)
             await self._fill(notes, seen, vacant, seen.group.metadata.name)
 
     async def _fill(

@@ -118,6 +118,10 @@ class Requests:
                     path = POD_GROUP.path_of(actual.metadata.key)
                     await self._client.patch(path, patch, JSON_PATCH)
 
+    async def patch_group(self, group: PodGroup, patch: Json) -> None:
+        with refusal_as("PodGroupError"), ignoring(HTTPStatus.NOT_FOUND):
+            await self._client.patch(POD_GROUP.path_of(group.metadata.key), patch)
+
     async def keep_claims(self, job: Job) -> None:
         names = []
         with refusal_as("PVCError"):
