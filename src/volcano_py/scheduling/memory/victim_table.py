@@ -343,6 +343,8 @@ class VictimTable:
             if (member := pods[0].member) and member.controller and member.controller.kind == "Pod":
                 self._owner_pods[gang] = f"{gang.namespace}/{member.controller.name}"
             shielded = progress.min_runtime_ends(gang, pods, now)
+            deadlines = () if elastic else self._policy.deadlines  # Only a minimum gets a hold.
+            overdue = min((each.overdue_at(gang) for each in deadlines), default=math.inf)
             for entry, pod, standing, until in zip(own, pods, order, shielded, strict=True):
                 started = pod.started or now
                 self.members[entry] = gang, pod
@@ -356,7 +358,7 @@ class VictimTable:
                         gang.spec.priority,
                         sum(asked_parts(devices, pod)) if pod.costs else 0,  # Its shape adds more.
                         started,
-                        progress.at_risk_since(gang, pod, started),
+                        progress.at_risk_since(gang, pod, started, overdue),
                         started + progress.stated_run_time(gang, pod),
                         gang.learned_run_time if progress.is_learned(gang, pod) else math.inf,
                         max(until, self._policy.protected_until(gang, pod)),

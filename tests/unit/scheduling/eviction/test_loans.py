@@ -289,3 +289,23 @@ def test_a_gang_that_has_run_and_lost_its_pods_gives_the_whole_notice_again():
     assert (sim.evicted, promised(sim, "pretrain")) == ([], rfc3339(sim.now + HOUR + GRACE))
     sim.run(HOUR)
     assert losers(sim) == {"second-loan"}
+
+
+@pytest.mark.parametrize(("waited", "shielded"), [(HOUR // 2, False), (2 * HOUR, True)])
+def test_a_gang_that_nodes_were_drained_for_is_not_cheap_in_its_first_minutes(waited, shielded):
+    sim = Sim(PRESET)
+    sim.add_nodes(2, gpus=8)
+    sim.allot("owner", deserved=8)
+    sim.allot("borrower", deserved=8)
+    sim.start("earlier", ["n0"], queue="owner", gpus=8)
+    sim.submit("large", 2, queue="borrower", gpus=8)
+    sim.run()
+    sim.run(waited)
+    sim.remove("earlier-0")
+    assert sim.run().keys() == {"large-0", "large-1"}
+
+    sim.submit("small", queue="owner", gpus=1)
+    sim.run(60)
+    assert losers(sim) == (set() if shielded else {"large"})
+    sim.run(HOUR)
+    assert losers(sim) == {"large"}

@@ -16,7 +16,7 @@ class ReservationPlugin(HoldsRoom[ReservationArguments]):
     arguments_model = ReservationArguments
 
     def overdue_at(self, gang: Gang) -> float:
-        pods = gang.pending.values()
+        pods = gang.active_pods() if gang.active and gang.ready else gang.pending.values()
         if least := self.arguments.min_accelerators:
             asked = sum(accelerators(pod.shape.request) for pod in pods)
             claimed = sum(sum(asked_parts(self.cluster.devices, pod)) for pod in pods if pod.costs)
