@@ -25,6 +25,10 @@ def test_a_move_may_use_devices_that_a_later_reservation_holds():
     assert judge(5254, [1, 3, 6, 7, 8]) is None
 
 
+def test_a_victim_that_comes_back_with_an_anti_affinity_is_not_evicted_for_ever():
+    assert judge(138, [0, 1, 2, 5, 8, 9]) is None
+
+
 class OneAfterTheOther(FullHistory):
     """Two gangs that each need all nodes, with nothing else going on."""
 

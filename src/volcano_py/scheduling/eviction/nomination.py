@@ -43,8 +43,8 @@ def evict_for(
         message = f"evicted for {preemptor.name}: {reason}"
         evictions += evict(session, [pod], eviction.destinations, its_action, message)
     if victims and not eviction.destinations:
-        losers = (pod.member.gang_key for pod in victims if pod.member)
-        session.backoff.note(gang.key, losers, session.now)
+        losers = frozenset(pod.member.gang_key for pod in victims if pod.member)
+        session.backoff.note(gang.key, losers, session.now, started=gang.ready)
     cluster.scheduling_queue.set_alarm(gang, session.now + RETRY_SECONDS)
     for pod in victims:
         trial.evict(cluster.pods[pod.key])

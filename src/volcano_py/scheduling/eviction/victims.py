@@ -8,6 +8,7 @@ from volcano_py.cluster.arrays import Counts, Mask
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.pods.pod import NONE, Pod, total_charge
 from volcano_py.cluster.trial import Trial
+from volcano_py.scheduling.framework import progress
 from volcano_py.scheduling.framework.policy import Policy
 from volcano_py.scheduling.memory.victim_table import VictimTable
 
@@ -106,13 +107,37 @@ class Victims:
         if not entries or not self._victim_filter.affords([*self.by_gang.get(gang, ()), *entries]):
             return False
         pods = [self._victim_table.member(each)[1] for each in entries]
-        if not self._victim_filter.yields(gang, total_charge(pods)):
+        yields = self._victim_filter.yields(gang, total_charge(pods))
+        if not (yields or self._yields_sooner(gang, pods)):
             return False
         earlier = self._victim_filter.earlier
         if not self._policy.may_disrupt(pods, [*earlier, *self.pods] if earlier else self.pods):
             return False
         self.retake(entries)
         return True
+
+    def _yields_sooner(self, gang: Gang, pods: list[Pod]) -> bool:
+        """Whether its queue would have given these pods up before its largest stopped gang.
+
+        Only the last victim may take a queue below its share, and the order must not decide.
+        """
+        yields, worth = self._victim_filter.yields, self._victim_table["worth"]
+        sizes = {g: worth[self.by_gang[g]].sum() for g in self.stopped if g.queue is gang.queue}
+        largest = max(sizes, key=lambda other: (sizes[other], other.key), default=None)
+        if largest is None or sizes[largest] <= progress.worth(charge := total_charge(pods)):
+            return False
+        last = [self._victim_table.member(entry)[1] for entry in self.by_gang[largest]]
+        for pod in last:
+            self._trial.spare(pod)
+        allowed = yields(gang, charge)
+        for pod in pods:
+            self._trial.evict(pod, gang)
+        allowed = allowed and yields(largest, total_charge(last))
+        for pod in pods:
+            self._trial.spare(pod)
+        for pod in last:
+            self._trial.evict(pod, largest)
+        return allowed
 
     def queue_has_given_all(self, entry: int) -> bool:
         """Whether the pod's queue, as it stands, need not give up even the least part of it."""

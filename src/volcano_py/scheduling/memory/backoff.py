@@ -3,9 +3,11 @@
 Preemption can take a queue over its share and reclaim can take it back under, for ever. In such a
 circle every gang wins room and then loses it, which counts as one reversal. After three reversals,
 each within an hour of the last, a gang may evict nobody for an hour.
+
+It is a reversal too if a gang has not started, and evicts the same gang again: that one's new pods
+have come back and are in its way once more.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 _FREE_REVERSALS = 2
@@ -16,6 +18,8 @@ _MAX_DOUBLINGS = 12
 @dataclass(slots=True)
 class _Reversals:
     has_won: bool = False
+    losers: frozenset[str] = frozenset()
+    """Those of its last plan, if that was for its minimum."""
     reversals: int = 0
     paused_until: float = 0
     forget_at: float = 0
@@ -32,14 +36,16 @@ class Backoff:
         record = self._records.get(gang)
         return record.paused_until if record else 0
 
-    def note(self, winner: str, losers: Iterable[str], now: float) -> None:
+    def note(self, winner: str, losers: frozenset[str], now: float, *, started: bool) -> None:
         if now >= self._swept_at + _FIRST_PAUSE_SECONDS:
             self._records = {key: r for key, r in self._records.items() if now < r.forget_at}
             self._swept_at = now
         record = self._records.get(winner)
         if record is None or now >= record.forget_at:
             record = self._records[winner] = _Reversals()
-        record.has_won = True
+        if record.has_won and not (started or record.losers.isdisjoint(losers)):
+            _reverse(record, now)
+        record.has_won, record.losers = True, frozenset() if started else losers
         record.forget_at = max(record.forget_at, now + _FIRST_PAUSE_SECONDS)
         for loser in losers:
             if (lost := self._records.get(loser)) and lost.has_won and now < lost.forget_at:
