@@ -109,7 +109,9 @@ def test_an_error_at_any_point_of_a_session_leaves_the_cache_equal_to_a_recount(
     history, random, set_aside = History(seed), Random(seed), 0
     sim = history.sim
     sim.expects_faults = True
-    for _ in range(25):
+    for turn in range(100):
+        if turn >= 25 and set_aside:  # With some seeds, it takes longer until an error hits a gang.
+            break
         history.submit()
         sim.cluster.settle(sim.now)
         plans = []
