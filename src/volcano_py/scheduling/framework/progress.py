@@ -13,7 +13,6 @@ from volcano_py.cluster.pods.pod import Pod
 
 _SERVERS = ("ReplicaSet", "StatefulSet", "DaemonSet")
 _TIED_TO_A_NODE = ("DaemonSet", "Node")
-_MOST_IDLE_SECONDS = 3600
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")
 
 
@@ -22,16 +21,10 @@ def worth(request: Resources) -> float:
     return accelerators(request) + request.get(CPU, 0) / 1e6 + 1e-6
 
 
-def at_risk_since(gang: Gang, pod: Pod, started: float, overdue: float = math.inf) -> float:
-    """When the pod last saved its work: at its last checkpoint, or else at its start.
-
-    Room stood idle for a gang from when it was `overdue`, and would again if it were evicted.
-    So up to an hour of that time counts as work too.
-    """
+def at_risk_since(gang: Gang, pod: Pod, started: float) -> float:
+    """When the pod last saved its work: at its last checkpoint, or else at its start."""
     checkpoint = annotation_of(gang, pod, keys.LAST_CHECKPOINT)
-    if checkpoint and (saved := read_time(checkpoint) or -math.inf) > started:
-        return saved
-    return max(min(started, overdue), started - _MOST_IDLE_SECONDS)
+    return max(started, read_time(checkpoint) or started) if checkpoint else started
 
 
 def run_time(gang: Gang, pod: Pod) -> float:

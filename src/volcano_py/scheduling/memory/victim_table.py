@@ -36,6 +36,7 @@ _COLUMNS = np.dtype(
         ("worth", np.float64),
         ("started", np.float64),
         ("at_risk_since", np.float64),
+        ("drained_for", np.float64),  # How long room stood idle for it before it started.
         ("ends", np.float64),  # By what it stated, so it can be held to this.
         ("learned_run_time", np.float64),
         ("protected_until", np.float64),
@@ -59,6 +60,8 @@ _ALL = slice(None)
 _MAX_UNREAD = 20_000
 _GANGS_PER_PAUSE = 500
 _VETO_RECHECK_SECONDS = 10
+_LONGEST_DRAIN_SECONDS = 3600
+_MODEST_SHARE = 0.08
 RETRY_SECONDS = 600
 """A pod whose eviction failed is left alone this long, or it would be tried without pause."""
 
@@ -82,6 +85,7 @@ class VictimTable:
         self._evicted: dict[str, tuple[float, str]] = {}
         """By UID, until when each is left alone, and the key of its gang."""
         self._rules_revision = -1
+        self._cluster_worth = 0.0
         self._changed: dict[Gang, None] = {}
         self._cheap: dict[tuple[float, float], Mask] = {}
         """The last answer of `losing_at_most`, which each action asks for each queue."""
@@ -138,6 +142,9 @@ class VictimTable:
         """Bring the table up to date. Call outside any trial that has placed or evicted a pod."""
         cluster = self._cluster
         self._follow_nodes()
+        if self._cluster_worth != (worth := progress.worth(cluster.nodes.total)):
+            self._cluster_worth = worth
+            self._forget_answers()
         for uid in list(takewhile(lambda uid: self._evicted[uid][0] <= now, self._evicted)):
             if gang := cluster.gangs.by_key.get(self._evicted.pop(uid)[1]):
                 self._changed[gang] = None
@@ -215,9 +222,21 @@ class VictimTable:
     def lost_work(self, now: float, entries: list[int] | slice = _ALL) -> Scores:
         """The accelerator-seconds that evicting each pod would lose. A new pod loses 1 s."""
         seconds = np.maximum(now - self["at_risk_since"][entries], 0) + 1
+        seconds += self._drains()[entries]
         seconds[self["checkpoints"][entries]] = RESTART_SECONDS
         lost: Scores = self["worth"][entries] * seconds
         return lost
+
+    def _drains(self) -> Scores:
+        """A drain counts as lost work, since an eviction would make another one necessary.
+
+        Only for a gang of modest size: too much other work waits while a larger one runs.
+        """
+        drained_for: Scores = self["drained_for"]
+        if not drained_for.any():
+            return drained_for
+        sizes = np.bincount(self["gang"], self["worth"] * (self["row"] >= 0))[self["gang"]]
+        return np.where(sizes > _MODEST_SHARE * self._cluster_worth, 0, drained_for)
 
     def prices(self, now: float) -> Scores:
         """What evicting each pod costs, in accelerator-seconds.
@@ -347,6 +366,8 @@ class VictimTable:
             overdue = min((each.overdue_at(gang) for each in deadlines), default=math.inf)
             for entry, pod, standing, until in zip(own, pods, order, shielded, strict=True):
                 started = pod.started or now
+                at_risk_since = progress.at_risk_since(gang, pod, started)
+                drained_for = max(started - overdue, 0) if at_risk_since == started else 0
                 self.members[entry] = gang, pod
                 kinds.append(shapes.setdefault(pod.shape, len(shapes)))
                 records.append(
@@ -358,7 +379,8 @@ class VictimTable:
                         gang.spec.priority,
                         sum(asked_parts(devices, pod)) if pod.costs else 0,  # Its shape adds more.
                         started,
-                        progress.at_risk_since(gang, pod, started, overdue),
+                        at_risk_since,
+                        min(drained_for, _LONGEST_DRAIN_SECONDS),
                         started + progress.stated_run_time(gang, pod),
                         gang.learned_run_time if progress.is_learned(gang, pod) else math.inf,
                         max(until, self._policy.protected_until(gang, pod)),

@@ -295,18 +295,27 @@ def test_a_gang_that_has_run_and_lost_its_pods_gives_the_whole_notice_again():
     assert losers(sim) == {"second-loan"}
 
 
-@pytest.mark.parametrize(("waited", "shielded"), [(HOUR // 2, False), (2 * HOUR, True)])
-def test_a_gang_that_nodes_were_drained_for_is_not_cheap_in_its_first_minutes(waited, shielded):
+@pytest.mark.parametrize(
+    ("waited", "others", "shielded"),
+    [(2 * HOUR, 28, True), (HOUR // 2, 28, False), (2 * HOUR, 3, False)],
+    ids=["overdue", "not overdue", "too large"],
+)
+def test_a_gang_that_nodes_were_drained_for_is_not_cheap_in_its_first_minutes(
+    waited, others, shielded
+):
     sim = Sim(PRESET)
-    sim.add_nodes(2, gpus=8)
+    sim.add_nodes(2 + others, gpus=8)
     sim.allot("owner", deserved=8)
     sim.allot("borrower", deserved=8)
+    sim.allot("third", deserved=8 * others)
+    for node in nodes(2, others):
+        sim.start(f"other-{node}", [node], queue="third", gpus=8)
     sim.start("earlier", ["n0"], queue="owner", gpus=8)
     sim.submit("large", 2, queue="borrower", gpus=8)
     sim.run()
     sim.run(waited)
     sim.remove("earlier-0")
-    assert sim.run().keys() == {"large-0", "large-1"}
+    assert {"large-0", "large-1"} <= sim.run().keys()
 
     sim.submit("small", queue="owner", gpus=1)
     sim.run(60)
