@@ -96,7 +96,7 @@ def test_a_podgroup_made_by_hand_is_deleted_with_its_pods_by_one_who_may_delete_
     sim, user = Sim(), FakeUser()
     sim.add_gang("pair", 2)
     work = only_work(source := WatchedCluster(snapshot_of(sim), ""))
-    order = controls.Order(action="delete", uid=work.uid)
+    order = controls.ControlRequest(action="delete", uid=work.uid)
     with pytest.raises(Forbidden):
         asyncio.run(controls.control_job(FakeUser(barred=[POD]), source, work, order))
     asyncio.run(controls.control_job(user, source, work, order))
@@ -143,7 +143,9 @@ def with_workload(kind, above):
 def test_a_workload_is_deleted_through_the_owner_that_would_replace_it(kind, above, deleted):
     source, user = with_workload(kind, above), FakeUser()
     work = only_work(source)
-    order = controls.Order(action="delete", uid=controls.target_of(source, work).metadata.uid)
+    order = controls.ControlRequest(
+        action="delete", uid=controls.target_of(source, work).metadata.uid
+    )
     asyncio.run(controls.control_job(user, source, work, order))
     assert user.deleted == [deleted]
 
