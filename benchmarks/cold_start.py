@@ -20,6 +20,7 @@ from volcano_py.sandbox.api import Api
 from volcano_py.sandbox.control_plane import Sandbox
 from volcano_py.sandbox.interrupts import interrupt_on_termination
 from volcano_py.sandbox.kubelet.lifecycle import KubeletPod, Lifecycle
+from volcano_py.sandbox.kubelet.script import INSTANT
 
 PODS_PER_NODE = 10
 POD_SHAPES = 100
@@ -36,7 +37,7 @@ def fill(api: Api, node_count: int) -> None:
         size = {"cpu": 4, "memory": "16Gi", "gpus": int(slot < 8)}
         manifest = manifests.pod(f"{node}-{slot}", namespace=NAMESPACE, nodeName=node, **size)
         pod = KubeletPod.model_validate(await api.client.create(POD, manifest))
-        status, _ = Lifecycle(pod, time.time()).advance(pod, time.time())
+        status, _ = Lifecycle(pod, time.time(), INSTANT).advance(pod, time.time())
         path = POD.path_of(pod.metadata.key, "status")
         await api.client.request("PATCH", path, {"status": status}, content_type=STRATEGIC_PATCH)
 

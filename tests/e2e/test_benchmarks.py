@@ -90,10 +90,12 @@ def test_the_core_is_measured_at_each_size():
     assert benchmark("core", "--nodes=8", "--nodes=16").stdout.count(" KiB ") == 2
 
 
-def test_an_idle_operator_writes_only_leases():
+def test_an_idle_operator_writes_only_leases_and_the_usage_of_what_runs():
     done = benchmark("churn", "--minutes=0", "--idle-seconds=20")
 
-    assert re.search(r"Writes: \d+ to leases\.\n", done.stdout), done.stdout
+    writes = {kind: int(n) for n, kind in re.findall(r"(\d+) to (\w+)", done.stdout)}
+    assert writes.keys() == {"leases", "usagerecords"}, done.stdout
+    assert writes["usagerecords"] <= 6  # The ledger and one statement, every 10 s.
 
 
 def test_agents_reports_latency_and_a_backlog_for_both_schedulers():

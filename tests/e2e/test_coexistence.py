@@ -129,7 +129,8 @@ def test_kube_scheduler_preempts_a_gang_member_unless_a_budget_steers_it(cluster
 
     cluster.add_pod("urgent", priorityClassName="urgent", **FOREIGN)
     eventually(lambda: "urgent" in cluster.running())
-    (victim,) = {name for name, _ in before.items() - uids(cluster).items()}
+    # A victim frees its room once it has stopped, which may be before it is gone.
+    (victim,) = eventually(lambda: {name for name, _ in before.items() - uids(cluster).items()})
 
     if remedy:
         assert victim == "single"

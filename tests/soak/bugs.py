@@ -20,17 +20,18 @@ def ignore_capability():
 
 
 def ignore_gang_minimum():
-    from volcano_py.cluster.gangs.grouping import Grouping
-
-    spec_of = Grouping.spec_of
-    Grouping.spec_of = lambda self, gang: spec_of(self, gang)._replace(min_member=1, min_by_role={})
+    _misread_groups(min_member=1, min_by_role={})
 
 
 def ignore_topology():
-    from volcano_py.cluster.gangs.grouping import Grouping
+    _misread_groups(topology=None, subgroups=())
 
-    spec_of = Grouping.spec_of
-    Grouping.spec_of = lambda self, gang: spec_of(self, gang)._replace(topology=None, subgroups=())
+
+def _misread_groups(**fields):
+    from volcano_py.cluster.gangs.gangs import Gangs
+
+    spec_of = Gangs._spec_of
+    Gangs._spec_of = lambda self, gang: spec_of(self, gang)._replace(**fields)
 
 
 BUGS = {
