@@ -235,8 +235,13 @@ class VictimTable:
         drained_for: Scores = self["drained_for"]
         if not drained_for.any():
             return drained_for
-        sizes = np.bincount(self["gang"], self["worth"] * (self["row"] >= 0))[self["gang"]]
-        return np.where(sizes > _MODEST_SHARE * self._cluster_worth, 0, drained_for)
+        return np.where(self.gang_worths() > _MODEST_SHARE * self._cluster_worth, 0, drained_for)
+
+    def gang_worths(self) -> Scores:
+        """For each entry, the worth of all its gang's placed pods."""
+        by_gang = np.bincount(self["gang"], self["worth"] * (self["row"] >= 0))
+        worths: Scores = by_gang[self["gang"]]
+        return worths
 
     def prices(self, now: float) -> Scores:
         """What evicting each pod costs, in accelerator-seconds.

@@ -241,8 +241,7 @@ class Reservations:
         willing: Mask = table["checkpoints"] & table["evictable"]
         if not (willing.any() and may_evict(gang)):
             return np.zeros_like(willing)
-        sizes = np.bincount(table["gang"], table["worth"] * (table["row"] >= 0))[table["gang"]]
-        willing &= sizes < worth(self._requests[gang]) * SMALLER
+        willing &= table.gang_worths() < worth(self._requests[gang]) * SMALLER
         willing &= _not_above(table, gang)
         return willing
 
