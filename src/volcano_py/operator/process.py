@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import kopf
 
+from volcano_py.api.namespace_queue import FEATURE_GATE
 from volcano_py.kube.client import PAGE_SIZE, Client
 from volcano_py.kube.context import Context
 from volcano_py.kube.credentials import Credentials
@@ -35,7 +36,8 @@ log = logging.getLogger(__name__)
 
 async def run_operator(options: Options) -> None:
     """Run until a signal comes. A task that dies ends the process with its error."""
-    config = ConfigFile(options.scheduler_conf, agent="agent" in options.roles)
+    tenants = "batch" in options.roles and FEATURE_GATE in options.feature_gates
+    config = ConfigFile(options.scheduler_conf, agent="agent" in options.roles, tenants=tenants)
     credentials = Credentials(options.kubeconfig)
     # Only a leader may write, except to Leases and Events, which go through this client.
     async with Client(credentials) as unguarded:

@@ -6,7 +6,8 @@ from pathlib import Path
 from volcano_py import metrics
 from volcano_py.document import MAX_BYTES
 from volcano_py.errors import UserError
-from volcano_py.scheduling.config import DEFAULT_AGENT_CONFIG, DEFAULT_CONFIG, parse_config
+from volcano_py.runtime.tenant_config import check_divides_tenants
+from volcano_py.scheduling.config import DEFAULT_AGENT_CONFIG, DEFAULT_CONFIG, Config, parse_config
 
 log = logging.getLogger(__name__)
 
@@ -14,11 +15,13 @@ log = logging.getLogger(__name__)
 class ConfigFile:
     """Compared by content, since a mounted ConfigMap changes by swapping a link."""
 
-    def __init__(self, path: Path | None, *, agent: bool = False) -> None:
+    def __init__(self, path: Path | None, *, agent: bool = False, tenants: bool = False) -> None:
+        """With `tenants`, a config that cannot honour NamespaceQueues counts as a bad file."""
         self._path = path
         self._agent = agent
-        self._last_seen: bytes | str = self._read()
-        self.config = parse_config(self._last_seen, str(path), agent=agent)
+        self._tenants = tenants
+        self._last_seen: bytes | str = (text := self._read())
+        self.config = self._parse(text)
         self._log_notes()
         for result in ("ok", "error"):
             metrics.CONFIG_RELOADS.labels(result)
@@ -30,7 +33,7 @@ class ConfigFile:
             seen = self._read()
             if seen == self._last_seen:
                 return False
-            self.config = parse_config(seen, str(self._path), agent=self._agent)
+            self.config = self._parse(seen)
         except UserError as error:
             if seen != self._last_seen:
                 log.error("keeping the previous config: %s", error)
@@ -42,6 +45,12 @@ class ConfigFile:
         self._log_notes()
         metrics.CONFIG_RELOADS.labels("ok").inc()
         return True
+
+    def _parse(self, text: bytes) -> Config:
+        config = parse_config(text, str(self._path), agent=self._agent)
+        if self._tenants:
+            check_divides_tenants(config)
+        return config
 
     def _log_notes(self) -> None:
         for note in self.config.notes:

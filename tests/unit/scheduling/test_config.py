@@ -102,6 +102,20 @@ def test_a_bad_reload_keeps_the_old_config_and_is_reported_once(tmp_path, caplog
     assert file.config.actions == ("allocate",)
 
 
+@pytest.mark.parametrize("entry", ["{name: proportion, enableHierarchy: true}", "{name: capacity}"])
+def test_namespace_queues_refuse_a_config_that_would_ignore_their_shares(tmp_path, caplog, entry):
+    path, text = tmp_path / "s.conf", "actions: allocate\ntiers: [{plugins: [%s]}]"
+    path.write_text(text % "{name: capacity, enableHierarchy: true}")
+    file = ConfigFile(path, tenants=True)
+    good = file.config
+    path.write_text(text % entry)
+    assert not file.reload()
+    assert file.config is good
+    assert "keeping the previous config: the feature gate NamespaceQueue needs" in caplog.text
+    with pytest.raises(UserError, match="capacity with enableHierarchy"):
+        ConfigFile(path, tenants=True)
+
+
 def with_predicates(more):
     return f"{GOOD}  - name: predicates\n    {more}\n"
 
