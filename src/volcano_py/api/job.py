@@ -72,6 +72,10 @@ class PartitionPolicy(Model):
     min_partitions: Count = stored(0, description="Partitions that the Job needs to start.")
     network_topology: NetworkTopology | None = None
 
+    def partition_of(self, index: int) -> int:
+        """The number of the partition that has the task's pod of this index."""
+        return index // self.partition_size
+
 
 class Task(Model):
     """Pods made from one template."""

@@ -2,10 +2,13 @@
 
 import pytest
 
-from tests.job_manifests import on, task
+from tests.job_manifests import on, partitions, task
 from tests.unit.support.job_world import World, replaced
+from volcano_py.api import keys
 from volcano_py.api.base import rfc3339
 from volcano_py.api.pod import PodObject
+from volcano_py.api.podgroup import SUCCEEDED_PODS
+from volcano_py.controllers.job.collected import collected_patch
 from volcano_py.controllers.job.lifecycle import advance
 from volcano_py.controllers.job.observed import member_of
 
@@ -143,6 +146,20 @@ def test_a_restart_runs_the_collected_pods_of_its_scope_again(action, again):
     world.end("w-0").settle().evict("w-0").settle()
 
     assert ("w-0" in world.end("w-1", code=1).settle().uids()) == again
+
+
+def test_the_scheduler_is_told_the_partition_of_each_collected_pod():
+    world = World(task("w", 6, partitionPolicy=partitions(3, 2))).run("w-0", "w-1", "w-4")
+    for name in ("w-0", "w-1", "w-4"):
+        world.end(name).settle().evict(name).settle()
+
+    patch = collected_patch(world.job, world.seen(), world.group)
+
+    stated = SUCCEEDED_PODS.validate_json(patch["metadata"]["annotations"][keys.COLLECTED])
+    assert {pods.labels[keys.PARTITION_ID]: pods.names for pods in stated} == {
+        "0": ("train-w-0", "train-w-1"),
+        "2": ("train-w-4",),
+    }
 
 
 def test_exit_code_0_on_sigterm_is_no_success():

@@ -37,4 +37,4 @@ def collected_patch(job: Job, seen: Observed, group: PodGroup) -> Json | None:
 def _partition(job: Job, slot: Slot) -> str:
     task = job.spec.tasks_by_name.get(slot.task)
     policy = task and task.partition_policy
-    return str(slot.number // policy.partition_size) if policy else ""
+    return str(policy.partition_of(slot.number)) if policy else ""

@@ -67,7 +67,7 @@ def _labels(job: Job, task: Task, index: int) -> dict[str, str]:
     # A label cannot hold the slash of a NamespaceQueue's reference.
     labels[keys.JOB_QUEUE] = job.spec.queue_name.rpartition("/")[2][:63].rstrip(".-")
     if task.partition_policy:
-        labels[keys.PARTITION_ID] = str(index // task.partition_policy.partition_size)
+        labels[keys.PARTITION_ID] = str(task.partition_policy.partition_of(index))
     return labels
 
 

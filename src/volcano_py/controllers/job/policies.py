@@ -62,7 +62,7 @@ class Trigger:
             return Scope(task=task.name, start=self.index, stop=self.index + 1)
         if self.index is not None and self.action == "RestartPartition" and task.partition_policy:
             size = task.partition_policy.partition_size
-            start = self.index - self.index % size
+            start = task.partition_policy.partition_of(self.index) * size
             return Scope(task=task.name, start=start, stop=start + size)
         return Scope(task=task.name, start=0, stop=task.replicas)
 

@@ -101,7 +101,7 @@ def _lacks_partitions(task: Task, failed: list[JobPod], pending: list[JobPod]) -
     if not (pending and (policy := task.partition_policy)):
         return False
     broken, waiting = (
-        {pod.slot.number // policy.partition_size for pod in pods if pod.slot.task == task.name}
+        {policy.partition_of(pod.slot.number) for pod in pods if pod.slot.task == task.name}
         for pods in (failed, pending)
     )
     return bool(broken & waiting) or policy.total_partitions - len(broken) < policy.min_partitions

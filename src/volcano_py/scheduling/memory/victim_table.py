@@ -219,12 +219,12 @@ class VictimTable:
         order: Counts = (self["row"][gangs] << 32) + self["tiebreak"][gangs]
         return order
 
-    def lost_work(self, now: float, entries: list[int] | slice = _ALL) -> Scores:
+    def lost_work(self, now: float) -> Scores:
         """The accelerator-seconds that evicting each pod would lose. A new pod loses 1 s."""
-        seconds = np.maximum(now - self["at_risk_since"][entries], 0) + 1
-        seconds += self._drains()[entries]
-        seconds[self["checkpoints"][entries]] = RESTART_SECONDS
-        lost: Scores = self["worth"][entries] * seconds
+        seconds = np.maximum(now - self["at_risk_since"], 0) + 1
+        seconds += self._drains()
+        seconds[self["checkpoints"]] = RESTART_SECONDS
+        lost: Scores = self["worth"] * seconds
         return lost
 
     def _drains(self) -> Scores:
