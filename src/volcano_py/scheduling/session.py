@@ -256,9 +256,9 @@ class Session:
 
     def _lacks_plain_room(self, gang: Gang) -> bool:
         """Whether it would not fit even without volumes, so that only more room can help."""
-        shapes = Counter(pod.shape for pod in gang.pending.values())
-        if gang.with_costs or any(shape.devices for shape in shapes):
+        if gang.needs_devices:
             return False
+        shapes = Counter(pod.shape for pod in gang.pending.values())
         rows = np.arange(len(self.cluster.nodes))
         with self._held_room_open_to(gang):
             room = sum(min(n, int(self.finder.slots(s, rows).sum())) for s, n in shapes.items())

@@ -167,6 +167,11 @@ class Gang:
         return self.spec.may_preempt and all(pod.member and pod.member.may_preempt for pod in pods)
 
     @property
+    def needs_devices(self) -> bool:
+        """Whether it has shared claims, or a pending pod asks for devices of its own."""
+        return bool(self.with_costs) or any(pod.shape.devices for pod in self.pending.values())
+
+    @property
     def waits(self) -> bool:
         """Whether users would call it waiting. A Job has no pods until it is admitted."""
         if self.pending or self.counts[State.GATED]:

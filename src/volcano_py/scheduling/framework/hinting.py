@@ -54,7 +54,7 @@ def shortfall(gang: Gang, refusal: Refusal, policy: Policy) -> int:
 def room_hints(gang: Gang, shortages: Sequence[Refusal], policy: Policy) -> Iterator[Hint]:
     pods = list(gang.pending.values())
     shapes = Counter(pod.shape for pod in pods)
-    devices = any(shape.devices for shape in shapes) or bool(gang.with_costs)
+    devices = gang.needs_devices
     for shape, count in shapes.items():
         yield RoomFor(shape, count, mixed=len(shapes) > 1)
         scarce = _scarce(shape.request, shortages)
