@@ -312,3 +312,29 @@ def test_a_drain_makes_no_pass_over_all_pods_for_each_running_gang(monkeypatch, 
     sim.run()
     assert bool(held(sim)) is holds
     assert 0 < len(passes) < 30
+
+
+@pytest.mark.parametrize("actions", ["", "reclaim"])
+@pytest.mark.parametrize("turn", ["the holder goes beyond its share", "its own work ends"])
+def test_a_gang_takes_reserved_room_as_soon_as_it_is_owed(turn, actions):
+    plugin = "reservation", "{reservation.waitSeconds: 0, reservation.minAccelerators: 16}"
+    sim, own_work = Sim(config(plugin, actions=actions, sharing="capacity")), "ends" in turn
+    sim.add_nodes(3, gpus=8)
+    sim.add_queue("owner", deserved={GPU: "8"})
+    sim.add_queue("holder", deserved={GPU: "8" if own_work else "16"})
+    sim.add_queue("resident", deserved={GPU: "16"}, reclaimable=False)
+    sim.start("soon", ["n1"], queue="resident", gpus=8, **lasting(3600))
+    sim.start("late", ["n2"], queue="resident", gpus=6, **lasting(7200))
+    own = sim.start("own", ["n2"], queue="owner", gpus=1) if own_work else []
+    sim.submit("large", 2, queue="holder", gpus=8)
+    sim.run()
+    sim.submit("owed", queue="owner", gpus=8)
+    assert "owed-0" not in sim.run(1)
+    assert held(sim) == {"team/large": ["n0", "n1"]}
+
+    if own_work:
+        sim.finish(*own)
+    else:
+        sim.start("further", ["n2"], queue="holder", gpus=1)
+
+    assert sim.run(5).get("owed-0") == "n0"

@@ -63,6 +63,7 @@ class Reservations:
         """What each overdue gang last asked for."""
         self._requests: dict[Gang, Resources] = {}
         self._over_quota: list[Gang] = []
+        self._beyond_share: set[Gang] = set()
         self._planned_for: object = None
         self._planned_at = -math.inf
         self._awaited: set[Pod] = set()
@@ -78,6 +79,24 @@ class Reservations:
             or (room_freed and (self._forget_served() or self._outdated(session)))
         ):
             yield from self._plan(session)
+        self._offer_to_owners(session, room_freed=room_freed)
+
+    def _offer_to_owners(self, session: Session, *, room_freed: bool) -> None:
+        """Room held beyond a queue's share is open to gangs that are within a stated share.
+
+        So offer it again when its holder has just gone beyond, and when an owner's work may have
+        ended. Neither frees any of that room, so nothing else would wake them.
+        """
+        cluster, shares = session.cluster, session.policy.shares
+        holds = [h for h in cluster.holds.having(Purpose.RESERVATION) if h.gang in self._requests]
+        before, self._beyond_share = self._beyond_share, set()
+        if not (holds and shares and any(q.deserved or q.guarantee for q in cluster.queues)):
+            return
+        for hold in holds:
+            if not shares.may_reclaim(hold.gang, self._requests[hold.gang]):
+                self._beyond_share.add(hold.gang)
+                if room_freed or hold.gang not in before:
+                    cluster.holds.notify_freed(hold)
 
     def after_allocating(self, session: Session) -> Steps[None]:
         """Put the refused gangs that are overdue in line, and evict what is in their held room."""
