@@ -53,6 +53,8 @@ class Scheduler:
         self._backoff = Backoff()
         self._preemptors = Preemptors(cluster)
         self._victim_table = VictimTable(cluster, self.policy, self._preemptors)
+        self._open_session: Session | None = None
+        """The last session, if it has not come to its end."""
         self._resumed = False
         self.configure(config)
 
@@ -60,12 +62,13 @@ class Scheduler:
         """Decide all that can be decided at this time. Equal inputs give equal plans.
 
         Nothing may change the cache until the session ends. If it is closed early, the gangs
-        that it did not reach stay active for the next one.
+        that it did not reach stay active, and the next one makes room for those that it refused.
         """
         waiting, actions = self.cluster.scheduling_queue, self.config.actions
 
         # 1. Work out what follows from the changes. A new leader also finds evictions under way.
         session = yield from self._opening(now)
+        self._take_over(session)
         if self._evicts and not self._resumed:
             restore_nominations(session)
         self._resumed = True
@@ -110,6 +113,7 @@ class Scheduler:
         # 7. Let plugins hold room for the gangs that still wait.
         for plugin in self.policy.having(AroundAllocation):
             yield from plugin.after_allocating(session)
+        self._open_session = None
 
         # 8. Note whom this session's own plans may have helped, for the next one.
         waiting.poll()
@@ -136,6 +140,13 @@ class Scheduler:
             self.retries,
         )
 
+    def _take_over(self, session: Session) -> None:
+        """Count as just refused the gangs for which a session that was cut short made no room."""
+        cut_short, self._open_session = self._open_session, session
+        for gang in (*cut_short.refused, *cut_short.preemptors) if cut_short else ():
+            if gang.refusal and gang in self.cluster.scheduling_queue.unschedulable:
+                session.refused[gang] = gang.refusal
+
     @property
     def unfinished(self) -> bool:
         """Whether another session could do more even if no time passes."""
@@ -144,6 +155,7 @@ class Scheduler:
             cluster.scheduling_queue.has_work
             or cluster.gangs.unsettled
             or self._preemptors.unfinished
+            or self._open_session is not None
         )
 
     @property

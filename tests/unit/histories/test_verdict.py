@@ -25,6 +25,14 @@ def test_a_move_may_use_devices_that_a_later_reservation_holds():
     assert judge(5254, [1, 3, 6, 7, 8]) is None
 
 
+def test_reserved_room_is_offered_again_when_its_holders_share_shrinks():
+    assert judge(6597, [0, 1, 2, 3, 4, 6, 8, 13]) is None
+
+
+def test_nodes_are_asked_for_a_gang_that_was_refused_in_a_session_that_was_cut_short():
+    assert judge(6676, [5, 6, 10, 11]) is None
+
+
 def test_a_victim_that_comes_back_with_an_anti_affinity_is_not_evicted_for_ever():
     assert judge(138, [0, 1, 2, 5, 8, 9]) is None
 

@@ -300,3 +300,25 @@ def test_a_cordon_costs_no_more_for_the_devices_of_other_nodes():
         return _cost(lambda sim: sim.patch(NODE, "n0", spec={"unschedulable": True}), sim)
 
     assert cost(16) < 1.2 * cost(1)
+
+
+@pytest.mark.parametrize("remedy", ["preempt", "reservation"])
+def test_room_is_made_for_a_gang_that_was_refused_in_a_session_that_was_cut_short(remedy):
+    plugin = "reservation", "{reservation.waitSeconds: 0, reservation.minAccelerators: 8}"
+    plugins, actions = ([], "preempt") if remedy == "preempt" else ([plugin], "")
+    sim = Sim(making_room.config(*plugins, actions=actions))
+    sim.add_nodes(1, gpus=8)
+    sim.start("low", ["n0"], gpus=8)
+    sim.run()
+    sim.submit("urgent", gpus=8, priority=5)
+    sim.add_pod("best-effort")
+
+    session = sim.scheduler.session(sim.now)
+    plan = next(filter(None, session))
+    session.close()  # As the loop does after a plan, when many binds are unsent.
+    sim._after_session([plan])
+    assert sim.gang("urgent").refusal
+    assert sim.scheduler.unfinished
+    sim.run()
+
+    assert sim.gang("urgent") in sim.cluster.holds.by_gang
