@@ -108,13 +108,24 @@ def _drain(history):
     while history.gangs:
         history.play(end_all, [1])
         if history.gangs and not is_busy():
-            history.play(history.let_victims_go, [_LONGER_THAN_ANY_NOTICE])
+            _wait_for_turns(history)
             if not is_busy():
                 break
     for name in history.gangs:
         if not _may_wait(sim, name) and _starts_alone(sim, name):
             why = sim.gang(name).refusal
             raise Violation("starvation", f"{name} fits the idle cluster, but waits: {why}")
+
+
+def _wait_for_turns(history):
+    """Let time pass once more after each admission, since quota is set aside for it for a while."""
+    sim, had_turn = history.sim, set()
+    while True:
+        had_turn |= {gang.key for gang in sim.cluster.gangs if gang.admitted}
+        history.play(history.let_victims_go, [_LONGER_THAN_ANY_NOTICE])
+        admitted = {gang.key for gang in sim.cluster.gangs if gang.admitted}
+        if admitted <= had_turn or any(map(is_running, sim.pods().values())):
+            return
 
 
 def _may_wait(sim, name):

@@ -73,7 +73,10 @@ class DeviceSteps:
             self.deallocate()
 
     def deallocate(self):
-        live = {pod["metadata"]["uid"] for pod in self.pods().values()}
+        """As kube-controller-manager does, for the pods that have ended or gone."""
+        ended = ("Succeeded", "Failed")
+        pods = (pod for pod in self.pods().values() if pod["status"]["phase"] not in ended)
+        live = {pod["metadata"]["uid"] for pod in pods}
         for name in self._claims():
             self._keep_consumers(name, live.__contains__)
 
