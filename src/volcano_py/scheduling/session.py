@@ -74,7 +74,7 @@ class Session:
             return []
         own = holds.of(gang, Purpose.RESERVATION)
         ends = self.now + longest_run_time(gang, gang.pending.values())
-        evictable = gives_way(gang)
+        evictable = gives_way(gang) and self.backoff.spared_until(gang.key) <= self.now
         return [
             hold.gang
             for hold in reservations
@@ -197,6 +197,8 @@ class Session:
         refusal = _naming_absent_members(gang, refusal)
         if retry := self.retries.awaited(gang, self.now):
             self.cluster.scheduling_queue.set_alarm(gang, retry.at)
+        if (spared_until := self.backoff.spared_until(gang.key)) > self.now:
+            self.cluster.scheduling_queue.set_alarm(gang, spared_until)
         for budget in gang.queue.spent:
             self.cluster.scheduling_queue.set_alarm(gang, budget.until)
         for pod in gang.pending.values():
@@ -216,7 +218,10 @@ class Session:
 
     def _class_of(self, gang: Gang, refusal: Refusal) -> Hashable | None:
         """The key of the equivalence class to park the gang in. None parks it alone."""
-        pausing = max(gang.retry_at, self.backoff.paused_until(gang.key)) > self.now
+        backoff, key = self.backoff, gang.key
+        pausing = (
+            max(gang.retry_at, backoff.paused_until(key), backoff.spared_until(key)) > self.now
+        )
         if refusal.cause not in SHORTAGES or pausing or gang.queue.fifo:
             return None
         return self.policy.equivalence.gang_key(gang), refusal.cause, refusal.scope

@@ -33,6 +33,11 @@ def test_nodes_are_asked_for_a_gang_that_was_refused_in_a_session_that_was_cut_s
     assert judge(6676, [5, 6, 10, 11]) is None
 
 
+@pytest.mark.parametrize(("seed", "steps"), [(7549, [0, 1, 2, 3, 4, 11]), (8623, range(1, 13))])
+def test_reservations_do_not_take_turns_at_evicting_a_gang_that_checkpoints(seed, steps):
+    assert judge(seed, steps) is None
+
+
 def test_a_victim_that_comes_back_with_an_anti_affinity_is_not_evicted_for_ever():
     assert judge(138, [0, 1, 2, 5, 8, 9]) is None
 

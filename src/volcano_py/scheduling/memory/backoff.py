@@ -6,6 +6,9 @@ each within an hour of the last, a gang may evict nobody for an hour.
 
 It is a reversal too if a gang has not started, and evicts the same gang again: that one's new pods
 have come back and are in its way once more.
+
+A gang that checkpoints gives way to reservations. If it has done so three times in the same manner,
+it is spared for an hour, since it would otherwise do nothing but save and resume.
 """
 
 from dataclasses import dataclass
@@ -30,19 +33,31 @@ class Backoff:
 
     def __init__(self) -> None:
         self._records: dict[str, _Reversals] = {}
+        self._gave_way: dict[str, _Reversals] = {}
         self._swept_at = 0.0
 
     def paused_until(self, gang: str) -> float:
         record = self._records.get(gang)
         return record.paused_until if record else 0
 
+    def spared_until(self, gang: str) -> float:
+        record = self._gave_way.get(gang)
+        return record.paused_until if record else 0
+
+    def spared(self, now: float) -> list[str]:
+        return [gang for gang, record in self._gave_way.items() if now < record.paused_until]
+
+    def note_giving_way(self, gang: str, now: float) -> None:
+        _reverse(_current(self._gave_way, gang, now), now)
+
     def note(self, winner: str, losers: frozenset[str], now: float, *, started: bool) -> None:
         if now >= self._swept_at + _FIRST_PAUSE_SECONDS:
-            self._records = {key: r for key, r in self._records.items() if now < r.forget_at}
+            self._records, self._gave_way = (
+                {key: record for key, record in records.items() if now < record.forget_at}
+                for records in (self._records, self._gave_way)
+            )
             self._swept_at = now
-        record = self._records.get(winner)
-        if record is None or now >= record.forget_at:
-            record = self._records[winner] = _Reversals()
+        record = _current(self._records, winner, now)
         if record.has_won and not (started or record.losers.isdisjoint(losers)):
             _reverse(record, now)
         record.has_won, record.losers = True, frozenset() if started else losers
@@ -50,6 +65,12 @@ class Backoff:
         for loser in losers:
             if (lost := self._records.get(loser)) and lost.has_won and now < lost.forget_at:
                 _reverse(lost, now)
+
+
+def _current(records: dict[str, _Reversals], gang: str, now: float) -> _Reversals:
+    if gang not in records or now >= records[gang].forget_at:
+        records[gang] = _Reversals()
+    return records[gang]
 
 
 def _reverse(record: _Reversals, now: float) -> None:

@@ -79,6 +79,28 @@ def test_an_overdue_gang_does_not_wait_for_smaller_ones_that_checkpoint():
     assert sim.evicted == ["small-0"]
 
 
+def test_a_gang_that_gave_way_three_times_is_spared_for_an_hour_and_borrows_nothing():
+    sim = Sim(RESERVING)
+    sim.add_nodes(2, gpus=8)
+    sim.start("small", ["n0"], gpus=8, annotations=CHECKPOINTS)
+    for turn in range(3):
+        large = sim.submit(f"large{turn}", 2, gpus=8)
+        sim.run(61)
+        sim.let_victims_go(recreate=True)
+        sim.finish(*large)
+        assert "small-0" in sim.run()
+    sim.submit("last", 2, gpus=8)
+    sim.run(3500)
+    assert sim.evicted == ["small-0"] * 3
+    sim.run(101)
+    assert sim.evicted == ["small-0"] * 4
+
+    sim.start("resident", ["n1"], gpus=8)  # Behind the scheduler's back, so `last` must wait on.
+    sim.let_victims_go(recreate=True)
+    assert "small-0" not in sim.run(60)
+    assert "small-0" in sim.run(7200)
+
+
 def test_in_a_fifo_queue_nobody_is_evicted_who_would_then_be_ahead_in_line():
     sim = Sim(RESERVING)
     sim.add_nodes(1, gpus=8)

@@ -262,6 +262,11 @@ class Reservations:
             return np.zeros_like(willing)
         willing &= table.gang_worths() < worth(self._requests[gang]) * SMALLER
         willing &= _not_above(table, gang)
+        for key in session.backoff.spared(session.now):
+            spared = session.cluster.gangs.by_key.get(key)
+            if spared and willing[entries := table.entries_of(spared)].any():
+                willing[entries] = False
+                session.cluster.scheduling_queue.set_alarm(gang, session.backoff.spared_until(key))
         return willing
 
     def _evict_borrowers(self, session: Session) -> Steps[None]:
@@ -287,6 +292,8 @@ class Reservations:
                     why = "this pod outlasted its estimate in room that was reserved"
                     if victim_table["checkpoints"][list(eviction.victims.values())].all():
                         why = "that gang is overdue, and this one checkpoints on termination"
+                    for key in {pod.member.gang_key for pod in eviction.victims if pod.member}:
+                        session.backoff.note_giving_way(key, session.now)
                     yield evict_for(session, future, preemptor, eviction, "reservation", why)
 
 
