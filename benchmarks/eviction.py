@@ -66,8 +66,8 @@ def main(sizes: tuple[int, ...], repeats: int, scheduler_conf: Path | None) -> N
     first, *later = hopeless(preemptors, config)
     first_quiet, *later_quiet = hopeless(preemptors, configs.not_evicting(config))
     added = statistics.median(later) - statistics.median(later_quiet)
-    print(f"{preemptors:,} claimants that no eviction helps add {1000 * added:.0f} ms to a session")
-    print(f"  and {1000 * (first - first_quiet):.0f} ms to the first, which builds the ledger")
+    print(f"{preemptors:,} gangs that no eviction helps add {1000 * added:.0f} ms to a session")
+    print(f"  and {1000 * (first - first_quiet):.0f} ms to the first, which indexes the pods")
 
 
 if __name__ == "__main__":

@@ -24,8 +24,6 @@ from volcano_py.sandbox.control_plane import Sandbox
 from volcano_py.sandbox.interrupts import interrupt_on_termination
 from volcano_py.sandbox.operator_process import OperatorProcess
 
-TARGET = 1.5
-
 
 def job_manifests(count: int, size: int) -> list[Json]:
     template = {"spec": manifests.pod("", cpu=4, memory="16Gi", gpus=1)["spec"]}
@@ -112,7 +110,7 @@ def main(count: int, size: int, repeats: int, scheduler_conf: Path | None) -> No
         ratios.append(ours / bare)
         rows.append([str(run), *(f"{s:.1f} s" for s in (bare, ours, cpu)), f"{ratios[-1]:.2f}x"])
     header = ["run", "bare creates and binds", "volcano-py", "its CPU", "ratio"]
-    click.echo(f"{report.table(header, rows)}\n\nMedian {median(ratios):.2f}x; target {TARGET}x.")
+    click.echo(f"{report.table(header, rows)}\n\nMedian {median(ratios):.2f}x.")
 
 
 if __name__ == "__main__":
