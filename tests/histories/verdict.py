@@ -102,14 +102,11 @@ def _drain(history):
         history.let_victims_go()
         return sorted(started)
 
-    def is_busy():
-        return any(map(is_running, sim.pods().values()))
-
     while history.gangs:
         history.play(end_all, [1])
-        if history.gangs and not is_busy():
+        if history.gangs and not _is_busy(sim):
             _wait_for_turns(history)
-            if not is_busy():
+            if not _is_busy(sim):
                 break
     for name in history.gangs:
         if not _may_wait(sim, name) and _starts_alone(sim, name):
@@ -124,8 +121,12 @@ def _wait_for_turns(history):
         had_turn |= {gang.key for gang in sim.cluster.gangs if gang.admitted}
         history.play(history.let_victims_go, [_LONGER_THAN_ANY_NOTICE])
         admitted = {gang.key for gang in sim.cluster.gangs if gang.admitted}
-        if admitted <= had_turn or any(map(is_running, sim.pods().values())):
+        if admitted <= had_turn or _is_busy(sim):
             return
+
+
+def _is_busy(sim):
+    return any(map(is_running, sim.pods().values()))
 
 
 def _may_wait(sim, name):

@@ -39,7 +39,10 @@ async def _scan_until_it_works(**options: Any) -> Collection[kopf.Resource]:
 
 
 async def _scan(*, groups: Collection[str], **options: Any) -> Collection[kopf.Resource]:
-    """One request at a time. kopf's own go on after a stop, and then fail with a traceback."""
+    """One request at a time. kopf's own go on after a stop, and then fail with a traceback.
+
+    kopf always passes `groups`, since each of our handlers names its API group.
+    """
     read = partial(scanning._read_version, **options)
     kinds = set(await read(url="/api/v1", group="", version="v1", preferred=True))
     for group in (await api.get("/apis", **options))["groups"]:

@@ -74,7 +74,7 @@ class Session:
             return []
         own = holds.of(gang, Purpose.RESERVATION)
         ends = self.now + longest_run_time(gang, gang.pending.values())
-        evictable = gives_way(gang) and self.backoff.spared_until(gang.key) <= self.now
+        evictable = gives_way(gang) and self.backoff.giving_way.until(gang.key) <= self.now
         return [
             hold.gang
             for hold in reservations
@@ -197,7 +197,7 @@ class Session:
         refusal = _naming_absent_members(gang, refusal)
         if retry := self.retries.awaited(gang, self.now):
             self.cluster.scheduling_queue.set_alarm(gang, retry.at)
-        if (spared_until := self.backoff.spared_until(gang.key)) > self.now:
+        if (spared_until := self.backoff.giving_way.until(gang.key)) > self.now:
             self.cluster.scheduling_queue.set_alarm(gang, spared_until)
         for budget in gang.queue.spent:
             self.cluster.scheduling_queue.set_alarm(gang, budget.until)
@@ -218,10 +218,8 @@ class Session:
 
     def _class_of(self, gang: Gang, refusal: Refusal) -> Hashable | None:
         """The key of the equivalence class to park the gang in. None parks it alone."""
-        backoff, key = self.backoff, gang.key
-        pausing = (
-            max(gang.retry_at, backoff.paused_until(key), backoff.spared_until(key)) > self.now
-        )
+        pauses = self.backoff.evicting.until(gang.key), self.backoff.giving_way.until(gang.key)
+        pausing = max(gang.retry_at, *pauses) > self.now
         if refusal.cause not in SHORTAGES or pausing or gang.queue.fifo:
             return None
         return self.policy.equivalence.gang_key(gang), refusal.cause, refusal.scope

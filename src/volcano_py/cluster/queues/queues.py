@@ -32,6 +32,8 @@ class Queues:
         self.by_name = {ROOT_QUEUE: self.root}
         self.revision = 0
         """Changes whenever a spec, a state or the tree does."""
+        self.any_stated_share = False
+        """Whether some queue has more than a weight to say what it is owed."""
         self._now = -math.inf
         self._next_return = math.inf
         """When the first of the spent budgets returns."""
@@ -125,6 +127,7 @@ class Queues:
                 for total, mine in zip(ancestor.totals, own[queue], strict=True):
                     add_to(total, mine)
         self._next_return = min((b.until for q in self for b in q.spent), default=math.inf)
+        self.any_stated_share = any(queue.has_stated_share for queue in self)
         self.revision += 1
         self._edited, self._edits = False, {}
         return retimed

@@ -7,76 +7,79 @@ each within an hour of the last, a gang may evict nobody for an hour.
 It is a reversal too if a gang has not started, and evicts the same gang again: that one's new pods
 have come back and are in its way once more.
 
-A gang that checkpoints gives way to reservations. If it has done so three times in the same manner,
-it is spared for an hour, since it would otherwise do nothing but save and resume.
+Reservations evict gangs that checkpoint or outlast their estimate. After three such evictions, as
+close together, a gang need not give way for an hour, or it would do nothing but save and resume.
 """
 
 from dataclasses import dataclass
 
-_FREE_REVERSALS = 2
+_FREE_STRIKES = 2
 _FIRST_PAUSE_SECONDS = 3600
 _MAX_DOUBLINGS = 12
 
 
 @dataclass(slots=True)
-class _Reversals:
-    has_won: bool = False
-    losers: frozenset[str] = frozenset()
-    """Those of its last plan, if that was for its minimum."""
-    reversals: int = 0
+class _Record:
+    strikes: int = 0
     paused_until: float = 0
     forget_at: float = 0
+    won_against: frozenset[str] | None = None
+    """None unless it has won since its last strike. Empty if it had started by then."""
 
 
-class Backoff:
-    """The reversals of each gang, by key, since a gang with no PodGroup vanishes with its pods."""
+class Pauses:
+    """Pauses a gang from its third strike on, each time for twice as long.
+
+    Gangs go by key, since a gang with no PodGroup vanishes with its pods.
+    """
 
     def __init__(self) -> None:
-        self._records: dict[str, _Reversals] = {}
-        self._gave_way: dict[str, _Reversals] = {}
+        self._records: dict[str, _Record] = {}
         self._swept_at = 0.0
 
-    def paused_until(self, gang: str) -> float:
+    def until(self, gang: str) -> float:
         record = self._records.get(gang)
         return record.paused_until if record else 0
 
-    def spared_until(self, gang: str) -> float:
-        record = self._gave_way.get(gang)
-        return record.paused_until if record else 0
+    def paused(self, now: float) -> list[str]:
+        return [gang for gang, record in self._records.items() if now < record.paused_until]
 
-    def spared(self, now: float) -> list[str]:
-        return [gang for gang, record in self._gave_way.items() if now < record.paused_until]
+    def strike(self, gang: str, now: float) -> None:
+        record = self.record(gang, now)
+        record.won_against = None
+        record.strikes += 1
+        excess = record.strikes - _FREE_STRIKES
+        pause = _FIRST_PAUSE_SECONDS * 2 ** min(excess - 1, _MAX_DOUBLINGS) if excess > 0 else 0
+        record.paused_until = now + pause
+        record.forget_at = record.paused_until + _FIRST_PAUSE_SECONDS
 
-    def note_giving_way(self, gang: str, now: float) -> None:
-        _reverse(_current(self._gave_way, gang, now), now)
+    def record(self, gang: str, now: float) -> _Record:
+        """The gang's record, which is a new one if the last has lapsed."""
+        if now >= self._swept_at + _FIRST_PAUSE_SECONDS:
+            self._records = {
+                key: each for key, each in self._records.items() if now < each.forget_at
+            }
+            self._swept_at = now
+        if gang not in self._records or now >= self._records[gang].forget_at:
+            self._records[gang] = _Record()
+        return self._records[gang]
+
+
+class Backoff:
+    """Which gangs may evict nobody for now, and which need not give way to reservations."""
+
+    def __init__(self) -> None:
+        self.evicting = Pauses()
+        self.giving_way = Pauses()
 
     def note(self, winner: str, losers: frozenset[str], now: float, *, started: bool) -> None:
-        if now >= self._swept_at + _FIRST_PAUSE_SECONDS:
-            self._records, self._gave_way = (
-                {key: record for key, record in records.items() if now < record.forget_at}
-                for records in (self._records, self._gave_way)
-            )
-            self._swept_at = now
-        record = _current(self._records, winner, now)
-        if record.has_won and not (started or record.losers.isdisjoint(losers)):
-            _reverse(record, now)
-        record.has_won, record.losers = True, frozenset() if started else losers
+        """Count the reversals in a plan that evicts `losers` for `winner`."""
+        pauses = self.evicting
+        if not started and losers & (pauses.record(winner, now).won_against or frozenset()):
+            pauses.strike(winner, now)
+        record = pauses.record(winner, now)
+        record.won_against = frozenset() if started else losers
         record.forget_at = max(record.forget_at, now + _FIRST_PAUSE_SECONDS)
         for loser in losers:
-            if (lost := self._records.get(loser)) and lost.has_won and now < lost.forget_at:
-                _reverse(lost, now)
-
-
-def _current(records: dict[str, _Reversals], gang: str, now: float) -> _Reversals:
-    if gang not in records or now >= records[gang].forget_at:
-        records[gang] = _Reversals()
-    return records[gang]
-
-
-def _reverse(record: _Reversals, now: float) -> None:
-    record.has_won = False
-    record.reversals += 1
-    excess = record.reversals - _FREE_REVERSALS
-    pause = _FIRST_PAUSE_SECONDS * 2 ** min(excess - 1, _MAX_DOUBLINGS) if excess > 0 else 0
-    record.paused_until = now + pause
-    record.forget_at = record.paused_until + _FIRST_PAUSE_SECONDS
+            if pauses.record(loser, now).won_against is not None:
+                pauses.strike(loser, now)

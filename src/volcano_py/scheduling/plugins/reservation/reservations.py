@@ -90,7 +90,7 @@ class Reservations:
         cluster, shares = session.cluster, session.policy.shares
         holds = [h for h in cluster.holds.having(Purpose.RESERVATION) if h.gang in self._requests]
         before, self._beyond_share = self._beyond_share, set()
-        if not (holds and shares and any(q.deserved or q.guarantee for q in cluster.queues)):
+        if not (holds and shares and cluster.queues.any_stated_share):
             return
         for hold in holds:
             if not shares.may_reclaim(hold.gang, self._requests[hold.gang]):
@@ -262,11 +262,12 @@ class Reservations:
             return np.zeros_like(willing)
         willing &= table.gang_worths() < worth(self._requests[gang]) * SMALLER
         willing &= _not_above(table, gang)
-        for key in session.backoff.spared(session.now):
-            spared = session.cluster.gangs.by_key.get(key)
+        pauses = session.backoff.giving_way
+        for key in pauses.paused(session.now):
+            spared, until = session.cluster.gangs.by_key.get(key), pauses.until(key)
             if spared and willing[entries := table.entries_of(spared)].any():
                 willing[entries] = False
-                session.cluster.scheduling_queue.set_alarm(gang, session.backoff.spared_until(key))
+                session.cluster.scheduling_queue.set_alarm(gang, until)
         return willing
 
     def _evict_borrowers(self, session: Session) -> Steps[None]:
@@ -276,7 +277,7 @@ class Reservations:
                 continue
             victim_table.refresh(session.now)
             late = self._giving_way(session, gang)
-            late &= session.backoff.paused_until(gang.key) <= session.now
+            late &= session.backoff.evicting.until(gang.key) <= session.now
             if session.now >= hold.lend_until + self.arguments.grace:
                 late |= self._overruns(session, hold)
             if not late.any():
@@ -293,7 +294,7 @@ class Reservations:
                     if victim_table["checkpoints"][list(eviction.victims.values())].all():
                         why = "that gang is overdue, and this one checkpoints on termination"
                     for key in {pod.member.gang_key for pod in eviction.victims if pod.member}:
-                        session.backoff.note_giving_way(key, session.now)
+                        session.backoff.giving_way.strike(key, session.now)
                     yield evict_for(session, future, preemptor, eviction, "reservation", why)
 
 
