@@ -21,6 +21,8 @@ from volcano_py.scheduling.framework.policy import Policy
 from volcano_py.scheduling.placement.load_scores import Ask, LoadScores
 
 _MAX_RUN = 16
+_FEW_SHAPES = 128
+"""With no more than this, even the shapes that no pod has any longer are kept."""
 _MAX_FILTER_CELLS = 50_000_000  # 50 MB of masks.
 _MAX_CELLS = 2_500_000  # 40 MB of score caches.
 
@@ -53,11 +55,13 @@ class NodeFinder:
 
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
         self._nodes = nodes = cluster.nodes
+        self._pods = cluster.pods
         self._devices = cluster.devices.reach
         self._policy = policy
         self._load_scores = LoadScores(nodes, policy)
         self._score_caches: OrderedDict[Shape, _ScoreCache] = OrderedDict()
         self._fits: dict[Shape, _Fit] = {}
+        self._sweep_at = _FEW_SHAPES
         self._revision, self._score_revision = nodes.revision, nodes.score_revision
 
     def best(self, pod: Pod, within: Rows | None = None) -> int | None:
@@ -214,12 +218,24 @@ class NodeFinder:
             self._score_caches.clear()
             self._load_scores.forget()
         if (fit := fits.get(shape)) is None:
+            if len(fits) >= self._sweep_at:
+                self._forget_unused_shapes()
             if len(fits) * max(len(nodes), 2048) > _MAX_FILTER_CELLS:
                 del fits[next(iter(fits))]
             fit = self._new_fit(shape)
             if not fit.error:
                 fits[shape] = fit
         return fit
+
+    def _forget_unused_shapes(self) -> None:
+        """Done each time that the shapes have doubled, so that memory follows the present work."""
+        in_use = {pod.shape for pod in self._pods.values()}
+        for shape in self._fits.keys() - in_use:
+            del self._fits[shape]
+        for shape in self._score_caches.keys() - in_use:
+            del self._score_caches[shape]
+        self._load_scores.forget()
+        self._sweep_at = max(_FEW_SHAPES, 2 * len(self._fits))
 
     def _scored(self, shape: Shape) -> _ScoreCache:
         nodes, fit, score_caches = self._nodes, self._fit(shape), self._score_caches

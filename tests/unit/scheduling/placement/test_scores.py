@@ -1,4 +1,6 @@
+import gc
 from random import Random
+from weakref import WeakSet
 
 import pytest
 
@@ -113,3 +115,17 @@ def test_remembered_scores_place_pods_as_fresh_ones_do(seed, monkeypatch):
     remembered = placed()
     monkeypatch.setattr(load_scores, "_MAX_LOOK_UPS", 0)
     assert remembered == placed() != {}
+
+
+@pytest.mark.parametrize("config", [only("binpack"), PRESET], ids=["binpack", "preset"])
+def test_the_shapes_of_pods_that_are_gone_are_forgotten(sim, config):
+    sim.configure(config)
+    zones(sim)
+    shapes = WeakSet()
+    for number in range(400):
+        sim.add_pod("pod", cpu=f"{7001 + number}m")
+        shapes.update(pod.shape for pod in sim.cluster.pods.values())
+        assert list(sim.run()) == ["pod"]
+        sim.remove_pod("pod")
+    gc.collect()
+    assert 0 < len(shapes) < 150
