@@ -14,6 +14,7 @@ from typing import Any
 import kopf
 from kopf._cogs.clients import api, scanning, watching
 from kopf._cogs.clients.errors import APINotFoundError
+from kopf._cogs.clients.scanning import _read_version
 from kopf._cogs.clients.watching import continuous_watch
 
 from volcano_py import metrics
@@ -43,7 +44,7 @@ async def _scan(*, groups: Collection[str], **options: Any) -> Collection[kopf.R
 
     kopf always passes `groups`, since each of our handlers names its API group.
     """
-    read = partial(scanning._read_version, **options)
+    read = partial(_read_version, **options)
     kinds = set(await read(url="/api/v1", group="", version="v1", preferred=True))
     for group in (await api.get("/apis", **options))["groups"]:
         name, preferred = group["name"], group["preferredVersion"]["version"]

@@ -74,16 +74,22 @@ class Session:
             return []
         own = holds.of(gang, Purpose.RESERVATION)
         ends = self.now + longest_run_time(gang, gang.pending.values())
-        evictable = gives_way(gang) and self.backoff.giving_way.until(gang.key) <= self.now
+        evictable = gives_way(gang) and self.backoff.spared.until(gang.key) <= self.now
         return [
             hold.gang
             for hold in reservations
             if gang.spec.priority > hold.gang.spec.priority
             or ends <= hold.lend_until
             or (own and own.position <= hold.position)
-            or (evictable and may_take_back(hold, gang))
+            or (evictable and may_take_back(hold, gang) and not self.is_paused(hold.gang))
             or self._is_owed(gang, hold.gang)
         ]
+
+    def is_paused(self, gang: Gang) -> bool:
+        """Whether the back-off keeps the gang from evicting. If so, it is woken when that ends."""
+        if (until := self.backoff.evicting.until(gang.key)) > self.now:
+            self.cluster.scheduling_queue.set_alarm(gang, until)
+        return until > self.now
 
     def _is_owed(self, gang: Gang, holder: Gang) -> bool:
         """Whether the gang is within its queue's stated share and the holder is beyond its own."""
@@ -160,6 +166,8 @@ class Session:
             if seats:
                 self.cluster.holds.put(replace(hold, seats=seats))
         gang.promised_start = None
+        if gang.ready:
+            self.backoff.evicting.note_start(gang.key)
         if not gang.pending:
             gang.refusal = None
             self.cluster.scheduling_queue.forget(gang)
@@ -197,7 +205,7 @@ class Session:
         refusal = _naming_absent_members(gang, refusal)
         if retry := self.retries.awaited(gang, self.now):
             self.cluster.scheduling_queue.set_alarm(gang, retry.at)
-        if (spared_until := self.backoff.giving_way.until(gang.key)) > self.now:
+        if (spared_until := self.backoff.spared.until(gang.key)) > self.now:
             self.cluster.scheduling_queue.set_alarm(gang, spared_until)
         for budget in gang.queue.spent:
             self.cluster.scheduling_queue.set_alarm(gang, budget.until)
@@ -218,7 +226,7 @@ class Session:
 
     def _class_of(self, gang: Gang, refusal: Refusal) -> Hashable | None:
         """The key of the equivalence class to park the gang in. None parks it alone."""
-        pauses = self.backoff.evicting.until(gang.key), self.backoff.giving_way.until(gang.key)
+        pauses = self.backoff.evicting.until(gang.key), self.backoff.spared.until(gang.key)
         pausing = max(gang.retry_at, *pauses) > self.now
         if refusal.cause not in SHORTAGES or pausing or gang.queue.fifo:
             return None

@@ -55,8 +55,12 @@ def test_a_reload_keeps_the_back_off_of_a_gang_that_evicts_in_circles():
     sim.add_nodes(1, gpus=8)
     backoff = sim.scheduler.open(sim.now).backoff
     for _ in range(3):
-        backoff.note("team/urgent", frozenset(["team/low"]), sim.now, started=False)
-        backoff.note("team/low", frozenset(["team/urgent"]), sim.now, started=False)
+        backoff.evicting.note_eviction(
+            "team/urgent", frozenset(["team/low"]), sim.now, started=False
+        )
+        backoff.evicting.note_eviction(
+            "team/low", frozenset(["team/urgent"]), sim.now, started=False
+        )
     sim.configure(config())
     sim.start("low", ["n0"], gpus=8)
     sim.submit("urgent", priority=9, gpus=8)

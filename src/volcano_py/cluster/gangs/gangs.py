@@ -238,10 +238,9 @@ class Gangs:
         if gang.spec != old:
             self._waiting.victim_changes.note(gang.spec.min_resources)
             self._waiting.victim_changes.note_gang(gang)
+            # Its pods may now be victims.
             for pod in gang.pods.values() if gang.active and old is not _UNSETTLED else ():
-                self._waiting.victim_changes.note(
-                    pod.shape.request, pod.node
-                )  # It may now be a victim.
+                self._waiting.victim_changes.note(pod.shape.request, pod.node)
         if gang.spec.missing:
             gang.admission.revoke()
 

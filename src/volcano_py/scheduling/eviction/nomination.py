@@ -44,7 +44,7 @@ def evict_for(
         evictions += evict(session, [pod], eviction.destinations, its_action, message)
     if victims and not eviction.destinations:
         losers = frozenset(pod.member.gang_key for pod in victims if pod.member)
-        session.backoff.note(gang.key, losers, session.now, started=gang.ready)
+        session.backoff.evicting.note_eviction(gang.key, losers, session.now, started=gang.ready)
     cluster.scheduling_queue.set_alarm(gang, session.now + RETRY_SECONDS)
     for pod in victims:
         trial.evict(cluster.pods[pod.key])

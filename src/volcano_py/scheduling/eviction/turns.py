@@ -132,8 +132,7 @@ def _hopeful(
         refusal = gang.refusal
         if not (gang.admitted and refusal and refusal.cause in _CURABLE) or gang.key in moving:
             continue
-        if (paused_until := session.backoff.evicting.until(gang.key)) > session.now:
-            cluster.scheduling_queue.set_alarm(gang, paused_until)
+        if session.is_paused(gang):
             continue
         with isolating(cluster, gang):
             kind = cluster.scheduling_queue.first_like(gang)

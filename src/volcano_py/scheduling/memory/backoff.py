@@ -7,15 +7,17 @@ each within an hour of the last, a gang may evict nobody for an hour.
 It is a reversal too if a gang has not started, and evicts the same gang again: that one's new pods
 have come back and are in its way once more.
 
-Reservations evict gangs that checkpoint or outlast their estimate. After three such evictions, as
-close together, a gang need not give way for an hour, or it would do nothing but save and resume.
+Reservations evict gangs that checkpoint. After three such evictions, each within an hour of the
+last, a gang is spared for an hour, since it would otherwise do nothing but save and resume.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _FREE_STRIKES = 2
 _FIRST_PAUSE_SECONDS = 3600
 _MAX_DOUBLINGS = 12
+_MEMORY_SECONDS = 3600
+"""Strikes are forgotten this long after the last of them, or after the pause that it began."""
 
 
 @dataclass(slots=True)
@@ -23,8 +25,10 @@ class _Record:
     strikes: int = 0
     paused_until: float = 0
     forget_at: float = 0
-    won_against: frozenset[str] | None = None
-    """None unless it has won since its last strike. Empty if it had started by then."""
+    has_won: bool = False
+    """Whether it has evicted others since its last strike."""
+    losers: frozenset[str] = frozenset()
+    """The gangs that it evicted last, until it starts."""
 
 
 class Pauses:
@@ -45,17 +49,17 @@ class Pauses:
         return [gang for gang, record in self._records.items() if now < record.paused_until]
 
     def strike(self, gang: str, now: float) -> None:
-        record = self.record(gang, now)
-        record.won_against = None
+        record = self._record(gang, now)
+        record.has_won = False
         record.strikes += 1
         excess = record.strikes - _FREE_STRIKES
         pause = _FIRST_PAUSE_SECONDS * 2 ** min(excess - 1, _MAX_DOUBLINGS) if excess > 0 else 0
         record.paused_until = now + pause
-        record.forget_at = record.paused_until + _FIRST_PAUSE_SECONDS
+        record.forget_at = record.paused_until + _MEMORY_SECONDS
 
-    def record(self, gang: str, now: float) -> _Record:
+    def _record(self, gang: str, now: float) -> _Record:
         """The gang's record, which is a new one if the last has lapsed."""
-        if now >= self._swept_at + _FIRST_PAUSE_SECONDS:
+        if now >= self._swept_at + _MEMORY_SECONDS:
             self._records = {
                 key: each for key, each in self._records.items() if now < each.forget_at
             }
@@ -65,21 +69,31 @@ class Pauses:
         return self._records[gang]
 
 
-class Backoff:
-    """Which gangs may evict nobody for now, and which need not give way to reservations."""
+class Reversals(Pauses):
+    """Pauses for which each reversal is a strike."""
 
-    def __init__(self) -> None:
-        self.evicting = Pauses()
-        self.giving_way = Pauses()
-
-    def note(self, winner: str, losers: frozenset[str], now: float, *, started: bool) -> None:
-        """Count the reversals in a plan that evicts `losers` for `winner`."""
-        pauses = self.evicting
-        if not started and losers & (pauses.record(winner, now).won_against or frozenset()):
-            pauses.strike(winner, now)
-        record = pauses.record(winner, now)
-        record.won_against = frozenset() if started else losers
-        record.forget_at = max(record.forget_at, now + _FIRST_PAUSE_SECONDS)
+    def note_eviction(
+        self, winner: str, losers: frozenset[str], now: float, *, started: bool
+    ) -> None:
+        last = self._record(winner, now)
+        if last.has_won and not started and losers & last.losers:
+            self.strike(winner, now)
+        record = self._record(winner, now)
+        record.has_won, record.losers = True, frozenset() if started else losers
+        record.forget_at = max(record.forget_at, now + _MEMORY_SECONDS)
         for loser in losers:
-            if pauses.record(loser, now).won_against is not None:
-                pauses.strike(loser, now)
+            if self._record(loser, now).has_won:
+                self.strike(loser, now)
+
+    def note_start(self, gang: str) -> None:
+        """Its evictions have worked, so a later run under this name may evict the same gangs."""
+        if record := self._records.get(gang):
+            record.losers = frozenset()
+
+
+@dataclass(frozen=True)
+class Backoff:
+    evicting: Reversals = field(default_factory=Reversals)
+    """While a gang is paused here, it may evict nobody."""
+    spared: Pauses = field(default_factory=Pauses)
+    """While a gang is paused here, its checkpoints are no reason for a reservation to evict it."""

@@ -36,7 +36,7 @@ _COLUMNS = np.dtype(
         ("worth", np.float64),
         ("started", np.float64),
         ("at_risk_since", np.float64),
-        ("drained_for", np.float64),  # How long room stood idle for it before it started.
+        ("drained_for", np.float64),  # How long it was overdue, and so could have room held.
         ("ends", np.float64),  # By what it stated, so it can be held to this.
         ("learned_run_time", np.float64),
         ("protected_until", np.float64),
@@ -372,7 +372,8 @@ class VictimTable:
             for entry, pod, standing, until in zip(own, pods, order, shielded, strict=True):
                 started = pod.started or now
                 at_risk_since = progress.at_risk_since(gang, pod, started)
-                drained_for = max(started - overdue, 0) if at_risk_since == started else 0
+                waited = started - max(overdue, pod.created)
+                drained_for = max(waited, 0) if at_risk_since == started else 0
                 self.members[entry] = gang, pod
                 kinds.append(shapes.setdefault(pod.shape, len(shapes)))
                 records.append(

@@ -55,7 +55,7 @@ class LoadScores:
 
     def of(self, ask: Ask, rows: Rows) -> Scores:
         free = self._nodes.free.take(rows, axis=1)
-        if len(rows) > _MAX_LOOK_UPS or not self._go_by_amounts():
+        if len(rows) > _MAX_LOOK_UPS or not self._can_be_remembered():
             return self._computed(ask, rows, free)
         states = self._states(ask, rows, free)
         try:
@@ -69,11 +69,11 @@ class LoadScores:
 
     def foresee(self, ask: Ask, rows: Rows, pods: Rows) -> None:
         """Remember `after`, so that one pass serves pods that must be placed one by one."""
-        if self._go_by_amounts():
+        if self._can_be_remembered():
             free = self._nodes.free.take(rows, axis=1) - ask.request * pods
             self._remembered(self._states(ask, rows, free), self._computed(ask, rows, free))
 
-    def _go_by_amounts(self) -> bool:
+    def _can_be_remembered(self) -> bool:
         knowing = self._policy.having(RoomScoreByAmounts, FLAG_OF[RoomScore])
         all_say = len(knowing) == len(self._policy.room_scores)
         return all_say and all(scorer.goes_by_amounts() for scorer in knowing)

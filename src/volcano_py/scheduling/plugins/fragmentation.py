@@ -178,7 +178,7 @@ class Fragmentation(Plugin[FragmentationArguments]):
             self.scores_changed()
 
     def goes_by_amounts(self) -> bool:
-        """Not where GPUs are devices, or where some pods accept only some models."""
+        """Equal nodes score alike, unless GPUs are devices or some pods insist on a model."""
         return not (self.cluster.devices.reach.inventory.by_id or (self._mix and self._mix.models))
 
     def score_room(self, shape: Shape, rows: Rows, before: Counts, after: Counts) -> Scores:

@@ -322,3 +322,18 @@ def test_a_gang_that_nodes_were_drained_for_is_not_cheap_in_its_first_minutes(
     assert losers(sim) == (set() if shielded else {"large"})
     sim.run(HOUR)
     assert losers(sim) == {"large"}
+
+
+def test_a_gang_that_restarts_without_a_wait_is_as_cheap_as_a_new_one():
+    sim = Sim(PRESET)
+    sim.start("fixed", sim.add_nodes(26, gpus=8)[2:], gpus=8, priority=9)
+    pods = sim.submit("low", 2, gpus=8)
+    sim.run()
+    sim.run(24 * HOUR)
+    sim.terminate(*pods)
+    assert "low-0" in sim.let_victims_go(recreate=True)
+
+    sim.submit("urgent", gpus=8, priority=5)
+    sim.run(5)
+
+    assert losers(sim) == {"low"}

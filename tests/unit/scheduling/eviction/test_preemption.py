@@ -8,6 +8,7 @@ from volcano_py.api.disruption_budget import DISRUPTION_BUDGET
 from volcano_py.api.hypernode import HYPER_NODE
 from volcano_py.api.node import NODE
 from volcano_py.api.pod import POD
+from volcano_py.api.podgroup import POD_GROUP
 
 
 @pytest.fixture
@@ -283,3 +284,17 @@ def test_victims_are_found_after_nodes_come_and_go(sim):
     sim.add_node("a", gpus=1)
     sim.add_node("z", gpus=8)
     assert evicted(sim) == ["low-0"]
+
+
+def test_a_job_that_is_submitted_again_under_its_name_preempts_as_promptly_as_the_first_time():
+    sim = Sim(config())
+    sim.add_nodes(1, gpus=8)
+    sim.start("low", ["n0"], gpus=8)
+    for _ in range(6):
+        (pod,) = sim.submit("urgent", gpus=8, priority=9)
+        sim.run()
+        assert pod in sim.let_victims_go(recreate=True)
+        sim.run(900)
+        sim.remove_pod(pod)
+        sim.delete(POD_GROUP, "urgent")
+        assert "low-0" in sim.run(900)

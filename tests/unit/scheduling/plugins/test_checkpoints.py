@@ -112,3 +112,34 @@ def test_in_a_fifo_queue_nobody_is_evicted_who_would_then_be_ahead_in_line():
     assert not sim.evicted
     sim.finish("small-0")
     assert "large-0" in sim.run()
+
+
+def paused_for_an_hour(sim, name):
+    evicting = sim.scheduler.open(sim.now).backoff.evicting
+    for _ in range(3):
+        evicting.strike(f"team/{name}", sim.now)
+
+
+@pytest.mark.parametrize("actions", ["", "preempt", "preempt, reclaim"])
+def test_an_overdue_gang_evicts_as_soon_as_its_pause_ends(actions):
+    sim = Sim(config(("reservation", "{reservation.waitSeconds: 60}"), actions=actions))
+    sim.add_nodes(2, gpus=8)
+    sim.start("small", ["n0"], gpus=8, annotations=CHECKPOINTS)
+    paused_for_an_hour(sim, "large")
+    sim.submit("large", 2, gpus=8)
+    for _ in range(12):
+        assert sim.evicted == []
+        sim.run(300)
+    assert sim.evicted == ["small-0"]
+
+
+def test_room_is_not_lent_while_its_holder_could_not_take_it_back():
+    sim = Sim(RESERVING)
+    sim.add_nodes(2, gpus=8)
+    sim.start("resident", ["n0"], gpus=8)
+    paused_for_an_hour(sim, "large")
+    sim.submit("large", 2, gpus=8)
+    sim.run(61)
+    sim.submit("small", gpus=8, annotations=CHECKPOINTS)
+    assert "small-0" not in sim.run(3500)
+    assert "small-0" in sim.run(40)

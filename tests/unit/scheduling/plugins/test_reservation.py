@@ -338,3 +338,29 @@ def test_a_gang_takes_reserved_room_as_soon_as_it_is_owed(turn, actions):
         sim.start("further", ["n2"], queue="holder", gpus=1)
 
     assert sim.run(5).get("owed-0") == "n0"
+
+
+@pytest.mark.parametrize("actions", ["", "preempt, reclaim"])
+def test_a_gang_takes_reserved_room_as_soon_as_its_share_has_grown(actions):
+    plugin = "reservation", "{reservation.waitSeconds: 0, reservation.minAccelerators: 16}"
+    sim = Sim(config(plugin, actions=actions))
+    sim.add_nodes(5, gpus=8)
+    sim.add_queue("owner", guarantee={"resource": {GPU: "1"}})
+    sim.add_queue("resident", weight=2, reclaimable=False)
+    sim.add_queue("holder")
+    sim.add_queue("third")
+    sim.start("a", ["n1", "n2", "n3"], queue="resident", gpus=8)
+    sim.start("b", ["n4"], queue="resident", gpus=7)
+    sim.start("own", ["n4"], queue="owner", gpus=1)
+    sim.submit("large", 2, queue="holder", gpus=8)
+    sim.run()
+    on_a_full_node = {"nodeSelector": {"kubernetes.io/hostname": "n2"}}
+    sim.submit("other", queue="third", gpus=8, spec=on_a_full_node)
+    sim.run(1)
+    sim.submit("owed", queue="owner", gpus=8)
+    assert "owed-0" not in sim.run(100)
+
+    sim.remove_pod("other-0")
+    sim.delete(POD_GROUP, "other")
+
+    assert sim.run(5).get("owed-0") == "n0"

@@ -253,7 +253,7 @@ class Spares(Plugin[SparesArguments]):
         names, refusal = self.spares.get(gang), gang.refusal
         if not names or gang.ready or not refusal or refusal.cause is not Cause.NODES:
             return
-        if session.backoff.evicting.until(gang.key) > session.now:
+        if session.is_paused(gang):
             return
         with Trial(self.cluster) as future:
             look_past_leaving(session, future)

@@ -63,7 +63,8 @@ class Reservations:
         """What each overdue gang last asked for."""
         self._requests: dict[Gang, Resources] = {}
         self._over_quota: list[Gang] = []
-        self._beyond_share: set[Gang] = set()
+        self._offered_on: dict[Gang, object] = {}
+        """For each holder, what decided who may use its room in the last session."""
         self._planned_for: object = None
         self._planned_at = -math.inf
         self._awaited: set[Pod] = set()
@@ -79,24 +80,28 @@ class Reservations:
             or (room_freed and (self._forget_served() or self._outdated(session)))
         ):
             yield from self._plan(session)
-        self._offer_to_owners(session, room_freed=room_freed)
+        self._offer_again(session, room_freed=room_freed)
 
-    def _offer_to_owners(self, session: Session, *, room_freed: bool) -> None:
-        """Room held beyond a queue's share is open to gangs that are within a stated share.
+    def _offer_again(self, session: Session, *, room_freed: bool) -> None:
+        """Wake the gangs to which held room may have opened, although none of it was freed.
 
-        So offer it again when its holder has just gone beyond, and when an owner's work may have
-        ended. Neither frees any of that room, so nothing else would wake them.
+        It opens to gangs that checkpoint when its holder may evict again. Room held beyond a
+        queue's share opens to a gang that comes within a stated share: because the share has
+        grown, or because work of its queue has ended.
         """
-        cluster, shares = session.cluster, session.policy.shares
-        holds = [h for h in cluster.holds.having(Purpose.RESERVATION) if h.gang in self._requests]
-        before, self._beyond_share = self._beyond_share, set()
-        if not (holds and shares and cluster.queues.any_stated_share):
-            return
-        for hold in holds:
-            if not shares.may_reclaim(hold.gang, self._requests[hold.gang]):
-                self._beyond_share.add(hold.gang)
-                if room_freed or hold.gang not in before:
-                    cluster.holds.notify_freed(hold)
+        holds, shares = session.cluster.holds, session.policy.shares
+        stated = shares if session.cluster.queues.any_stated_share else None
+        before, self._offered_on = self._offered_on, {}
+        for hold in holds.having(Purpose.RESERVATION):
+            if (request := self._requests.get(hold.gang)) is None:
+                continue
+            owed = None
+            if stated and not stated.may_reclaim(hold.gang, request):
+                waiting = (q for q in session.cluster.queues if q.gang_count and q.has_stated_share)
+                owed = {queue: dict(stated.deserved(queue)) for queue in waiting}
+            terms = self._offered_on[hold.gang] = session.is_paused(hold.gang), owed
+            if terms != before.get(hold.gang, (False, None)) or (owed and room_freed):
+                holds.notify_freed(hold)
 
     def after_allocating(self, session: Session) -> Steps[None]:
         """Put the refused gangs that are overdue in line, and evict what is in their held room."""
@@ -262,7 +267,7 @@ class Reservations:
             return np.zeros_like(willing)
         willing &= table.gang_worths() < worth(self._requests[gang]) * SMALLER
         willing &= _not_above(table, gang)
-        pauses = session.backoff.giving_way
+        pauses = session.backoff.spared
         for key in pauses.paused(session.now):
             spared, until = session.cluster.gangs.by_key.get(key), pauses.until(key)
             if spared and willing[entries := table.entries_of(spared)].any():
@@ -277,7 +282,7 @@ class Reservations:
                 continue
             victim_table.refresh(session.now)
             late = self._giving_way(session, gang)
-            late &= session.backoff.evicting.until(gang.key) <= session.now
+            late &= not session.is_paused(gang)
             if session.now >= hold.lend_until + self.arguments.grace:
                 late |= self._overruns(session, hold)
             if not late.any():
@@ -294,7 +299,7 @@ class Reservations:
                     if victim_table["checkpoints"][list(eviction.victims.values())].all():
                         why = "that gang is overdue, and this one checkpoints on termination"
                     for key in {pod.member.gang_key for pod in eviction.victims if pod.member}:
-                        session.backoff.giving_way.strike(key, session.now)
+                        session.backoff.spared.strike(key, session.now)
                     yield evict_for(session, future, preemptor, eviction, "reservation", why)
 
 
