@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 from urllib.parse import quote
 
-from volcano_py.api.base import Json, Object, split_key
+from volcano_py.api.base import Json, Object, OwnerReference, split_key
 from volcano_py.errors import UserError
 
 T = TypeVar("T", bound=Object)
@@ -70,6 +70,9 @@ class Kind(Generic[T]):
         """The owner reference by which that object controls another."""
         typed = {"apiVersion": self.api_version, "kind": self.name}
         return {**typed, "name": name, "uid": uid, "controller": True}
+
+    def is_kind_of(self, owner: OwnerReference) -> bool:
+        return (owner.api_version, owner.kind) == (self.api_version, self.name)
 
     def __str__(self) -> str:
         return f"{self.plural}.{self.group}" if self.group else self.plural

@@ -1,15 +1,18 @@
 """What would unblock a refused gang, and when that should happen."""
 
 from collections.abc import Iterator
+from functools import partial
 
+from volcano_py.api.job import JOB
 from volcano_py.api.natural import natural
-from volcano_py.api.quantity import Resources, add_to, excess, format_amount
+from volcano_py.api.quantity import Resources, add_to, excess, format_amount, is_extended
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold, Purpose
 from volcano_py.cluster.nodes.usable import unusable_free
 from volcano_py.cluster.pods.pod import Pod, total_charge
 from volcano_py.cluster.refusal import Cause, Refusal
 from volcano_py.cluster.trial import Trial
+from volcano_py.errors import suggest
 from volcano_py.explanation.answer import Blocker, few
 from volcano_py.explanation.blockers import Way, WayFinder
 from volcano_py.explanation.subject import Hindrance
@@ -62,6 +65,8 @@ class Outlook:
             self.needs = preemptor.demand.least_charge()
         if refusal in map(unsupported, gang.pending.values()):
             return "mending what the reason names; free room will not help"
+        if remedy := self._for_oversized_pods():
+            return remedy
         budget = awaited_budget(session.cluster, gang, session.finder.eligible)
         if budget and refusal.detail == str(budget):
             self.start = budget.until
@@ -76,12 +81,30 @@ class Outlook:
         if refusal.cause is Cause.NODES and whole:
             remedy = self._room(preemptor, way)
         elif refusal.resource:
-            remedy = self._amount(refusal)
+            remedy = self._shortfall(refusal)
         elif gang.queue.fifo and refusal.cause is Cause.QUOTA:
             remedy = "the start of the gangs ahead of it, or a higher priority"
         else:
             remedy = _USUAL[refusal.cause]
         return ". ".join([remedy, *self._in_the_way()])
+
+    def _for_oversized_pods(self) -> str | None:
+        """A Job has no pods until it is admitted, but one will ask for at least their mean."""
+        cluster, gang = self._session.cluster, self._gang
+        nodes, owner = cluster.nodes, gang.group.metadata.controller if gang.group else None
+        if gang.pods or not (owner and JOB.is_kind_of(owner) and len(nodes)):
+            return None
+        for name, needed in gang.spec.min_resources.items():
+            if name not in nodes.resources:
+                continue
+            mean = -(-needed // max(gang.spec.min_member, 1))
+            most = int(nodes.allocatable[nodes.resources[name]].max())
+            if mean > most and not cluster.devices.reach.inventory.may_cost(name):
+                return (
+                    f"smaller pods or larger nodes: a pod asks for at least {_amount(name, mean)}, "
+                    f"and no node has more than {format_amount(name, most)}"
+                )
+        return None
 
     def _in_the_way(self) -> Iterator[str]:
         by_name = {blocker.name: blocker for blocker in self.blockers}
@@ -102,25 +125,28 @@ class Outlook:
         pods = self._session.cluster.pods
         return [pods[key] for blocker in self.blockers for key in blocker.pods]
 
-    def _amount(self, refusal: Refusal) -> str:
-        cluster, name = self._session.cluster, refusal.resource
-
-        def amount(number: int) -> str:
-            return f"{format_amount(name, number)} {name}"
-
+    def _shortfall(self, refusal: Refusal) -> str:
+        nodes, name = self._session.cluster.nodes, refusal.resource
+        amount = partial(_amount, name)
         for queue in self._gang.queue.lineage:
             if refusal.needed > (limit := queue.capability.get(name, refusal.needed)):
                 return (
                     f"raising the capability of {queue.scope} from {amount(limit)} to at least "
                     f"{format_amount(name, refusal.needed)}, or a smaller request"
                 )
-        short = refusal.needed - refusal.available
-        total = cluster.nodes.total.get(name, 0)
-        if name in cluster.nodes.resources:
-            total -= int(unusable_free(cluster.nodes)[cluster.nodes.resources[name]].sum())
+        short, total, lacking = refusal.needed - refusal.available, nodes.total.get(name, 0), 0
+        if (column := nodes.resources.get(name)) is not None:
+            unusable = int(unusable_free(nodes)[column].sum())
+            total -= unusable
+            lacking = refusal.needed - int(nodes.free[column].clip(0).sum()) + unusable
+        elif refusal.cause is Cause.NODES and is_extended(name) and not total:
+            return f"nodes that offer {name}, or another request; {suggest(name, nodes.resources)}"
         if refusal.needed > total and (refusal.cause is Cause.NODES or total):
             return f"more nodes or a smaller request: the whole cluster has {amount(total)}"
-        more = "more nodes" if refusal.cause is Cause.NODES else "a larger share or limit"
+        more = "a larger share or limit"
+        if refusal.cause is Cause.NODES:
+            # Admission counts on more than the nodes have, so to be admitted is not to start.
+            short, more = max(short, lacking), "more nodes"
         return f"{amount(short)} more for {refusal.scope}, from work that ends or from {more}"
 
     def _room(self, preemptor: Preemptor, way: Way | None) -> str:
@@ -178,3 +204,7 @@ class Outlook:
 
 def _size(pods: list[Pod]) -> float:
     return worth(total_charge(pods))
+
+
+def _amount(name: str, number: int) -> str:
+    return f"{format_amount(name, number)} {name}"

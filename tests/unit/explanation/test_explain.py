@@ -8,6 +8,7 @@ from tests.unit.support.sim import GPU, WITHOUT_ENQUEUE, Sim, topology_sim
 from tests.unit.support.topology import PACKING, hard
 from volcano_py.api import keys
 from volcano_py.api.base import rfc3339
+from volcano_py.api.job import JOB
 from volcano_py.api.podgroup import POD_GROUP
 
 
@@ -156,3 +157,26 @@ def test_names_cannot_steer_the_terminal(sim, explain):
     for result in (explain(sim, "train"), explain(sim, f"pod/{name}", "--scheduler-conf", name)):
         assert "[bold]" in result.output
         assert result.output.replace("\n", "").isprintable()
+
+
+def job_without_pods(sim, name, pods, resources):
+    owner = {"ownerReferences": [JOB.as_controller(name, "uid")]}
+    sim.put(POD_GROUP, name, metadata=owner, spec={"minMember": pods, "minResources": resources})
+    sim.run(1)
+
+
+@pytest.mark.parametrize(
+    ("pods", "resources", "remedy"),
+    [
+        (3, {GPU: "24"}, f"16 {GPU} more for cluster, from work that ends or from more nodes"),
+        (2, {GPU: "18"}, f"a pod asks for at least 9 {GPU}, and no node has more than 8"),
+        (5, {GPU: "40"}, f"the whole cluster has 32 {GPU}"),
+        (1, {f"{GPU}s": "1"}, f"offer {GPU}s, or another request; did you mean '{GPU}'?"),
+    ],
+)
+def test_a_job_that_is_not_admitted_is_told_what_it_needs_to_start(answer, pods, resources, remedy):
+    sim = Sim()
+    sim.start("first", sim.add_nodes(4, gpus=8)[:3], gpus=8)
+    job_without_pods(sim, "second", pods, resources)
+
+    assert answer(sim, "second")["remedy"].endswith(remedy)

@@ -162,7 +162,7 @@ async def _on_record(client: Client, namespace: str, text: str) -> tuple[Answer,
 
 async def _with_job_status(client: Client, subject: Subject) -> Answer:
     answer, owner = subject.recorded(), subject.group and subject.group.metadata.controller
-    if not owner or (owner.api_version, owner.kind) != (JOB.api_version, JOB.name):
+    if not owner or not JOB.is_kind_of(owner):
         return answer
     job = await kubectl.find_if_allowed(client, JOB.path(subject.namespace, owner.name))
     return with_job_status(answer, job) if job else answer

@@ -45,7 +45,8 @@ async def describe(client: Client, name: str, namespace: str, output: str | None
 
 def _own_fields(job: AnyJob, own: Job) -> dict[str, object]:
     spec, state = own.spec, own.status.state
-    fails_at = spec.retry_limit + own.status.ledger.excused_retries
+    excused = own.status.ledger.excused_retries
+    uncounted = f", since {excused} did not count" if excused else ""
     return {
         "Scheduler": spec.scheduler_name,
         "Priority class": spec.priority_class_name,
@@ -55,7 +56,7 @@ def _own_fields(job: AnyJob, own: Job) -> dict[str, object]:
         "Gang": f"{spec.minimum} of {spec.replicas} pods",
         "Estimate": spec.running_estimate,
         "Time limit": own.metadata.annotations.get(keys.MAX_RUN_TIME),
-        "Retries": f"{own.status.retry_count} (fails at {fails_at})",
+        "Retries": f"{own.status.retry_count} (fails at {spec.retry_limit + excused}{uncounted})",
         "Plugins": ", ".join(spec.plugins),
     }
 

@@ -135,7 +135,7 @@ def submit(
     if output:
         printing.print_data(created, output)
     else:
-        click.echo(f"job {flags.name} submitted in {created['metadata']['namespace']}")
+        click.echo(f"job {flags.name} submitted in namespace {created['metadata']['namespace']}")
 
 
 def _checked_job(flags: JobFlags, namespace: str, queue: str | None) -> Json:

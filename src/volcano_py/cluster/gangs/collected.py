@@ -88,4 +88,4 @@ def _starts_afresh(gang: Gang) -> bool:
 def _of_a_job(gang: Gang) -> bool:
     """A Volcano Job gets a new PodGroup for each run, so there is no need to guess."""
     owner = gang.group.metadata.controller if gang.group else None
-    return owner is not None and (owner.api_version, owner.kind) == (JOB.api_version, JOB.name)
+    return owner is not None and JOB.is_kind_of(owner)

@@ -18,9 +18,7 @@ _PATIENCE_SECONDS = 60
 
 def names_a_job(reference: OwnerReference | None) -> bool:
     """batch/v1 has a kind called Job too."""
-    return bool(
-        reference and reference.kind == JOB.name and reference.api_version == JOB.api_version
-    )
+    return bool(reference and JOB.is_kind_of(reference))
 
 
 def owning_job(metadata: Metadata) -> OwnerReference | None:

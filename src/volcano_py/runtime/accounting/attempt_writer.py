@@ -35,7 +35,7 @@ class AttemptWriter:
         if gang.group:
             write = partial(self._save_in_group, run, gang.group.metadata.uid, attempt)
             self._lane.submit((gang.group.metadata.uid, attempt.started_at), write)
-        if owner and (owner.api_version, owner.kind) == (JOB.api_version, JOB.name):
+        if owner and JOB.is_kind_of(owner):
             key = object_key(gang.namespace, owner.name)
             write = partial(self._save_in, JOB, key, owner.uid, attempt, None)
             self._lane.submit((owner.uid, attempt.started_at), write)

@@ -119,7 +119,8 @@ class Victims:
     def _yields_sooner(self, gang: Gang, pods: list[Pod]) -> bool:
         """Whether its queue would have given these pods up before its largest stopped gang.
 
-        Only the last victim may take a queue below its share, and the order must not decide.
+        Only the last victim may take a queue below its share, and the order must not decide. If
+        one that is 4 GPUs over may lose a gang of 1 and then one of 8, it may lose the 8 first.
         """
         yields, worth = self._victim_filter.yields, self._victim_table["worth"]
         sizes = {g: worth[self.by_gang[g]].sum() for g in self.stopped if g.queue is gang.queue}
