@@ -187,7 +187,9 @@ class Soak(contextlib.ExitStack):
                 fewest, deadline = len(wrong), now + _PATIENCE_SECONDS
             right_since = None if wrong else right_since or now
             writes = restless_writes(self.history, right_since or now)
-            for path, count in Counter(w.path for w in writes if w.method != "POST").most_common(1):
+            # A hand-over meets a few 404s and 409s. Endless ones are reported at the deadline.
+            taken = (w.path for w in writes if w.method != "POST" and w.status not in (404, 409))
+            for path, count in Counter(taken).most_common(1):
                 if count > _MOST_REWRITES:
                     return [f"{path} was written {count} times with nothing changing"]
             quiet = now - max([right_since or now, *(write.at for write in writes)])
