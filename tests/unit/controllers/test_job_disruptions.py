@@ -168,6 +168,14 @@ def test_exit_code_0_on_sigterm_is_no_success():
     assert (world.status.succeeded, world.status.pending) == (0, 1)
 
 
+def test_a_victim_that_exits_with_0_before_it_is_deleted_is_not_counted_as_succeeded():
+    world = World(task("w", 2)).run().set("w-0", disrupted=True).end("w-0")
+
+    world.write_once()
+
+    assert (world.status.succeeded, world.status.terminating, world.status.running) == (0, 1, 1)
+
+
 @pytest.mark.parametrize(("finished", "succeeded"), [(99, True), (100, False), (110, False)])
 def test_a_deleted_pod_has_succeeded_only_if_it_ended_first(finished, succeeded):
     metadata = {"name": "train-w-0", "annotations": {"volcano.sh/job-version": "0"}}

@@ -312,7 +312,12 @@ def _enter(
 
 def _counted(job: Job, seen: Observed) -> JobStatus:
     phases: dict[str, Counter[str]] = defaultdict(Counter)
-    standing = {slot: pod for slot, pod in seen.pods.items() if not pod.terminating}
+    # A victim that exits with 0 is replaced, so it counts as terminating even before its deletion.
+    standing = {
+        slot: pod
+        for slot, pod in seen.pods.items()
+        if not pod.terminating and (pod.succeeded or pod.phase != "Succeeded")
+    }
     for slot, pod in (standing | deleted_successes(job, seen)).items():
         phases[slot.task][pod.phase] += 1
     total = sum(phases.values(), Counter[str]())
