@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from volcano_py.api.job import JOB
 from volcano_py.api.natural import natural
 from volcano_py.api.quantity import Resources, add_to, excess, format_amount, is_extended
+from volcano_py.cluster.gangs.collected import of_a_job
 from volcano_py.cluster.gangs.gang import Gang
 from volcano_py.cluster.holds import Hold, Purpose
 from volcano_py.cluster.nodes.usable import unusable_free
@@ -91,8 +91,8 @@ class Outlook:
     def _for_oversized_pods(self) -> str | None:
         """A Job has no pods until it is admitted, but one will ask for at least their mean."""
         cluster, gang = self._session.cluster, self._gang
-        nodes, owner = cluster.nodes, gang.group.metadata.controller if gang.group else None
-        if gang.pods or not (owner and JOB.is_kind_of(owner) and len(nodes)):
+        nodes = cluster.nodes
+        if gang.pods or not (of_a_job(gang) and len(nodes)):
             return None
         for name, needed in gang.spec.min_resources.items():
             if name not in nodes.resources:

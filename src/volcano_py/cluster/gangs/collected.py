@@ -72,7 +72,7 @@ def _only_stated(gang: Gang, annotation: str | None) -> list[Success]:
 def _run_is_over(gang: Gang) -> bool:
     """Whether all its work succeeded and was cleaned up, so that further pods are a new gang."""
     record = gang.successes
-    if record is None or gang.pods or _of_a_job(gang):
+    if record is None or gang.pods or of_a_job(gang):
         return False
     return record.ended_in_success and len(record.by_name) >= gang.spec.min_member
 
@@ -80,12 +80,12 @@ def _run_is_over(gang: Gang) -> bool:
 def _starts_afresh(gang: Gang) -> bool:
     """Whether nothing runs, and the waiting pods make a whole gang by themselves."""
     spec = gang.spec
-    if gang.active or spec.subgroups or len(gang.pending) < spec.min_member or _of_a_job(gang):
+    if gang.active or spec.subgroups or len(gang.pending) < spec.min_member or of_a_job(gang):
         return False
     return not excess(spec.min_by_role, Counter(pod.role for pod in gang.pending.values()))
 
 
-def _of_a_job(gang: Gang) -> bool:
+def of_a_job(gang: Gang) -> bool:
     """A Volcano Job gets a new PodGroup for each run, so there is no need to guess."""
     owner = gang.group.metadata.controller if gang.group else None
     return owner is not None and JOB.is_kind_of(owner)

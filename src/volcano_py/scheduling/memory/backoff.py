@@ -75,10 +75,9 @@ class Reversals(Pauses):
     def note_eviction(
         self, winner: str, losers: frozenset[str], now: float, *, started: bool
     ) -> None:
-        last = self._record(winner, now)
-        if last.has_won and not started and losers & last.losers:
-            self.strike(winner, now)
         record = self._record(winner, now)
+        if record.has_won and not started and losers & record.losers:
+            self.strike(winner, now)
         record.has_won, record.losers = True, frozenset() if started else losers
         record.forget_at = max(record.forget_at, now + _MEMORY_SECONDS)
         for loser in losers:
